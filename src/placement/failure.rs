@@ -1,0 +1,55 @@
+//! What a workload loses when some nodes fail.
+
+use serde::{Deserialize, Serialize};
+
+/// Whose majority a database needs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Quorum {
+    /// One member of each shard is enough.
+    #[default]
+    None,
+    /// Most members of each shard, as in ZooKeeper.
+    Members,
+    /// Most shards' primaries, as in Redis Cluster: without them no replica is promoted.
+    Primaries,
+}
+
+/// One slot of a shard, before and after a failure.
+#[derive(Clone, Copy, Debug)]
+pub struct Stake {
+    pub runs: bool,
+    pub fails: bool,
+    pub is_primary: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Loss {
+    Shard(usize),
+    Majority { shard: usize, left: usize, of: usize },
+    Primaries { left: usize, of: usize },
+}
+
+impl Quorum {
+    /// What the failure itself costs. A shard that it does not touch is not counted, even if it is down.
+    pub fn losses(self, shards: &[Vec<Stake>]) -> Vec<Loss> {
+        let mut losses = Vec::new();
+        for (shard, slots) in
+            shards.iter().enumerate().filter(|(_, slots)| slots.iter().any(|slot| slot.runs && slot.fails))
+        {
+            let (left, of) = (slots.iter().filter(|slot| slot.runs && !slot.fails).count(), slots.len());
+            if left == 0 {
+                losses.push(Loss::Shard(shard));
+            } else if self == Self::Members && left * 2 <= of {
+                losses.push(Loss::Majority { shard, left, of });
+            }
+        }
+        let failed =
+            shards.iter().filter(|slots| slots.iter().any(|slot| slot.is_primary && slot.runs && slot.fails)).count();
+        let (left, of) = (shards.len() - failed, shards.len());
+        if self == Self::Primaries && failed > 0 && left * 2 <= of {
+            losses.push(Loss::Primaries { left, of });
+        }
+        losses
+    }
+}

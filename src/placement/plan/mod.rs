@@ -1,0 +1,117 @@
+//! Gives every slot a node.
+//!
+//! Replicas share no lock, so the plan must be stable under its own execution: placing some members
+//! as planned leaves the rest unchanged. It is therefore defined as the *first* layout, in a fixed
+//! order of slots and nodes, among the most even ones. Placing a member as planned removes other
+//! layouts, but never that one.
+//!
+//! [`search`] finds the first layout within a given evenness. Perfect evenness is tried first and
+//! usually exists. Otherwise [`augment`] finds how even a layout can be, and the search runs again.
+//! Both count their steps, so that a plan has a bounded cost and is the same on every machine.
+
+mod augment;
+mod board;
+mod search;
+
+use self::board::{Board, Leeway};
+use self::search::Evenness;
+use super::caps::UNLIMITED;
+use super::{Mode, NodeId, Problem, SlotId};
+
+/// Up to this many open slots, the search backtracks and tries finer steps of evenness.
+const SMALL: usize = 64;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan(Vec<Vec<Option<NodeId>>>);
+
+impl Plan {
+    pub fn node(&self, id: SlotId) -> Option<NodeId> {
+        *self.0.get(id.shard)?.get(id.position)?
+    }
+
+    fn unplaced(&self) -> usize {
+        self.0.iter().flatten().filter(|node| node.is_none()).count()
+    }
+}
+
+impl Problem {
+    pub fn plan(&self) -> Plan {
+        // A search that ran out of steps might end differently once members are placed. So for as
+        // long as the workload has followed the plan for an empty start, that plan stands.
+        let is_started = self.slots().any(|(_, slot)| slot.node.is_some() || slot.volume.is_some());
+        if is_started && self.slots().filter(|(_, slot)| slot.node.is_none()).nth(1).is_some() {
+            let original = self.plan_from(Start::Empty);
+            let is_followed = self.slots().all(|(id, slot)| match (slot.node, &slot.volume) {
+                (Some(node), _) => original.node(id) == Some(node),
+                (None, Some(volume)) => original.node(id).is_some_and(|node| volume.contains(node)),
+                (None, None) => true,
+            });
+            if is_followed {
+                return original;
+            }
+        }
+        self.plan_from(Start::Present)
+    }
+
+    /// The first complete plan as wishes are given up one by one, or else the fullest.
+    fn plan_from(&self, start: Start) -> Plan {
+        let strict = Leeway { ring: &self.topology.ring, wide_slack: 0, node_slack: 0, leftovers_from: UNLIMITED };
+        let mut steps = Vec::new();
+        if self.shards.iter().any(|shard| !shard.leftovers.is_empty()) {
+            steps.extend([0, self.topology.levels.len() - 1].map(|leftovers_from| Leeway { leftovers_from, ..strict }));
+        }
+        let loose = Leeway { ring: self.topology.last_resort.as_ref().unwrap_or(strict.ring), ..strict };
+        steps.push(strict);
+        steps.extend(self.topology.last_resort.as_ref().map(|_| loose));
+        if self.topology.levels.iter().any(|level| level.mode == Mode::Preferred) {
+            let slack = [(1, 0), (UNLIMITED, 0), (UNLIMITED, 1), (UNLIMITED, UNLIMITED)];
+            steps.extend(slack.map(|(wide_slack, node_slack)| Leeway { wide_slack, node_slack, ..loose }));
+        }
+
+        let mut fullest: Option<Plan> = None;
+        for leeway in steps {
+            let plan = solve(Board::new(self, start, leeway));
+            if plan.unplaced() == 0 {
+                return plan;
+            }
+            fullest = fullest.filter(|best| best.unplaced() <= plan.unplaced()).or(Some(plan));
+        }
+        fullest.unwrap_or(Plan(Vec::new()))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Start {
+    /// As if no member had a pod or a volume yet.
+    Empty,
+    Present,
+}
+
+fn solve((mut board, tasks): (Board<'_>, Vec<board::Task<'_>>)) -> Plan {
+    let all: Vec<_> = tasks.iter().collect();
+    let perfect = Evenness::perfect(&board, all.len());
+    if let Some(plan) = search::first(&mut board, &all, &perfect, 0) {
+        return plan;
+    }
+    let mut levelled = board.clone();
+    augment::place_all(&mut levelled, &all);
+    let backtracks = if all.len() <= SMALL { search::BACKTRACKS } else { 0 };
+    let placed: Vec<_> = tasks.iter().filter(|task| levelled.node_of(task).is_some()).collect();
+    // Augmenting paths are exact only for members that are alike. Searching may still fit them all.
+    if placed.len() < all.len()
+        && !all.iter().all(|task| all.first().is_some_and(|first| task.is_like(first)))
+        && let Some(plan) = search::first(&mut board, &all, &Evenness::any(), backtracks)
+    {
+        return plan;
+    }
+
+    let reached = Evenness::of(&levelled);
+    let mut attempt =
+        |on_nodes, in_zones| search::first(&mut board, &placed, &reached.with_doubles(on_nodes, in_zones), backtracks);
+    let steps: &[usize] = if backtracks > 0 { &[0, 1, 2, 4] } else { &[0] };
+    let by_nodes = steps.iter().chain(&[UNLIMITED]).find_map(|doubles| Some((*doubles, attempt(*doubles, UNLIMITED)?)));
+    match by_nodes {
+        Some((on_nodes, plan)) => steps.iter().find_map(|in_zones| attempt(on_nodes, *in_zones)).unwrap_or(plan),
+        None => levelled.plan(),
+    }
+}

@@ -1,0 +1,81 @@
+//! CPU, memory and pod counts, and the quantities that state them.
+
+use std::ops::{Add, Sub};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Resources {
+    pub milli_cpu: i64,
+    pub memory: i64,
+    pub pods: i64,
+}
+
+impl Resources {
+    pub const UNLIMITED: Self = Self { milli_cpu: i64::MAX, memory: i64::MAX, pods: i64::MAX };
+
+    /// Like the scheduler, this ignores a resource that is not asked for, even on an overcommitted node.
+    pub fn fits_in(self, room: Self) -> bool {
+        let fits = |asked: i64, free: i64| asked == 0 || asked <= free;
+        fits(self.milli_cpu, room.milli_cpu) && fits(self.memory, room.memory) && fits(self.pods, room.pods)
+    }
+
+    #[must_use]
+    pub fn larger_of(self, other: Self) -> Self {
+        self.combine(other, i64::max)
+    }
+
+    fn combine(self, other: Self, op: impl Fn(i64, i64) -> i64) -> Self {
+        Self {
+            milli_cpu: op(self.milli_cpu, other.milli_cpu),
+            memory: op(self.memory, other.memory),
+            pods: op(self.pods, other.pods),
+        }
+    }
+}
+
+impl Add for Resources {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self.combine(other, i64::saturating_add)
+    }
+}
+
+impl Sub for Resources {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        self.combine(other, i64::saturating_sub)
+    }
+}
+
+/// A Kubernetes quantity in thousandths, rounded up. Values past 2^63 stop there.
+pub fn milli_units(quantity: &str) -> Option<i64> {
+    let quantity = quantity.trim().trim_start_matches('+');
+    let digits = quantity.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(quantity.len());
+    let (number, suffix) = quantity.split_at_checked(digits)?;
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let (twos, tens): (u32, i32) = match suffix {
+        "" => (0, 0),
+        "n" => (0, -9),
+        "u" => (0, -6),
+        "m" => (0, -3),
+        "k" => (0, 3),
+        "M" => (0, 6),
+        "G" => (0, 9),
+        "T" => (0, 12),
+        "P" => (0, 15),
+        "E" => (0, 18),
+        "Ki" => (10, 0),
+        "Mi" => (20, 0),
+        "Gi" => (30, 0),
+        "Ti" => (40, 0),
+        "Pi" => (50, 0),
+        "Ei" => (60, 0),
+        _ => (0, suffix.strip_prefix(['e', 'E'])?.parse::<i16>().ok()?.into()),
+    };
+    let mantissa = format!("{whole}{fraction}").parse::<u128>().ok()?.saturating_mul(1 << twos);
+    let shift = tens + 3 - i32::try_from(fraction.len()).ok()?;
+    let scale = 10_u128.saturating_pow(shift.unsigned_abs());
+    let milli = if shift < 0 { mantissa.div_ceil(scale) } else { mantissa.saturating_mul(scale) };
+    Some(i64::try_from(milli).unwrap_or(i64::MAX))
+}
