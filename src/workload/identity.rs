@@ -1,0 +1,176 @@
+//! Whether a pod is a member, of which workload, and under which settings.
+
+use std::sync::Arc;
+
+use super::operators::Reader;
+use super::pod::split_ordinal;
+use super::settings::{Name, Settings};
+use super::{Config, Fault, Kind, Owner, OwnerRef, Owners, Preset, ShardBy, Source, Template, values};
+use super::{SHARD_LABEL, WORKLOAD_LABEL};
+use crate::placement::{Labels, Quorum, Text};
+
+/// What a namespace and the configuration add to what a pod says itself.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub config: &'a Config,
+    pub owners: &'a Owners,
+    pub namespace_settings: &'a Labels,
+}
+
+/// Where a pod comes from.
+#[derive(Clone, Debug, Default)]
+pub struct Lineage {
+    pub preset: Option<Arc<Preset>>,
+    /// Its StatefulSet, Deployment or the like, whether or not that is known.
+    pub set_key: Option<(Kind, Text)>,
+    pub set: Option<Arc<Owner>>,
+    /// The custom resource that its preset reads, likewise.
+    pub resource_key: Option<(Kind, Text)>,
+    pub resource: Option<Arc<Owner>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub workload: Text,
+    pub lineage: Lineage,
+    pub settings: Settings,
+    pub template: Arc<Template>,
+}
+
+pub enum Membership {
+    Member(Box<Identity>),
+    /// With the annotations that may have been meant to make it a member.
+    Stranger(Vec<Fault>),
+}
+
+impl Identity {
+    pub fn reader(&self) -> Option<Reader> {
+        self.lineage.preset.as_ref()?.reader
+    }
+
+    pub fn quorum(&self) -> Quorum {
+        match (&self.lineage.preset, &self.settings.shard_by) {
+            (_, ShardBy::RedisCreate { .. }) => Quorum::Primaries,
+            (Some(preset), _) => preset.quorum,
+            (None, _) => Quorum::None,
+        }
+    }
+
+    pub fn is_stand_in(&self, template: &Template) -> bool {
+        self.lineage.preset.as_ref().is_some_and(|preset| preset.is_stand_in(template))
+    }
+}
+
+impl Lineage {
+    /// Where the owner of a workload looks for its Events.
+    pub fn subject(&self, template: &Template) -> Option<Arc<OwnerRef>> {
+        self.set
+            .as_ref()
+            .or(self.resource.as_ref())
+            .map(|owner| owner.reference.clone())
+            .or_else(|| template.owner.clone())
+    }
+
+    /// Whether its set's template has our labels. The set may select on them, and would then disown
+    /// and replace, without end, every pod on which we changed them.
+    pub fn claims_our_labels(&self) -> bool {
+        let template = self.set.as_ref().and_then(|owner| owner.set.as_ref()).map(|set| &set.template);
+        template
+            .is_some_and(|template| [WORKLOAD_LABEL, SHARD_LABEL].iter().any(|key| template.labels.get(key).is_some()))
+    }
+
+    /// The sources that can make a pod a member, strongest first.
+    fn sources<'a>(&'a self, template: &'a Template) -> impl DoubleEndedIterator<Item = (Source, &'a Labels)> {
+        let owners = self.set.iter().chain(&self.resource).map(|owner| {
+            let OwnerRef { kind, name, .. } = &*owner.reference;
+            (Source::Owner { kind: kind.clone(), name: name.clone() }, &owner.settings)
+        });
+        [(Source::Pod, &template.settings)].into_iter().chain(owners)
+    }
+
+    fn workload(&self, name: &str, template: &Template) -> Option<Text> {
+        let of_preset = self.preset.iter().map(|preset| &preset.settings.0);
+        let mut settings =
+            self.sources(template).map(|(_, settings)| settings).chain(of_preset).flat_map(Labels::iter).peekable();
+        if self.preset.is_none() {
+            settings.peek()?;
+        }
+        let mut has_setting = false;
+        for (setting, value) in settings.filter_map(|(name, value)| Some((Name::find(name)?, value))) {
+            has_setting = true;
+            if let (Name::Group, Ok(group)) = (setting, values::group(value)) {
+                return Some(group);
+            }
+        }
+        if let Some(preset) = &self.preset {
+            return Some(preset.workload(&template.labels, self.resource_key.as_ref().map(|(_, name)| name.as_str())));
+        }
+        let owner = self.set_key.as_ref().map(|(_, name)| name).or(template.owner.as_ref().map(|owner| &owner.name));
+        has_setting.then(|| owner.cloned().unwrap_or_else(|| name.into()))
+    }
+}
+
+impl Context<'_> {
+    pub fn lineage(&self, name: &str, template: &Template) -> Lineage {
+        let set_key = self.set_key(name, template);
+        let preset = self.config.preset_for(template).cloned();
+        let set_name = set_key.as_ref().map(|(_, name)| name.as_str());
+        let resource_key = preset.as_ref().and_then(|preset| preset.reader?.resource(&template.labels, set_name));
+        let find =
+            |key: &Option<(Kind, Text)>| key.as_ref().and_then(|(kind, name)| self.owners.get(*kind, name)).cloned();
+        Lineage { set: find(&set_key), resource: find(&resource_key), preset, set_key, resource_key }
+    }
+
+    fn set_key(&self, name: &str, template: &Template) -> Option<(Kind, Text)> {
+        let Some(owner) = &template.owner else {
+            // A restored pod has lost its owner reference, and will be adopted.
+            return split_ordinal(name)
+                .filter(|_| template.is_numbered)
+                .map(|(set, _)| (Kind::StatefulSet, set.into()));
+        };
+        let kind = Kind::find(&owner.api_version, &owner.kind)?;
+        // A Deployment names its ReplicaSets NAME-HASH, so those need not be kept.
+        let deployment = template.revision().and_then(|hash| owner.name.strip_suffix(hash.as_str())?.strip_suffix('-'));
+        match (kind, deployment) {
+            (Kind::Custom(custom), _) if !custom.is_set() => None,
+            (_, Some(deployment)) if self.owners.get(kind, &owner.name).is_none() => {
+                Some((Kind::Deployment, deployment.into()))
+            }
+            _ => Some((kind, owner.name.clone())),
+        }
+    }
+
+    /// The workload alone. It depends on no default, so the index can keep it.
+    pub fn workload(&self, name: &str, template: &Template) -> Option<Text> {
+        self.lineage(name, template).workload(name, template)
+    }
+
+    pub fn identify(&self, name: &str, template: &Arc<Template>) -> Membership {
+        let lineage = self.lineage(name, template);
+        let Some(workload) = lineage.workload(name, template) else {
+            return Membership::Stranger(Settings::resolve(lineage.sources(template).rev()).faults);
+        };
+        let preset = lineage.preset.iter().map(|preset| (Source::Preset, &preset.settings.0));
+        let defaults = [(Source::Config, &self.config.defaults), (Source::Namespace, self.namespace_settings)];
+        let mut settings = Settings::resolve(preset.chain(defaults).chain(lineage.sources(template).rev()));
+        if !settings.states_sharding()
+            && let Some(formula) =
+                lineage.preset.as_ref().and_then(|preset| preset.reader?.formula(template, &lineage, self.owners))
+        {
+            settings.shard_by = formula;
+        }
+        if lineage.preset.is_none() && lineage.set_key.is_none() && template.owner.is_none() && settings.group.is_none()
+        {
+            settings.shard_by = ShardBy::Unknown("it has no owner and no shardspread.io/group, so it has no siblings");
+        }
+        Membership::Member(Box::new(Identity { workload, lineage, settings, template: template.clone() }))
+    }
+
+    /// The workload that a claim belongs to by its labels, for operators whose pods have no set.
+    pub fn workload_of_claim(&self, labels: &Labels) -> Option<Text> {
+        let names_member = |preset: &&Arc<Preset>| {
+            preset.member.is_some() && preset.member.iter().chain(&preset.group).all(|key| labels.get(key).is_some())
+        };
+        self.config.presets.iter().find(names_member).map(|preset| preset.workload(labels, None))
+    }
+}

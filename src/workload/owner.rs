@@ -1,0 +1,104 @@
+//! The controllers and custom resources behind pods.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use serde::Deserialize;
+
+use super::{CustomKind, Shape, Template};
+use crate::placement::{Labels, Text};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OwnerRef {
+    pub api_version: Text,
+    pub kind: Text,
+    pub name: Text,
+    pub uid: Text,
+}
+
+/// The kinds of owner that are read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    StatefulSet,
+    Deployment,
+    ReplicaSet,
+    Custom(CustomKind),
+}
+
+impl Kind {
+    /// Custom kinds are told apart by group: two operators have a `RedisCluster`.
+    pub fn find(api_version: &str, kind: &str) -> Option<Self> {
+        match (api_version.split('/').next()?, kind) {
+            ("apps", "StatefulSet") => Some(Self::StatefulSet),
+            ("apps", "Deployment") => Some(Self::Deployment),
+            ("apps", "ReplicaSet") => Some(Self::ReplicaSet),
+            (group, _) => CustomKind::ALL
+                .into_iter()
+                .find(|custom| (custom.api().group, custom.api().kind) == (group, kind))
+                .map(Self::Custom),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Replicas {
+    Numbered {
+        first: usize,
+        count: usize,
+        claim_templates: Vec<Text>,
+    },
+    /// Each pod's name and claims.
+    Named(Vec<(Text, Box<[Text]>)>),
+    Nameless(usize),
+}
+
+impl Replicas {
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Numbered { count, .. } | Self::Nameless(count) => *count,
+            Self::Named(pods) => pods.len(),
+        }
+    }
+}
+
+/// Pods that an owner keeps from one template, whose own `owner` is that owner.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Set {
+    pub replicas: Replicas,
+    pub template: Arc<Template>,
+    /// The kind of its own controller, where that is one that we read.
+    pub parent: Option<Kind>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Owner {
+    pub reference: Arc<OwnerRef>,
+    pub settings: Labels,
+    pub set: Option<Set>,
+    pub shape: Shape,
+    /// Why a custom resource makes no sense now. Its shape is then the last that did.
+    pub fault: Option<Text>,
+}
+
+/// One namespace's owners.
+#[derive(Debug, Default)]
+pub struct Owners(HashMap<Kind, HashMap<Text, Arc<Owner>>>);
+
+impl Owners {
+    pub fn get(&self, kind: Kind, name: &str) -> Option<&Arc<Owner>> {
+        self.0.get(&kind)?.get(name)
+    }
+
+    pub fn insert(&mut self, kind: Kind, owner: Arc<Owner>) {
+        self.0.entry(kind).or_default().insert(owner.reference.name.clone(), owner);
+    }
+
+    pub fn remove(&mut self, kind: Kind, name: &str) -> Option<Arc<Owner>> {
+        self.0.get_mut(&kind)?.remove(name)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Kind, &Arc<Owner>)> {
+        self.0.iter().flat_map(|(kind, owners)| owners.values().map(|owner| (*kind, owner)))
+    }
+}

@@ -1,0 +1,190 @@
+# The first preset that matches a pod wins, so the general ones come last.
+presets:
+  - name: altinity-clickhouse
+    description: Altinity's ClickHouse operator
+    match: {clickhouse.altinity.com/app: chop, clickhouse.altinity.com/shard: "*"}
+    group: [clickhouse.altinity.com/chi, clickhouse.altinity.com/cluster]
+    position: clickhouse.altinity.com/replica
+    reader: altinity-clickhouse
+    settings: {shard-by: "label:clickhouse.altinity.com/shard"}
+  - name: altinity-keeper
+    description: Altinity's ClickHouse Keeper
+    match: {clickhouse-keeper.altinity.com/app: chop}
+    group: [clickhouse-keeper.altinity.com/chk, clickhouse-keeper.altinity.com/cluster]
+    position: clickhouse-keeper.altinity.com/replica
+    quorum: members
+    reader: altinity-keeper
+  - name: clickhouse
+    description: ClickHouse's own operator
+    match: {clickhouse.com/role: clickhouse-server}
+    group: [app]
+    position: clickhouse.com/replica-id
+    reader: clickhouse
+    settings: {shard-by: "label:clickhouse.com/shard-id"}
+  - name: clickhouse-keeper
+    description: Keeper under ClickHouse's own operator
+    match: {clickhouse.com/role: clickhouse-keeper}
+    group: [app]
+    quorum: members
+    reader: clickhouse-keeper
+  - name: bitnami-clickhouse
+    description: Bitnami's clickhouse chart
+    match: {app.kubernetes.io/component: clickhouse, shard: "*"}
+    owner: StatefulSet
+    group: [app.kubernetes.io/instance, app.kubernetes.io/name]
+    settings: {shard-by: "label:shard"}
+  - name: bitnami-keeper
+    description: Keeper in Bitnami's clickhouse chart
+    match: {app.kubernetes.io/component: keeper, app.kubernetes.io/part-of: clickhouse}
+    owner: StatefulSet
+    group: [app.kubernetes.io/instance, app.kubernetes.io/name]
+    quorum: members
+
+  - name: zalando-postgres
+    description: Zalando's Postgres operator
+    match: {application: spilo, cluster-name: "*"}
+    group: [cluster-name]
+    primary: {spilo-role: [master, primary]}
+    reader: zalando
+  - name: cloudnative-pg
+    description: CloudNativePG instances, and the Jobs that bind their volumes
+    match: {cnpg.io/cluster: "*", cnpg.io/instanceName: "*"}
+    group: [cnpg.io/cluster]
+    member: cnpg.io/instanceName
+    stand-in: cnpg.io/jobRole
+    primary: {cnpg.io/instanceRole: primary}
+    reader: cloudnative-pg
+  - name: crunchy-postgres
+    description: Crunchy's PGO
+    match: {postgres-operator.crunchydata.com/data: postgres, postgres-operator.crunchydata.com/instance: "*"}
+    group: [postgres-operator.crunchydata.com/cluster]
+    primary: {postgres-operator.crunchydata.com/role: [master, primary]}
+    reader: crunchy
+
+  - name: ibm-redis
+    description: IBM's operator for Redis Cluster
+    match: {redis-operator.k8s.io/cluster-name: "*"}
+    group: [redis-operator.k8s.io/cluster-name]
+    quorum: primaries
+    reader: ibm-redis
+    settings: {shard-by: later}
+  - name: ot-redis-cluster
+    description: OT-CONTAINER-KIT's RedisCluster
+    match: {redis_setup_type: cluster}
+    owner: StatefulSet
+    group: [cluster]
+    primary: {redis-role: master}
+    quorum: primaries
+    reader: ot-redis-cluster
+  - name: ot-redis-replication
+    description: OT-CONTAINER-KIT's RedisReplication
+    match: {redis_setup_type: replication}
+    group: [app]
+    primary: {redis-role: master}
+  - name: ot-redis-sentinel
+    description: OT-CONTAINER-KIT's sentinels
+    match: {redis_setup_type: sentinel}
+    group: [app]
+    quorum: members
+  - name: spotahome-redis
+    description: Spotahome's RedisFailover
+    match: {app.kubernetes.io/part-of: redis-failover, app.kubernetes.io/component: redis}
+    group: [app.kubernetes.io/name]
+    primary: {redisfailovers-role: master}
+  - name: spotahome-sentinel
+    description: Spotahome's sentinels
+    match: {app.kubernetes.io/part-of: redis-failover, app.kubernetes.io/component: sentinel}
+    group: [app.kubernetes.io/name]
+    quorum: members
+  - name: valkey-operator
+    description: Valkey's own operator
+    match: {app.kubernetes.io/component: valkey-node, valkey.io/cluster: "*"}
+    group: [valkey.io/cluster]
+    position: valkey.io/node-index
+    quorum: primaries
+    reader: valkey
+    settings: {shard-by: "label:valkey.io/shard-index"}
+
+  - name: kubeblocks-sharded
+    description: KubeBlocks shardings
+    match: {workloads.kubeblocks.io/managed-by: InstanceSet, apps.kubeblocks.io/sharding-name: "*"}
+    group: [app.kubernetes.io/instance, apps.kubeblocks.io/sharding-name]
+    member: apps.kubeblocks.io/pod-name
+    primary: {kubeblocks.io/role: [primary, leader, master]}
+    settings: {shard-by: "label:apps.kubeblocks.io/component-name"}
+  - name: kubeblocks
+    description: KubeBlocks components
+    match: {workloads.kubeblocks.io/managed-by: InstanceSet, apps.kubeblocks.io/component-name: "*"}
+    group: [app.kubernetes.io/instance, apps.kubeblocks.io/component-name]
+    member: apps.kubeblocks.io/pod-name
+    primary: {kubeblocks.io/role: [primary, leader, master]}
+  - name: percona-mongodb
+    description: Percona's MongoDB operator
+    match:
+      app.kubernetes.io/name: percona-server-mongodb
+      app.kubernetes.io/component: [mongod, cfg, arbiter, nonVoting, hidden]
+    group: [app.kubernetes.io/instance]
+    quorum: members
+    settings: {shard-by: "label:app.kubernetes.io/replset"}
+  - name: bitnami-mongodb
+    description: Shards in Bitnami's mongodb-sharded chart
+    match: {app.kubernetes.io/component: [shardsvr, shardsvr-arbiter], shard: "*"}
+    group: [app.kubernetes.io/instance, app.kubernetes.io/name]
+    quorum: members
+    settings: {shard-by: "label:shard"}
+  - name: bitnami-mongodb-config
+    description: Config servers in Bitnami's mongodb-sharded chart
+    match: {app.kubernetes.io/component: configsvr}
+    group: [app.kubernetes.io/instance, app.kubernetes.io/name]
+    quorum: members
+  - name: strimzi-controllers
+    description: Strimzi's KRaft controllers
+    match: {strimzi.io/component-type: kafka, strimzi.io/controller-role: "true"}
+    group: [strimzi.io/cluster]
+    quorum: members
+  - name: eck-masters
+    description: Master-eligible Elasticsearch nodes under ECK
+    match: {common.k8s.elastic.co/type: elasticsearch, elasticsearch.k8s.elastic.co/node-master: "true"}
+    group: [elasticsearch.k8s.elastic.co/cluster-name]
+    quorum: members
+  # Its operator recreates any pod whose affinity differs from what it asked for.
+  - name: vitess
+    description: Vitess tablets, reported only
+    match: {planetscale.com/component: vttablet}
+    group: [planetscale.com/cluster, planetscale.com/keyspace]
+    settings: {enabled: report, shard-by: "label:planetscale.com/shard"}
+
+  - name: bitnami-redis-cluster
+    description: Bitnami's redis-cluster and valkey-cluster charts
+    match: {app.kubernetes.io/name: [redis-cluster, valkey-cluster]}
+    owner: StatefulSet
+    group: [app.kubernetes.io/instance, app.kubernetes.io/name]
+    quorum: primaries
+    reader: bitnami-redis-cluster
+  - name: bitnami-redis
+    description: Bitnami's redis and valkey charts, with or without sentinels
+    match: {app.kubernetes.io/name: [redis, valkey], app.kubernetes.io/component: [master, primary, replica, node]}
+    group: [app.kubernetes.io/instance, app.kubernetes.io/name]
+    primary: {app.kubernetes.io/component: [master, primary], isMaster: "true", isPrimary: "true"}
+  - name: bitnami-zookeeper
+    description: Bitnami's zookeeper chart
+    match: {app.kubernetes.io/component: zookeeper}
+    owner: StatefulSet
+    group: [app.kubernetes.io/instance, app.kubernetes.io/name]
+    quorum: members
+  - name: pravega-zookeeper
+    description: Pravega's ZooKeeper operator
+    match: {kind: ZookeeperMember}
+    group: [app]
+    quorum: members
+  - name: tutorial-zookeeper
+    description: The ZooKeeper of the Kubernetes tutorial
+    match: {app: zk}
+    owner: StatefulSet
+    quorum: members
+  - name: zookeeper
+    description: ZooKeeper labelled app=zookeeper, across StatefulSets
+    match: {app: zookeeper}
+    owner: StatefulSet
+    group: [release, app.kubernetes.io/instance, instance]
+    quorum: members

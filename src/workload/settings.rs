@@ -1,0 +1,254 @@
+//! Settings, gathered from all their sources.
+
+use std::fmt;
+
+use super::values::{self, MAX_VALUE_BYTES, Parsed};
+use super::{PREFIX, ShardBy};
+use crate::placement::{Labels, Mode, Policy, Text};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Name {
+    Enabled,
+    Group,
+    ShardBy,
+    Shards,
+    Members,
+    Node,
+    Zone,
+    Levels,
+    Zones,
+    MaxPerNode,
+    Mechanism,
+    Budget,
+    Repair,
+}
+
+/// Each setting, its spelling, and how its default reads.
+const NAMES: [(Name, &str, &str); 13] = [
+    (Name::Enabled, "enabled", "true"),
+    (Name::Group, "group", "-"),
+    (Name::ShardBy, "shard-by", "none"),
+    (Name::Shards, "shards", "-"),
+    (Name::Members, "members", "-"),
+    (Name::Node, "node", "required"),
+    (Name::Zone, "zone", "balanced"),
+    (Name::Levels, "levels", "-"),
+    (Name::Zones, "zones", "-"),
+    (Name::MaxPerNode, "max-per-node", "none"),
+    (Name::Mechanism, "mechanism", "auto"),
+    (Name::Budget, "budget", "auto"),
+    (Name::Repair, "repair", "off"),
+];
+
+impl Name {
+    pub fn find(text: &str) -> Option<Self> {
+        NAMES.iter().find(|(_, name, _)| text.eq_ignore_ascii_case(name)).map(|(name, ..)| *name)
+    }
+
+    fn nearest(text: &str) -> Option<(Self, &'static str)> {
+        let text = text.to_ascii_lowercase();
+        let distances = NAMES.iter().map(|(name, spelt, _)| (strsim::damerau_levenshtein(&text, spelt), *name, *spelt));
+        distances
+            .min_by_key(|(distance, ..)| *distance)
+            .filter(|(distance, ..)| *distance <= 2)
+            .map(|(_, name, spelt)| (name, spelt))
+    }
+
+    /// Whether it describes one workload, and so cannot be a default for many.
+    fn is_particular(self) -> bool {
+        matches!(self, Self::Group | Self::ShardBy | Self::Shards | Self::Members)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Enabled {
+    #[default]
+    True,
+    False,
+    Report,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Switch {
+    On,
+    Off,
+}
+
+impl From<bool> for Switch {
+    fn from(on: bool) -> Self {
+        if on { Self::On } else { Self::Off }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    Pod,
+    Owner { kind: Text, name: Text },
+    Namespace,
+    Config,
+    Preset,
+    Default,
+}
+
+impl Source {
+    fn gives_defaults(&self) -> bool {
+        matches!(self, Self::Namespace | Self::Config)
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pod => f.write_str("pod"),
+            Self::Owner { kind, name } => write!(f, "{kind} {name}"),
+            Self::Namespace => f.write_str("namespace"),
+            Self::Config => f.write_str("--config"),
+            Self::Preset => f.write_str("preset"),
+            Self::Default => f.write_str("default"),
+        }
+    }
+}
+
+/// A setting that was not taken.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    pub name: Text,
+    pub source: Source,
+    pub cause: String,
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{PREFIX}{} on the {}: {}", self.name.escape_debug(), self.source, self.cause)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub enabled: Enabled,
+    pub group: Option<Text>,
+    pub shard_by: ShardBy,
+    pub shards: Option<usize>,
+    pub members: Option<usize>,
+    pub policy: Policy,
+    pub budget: Switch,
+    pub repair: Switch,
+    pub faults: Vec<Fault>,
+    /// In the order applied, so the last for a name is the one in force.
+    origins: Vec<(Name, Text, Source)>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            enabled: Enabled::True,
+            group: None,
+            shard_by: ShardBy::None,
+            shards: None,
+            members: None,
+            policy: Policy::default(),
+            budget: Switch::On,
+            repair: Switch::Off,
+            faults: Vec::new(),
+            origins: Vec::new(),
+        }
+    }
+}
+
+impl Settings {
+    /// Takes sources from the weakest to the strongest. A bad value leaves the weaker one in force.
+    pub fn resolve<'a>(sources: impl IntoIterator<Item = (Source, &'a Labels)>) -> Self {
+        let mut settings = Self::default();
+        let mut meant_to_shard = false;
+        for (source, annotations) in sources {
+            for (name, value) in annotations.iter() {
+                if let Err(cause) = settings.apply(name, value, &source) {
+                    meant_to_shard |=
+                        !source.gives_defaults() && Name::nearest(name).is_some_and(|(name, _)| name == Name::ShardBy);
+                    settings.faults.push(Fault { name: name.clone(), source: source.clone(), cause });
+                }
+            }
+        }
+        // Falling back to one shard would keep every pod from every other, and strand most of them.
+        if meant_to_shard && settings.source(Name::ShardBy) == &Source::Default {
+            settings.shard_by = ShardBy::Unknown("its shard-by setting is not valid");
+        }
+        if settings.policy.node == Mode::Balanced && settings.policy.max_per_node.take().is_some() {
+            let (source, cause) =
+                (settings.source(Name::MaxPerNode).clone(), "not accepted with node: balanced".into());
+            settings.faults.push(Fault { name: "max-per-node".into(), source, cause });
+            settings.origins.retain(|(name, ..)| *name != Name::MaxPerNode);
+        }
+        settings
+    }
+
+    pub(super) fn apply(&mut self, spelt: &str, value: &Text, source: &Source) -> Result<(), String> {
+        let Some(name) = Name::find(spelt) else {
+            return Err(match Name::nearest(spelt) {
+                Some((_, nearest)) => format!("no such setting; did you mean {nearest}?"),
+                None => format!("no such setting; accepted: {}", NAMES.map(|(_, name, _)| name).join(", ")),
+            });
+        };
+        if name.is_particular() && source.gives_defaults() {
+            return Err("accepted only on a pod, its owner or a preset".into());
+        }
+        if value.len() > MAX_VALUE_BYTES {
+            return Err(format!("too long; accepted: up to {MAX_VALUE_BYTES} bytes"));
+        }
+        let is_preset_report =
+            self.origins.iter().any(|(name, _, source)| (*name, source) == (Name::Enabled, &Source::Preset));
+        if name == Name::Enabled
+            && source.gives_defaults()
+            && is_preset_report
+            && values::enabled(value) == Ok(Enabled::True)
+        {
+            return Ok(());
+        }
+        self.set(name, value).map_err(|accepted| {
+            let shown: String = value.trim().chars().take(24).collect();
+            format!("{shown:?} is not valid; accepted: {accepted}")
+        })?;
+        self.origins.push((name, value.clone(), source.clone()));
+        Ok(())
+    }
+
+    fn set(&mut self, name: Name, text: &str) -> Parsed<()> {
+        match name {
+            Name::Enabled => self.enabled = values::enabled(text)?,
+            Name::Group => self.group = Some(values::group(text)?),
+            Name::ShardBy => self.shard_by = ShardBy::parse(text)?,
+            Name::Shards => self.shards = Some(values::count(text)?),
+            Name::Members => self.members = Some(values::count(text)?),
+            Name::Node => self.policy.node = values::mode(text)?,
+            Name::Zone => self.policy.zone = values::mode(text)?,
+            Name::Levels => self.policy.levels = values::levels(text)?,
+            Name::Zones => self.policy.zones = values::zones(text)?,
+            Name::MaxPerNode => self.policy.max_per_node = values::max_per_node(text)?,
+            Name::Mechanism => self.policy.mechanism = values::mechanism(text)?,
+            Name::Budget => self.budget = values::budget(text)?,
+            Name::Repair => self.repair = values::repair(text)?,
+        }
+        Ok(())
+    }
+
+    fn origin(&self, name: Name) -> Option<(&str, &Source)> {
+        self.origins.iter().rfind(|(known, ..)| *known == name).map(|(_, value, source)| (value.trim(), source))
+    }
+
+    fn source(&self, name: Name) -> &Source {
+        self.origin(name).map_or(&Source::Default, |(_, source)| source)
+    }
+
+    /// Whether a pod or an owner says how it is sharded, which overrides a preset and is trusted.
+    pub fn states_sharding(&self) -> bool {
+        !matches!(self.source(Name::ShardBy), Source::Preset | Source::Default)
+    }
+
+    /// Every setting, with its value and where that came from.
+    pub fn origins(&self) -> impl Iterator<Item = (&'static str, &str, &Source)> {
+        NAMES.iter().map(|(name, spelt, default)| {
+            let (value, source) = self.origin(*name).unwrap_or((default, &Source::Default));
+            (*spelt, value, source)
+        })
+    }
+}
