@@ -1,0 +1,105 @@
+//! `serve`.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use k8s_openapi::jiff::SignedDuration;
+
+use super::input::ConfigFlag;
+use crate::server::{self, CertificateSource, Lifetimes, Options};
+use crate::telemetry::{LogFormat, init_logs};
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// Where to serve /mutate, over HTTPS
+    #[arg(long, env = "SHARDSPREAD_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8443")]
+    listen: SocketAddr,
+    /// Where to serve /healthz, /readyz and /metrics, over HTTP
+    #[arg(long, env = "SHARDSPREAD_ADMIN_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8080")]
+    admin_listen: SocketAddr,
+    #[command(flatten)]
+    config: ConfigFlag,
+    /// How long a violation must stand, and the pause between two moves in a workload
+    #[arg(long, env = "SHARDSPREAD_REPAIR_AFTER", value_name = "DURATION", default_value = "10m", value_parser = duration)]
+    repair_after: Duration,
+    /// How long to keep serving after SIGTERM, while endpoints drain
+    #[arg(long, env = "SHARDSPREAD_DRAIN", value_name = "DURATION", default_value = "10s", value_parser = duration)]
+    drain: Duration,
+    /// The name of the webhook configuration, the Service and the Lease; the Secret is NAME-ca
+    #[arg(long, env = "SHARDSPREAD_NAME", default_value = "shardspread")]
+    name: String,
+    /// Which logs to write, as in "info" or "warn,shardspread=debug"
+    #[arg(long, env = "SHARDSPREAD_LOG_LEVEL", value_name = "FILTER", default_value = "info")]
+    log_level: String,
+    /// How to write them
+    #[arg(long, env = "SHARDSPREAD_LOG_FORMAT", value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    log_format: LogFormat,
+
+    /// Serve this certificate, and reload it. Without it the certificate is self-managed
+    #[arg(long, env = "SHARDSPREAD_TLS_CERT", value_name = "FILE", requires = "tls_key", help_heading = "Certificate")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, env = "SHARDSPREAD_TLS_KEY", value_name = "FILE", requires = "tls_cert", help_heading = "Certificate")]
+    tls_key: Option<PathBuf>,
+    /// Its CA, to be kept in the webhook configuration's caBundle
+    #[arg(long, env = "SHARDSPREAD_TLS_CA", value_name = "FILE", requires = "tls_cert", help_heading = "Certificate")]
+    tls_ca: Option<PathBuf>,
+    /// Of the self-managed CA, which is renewed at two thirds
+    #[arg(long, env = "SHARDSPREAD_CA_LIFETIME", value_name = "DURATION", default_value = "8760h", value_parser = lifetime, help_heading = "Certificate")]
+    ca_lifetime: Duration,
+    /// Of each replica's self-managed certificate, likewise
+    #[arg(long, env = "SHARDSPREAD_LEAF_LIFETIME", value_name = "DURATION", default_value = "168h", value_parser = lifetime, help_heading = "Certificate")]
+    leaf_lifetime: Duration,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = text
+        .trim()
+        .to_ascii_lowercase()
+        .parse::<SignedDuration>()
+        .ok()
+        .and_then(|signed| Duration::try_from(signed).ok());
+    parsed
+        .filter(|parsed| *parsed <= Duration::from_hours(876_000))
+        .ok_or("expected a duration such as 30s, 10m or 1h30m")
+}
+
+fn lifetime(text: &str) -> Result<Duration, &'static str> {
+    Some(duration(text)?)
+        .filter(|lifetime| lifetime.as_secs() >= 10)
+        .ok_or("a shorter life than 10s leaves no time to renew")
+}
+
+impl Serve {
+    pub async fn run(self) -> anyhow::Result<()> {
+        init_logs(&self.log_level, self.log_format).context("--log-level")?;
+        let config = self.config.load()?;
+        let mut cluster = kube::Config::infer().await.context("cannot find the cluster")?;
+        // Every caller has a deadline and tries again itself, and a refused eviction is an answer.
+        cluster.default_retry = false;
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let options = Options {
+            listen: self.listen,
+            admin_listen: self.admin_listen,
+            certificate: match self.tls_cert.zip(self.tls_key) {
+                Some((cert, key)) => CertificateSource::Files { cert, key, ca: self.tls_ca },
+                None => CertificateSource::Managed {
+                    secret: format!("{}-ca", self.name),
+                    service: self.name.clone(),
+                    lifetimes: Lifetimes { ca: self.ca_lifetime, leaf: self.leaf_lifetime },
+                },
+            },
+            config,
+            repair_after: self.repair_after,
+            drain: self.drain,
+            name: self.name,
+            replica: variable("POD_NAME").unwrap_or_else(|| {
+                format!("{}-{}", variable("HOSTNAME").unwrap_or("shardspread".into()), std::process::id())
+            }),
+            namespace: variable("POD_NAMESPACE").unwrap_or_else(|| "shardspread".into()),
+        };
+        server::serve(cluster.try_into().context("cannot make a client for the cluster")?, options).await
+    }
+}

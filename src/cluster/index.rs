@@ -1,0 +1,211 @@
+//! Every record, and the sums over them. Synchronous: whoever feeds it holds the lock.
+
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use foldhash::HashMap;
+
+use super::intern::Interner;
+use super::manifest::{Object, Record};
+use super::{Namespace, Resource};
+use crate::placement::{Fleet, Load, Node, NodeFilter, Resources, Text};
+use crate::workload::{Config, Context, Kind, Owner, Pod};
+
+static UNKNOWN_NAMESPACE: LazyLock<Namespace> = LazyLock::new(Namespace::default);
+
+#[derive(Default)]
+pub struct Index {
+    config: Config,
+    nodes: HashMap<Text, Arc<Node>>,
+    /// Made when first asked for after a node has changed. Heartbeats change nothing that is kept.
+    fleet: OnceLock<Arc<Fleet>>,
+    /// Copied on write only while a plan holds it, so a plan needs no lock.
+    pub(super) load: Arc<Load>,
+    pub(super) volumes: HashMap<Text, Option<Arc<NodeFilter>>>,
+    pub(super) binds_immediately: HashMap<Text, bool>,
+    namespaces: HashMap<Text, Namespace>,
+    interner: Interner,
+    changes: u64,
+    nodes_changed_at: u64,
+}
+
+impl Index {
+    pub fn new(config: Config) -> Self {
+        Self { config, ..Self::default() }
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    pub fn fleet(&self) -> &Arc<Fleet> {
+        self.fleet.get_or_init(|| Arc::new(Fleet::new(self.nodes.values().cloned())))
+    }
+
+    pub fn namespace(&self, name: &str) -> &Namespace {
+        self.namespaces.get(name).unwrap_or(&UNKNOWN_NAMESPACE)
+    }
+
+    pub fn namespaces(&self) -> impl Iterator<Item = (&Text, &Namespace)> {
+        self.namespaces.iter()
+    }
+
+    pub fn context(&self, namespace: &str) -> Context<'_> {
+        self.namespace(namespace).context(&self.config)
+    }
+
+    /// Grows whenever a record of the namespace, or a node, changes.
+    pub fn changed_at(&self, namespace: &Namespace) -> u64 {
+        namespace.changed_at.max(self.nodes_changed_at)
+    }
+
+    pub fn apply(&mut self, object: Object) {
+        self.set(object.resource, &object.namespace, &object.name, object.record);
+    }
+
+    pub fn remove(&mut self, resource: Resource, namespace: &str, name: &str) {
+        self.set(resource, &namespace.into(), &name.into(), None);
+    }
+
+    /// Adds, replaces or, given no record, removes.
+    pub fn set(&mut self, resource: Resource, namespace: &Text, name: &Text, record: Option<Record>) {
+        self.changes += 1;
+        let namespace = if resource == Resource::Namespace { name } else { namespace };
+        match (record, resource) {
+            (Some(Record::Node(node)), _) => self.set_node(name, Some(node)),
+            (None, Resource::Node) => self.set_node(name, None),
+            (Some(Record::StorageClass { binds_immediately }), _) => {
+                drop(self.binds_immediately.insert(name.clone(), binds_immediately))
+            }
+            (None, Resource::StorageClass) => drop(self.binds_immediately.remove(name)),
+            (Some(Record::Volume(reach)), _) => {
+                drop(self.volumes.insert(name.clone(), reach.map(|reach| self.interner.filter(&reach))))
+            }
+            (None, Resource::Volume) => drop(self.volumes.remove(name)),
+            (Some(Record::Namespace(profile)), _) => self.edit(namespace, |records, _| records.profile = Some(profile)),
+            (None, Resource::Namespace) => self.edit(namespace, |records, _| records.profile = None),
+            (Some(Record::Claim(claim)), _) => {
+                self.edit(namespace, |records, config| records.set_claim(config, name, Some(claim)))
+            }
+            (None, Resource::Claim) => self.edit(namespace, |records, config| records.set_claim(config, name, None)),
+            (Some(Record::Budget(budget)), _) => {
+                self.edit(namespace, |records, _| drop(records.budgets.insert(name.clone(), budget)))
+            }
+            (None, Resource::Budget) => self.edit(namespace, |records, _| drop(records.budgets.remove(name))),
+            (Some(Record::Owner(owner)), Resource::Owner(kind)) => self.set_owner(namespace, kind, owner),
+            (None, Resource::Owner(kind)) => {
+                self.edit(namespace, |records, config| records.set_owner(config, kind, name, None))
+            }
+            (Some(Record::Owner(_)), _) => {}
+            (Some(Record::Pod(pod)), _) => self.set_pod(namespace, name, Some(pod)),
+            (None, Resource::Pod) => self.set_pod(namespace, name, None),
+        }
+    }
+
+    fn edit<T>(&mut self, namespace: &Text, change: impl FnOnce(&mut Namespace, &Config) -> T) -> T {
+        let records = self.namespaces.entry(namespace.clone()).or_default();
+        records.changed_at = self.changes;
+        change(records, &self.config)
+    }
+
+    fn set_node(&mut self, name: &Text, node: Option<Node>) {
+        if self.nodes.get(name).map(AsRef::as_ref) == node.as_ref() {
+            return;
+        }
+        match node {
+            Some(node) => {
+                let node = Node { name: self.interner.text(name), labels: self.interner.labels(&node.labels), ..node };
+                self.nodes.insert(node.name.clone(), Arc::new(node))
+            }
+            None => self.nodes.remove(name),
+        };
+        self.fleet = OnceLock::new();
+        self.nodes_changed_at = self.changes;
+    }
+
+    fn set_owner(&mut self, namespace: &Text, kind: Kind, mut owner: Owner) {
+        let name = owner.reference.name.clone();
+        let old =
+            self.namespace(namespace).owners.get(kind, &name).filter(|old| old.reference.uid == owner.reference.uid);
+        if let Some(old) = old {
+            if old.shape.has_members() && !owner.shape.has_members() && owner.fault.is_none() && owner.shape.slots() > 0
+            {
+                owner.fault = Some("its status no longer lists any shard".into());
+            }
+            if owner.fault.is_some() {
+                (owner.shape, owner.set) = (old.shape.clone(), old.set.clone());
+            }
+            if **old == owner {
+                return;
+            }
+        }
+        if let Some(set) = &mut owner.set {
+            set.template = self.interner.template(&set.template);
+        }
+        self.edit(namespace, |records, config| records.set_owner(config, kind, &name, Some(Arc::new(owner))));
+    }
+
+    fn set_pod(&mut self, namespace: &Text, name: &str, pod: Option<Pod>) {
+        if self.namespace(namespace).pod(name).map(AsRef::as_ref) == pod.as_ref() {
+            return;
+        }
+        if let Some(old) = self.edit(namespace, |records, _| records.remove_pod(name)) {
+            self.add_load(old.node.as_ref(), Resources::default() - old.template.requests);
+        }
+        if let Some(pod) = pod {
+            let pod = Pod {
+                template: self.interner.template(&pod.template),
+                node: pod.node.map(|node| self.interner.text(&node)),
+                ..pod
+            };
+            self.add_load(pod.node.as_ref(), pod.template.requests);
+            self.edit(namespace, |records, config| records.insert_pod(config, Arc::new(pod)));
+        }
+    }
+
+    fn add_load(&mut self, node: Option<&Text>, requests: Resources) {
+        let Some(node) = node else { return };
+        let load = Arc::make_mut(&mut self.load);
+        let sum = load.entry(node.clone()).or_default();
+        *sum = *sum + requests;
+        if sum.pods == 0 {
+            load.remove(node);
+        }
+    }
+
+    /// Removes the records of one kind that a fresh list did not have.
+    pub(super) fn retain(&mut self, resource: Resource, is_listed: impl Fn(&str, &str) -> bool) {
+        let mut gone = Vec::new();
+        let mut check = |namespace: &Text, names: &mut dyn Iterator<Item = &Text>| {
+            gone.extend(names.filter(|name| !is_listed(namespace, name)).map(|name| (namespace.clone(), name.clone())));
+        };
+        let (none, all) = (Text::default(), self.namespaces.iter());
+        match resource {
+            Resource::Node => check(&none, &mut self.nodes.keys()),
+            Resource::StorageClass => check(&none, &mut self.binds_immediately.keys()),
+            Resource::Volume => check(&none, &mut self.volumes.keys()),
+            Resource::Namespace => check(&none, &mut self.namespaces.keys()),
+            Resource::Claim => all.for_each(|(name, records)| check(name, &mut records.claims.keys())),
+            Resource::Budget => all.for_each(|(name, records)| check(name, &mut records.budgets.keys())),
+            Resource::Pod => all.for_each(|(name, records)| check(name, &mut records.pods.keys())),
+            Resource::Owner(wanted) => all.for_each(|(name, records)| {
+                check(
+                    name,
+                    &mut records
+                        .owners
+                        .iter()
+                        .filter(|(kind, _)| *kind == wanted)
+                        .map(|(_, owner)| &owner.reference.name),
+                );
+            }),
+        }
+        for (namespace, name) in gone {
+            self.set(resource, &namespace, &name, None);
+        }
+    }
+
+    /// Frees what deletions have left unused.
+    pub(super) fn sweep(&mut self) {
+        self.namespaces.retain(|_, records| !records.is_empty());
+        self.interner.sweep();
+    }
+}

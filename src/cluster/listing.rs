@@ -1,0 +1,96 @@
+//! Fills an index once, for the commands that only look.
+
+use kube::api::ListParams;
+use kube::{Api, Client};
+
+use super::resource::Raw;
+use super::watch::PAGE;
+use super::{Index, Resource};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ListError {
+    #[error("no access: this needs permission to {verb} {resource} {scope}")]
+    Forbidden { verb: &'static str, resource: Resource, scope: String },
+    #[error("namespace {0:?} does not exist")]
+    NoNamespace(String),
+    #[error("cannot list {0}")]
+    Failed(Resource, #[source] kube::Error),
+}
+
+/// Reads one namespace, or all. Returns the kinds that could not be read in full and can be done without.
+pub async fn list_once(
+    client: &Client,
+    namespace: Option<&str>,
+    index: &mut Index,
+) -> Result<Vec<Resource>, ListError> {
+    let mut unread = Vec::new();
+    for resource in Resource::all() {
+        let scope = namespace.filter(|_| resource.is_namespaced());
+        let mut result = match (resource, namespace) {
+            (Resource::Namespace, Some(name)) => get_namespace(client, name, index).await,
+            // Every namespace's pods take room on the nodes.
+            (Resource::Pod, _) => list(client, resource, None, index).await,
+            _ => list(client, resource, scope, index).await,
+        };
+        if resource == Resource::Pod && scope.is_some() && matches!(result, Err(ListError::Forbidden { .. })) {
+            unread.push(resource);
+            result = list(client, resource, scope, index).await;
+        }
+        let is_optional = resource.is_custom() || matches!(resource, Resource::StorageClass | Resource::Budget);
+        match result {
+            Err(ListError::Forbidden { .. }) if is_optional => unread.push(resource),
+            other => other?,
+        }
+    }
+    Ok(unread)
+}
+
+fn code(error: &kube::Error) -> Option<u16> {
+    if let kube::Error::Api(status) = error { Some(status.code) } else { None }
+}
+
+async fn get_namespace(client: &Client, name: &str, index: &mut Index) -> Result<(), ListError> {
+    let resource = Resource::Namespace;
+    for api in resource.apis() {
+        let raw = Api::<Raw>::all_with(client.clone(), &api).get(name).await.map_err(|error| match code(&error) {
+            Some(403) => ListError::Forbidden { verb: "get", resource, scope: format!("for {name}") },
+            Some(404) => ListError::NoNamespace(name.into()),
+            _ => ListError::Failed(resource, error),
+        })?;
+        resource.read_raw(&raw).into_iter().for_each(|object| index.apply(object));
+    }
+    Ok(())
+}
+
+async fn list(
+    client: &Client,
+    resource: Resource,
+    namespace: Option<&str>,
+    index: &mut Index,
+) -> Result<(), ListError> {
+    'versions: for api in resource.apis() {
+        let api = namespace.map_or_else(
+            || Api::<Raw>::all_with(client.clone(), &api),
+            |name| Api::namespaced_with(client.clone(), name, &api),
+        );
+        let mut params =
+            ListParams { field_selector: resource.fields().map(Into::into), ..ListParams::default() }.limit(PAGE);
+        loop {
+            let page = match api.list(&params).await {
+                Ok(page) => page,
+                Err(error) if code(&error) == Some(404) && resource.is_custom() => continue 'versions,
+                Err(error) if code(&error) == Some(403) => {
+                    let scope = namespace.map_or("across the cluster".into(), |name| format!("in namespace {name}"));
+                    return Err(ListError::Forbidden { verb: "list", resource, scope });
+                }
+                Err(error) => return Err(ListError::Failed(resource, error)),
+            };
+            page.items.iter().filter_map(|raw| resource.read_raw(raw)).for_each(|object| index.apply(object));
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(());
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,104 @@
+//! Object metadata, with only the annotations that concern us.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use crate::placement::{Labels, Text};
+use crate::workload::{DECISION_ANNOTATION, Decision, MAX_VALUE_BYTES, OwnerRef, PREFIX};
+
+/// Room for every setting and as many misspellings.
+const MAX_SETTINGS: usize = 32;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meta {
+    pub name: Text,
+    pub generate_name: Text,
+    pub namespace: Text,
+    pub uid: Text,
+    pub resource_version: Text,
+    pub labels: Option<Labels>,
+    pub annotations: Option<Annotations>,
+    pub owner_references: Vec<Reference>,
+    pub deletion_timestamp: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Reference {
+    api_version: Text,
+    pub kind: Text,
+    name: Text,
+    pub uid: Text,
+    controller: Option<bool>,
+}
+
+impl Meta {
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.as_ref()?.value(key)
+    }
+
+    pub fn settings(&self) -> Labels {
+        self.annotations.iter().flat_map(|annotations| annotations.settings.iter().cloned()).collect()
+    }
+
+    pub fn controller(&self) -> Option<Arc<OwnerRef>> {
+        let Reference { api_version, kind, name, uid, .. } =
+            self.owner_references.iter().find(|owner| owner.controller == Some(true))?;
+        Some(Arc::new(OwnerRef {
+            api_version: api_version.clone(),
+            kind: kind.clone(),
+            name: name.clone(),
+            uid: uid.clone(),
+        }))
+    }
+}
+
+#[derive(Default)]
+pub struct Annotations {
+    settings: Vec<(Text, Text)>,
+    /// A decision that cannot be read is an empty one: no rule is taken to be ours.
+    pub decision: Option<(Text, Decision)>,
+    pub selected_node: Option<Text>,
+    pub is_mirror: bool,
+    /// Of all but the decision, as the API server counts them against its limit.
+    pub bytes: usize,
+}
+
+impl<'de> Deserialize<'de> for Annotations {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Annotations {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map of annotations")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((key, value)) = map.next_entry::<Cow<'_, str>, Text>()? {
+            if key == DECISION_ANNOTATION {
+                self.decision = Some((value.clone(), serde_json::from_str(&value).unwrap_or_default()));
+                continue;
+            }
+            self.bytes += key.len() + value.len();
+            match key.split_at_checked(PREFIX.len()) {
+                Some((prefix, name)) if prefix.eq_ignore_ascii_case(PREFIX) && self.settings.len() < MAX_SETTINGS => {
+                    // Just enough of a long value is kept to refuse it.
+                    let kept = value.get(..value.ceil_char_boundary(MAX_VALUE_BYTES + 1)).unwrap_or_default();
+                    self.settings.push((name.into(), kept.into()));
+                }
+                _ if key == "volume.kubernetes.io/selected-node" => self.selected_node = Some(value),
+                _ => self.is_mirror |= key == "kubernetes.io/config.mirror",
+            }
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,188 @@
+//! One namespace's records, grouped by workload.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::manifest::{Budget, Claim, Profile};
+use crate::placement::{Labels, Text};
+use crate::workload::{Config, Context, Kind, Owner, Owners, Pod};
+
+/// What belongs to one workload.
+#[derive(Default)]
+pub(super) struct Members {
+    pub pods: BTreeMap<Text, Arc<Pod>>,
+    pub sets: Vec<Arc<Owner>>,
+    pub claims: Vec<Text>,
+}
+
+#[derive(Default)]
+pub struct Namespace {
+    /// None until the Namespace object has been seen.
+    pub(super) profile: Option<Profile>,
+    /// Each pod, with the workload that it is filed under.
+    pub(super) pods: HashMap<Text, (Arc<Pod>, Option<Text>)>,
+    pub(super) owners: Owners,
+    /// Keyed by the address of the owner's record.
+    set_workloads: HashMap<usize, Text>,
+    pub(super) claims: HashMap<Text, Claim>,
+    pub budgets: BTreeMap<Text, Budget>,
+    pub(super) workloads: HashMap<Text, Members>,
+    /// When a record here last changed, on the index's own count.
+    pub changed_at: u64,
+}
+
+impl Namespace {
+    pub fn has_opted_in(&self) -> bool {
+        self.profile.as_ref().is_some_and(|profile| profile.has_opted_in)
+    }
+
+    /// Whether it is known, and lacks the label.
+    pub fn has_opted_out(&self) -> bool {
+        self.profile.is_some() && !self.has_opted_in()
+    }
+
+    pub fn pod(&self, name: &str) -> Option<&Arc<Pod>> {
+        self.pods.get(name).map(|(pod, _)| pod)
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.values().map(|(pod, _)| pod)
+    }
+
+    /// The pods that belong to no workload.
+    pub fn strangers(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.pods.values().filter(|(_, workload)| workload.is_none()).map(|(pod, _)| pod)
+    }
+
+    /// The workloads that have pods, sorted.
+    pub fn workloads(&self) -> Vec<Text> {
+        let mut names: Vec<_> = self
+            .workloads
+            .iter()
+            .filter(|(_, members)| !members.pods.is_empty())
+            .map(|(name, _)| name.clone())
+            .collect();
+        names.sort();
+        names
+    }
+
+    pub fn members(&self, workload: &str) -> impl DoubleEndedIterator<Item = &Arc<Pod>> {
+        self.workloads.get(workload).into_iter().flat_map(|members| members.pods.values())
+    }
+
+    pub(super) fn context<'a>(&'a self, config: &'a Config) -> Context<'a> {
+        static NONE: std::sync::LazyLock<Labels> = std::sync::LazyLock::new(Labels::default);
+        Context {
+            config,
+            owners: &self.owners,
+            namespace_settings: self.profile.as_ref().map_or(&NONE, |profile| &profile.settings),
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.profile.is_none()
+            && self.pods.is_empty()
+            && self.claims.is_empty()
+            && self.budgets.is_empty()
+            && self.owners.iter().next().is_none()
+    }
+
+    /// Returns the workload's name as the index already holds it.
+    fn join(&mut self, workload: Text, add: impl FnOnce(&mut Members)) -> Text {
+        let entry = self.workloads.entry(workload);
+        let name = entry.key().clone();
+        add(entry.or_default());
+        name
+    }
+
+    fn leave(&mut self, workload: &str, remove: impl FnOnce(&mut Members)) {
+        let Some(members) = self.workloads.get_mut(workload) else { return };
+        remove(members);
+        if members.pods.is_empty() && members.sets.is_empty() && members.claims.is_empty() {
+            self.workloads.remove(workload);
+        }
+    }
+
+    pub(super) fn insert_pod(&mut self, config: &Config, pod: Arc<Pod>) {
+        let workload = self.context(config).workload(&pod.name, &pod.template);
+        let workload = workload
+            .map(|workload| self.join(workload, |members| drop(members.pods.insert(pod.name.clone(), pod.clone()))));
+        self.pods.insert(pod.name.clone(), (pod, workload));
+    }
+
+    pub(super) fn remove_pod(&mut self, name: &str) -> Option<Arc<Pod>> {
+        let (pod, workload) = self.pods.remove(name)?;
+        if let Some(workload) = workload {
+            self.leave(&workload, |members| drop(members.pods.remove(name)));
+        }
+        Some(pod)
+    }
+
+    pub(super) fn set_claim(&mut self, config: &Config, name: &Text, claim: Option<Claim>) {
+        if let Some(workload) =
+            self.claims.remove(name).and_then(|old| self.context(config).workload_of_claim(&old.labels))
+        {
+            self.leave(&workload, |members| members.claims.retain(|known| known != name));
+        }
+        let Some(mut claim) = claim else { return };
+        match self.context(config).workload_of_claim(&claim.labels) {
+            Some(workload) => drop(self.join(workload, |members| members.claims.push(name.clone()))),
+            None => claim.labels = Labels::default(),
+        }
+        self.claims.insert(name.clone(), claim);
+    }
+
+    pub(super) fn set_owner(&mut self, config: &Config, kind: Kind, name: &str, owner: Option<Arc<Owner>>) {
+        let old = self.owners.remove(kind, name);
+        if let Some(old) = &old {
+            self.unfile_set(old);
+        }
+        if let Some(owner) = &owner {
+            self.owners.insert(kind, owner.clone());
+            self.file_set(config, owner);
+        }
+        let settings =
+            |owner: &Option<Arc<Owner>>| owner.as_ref().map(|owner| owner.settings.clone()).unwrap_or_default();
+        // A ReplicaSet that is no Deployment's also changes which set its pods are taken to have.
+        if settings(&old) != settings(&owner) || (kind == Kind::ReplicaSet && old.is_some() != owner.is_some()) {
+            self.refile(config, kind, name);
+        }
+    }
+
+    fn file_set(&mut self, config: &Config, owner: &Arc<Owner>) {
+        if let Some(workload) = owner.set.as_ref().and_then(|set| self.context(config).workload("", &set.template)) {
+            let workload = self.join(workload, |members| {
+                // Sorted, so that replicas number the slots alike.
+                let place = members.sets.partition_point(|known| known.reference.name < owner.reference.name);
+                members.sets.insert(place, owner.clone());
+            });
+            self.set_workloads.insert(Arc::as_ptr(owner).addr(), workload);
+        }
+    }
+
+    fn unfile_set(&mut self, owner: &Arc<Owner>) {
+        if let Some(workload) = self.set_workloads.remove(&Arc::as_ptr(owner).addr()) {
+            self.leave(&workload, |members| members.sets.retain(|known| !Arc::ptr_eq(known, owner)));
+        }
+    }
+
+    /// An owner's settings can make its pods members, or move them to another workload.
+    fn refile(&mut self, config: &Config, kind: Kind, name: &str) {
+        let is_resource = matches!(kind, Kind::Custom(custom) if !custom.is_set());
+        let may_be_its = |pod: &&Arc<Pod>| {
+            is_resource || pod.template.owner.as_ref().map_or(&pod.name, |owner| &owner.name).starts_with(name)
+        };
+        for pod in self.pods().filter(may_be_its).cloned().collect::<Vec<_>>() {
+            self.remove_pod(&pod.name);
+            self.insert_pod(config, pod);
+        }
+        if is_resource {
+            for owner in self.owners.iter().map(|(_, owner)| owner.clone()).collect::<Vec<_>>() {
+                self.unfile_set(&owner);
+                self.file_set(config, &owner);
+            }
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! The kinds of object that are read, and where the API server has them.
+
+use std::borrow::Cow;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::core::{ApiResource, DynamicResourceScope, GroupVersionKind};
+use serde::{Deserialize, Deserializer, de};
+use serde_json::value::RawValue;
+
+use super::manifest::Object;
+use crate::workload::{CustomKind, Kind};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Resource {
+    Node,
+    Namespace,
+    StorageClass,
+    Volume,
+    Claim,
+    Budget,
+    Owner(Kind),
+    Pod,
+}
+
+impl Resource {
+    /// Owners come before pods, whose membership depends on them.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let owners = CustomKind::ALL.map(Kind::Custom).into_iter().chain([
+            Kind::StatefulSet,
+            Kind::Deployment,
+            Kind::ReplicaSet,
+        ]);
+        let others = [Self::Node, Self::Namespace, Self::StorageClass, Self::Volume, Self::Claim, Self::Budget];
+        others.into_iter().chain(owners.map(Self::Owner)).chain([Self::Pod])
+    }
+
+    fn names(self) -> (&'static str, &'static [&'static str], &'static str) {
+        let (group, kind) = match self {
+            Self::Node => ("", "Node"),
+            Self::Namespace => ("", "Namespace"),
+            Self::StorageClass => ("storage.k8s.io", "StorageClass"),
+            Self::Volume => ("", "PersistentVolume"),
+            Self::Claim => ("", "PersistentVolumeClaim"),
+            Self::Budget => ("policy", "PodDisruptionBudget"),
+            Self::Owner(Kind::StatefulSet) => ("apps", "StatefulSet"),
+            Self::Owner(Kind::Deployment) => ("apps", "Deployment"),
+            Self::Owner(Kind::ReplicaSet) => ("apps", "ReplicaSet"),
+            Self::Owner(Kind::Custom(custom)) => return (custom.api().group, custom.api().versions, custom.api().kind),
+            Self::Pod => ("", "Pod"),
+        };
+        (group, &["v1"], kind)
+    }
+
+    pub fn find(api_version: &str, kind: &str) -> Option<Self> {
+        let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
+        Self::all().find(|resource| matches!(resource.names(), (known, _, name) if (known, name) == (group, kind)))
+    }
+
+    /// One for each version that may be served.
+    pub fn apis(self) -> impl Iterator<Item = ApiResource> + Clone {
+        let (group, versions, kind) = self.names();
+        versions.iter().map(move |version| ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)))
+    }
+
+    pub fn is_custom(self) -> bool {
+        matches!(self, Self::Owner(Kind::Custom(_)))
+    }
+
+    pub fn is_namespaced(self) -> bool {
+        !matches!(self, Self::Node | Self::Namespace | Self::StorageClass | Self::Volume)
+    }
+
+    /// Finished pods hold no room and no domain.
+    pub fn fields(self) -> Option<&'static str> {
+        (self == Self::Pod).then_some("status.phase!=Succeeded,status.phase!=Failed")
+    }
+
+    /// An object that cannot be read is passed over, so that it does not stop a whole list.
+    pub(super) fn read_raw(self, raw: &Raw) -> Option<Object> {
+        let object = self.read(&mut serde_json::Deserializer::from_str(raw.json.get()));
+        object
+            .inspect_err(
+                |error| tracing::warn!(%error, resource = %self, name = raw.meta.name, "cannot read an object"),
+            )
+            .ok()
+    }
+}
+
+/// As RBAC and kubectl name it.
+impl std::fmt::Display for Resource {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.apis()
+            .take(1)
+            .try_for_each(|api| f.write_str(format!("{}.{}", api.plural, api.group).trim_end_matches('.')))
+    }
+}
+
+/// An object's unparsed text. Building a whole typed pod would cost far more than the fields we use.
+#[derive(Clone, Debug)]
+pub struct Raw {
+    meta: ObjectMeta,
+    json: Box<RawValue>,
+}
+
+impl Raw {
+    pub fn key(&self) -> (&str, &str) {
+        (self.meta.namespace.as_deref().unwrap_or_default(), self.meta.name.as_deref().unwrap_or_default())
+    }
+}
+
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Key {
+            name: Option<String>,
+            namespace: Option<String>,
+            resource_version: Option<String>,
+        }
+        #[derive(Deserialize)]
+        struct Head {
+            metadata: Key,
+        }
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let Head { metadata: Key { name, namespace, resource_version } } =
+            serde_json::from_str(json.get()).map_err(de::Error::custom)?;
+        Ok(Self { meta: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }, json })
+    }
+}
+
+impl kube::Resource for Raw {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(api: &ApiResource) -> Cow<'_, str> {
+        (&api.kind).into()
+    }
+
+    fn group(api: &ApiResource) -> Cow<'_, str> {
+        (&api.group).into()
+    }
+
+    fn version(api: &ApiResource) -> Cow<'_, str> {
+        (&api.version).into()
+    }
+
+    fn plural(api: &ApiResource) -> Cow<'_, str> {
+        (&api.plural).into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.meta
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.meta
+    }
+}

@@ -1,0 +1,232 @@
+//! One workload as it stands: its roster, and the placement problem that it poses.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::{Index, Namespace};
+use crate::placement::{Candidate, NodeId, Obstacle, Requirement, Rules, Shard, Slot, SlotId, Text, stable_hash};
+use crate::placement::{Fleet, Injection, Load, Mobility, Newcomer, NodeFilter, NodeTerm, Operator, Plan, Problem};
+use crate::workload::{
+    Census, Enabled, Identity, Life, Membership, Pod, Protection, Refusal, Role, Roster, Seat, ShardBy, Stage,
+};
+
+/// Each entry is compared with each node, so one pod must not bring too many.
+const MAX_FILTER: usize = 2000;
+
+/// What a member's claims say of where it can be.
+#[derive(Clone, Default)]
+struct Ties {
+    reaches: Vec<Arc<NodeFilter>>,
+    /// Whether a claim or its volume is not in the cache, so that it may be tied further.
+    is_partial: bool,
+}
+
+/// All that a survey needs from the index. Taking one is quick, so the lock is soon released.
+pub struct Sighting {
+    identity: Identity,
+    pub roster: Roster,
+    ties: HashMap<SlotId, Ties>,
+    leftovers: Vec<Vec<Ties>>,
+    immediate_class: Option<Text>,
+    fleet: Arc<Fleet>,
+    load: Arc<Load>,
+    seed: u64,
+}
+
+pub struct Survey {
+    pub identity: Identity,
+    pub roster: Roster,
+    pub problem: Problem,
+    /// The class of a newcomer's claim that is bound, or will be, without regard to any pod.
+    pub immediate_class: Option<Text>,
+    ties: HashMap<SlotId, Ties>,
+}
+
+impl Index {
+    fn with_census<T>(&self, namespace: &str, workload: &str, read: impl FnOnce(&Census<'_>) -> T) -> T {
+        let records = self.namespace(namespace);
+        let members = records.workloads.get(workload);
+        let claims = members.into_iter().flat_map(|members| &members.claims);
+        read(&Census {
+            pods: records.members(workload).collect(),
+            sets: members.into_iter().flat_map(|members| &members.sets).collect(),
+            claims: claims.filter_map(|name| Some((name, &records.claims.get(name)?.labels))).collect(),
+            has_claim: &|name| records.claims.contains_key(name),
+        })
+    }
+
+    /// About how many slots a workload has, without seating it.
+    pub fn size(&self, namespace: &str, identity: &Identity) -> usize {
+        self.with_census(namespace, &identity.workload, |census| census.size(identity))
+    }
+
+    /// The member whose settings stand for a workload's: one that is switched on, and staying.
+    pub fn spokesman(&self, namespace: &str, workload: &str) -> Option<Identity> {
+        let context = self.context(namespace);
+        let mut fallback = None;
+        for pod in self.namespace(namespace).members(workload).rev() {
+            let Membership::Member(identity) = context.identify(&pod.name, &pod.template) else { continue };
+            let is_told = !matches!(identity.settings.shard_by, ShardBy::Unknown(_));
+            match identity.settings.enabled {
+                Enabled::False => {}
+                _ if pod.life != Life::Terminating && is_told && !identity.is_stand_in(&pod.template) => {
+                    return Some(*identity);
+                }
+                _ => fallback = fallback.or(Some(*identity)),
+            }
+        }
+        fallback
+    }
+
+    pub fn sight(&self, namespace: &str, identity: Identity, newcomer: Option<&Arc<Pod>>) -> Result<Sighting, Refusal> {
+        if identity.template.filter.size() > MAX_FILTER {
+            return Err(Refusal::FilterTooLarge(MAX_FILTER));
+        }
+        if identity.lineage.claims_our_labels() {
+            return Err(Refusal::LabelsTaken);
+        }
+        let records = self.namespace(namespace);
+        let roster =
+            self.with_census(namespace, &identity.workload, |census| Roster::new(&identity, census, newcomer))?;
+        let claimed = roster.seats().filter(|(_, seat)| !seat.claims.is_empty());
+        let classes = newcomer.iter().flat_map(|pod| &pod.claims).filter_map(|claim| records.claims.get(claim));
+        // A volume that any node can reach does no harm by binding early.
+        let mut classes = classes
+            .filter(|claim| !matches!(claim.volume.as_ref().and_then(|name| self.volumes.get(name)), Some(None)));
+        Ok(Sighting {
+            ties: claimed.map(|(id, seat)| (id, self.ties(records, &seat.claims))).collect(),
+            leftovers: roster
+                .shards
+                .iter()
+                .map(|shard| shard.leftovers.iter().map(|claims| self.ties(records, claims)).collect())
+                .collect(),
+            immediate_class: classes
+                .find_map(|claim| claim.class.clone().filter(|class| self.binds_immediately.get(class) == Some(&true))),
+            fleet: self.fleet().clone(),
+            load: self.load.clone(),
+            seed: stable_hash(&[namespace, &identity.workload]),
+            identity,
+            roster,
+        })
+    }
+
+    fn ties(&self, records: &Namespace, claims: &[Text]) -> Ties {
+        let mut ties = Ties::default();
+        for claim in claims.iter().map(|name| records.claims.get(name)) {
+            if let Some(reach) = claim.and_then(|claim| self.volumes.get(claim.volume.as_ref()?)) {
+                ties.reaches.extend(reach.clone());
+                continue;
+            }
+            ties.is_partial = true;
+            if let Some(node) = claim.and_then(|claim| claim.selected_node.clone()) {
+                let term = NodeTerm {
+                    match_fields: vec![Requirement::new("metadata.name", Operator::In, [node])],
+                    ..NodeTerm::default()
+                };
+                ties.reaches.push(Arc::new(NodeFilter { terms: vec![term], ..NodeFilter::default() }));
+            }
+        }
+        ties
+    }
+}
+
+impl Sighting {
+    pub fn survey(self) -> Survey {
+        let Self { identity, roster, ties, leftovers, immediate_class, fleet, load, seed } = self;
+        let topology = fleet.topology(&identity.template.filter, &identity.settings.policy);
+        let own_set = identity.lineage.set.as_ref().and_then(|owner| owner.set.as_ref()).map(|set| &set.template);
+        let node_of = |pod: &Pod| topology.nodes.find(pod.node.as_ref()?);
+        let slot = |id: SlotId, seat: &Seat| {
+            // Admission adds to a template, so another set's is used only where it differs from this one's.
+            let template = seat.set.as_ref().and_then(|owner| owner.set.as_ref()).map(|set| &set.template);
+            let other = template.zip(own_set).filter(|_| Some(id) != roster.newcomer);
+            let requests = other
+                .filter(|(other, own)| other.requests != own.requests)
+                .map_or(identity.template.requests, |(other, _)| other.requests);
+            let pool = other.filter(|(other, own)| other.filter != own.filter && other.filter.size() <= MAX_FILTER);
+            let node = seat.pod.as_deref().and_then(node_of);
+            Slot {
+                requests: seat.pod.as_ref().map_or(requests, |pod| pod.template.requests),
+                volume: ties.get(&id).filter(|_| node.is_none()).and_then(|ties| topology.confinement(&ties.reaches)),
+                pool: pool.and_then(|(other, _)| topology.confinement(std::slice::from_ref(&other.filter))),
+                repels: seat.pod.as_ref().is_some_and(|pod| pod.protection == Protection::KeepsNode),
+                node,
+            }
+        };
+        let shards = roster.shards.iter().zip(leftovers).enumerate().map(|(shard, (roll, leftovers))| Shard {
+            slots: roll
+                .seats
+                .iter()
+                .enumerate()
+                .map(|(position, seat)| slot(SlotId { shard, position }, seat))
+                .collect(),
+            is_undivided: roll.stage == Stage::Undivided,
+            leftovers: leftovers.iter().filter_map(|ties| topology.confinement(&ties.reaches)).collect(),
+        });
+        let shards = shards.collect();
+        let released = roster.replaced.iter().filter_map(|pod| Some((node_of(pod)?, pod.template.requests))).collect();
+        Survey { problem: Problem { topology, seed, shards, load, released }, identity, roster, immediate_class, ties }
+    }
+}
+
+impl Survey {
+    /// Also finds where running members' volumes are, which matters only if they are to move.
+    pub fn locate_volumes(&mut self) {
+        for (id, ties) in &self.ties {
+            let volume = self.problem.topology.confinement(&ties.reaches);
+            if let Some(slot) = self.problem.slot_mut(*id) {
+                slot.volume = volume;
+            }
+        }
+    }
+
+    /// A pod that nothing would recreate, or whose volumes are not all known, stays where it is.
+    pub fn mobility(&self, id: SlotId) -> Mobility {
+        let Some((seat, pod)) = self.roster.seat(id).and_then(|seat| Some((seat, seat.pod.as_ref()?))) else {
+            return Mobility::Fixed;
+        };
+        let is_unsure = self.ties.get(&id).is_some_and(|ties| ties.is_partial);
+        match seat.role {
+            _ if is_unsure || pod.template.owner.is_none() || pod.template.is_owned_by("Job") => Mobility::Fixed,
+            Role::Replica => Mobility::Replica,
+            Role::Unknown => Mobility::Unknown,
+            Role::Primary => Mobility::Primary,
+        }
+    }
+
+    /// What keeps the pod in a slot off each node, if it has no node and carries these rules of ours.
+    pub fn obstacles(
+        &self,
+        slot: SlotId,
+        ours: &Rules,
+        neighbours: &[Arc<Pod>],
+    ) -> Option<Vec<(NodeId, Vec<Obstacle>)>> {
+        let pod = self.roster.seat(slot)?.pod.as_deref()?;
+        let neighbours = neighbours.iter().map(AsRef::as_ref).collect();
+        Some(self.problem.obstacles(&Candidate {
+            pod,
+            slot,
+            filter: &pod.template.filter,
+            own: &pod.waiting.as_ref()?.own,
+            ours,
+            neighbours,
+        }))
+    }
+
+    /// The rules for the pod in a slot, given those that it has of its own.
+    pub fn injection(&self, plan: &Plan, slot: SlotId, own: &Rules) -> Option<Injection> {
+        let (shard, seat) = (self.roster.shards.get(slot.shard)?, self.roster.seat(slot)?);
+        let newcomer = Newcomer {
+            slot,
+            siblings: &self.identity.siblings(&self.roster, shard),
+            own,
+            is_interchangeable: seat.name.is_none() || shard.stage == Stage::Forming,
+            is_unbound: shard.stage != Stage::Formed,
+            must_not_wait: self.identity.settings.shard_by == ShardBy::Later,
+        };
+        let mut injection = self.problem.injection(plan, &newcomer);
+        injection.rules.leave_out(own);
+        Some(injection)
+    }
+}

@@ -1,0 +1,180 @@
+//! Keeps the index current.
+
+use std::convert::Infallible;
+use std::hash::BuildHasher;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashSet;
+use futures::StreamExt;
+use kube::core::ApiResource;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client};
+use tokio::time::{sleep, timeout};
+
+use super::feeds::Feed;
+use super::resource::Raw;
+use super::{Cluster, Resource};
+
+/// A page is in memory twice, as text, while it is read.
+pub const PAGE: u32 = 250;
+/// The longest that a dead connection goes unnoticed.
+const WATCH_SECONDS: u32 = 60;
+const RETRY: Duration = Duration::from_secs(1);
+const SLOWEST_RETRY: Duration = Duration::from_secs(4);
+/// A watch that has failed this often in a row starts over with a list.
+const MAX_FAILURES: u32 = 15;
+const ABSENT_RETRY: Duration = Duration::from_secs(10);
+const PROBE: Duration = Duration::from_secs(2);
+const SWEEP: Duration = Duration::from_secs(30);
+
+impl Cluster {
+    /// Follows one kind for ever.
+    pub async fn watch(self: Arc<Self>, client: Client, resource: Resource) -> Infallible {
+        // Pods that arrived before their owners would each be filed twice.
+        while resource == Resource::Pod
+            && self.feeds.lock().awaited(|other| matches!(other, Resource::Owner(_))).is_some()
+        {
+            sleep(Duration::from_millis(20)).await;
+        }
+        loop {
+            let mut is_absent = true;
+            for api in resource.apis() {
+                is_absent = is_absent && self.follow(&client, resource, &api).await == End::Absent;
+            }
+            if is_absent {
+                self.index.write().retain(resource, |_, _| false);
+                self.feeds.lock().set(resource, Feed::Absent);
+                // Woken early when an admission finds that the kind has been installed.
+                let _ = timeout(ABSENT_RETRY, self.kind_installed.notified()).await;
+            }
+        }
+    }
+
+    async fn follow(&self, client: &Client, resource: Resource, api: &ApiResource) -> End {
+        let config =
+            watcher::Config { field_selector: resource.fields().map(Into::into), ..watcher::Config::default() };
+        let mut events = pin!(watcher::watcher(
+            Api::<Raw>::all_with(client.clone(), api),
+            config.timeout(WATCH_SECONDS).page_size(PAGE)
+        ));
+        let mut relist = Relist::default();
+        let (mut failures, mut failed_at) = (0, Instant::now());
+        while let Some(event) = events.next().await {
+            let error = match event {
+                Ok(event) => {
+                    self.take(resource, event, &mut relist);
+                    continue;
+                }
+                Err(error) => error,
+            };
+            if resource.is_custom() && is_not_found(&error) {
+                return End::Absent;
+            }
+            failures = if failed_at.elapsed() < 2 * SLOWEST_RETRY { failures + 1 } else { 1 };
+            failed_at = Instant::now();
+            self.note_failure(resource, error.to_string());
+            sleep((RETRY * failures).min(SLOWEST_RETRY)).await;
+            if failures >= MAX_FAILURES {
+                break;
+            }
+        }
+        End::Failing
+    }
+
+    fn note_failure(&self, resource: Resource, error: String) {
+        let mut feeds = self.feeds.lock();
+        let before = feeds.get(resource);
+        if !matches!(before, Feed::Failing { error: known, .. } if *known == error) {
+            tracing::warn!(%resource, error, "watch failed; answering from the cache");
+        }
+        let has_listed = before.has_listed();
+        feeds.set(resource, Feed::Failing { error, at: Instant::now(), has_listed });
+    }
+
+    /// A relist updates records in place and removes the missing ones at its end, so readers never
+    /// see half a cluster, and the cluster is never in memory twice.
+    fn take(&self, resource: Resource, event: Event<Raw>, relist: &mut Relist) {
+        match event {
+            Event::Init => *relist = Relist::default(),
+            Event::InitApply(raw) => {
+                if relist.seen.is_empty() && self.feeds.lock().get(resource).has_listed() {
+                    self.feeds.lock().set(resource, Feed::Relisting);
+                }
+                relist.seen.insert(relist.key(raw.key()));
+                self.store(resource, &raw);
+            }
+            Event::InitDone => {
+                let relist = std::mem::take(relist);
+                self.index
+                    .write()
+                    .retain(resource, |namespace, name| relist.seen.contains(&relist.key((namespace, name))));
+                self.feeds.lock().set(resource, Feed::Live);
+            }
+            Event::Apply(raw) => {
+                self.store(resource, &raw);
+                self.feeds.lock().set(resource, Feed::Live);
+            }
+            Event::Delete(raw) => {
+                let (namespace, name) = raw.key();
+                let mut index = self.index.write();
+                index.remove(resource, namespace, name);
+                self.reads.lock().confirm(resource, raw.key());
+            }
+        }
+    }
+
+    fn store(&self, resource: Resource, raw: &Raw) {
+        if let Some(object) = resource.read_raw(raw) {
+            let mut index = self.index.write();
+            self.reads.lock().confirm(resource, raw.key());
+            index.apply(object);
+        }
+    }
+
+    /// Measures the cache's age, and frees what is no longer used.
+    pub async fn tend(self: Arc<Self>, client: Client) -> Infallible {
+        let mut swept_at = Instant::now();
+        loop {
+            if matches!(timeout(PROBE, client.apiserver_version()).await, Ok(Ok(_))) {
+                self.feeds.lock().confirm();
+            }
+            if swept_at.elapsed() > SWEEP {
+                swept_at = Instant::now();
+                self.drop_unconfirmed();
+                self.index.write().sweep();
+            }
+            sleep(PROBE).await;
+        }
+    }
+}
+
+#[derive(PartialEq)]
+enum End {
+    Absent,
+    Failing,
+}
+
+/// The objects that a list has had so far, by hash.
+#[derive(Default)]
+struct Relist {
+    seen: HashSet<u64>,
+}
+
+impl Relist {
+    fn key(&self, key: (&str, &str)) -> u64 {
+        self.seen.hasher().hash_one(key)
+    }
+}
+
+fn is_not_found(error: &watcher::Error) -> bool {
+    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
+    match error {
+        InitialListFailed(kube::Error::Api(status))
+        | WatchStartFailed(kube::Error::Api(status))
+        | WatchFailed(kube::Error::Api(status))
+        | WatchError(status) => status.code == 404,
+        _ => false,
+    }
+}

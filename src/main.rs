@@ -1,0 +1,5 @@
+//! The `shardspread` binary.
+
+fn main() -> std::process::ExitCode {
+    shardspread::cli::main()
+}

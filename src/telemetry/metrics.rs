@@ -1,0 +1,191 @@
+//! Prometheus metrics. Every label value is a constant, so no tenant can add a series.
+
+use std::ops::AddAssign;
+use std::time::Duration;
+
+use prometheus_client::encoding::prometheus_text;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+use crate::placement::Tier;
+
+type Label = [(&'static str, &'static str); 1];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outcome {
+    /// A member that was given its rules.
+    Placed,
+    /// A member that was given rules, but not all that it asked for.
+    Weakened,
+    /// A member that gets labels only, by its settings or because it names its node.
+    Reported,
+    /// A member that should have had rules.
+    Unprotected,
+    /// Not a member, or switched off.
+    Ignored,
+    Unreadable,
+}
+
+impl Outcome {
+    const ALL: [Self; 6] =
+        [Self::Placed, Self::Weakened, Self::Reported, Self::Unprotected, Self::Ignored, Self::Unreadable];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Placed => "placed",
+            Self::Weakened => "weakened",
+            Self::Reported => "reported",
+            Self::Unprotected => "unprotected",
+            Self::Ignored => "ignored",
+            Self::Unreadable => "unreadable",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MoveCause {
+    Repair,
+    StaleRules,
+}
+
+impl MoveCause {
+    fn label(self) -> Label {
+        [("cause", if self == Self::Repair { "repair" } else { "stale_rules" })]
+    }
+}
+
+/// What the leader counts among running members.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Findings {
+    shards_by_zone: i64,
+    shards_by_other: i64,
+    shards_by_node: i64,
+    pub members: i64,
+    pub members_without_rules: i64,
+}
+
+impl Findings {
+    pub fn count_violating_shard(&mut self, tier: &Tier) {
+        match tier {
+            Tier::Zone => self.shards_by_zone += 1,
+            Tier::Other(_) => self.shards_by_other += 1,
+            Tier::Node => self.shards_by_node += 1,
+        }
+    }
+}
+
+impl AddAssign for Findings {
+    fn add_assign(&mut self, other: Self) {
+        self.shards_by_zone += other.shards_by_zone;
+        self.shards_by_other += other.shards_by_other;
+        self.shards_by_node += other.shards_by_node;
+        self.members += other.members;
+        self.members_without_rules += other.members_without_rules;
+    }
+}
+
+pub struct Metrics {
+    registry: Registry,
+    admissions: Family<Label, Counter>,
+    latency: Histogram,
+    cache_age: Gauge,
+    certificate_expiry: Gauge,
+    leader: Gauge,
+    violating: Family<Label, Gauge>,
+    members: Gauge,
+    without_rules: Gauge,
+    moves: Family<Label, Counter>,
+}
+
+fn register<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let mut registry = Registry::with_prefix("shardspread");
+        let r = &mut registry;
+        let buckets = Histogram::new(exponential_buckets(0.000_125, 2.0, 16));
+        let metrics = Self {
+            admissions: register(r, "admissions", "Pod reviews, by outcome", Family::default()),
+            latency: register(r, "admission_duration_seconds", "Time to answer a review", buckets),
+            cache_age: register(
+                r,
+                "cache_age_seconds",
+                "Time since the cache was last known to be current",
+                Gauge::default(),
+            ),
+            certificate_expiry: register(
+                r,
+                "certificate_expiry_timestamp_seconds",
+                "When the serving certificate expires",
+                Gauge::default(),
+            ),
+            leader: register(r, "leader", "Whether this replica runs the loops that write", Gauge::default()),
+            violating: register(
+                r,
+                "violating_shards",
+                "Shards with more members in one domain than it may hold, by level",
+                Family::default(),
+            ),
+            members: register(r, "members", "Bound members in namespaces that opted in", Gauge::default()),
+            without_rules: register(
+                r,
+                "members_without_rules",
+                "Bound members that were admitted without rules",
+                Gauge::default(),
+            ),
+            moves: register(r, "moves", "Pods evicted, by cause", Family::default()),
+            registry,
+        };
+        // A series that starts at its first event hides that event from `increase`.
+        for outcome in Outcome::ALL {
+            metrics.admissions.get_or_create_owned(&[("outcome", outcome.name())]);
+        }
+        for cause in [MoveCause::Repair, MoveCause::StaleRules] {
+            metrics.moves.get_or_create_owned(&cause.label());
+        }
+        metrics.set_findings(Findings::default());
+        metrics
+    }
+}
+
+impl Metrics {
+    pub fn count_admission(&self, outcome: Outcome, took: Duration) {
+        self.admissions.get_or_create(&[("outcome", outcome.name())]).inc();
+        self.latency.observe(took.as_secs_f64());
+    }
+
+    pub fn count_move(&self, cause: MoveCause) {
+        self.moves.get_or_create(&cause.label()).inc();
+    }
+
+    pub fn set_leader(&self, leads: bool) {
+        self.leader.set(leads.into());
+    }
+
+    pub fn set_certificate_expiry(&self, unix_seconds: i64) {
+        self.certificate_expiry.set(unix_seconds);
+    }
+
+    pub fn set_findings(&self, findings: Findings) {
+        for (level, shards) in
+            [("zone", findings.shards_by_zone), ("other", findings.shards_by_other), ("node", findings.shards_by_node)]
+        {
+            self.violating.get_or_create(&[("level", level)]).set(shards);
+        }
+        self.members.set(findings.members);
+        self.without_rules.set(findings.members_without_rules);
+    }
+
+    pub fn render(&self, cache_age: Duration) -> Result<String, std::fmt::Error> {
+        self.cache_age.set(cache_age.as_secs().try_into().unwrap_or(i64::MAX));
+        let mut text = String::new();
+        prometheus_text::encode(&mut text, &self.registry)?;
+        Ok(text)
+    }
+}

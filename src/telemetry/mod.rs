@@ -1,0 +1,9 @@
+//! Logs, metrics and Events.
+
+mod events;
+mod logs;
+mod metrics;
+
+pub use events::{Events, Notice, Reason};
+pub use logs::{LogFormat, init_logs};
+pub use metrics::{Findings, Metrics, MoveCause, Outcome};
