@@ -1,8 +1,18 @@
-pub mod admission;
-pub mod cli;
-pub mod cluster;
-pub mod guard;
-pub mod placement;
-pub mod server;
-pub mod telemetry;
-pub mod workload;
+//! A Kubernetes admission webhook that keeps the members of each database shard apart.
+//!
+//! The product is the `shardspread` binary. Each module may use only those before it here:
+//! `placement`, `workload`, `telemetry`, `cluster`, `admission`, `guard`, `server`, `cli`.
+
+mod admission;
+mod cli;
+mod cluster;
+mod guard;
+mod placement;
+mod server;
+mod telemetry;
+mod workload;
+
+pub use cli::main;
+// For this crate's own tests, benchmarks and fuzz targets.
+#[doc(hidden)]
+pub use {admission::Offline, placement::milli_units, workload::RedisNodes};

@@ -1,5 +1,5 @@
 //! The `shardspread` binary.
 
 fn main() -> std::process::ExitCode {
-    shardspread::cli::main()
+    shardspread::main()
 }

@@ -113,11 +113,11 @@ impl Admitter {
             }
         };
         if size <= SMALL || size > MAX_SLOTS {
-            return place(&self.cluster, creation, pod, identity, cache);
+            return place(&self.cluster, creation, pod, &identity, cache);
         }
         let workload = identity.workload.clone();
         let (cluster, creation, pod) = (self.cluster.clone(), creation.clone(), pod.clone());
-        let queued = self.queue.run(namespace, &workload, move || place(&cluster, &creation, &pod, identity, cache));
+        let queued = self.queue.run(namespace, &workload, move || place(&cluster, &creation, &pod, &identity, cache));
         queued.await.unwrap_or_else(|| {
             let remark = "no rules were added: too many large plans of this namespace are waiting";
             Some(Verdict::unchanged(Outcome::Unprotected).with(Reason::NoRules, remark.into()))
@@ -125,12 +125,12 @@ impl Admitter {
     }
 }
 
-fn place(cluster: &Cluster, creation: &Creation, pod: &Arc<Pod>, identity: Identity, cache: Cache) -> Option<Verdict> {
+fn place(cluster: &Cluster, creation: &Creation, pod: &Arc<Pod>, identity: &Identity, cache: Cache) -> Option<Verdict> {
     let sighting = cluster.index().sight(&creation.namespace, identity.clone(), Some(pod));
     let survey = match sighting {
         Ok(sighting) if sighting.roster.is_outgrown && cache == Cache::MayBeBehind => return None,
         Ok(sighting) => sighting.survey(),
-        Err(refusal) => return Some(Verdict::refused(&creation.manifest, &identity, &refusal)),
+        Err(refusal) => return Some(Verdict::refused(&creation.manifest, identity, &refusal)),
     };
     // A pod that names its node bypasses the scheduler, and the kubelet would refuse it over our node affinity.
     let plan = (identity.settings.enabled == Enabled::True && pod.node.is_none()).then(|| survey.problem.plan());

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use crate::placement::stable_hash;
 
-/// Well inside the shortest webhook timeout that the chart allows to be useful.
+/// Inside the chart's default webhook timeout of five seconds.
 const PATIENCE: Duration = Duration::from_secs(3);
 const STRIPES: usize = 64;
 

@@ -38,7 +38,7 @@ impl Verdict {
     pub(super) fn refused(pod: &PodManifest, identity: &Identity, refusal: &Refusal) -> Self {
         let labels = Some(identity.labels(None)).filter(|_| *refusal != Refusal::LabelsTaken);
         let injection = Injection { reasons: vec![format!("no rules: {refusal}")], ..Injection::default() };
-        Self::member(pod, identity, labels, None, injection, Outcome::Unprotected)
+        Self::member(pod, identity, labels.as_ref(), None, injection, Outcome::Unprotected)
             .with(Reason::NoRules, format!("no rules were added: {refusal}"))
     }
 
@@ -56,13 +56,13 @@ impl Verdict {
                 "the pod names its node"
             };
             let injection = Injection { reasons: vec![format!("no rules: {why}")], ..Injection::default() };
-            return Self::member(pod, identity, Some(labels), shard, injection, Outcome::Reported);
+            return Self::member(pod, identity, Some(&labels), shard, injection, Outcome::Reported);
         };
         if survey.roster.certainty == Certainty::Assumed {
             injection.reasons.push("the shard is assumed from the pairing at creation".into());
         }
         let outcome = if injection.concessions.is_empty() { Outcome::Placed } else { Outcome::Weakened };
-        let mut verdict = Self::member(pod, identity, Some(labels), shard, injection, outcome);
+        let mut verdict = Self::member(pod, identity, Some(&labels), shard, injection, outcome);
         if let Some(class) = &survey.immediate_class {
             let remark = format!(
                 "storage class {class} binds Immediate, so volumes are placed without regard to shards; use WaitForFirstConsumer"
@@ -75,7 +75,7 @@ impl Verdict {
     fn member(
         pod: &PodManifest,
         identity: &Identity,
-        labels: Option<Labels>,
+        labels: Option<&Labels>,
         shard: Option<Text>,
         injection: Injection,
         outcome: Outcome,
@@ -91,7 +91,7 @@ impl Verdict {
         let preset = identity.lineage.preset.as_ref().map(|preset| preset.name.text().clone());
         let decision =
             Decision { version: Decision::VERSION, workload: identity.workload.clone(), shard, preset, why, rules };
-        match patch::build(pod, labels.as_ref(), Some(&decision)) {
+        match patch::build(pod, labels, Some(&decision)) {
             Some(patch) => Self { outcome, patch, remarks, decision: Some(decision) },
             None => Self { remarks, ..Self::unchanged(Outcome::Unprotected) }.with(
                 Reason::NoRules,

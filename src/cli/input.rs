@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
+use kube::Client;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
 use crate::cluster::{Index, Manifests, Resource, decode, list_once};
@@ -130,21 +131,22 @@ pub struct Snapshot {
 }
 
 impl ClusterFlags {
-    pub async fn snapshot(&self, all_namespaces: bool) -> anyhow::Result<Snapshot> {
-        let mut index = Index::new(self.config.load()?);
+    pub async fn connect(&self) -> anyhow::Result<Client> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let mut cluster = match (&self.kubeconfig, &self.context) {
             (Some(path), _) => kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
             (None, Some(_)) => kube::Config::from_kubeconfig(&options).await?,
-            (None, None) => kube::Config::infer()
-                .await
-                .ok()
-                .context("cannot find a cluster: there is no usable kubeconfig, and this is not a pod")?,
+            (None, None) => kube::Config::infer().await.context("cannot find a cluster")?,
         };
         cluster.read_timeout = Some(LIST_DEADLINE);
-        let namespace =
-            (!all_namespaces).then(|| self.namespace.clone().unwrap_or_else(|| cluster.default_namespace.clone()));
-        let unread = list_once(&cluster.try_into()?, namespace.as_deref(), &mut index).await?;
+        Ok(cluster.try_into()?)
+    }
+
+    pub async fn snapshot(&self, client: &Client, all_namespaces: bool) -> anyhow::Result<Snapshot> {
+        let mut index = Index::new(self.config.load()?);
+        let namespace = (!all_namespaces)
+            .then(|| self.namespace.as_deref().unwrap_or(client.default_namespace()).trim().to_ascii_lowercase());
+        let unread = list_once(client, namespace.as_deref(), &mut index).await?;
         Ok(Snapshot { index, namespace, unread })
     }
 }

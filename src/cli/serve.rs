@@ -12,6 +12,7 @@ use crate::server::{self, CertificateSource, Lifetimes, Options};
 use crate::telemetry::{LogFormat, init_logs};
 
 #[derive(clap::Args)]
+#[command(args_override_self = true)]
 pub struct Serve {
     /// Where to serve /mutate, over HTTPS
     #[arg(long, env = "SHARDSPREAD_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8443")]

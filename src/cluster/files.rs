@@ -63,7 +63,12 @@ impl Manifests {
                 all.add(document.map_err(|error| FileError::Yaml(error.into()))?);
             }
         }
-        all.fault.take().map_or(Ok(all), |fault| Err(FileError::Object(fault)))
+        all.checked()
+    }
+
+    /// Fails on the first object of a kind that we read which could not be read.
+    pub fn checked(mut self) -> Result<Self, FileError> {
+        self.fault.take().map_or(Ok(self), |fault| Err(FileError::Object(fault)))
     }
 
     fn add(&mut self, other: Self) {

@@ -74,9 +74,9 @@ impl Index {
             (Some(Record::Node(node)), _) => self.set_node(name, Some(node)),
             (None, Resource::Node) => self.set_node(name, None),
             (Some(Record::StorageClass { binds_immediately }), _) => {
-                drop(self.binds_immediately.insert(name.clone(), binds_immediately))
+                self.binds_immediately.insert(name.clone(), binds_immediately);
             }
-            (None, Resource::StorageClass) => drop(self.binds_immediately.remove(name)),
+            (None, Resource::StorageClass) => _ = self.binds_immediately.remove(name),
             (Some(Record::Volume(reach)), _) => {
                 drop(self.volumes.insert(name.clone(), reach.map(|reach| self.interner.filter(&reach))))
             }
@@ -141,7 +141,7 @@ impl Index {
         if let Some(set) = &mut owner.set {
             set.template = self.interner.template(&set.template);
         }
-        self.edit(namespace, |records, config| records.set_owner(config, kind, &name, Some(Arc::new(owner))));
+        self.edit(namespace, |records, config| records.set_owner(config, kind, &name, Some(&Arc::new(owner))));
     }
 
     fn set_pod(&mut self, namespace: &Text, name: &str, pod: Option<Pod>) {

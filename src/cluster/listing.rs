@@ -1,11 +1,13 @@
 //! Fills an index once, for the commands that only look.
 
+use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 
 use super::resource::Raw;
 use super::watch::PAGE;
 use super::{Index, Resource};
+use crate::workload::{DECISION_ANNOTATION, Decision};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ListError {
@@ -43,6 +45,15 @@ pub async fn list_once(
         }
     }
     Ok(unread)
+}
+
+/// The index keeps only what a decision means for placement, not its words.
+pub async fn read_decision(client: &Client, namespace: &str, pod: &str) -> Result<Option<Decision>, ListError> {
+    // A list, so that the permission that filled the index is enough.
+    let params = ListParams::default().fields(&format!("metadata.name={pod}"));
+    let found = Api::<Pod>::namespaced(client.clone(), namespace).list_metadata(&params).await;
+    let found = found.map_err(|error| ListError::Failed(Resource::Pod, error))?;
+    Ok(found.iter().find_map(|pod| serde_json::from_str(pod.annotations().get(DECISION_ANNOTATION)?).ok()))
 }
 
 fn code(error: &kube::Error) -> Option<u16> {

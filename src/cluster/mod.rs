@@ -14,9 +14,9 @@ mod watch;
 
 pub use files::{Manifests, decode};
 pub use index::Index;
-pub use listing::list_once;
+pub use listing::{list_once, read_decision};
 pub use lookup::Cluster;
-pub use manifest::{Allowance, Budget, PodManifest, Record, RuleList};
+pub use manifest::{Allowance, Budget, Object, PodManifest, Record, RuleList};
 pub use namespace::Namespace;
 pub use resource::Resource;
 pub use survey::{Sighting, Survey};

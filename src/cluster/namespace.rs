@@ -134,19 +134,18 @@ impl Namespace {
         self.claims.insert(name.clone(), claim);
     }
 
-    pub(super) fn set_owner(&mut self, config: &Config, kind: Kind, name: &str, owner: Option<Arc<Owner>>) {
+    pub(super) fn set_owner(&mut self, config: &Config, kind: Kind, name: &str, owner: Option<&Arc<Owner>>) {
         let old = self.owners.remove(kind, name);
         if let Some(old) = &old {
             self.unfile_set(old);
         }
-        if let Some(owner) = &owner {
+        if let Some(owner) = owner {
             self.owners.insert(kind, owner.clone());
             self.file_set(config, owner);
         }
-        let settings =
-            |owner: &Option<Arc<Owner>>| owner.as_ref().map(|owner| owner.settings.clone()).unwrap_or_default();
+        let settings = |owner: Option<&Arc<Owner>>| owner.map(|owner| owner.settings.clone()).unwrap_or_default();
         // A ReplicaSet that is no Deployment's also changes which set its pods are taken to have.
-        if settings(&old) != settings(&owner) || (kind == Kind::ReplicaSet && old.is_some() != owner.is_some()) {
+        if settings(old.as_ref()) != settings(owner) || (kind == Kind::ReplicaSet && old.is_some() != owner.is_some()) {
             self.refile(config, kind, name);
         }
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::{Index, Namespace};
-use crate::placement::{Candidate, NodeId, Obstacle, Requirement, Rules, Shard, Slot, SlotId, Text, stable_hash};
 use crate::placement::{Fleet, Injection, Load, Mobility, Newcomer, NodeFilter, NodeTerm, Operator, Plan, Problem};
+use crate::placement::{Policy, Requirement, Rules, Shard, Slot, SlotId, Text, stable_hash};
 use crate::workload::{
     Census, Enabled, Identity, Life, Membership, Pod, Protection, Refusal, Role, Roster, Seat, ShardBy, Stage,
 };
@@ -111,6 +111,20 @@ impl Index {
         })
     }
 
+    /// A pod by itself, for saying why one that is in no shard has no node.
+    pub fn lone_problem(&self, namespace: &str, pod: &Pod) -> (Problem, SlotId) {
+        let topology = self.fleet().topology(&pod.template.filter, &Policy::default());
+        let volume = topology.confinement(&self.ties(self.namespace(namespace), &pod.claims).reaches);
+        let shard = Shard {
+            slots: vec![Slot { requests: pod.template.requests, volume, ..Slot::default() }],
+            ..Shard::default()
+        };
+        (
+            Problem { topology, seed: 0, shards: vec![shard], load: self.load.clone(), released: Vec::new() },
+            SlotId { shard: 0, position: 0 },
+        )
+    }
+
     fn ties(&self, records: &Namespace, claims: &[Text]) -> Ties {
         let mut ties = Ties::default();
         for claim in claims.iter().map(|name| records.claims.get(name)) {
@@ -181,37 +195,22 @@ impl Survey {
         }
     }
 
-    /// A pod that nothing would recreate, or whose volumes are not all known, stays where it is.
-    pub fn mobility(&self, id: SlotId) -> Mobility {
-        let Some((seat, pod)) = self.roster.seat(id).and_then(|seat| Some((seat, seat.pod.as_ref()?))) else {
-            return Mobility::Fixed;
-        };
-        let is_unsure = self.ties.get(&id).is_some_and(|ties| ties.is_partial);
-        match seat.role {
-            _ if is_unsure || pod.template.owner.is_none() || pod.template.is_owned_by("Job") => Mobility::Fixed,
-            Role::Replica => Mobility::Replica,
-            Role::Unknown => Mobility::Unknown,
-            Role::Primary => Mobility::Primary,
+    /// For a person who weighs moves, only the role matters.
+    pub fn role_mobility(&self, id: SlotId) -> Mobility {
+        match self.roster.seat(id).map(|seat| seat.role) {
+            Some(Role::Replica) => Mobility::Replica,
+            Some(Role::Unknown) => Mobility::Unknown,
+            Some(Role::Primary) => Mobility::Primary,
+            None => Mobility::Fixed,
         }
     }
 
-    /// What keeps the pod in a slot off each node, if it has no node and carries these rules of ours.
-    pub fn obstacles(
-        &self,
-        slot: SlotId,
-        ours: &Rules,
-        neighbours: &[Arc<Pod>],
-    ) -> Option<Vec<(NodeId, Vec<Obstacle>)>> {
-        let pod = self.roster.seat(slot)?.pod.as_deref()?;
-        let neighbours = neighbours.iter().map(AsRef::as_ref).collect();
-        Some(self.problem.obstacles(&Candidate {
-            pod,
-            slot,
-            filter: &pod.template.filter,
-            own: &pod.waiting.as_ref()?.own,
-            ours,
-            neighbours,
-        }))
+    /// For repair: a pod that nothing would recreate, or whose volumes are not all known, stays.
+    pub fn mobility(&self, id: SlotId) -> Mobility {
+        let template = self.roster.seat(id).and_then(|seat| seat.pod.as_ref()).map(|pod| &pod.template);
+        let is_recreated = template.is_some_and(|template| template.owner.is_some() && !template.is_owned_by("Job"));
+        let is_unsure = self.ties.get(&id).is_some_and(|ties| ties.is_partial);
+        if is_recreated && !is_unsure { self.role_mobility(id) } else { Mobility::Fixed }
     }
 
     /// The rules for the pod in a slot, given those that it has of its own.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use futures::StreamExt;
-use kube::core::ApiResource;
+use kube::core::{ApiResource, ObjectList};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client};
 use tokio::time::{sleep, timeout};
@@ -123,6 +123,18 @@ impl Cluster {
                 self.reads.lock().confirm(resource, raw.key());
             }
         }
+    }
+
+    /// Takes a whole list as a watch would, from pages that the caller has.
+    pub fn relist(&self, resource: Resource, pages: impl Iterator<Item = String>) -> serde_json::Result<()> {
+        let mut relist = Relist::default();
+        for page in pages {
+            for raw in serde_json::from_str::<ObjectList<Raw>>(&page)? {
+                self.take(resource, Event::InitApply(raw), &mut relist);
+            }
+        }
+        self.take(resource, Event::InitDone, &mut relist);
+        Ok(())
     }
 
     fn store(&self, resource: Resource, raw: &Raw) {

@@ -139,8 +139,11 @@ mod tests {
 
     #[test]
     fn released_names_stay() {
-        assert_eq!(name("zalando-postgres.orders", Some(&"0".into())).as_str(), "NAME1");
-        assert_eq!(name("ibm-redis.cache", None).as_str(), "NAME2");
+        assert_eq!(
+            name("zalando-postgres.orders", Some(&"0".into())).as_str(),
+            "shardspread-zalando-postgres-orders-0-746a3492"
+        );
+        assert_eq!(name("ibm-redis.cache", None).as_str(), "shardspread-ibm-redis-cache-98bc3c07");
     }
 
     #[test]

@@ -67,10 +67,12 @@ impl Inspection<'_> {
             .filter(|fresh| *fresh != waiting.ours.hard())?;
 
         let neighbours: Vec<_> = self.guard.cluster.index().namespace(self.namespace).pods().cloned().collect();
-        let is_shut_out =
-            survey.obstacles(slot, &waiting.ours, &neighbours)?.iter().all(|(_, obstacles)| !obstacles.is_empty());
-        let would_start = survey
-            .obstacles(slot, &fresh, &neighbours)?
+        let is_shut_out = pod
+            .obstacles(&survey.problem, slot, &waiting.ours, &neighbours)?
+            .iter()
+            .all(|(_, obstacles)| !obstacles.is_empty());
+        let would_start = pod
+            .obstacles(&survey.problem, slot, &fresh, &neighbours)?
             .iter()
             .any(|(node, obstacles)| *node == planned && obstacles.is_empty());
         (is_shut_out && would_start).then_some(fresh)

@@ -262,7 +262,10 @@ impl Injector<'_> {
     fn steer(&mut self) {
         let (problem, topology) = (self.problem, &self.problem.topology);
         if self.targets.is_empty() {
-            self.out.concessions.push(Concession::NoPlace(problem.lack(self.newcomer.slot)));
+            // A member that is let onto a sibling's node will start, though the plan has no place for it.
+            if !self.out.concessions.contains(&Concession::VolumeWins(Tier::Node)) {
+                self.out.concessions.push(Concession::NoPlace(problem.lack(self.newcomer.slot)));
+            }
             return;
         }
         let nodes = || self.targets.iter().filter_map(|node| problem.node(*node));

@@ -2,8 +2,9 @@
 //!
 //! A [`Fleet`] of nodes, seen through one pod's [`NodeFilter`] and [`Policy`], is a [`Topology`].
 //! A [`Problem`] puts a workload's slots on it. From a problem come a [`Plan`], the [`Rules`] for one
-//! member, the [`Violation`]s of a running layout, and the [`Move`]s that would mend them.
+//! member, the violations of a running layout, and the [`Move`]s that would mend them.
 
+mod cache;
 mod caps;
 mod failure;
 mod inject;
@@ -26,7 +27,7 @@ mod verdict;
 mod volume;
 
 pub use failure::{Loss, Quorum, Stake};
-pub use inject::{Concession, Injection, Newcomer, Siblings};
+pub use inject::{Injection, Newcomer, Siblings};
 pub use labels::{HOSTNAME, LEGACY_ZONE, Labels, Operator, Requirement, Selector, ZONE};
 pub use labels::{is_label_key, is_label_value, to_label_value};
 pub use moves::{Mobility, Move};
@@ -39,5 +40,4 @@ pub use resources::{Resources, milli_units};
 pub use rules::{PodTerm, Rules, Spread, WeightedNodeTerm, WeightedPodTerm};
 pub use text::{Text, stable_hash};
 pub use topology::{Fleet, NodeId, Tier, Topology};
-pub use verdict::Violation;
 pub use volume::Confinement;

@@ -5,16 +5,12 @@ use std::fmt;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use parking_lot::Mutex;
 
+use super::cache::Cache;
 use super::node::Standing;
 use super::ring::Ring;
 use super::volume::Confinement;
 use super::{HOSTNAME, LEGACY_ZONE, Mode, Node, NodeFilter, Policy, Text, ZONE};
-
-/// Tenants choose the keys of these caches, so each is emptied when it reaches its size.
-const CACHED_TOPOLOGIES: usize = 64;
-pub(super) const CACHED_CONFINEMENTS: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId(u32);
@@ -47,7 +43,7 @@ impl Nodes {
 #[derive(Debug, Default)]
 pub struct Fleet {
     pub nodes: Arc<Nodes>,
-    topologies: Mutex<HashMap<(Arc<NodeFilter>, Policy), Arc<Topology>>>,
+    topologies: Cache<(Arc<NodeFilter>, Policy), Arc<Topology>, 64>,
 }
 
 impl Fleet {
@@ -55,21 +51,12 @@ impl Fleet {
         let mut sorted: Vec<_> = nodes.into_iter().collect();
         sorted.sort_by(|a, b| a.name.cmp(&b.name));
         let by_name = sorted.iter().map(|node| node.name.clone()).zip((0..).map(NodeId)).collect();
-        Self { nodes: Arc::new(Nodes { sorted, by_name }), topologies: Mutex::default() }
+        Self { nodes: Arc::new(Nodes { sorted, by_name }), topologies: Cache::default() }
     }
 
     pub fn topology(&self, filter: &Arc<NodeFilter>, policy: &Policy) -> Arc<Topology> {
         let key = (filter.clone(), policy.clone());
-        if let Some(known) = self.topologies.lock().get(&key) {
-            return known.clone();
-        }
-        let topology = Arc::new(Topology::new(self.nodes.clone(), filter, policy));
-        let mut topologies = self.topologies.lock();
-        if topologies.len() >= CACHED_TOPOLOGIES {
-            topologies.clear();
-        }
-        topologies.insert(key, topology.clone());
-        topology
+        self.topologies.get_or_make(key, || Arc::new(Topology::new(self.nodes.clone(), filter, policy)))
     }
 }
 
@@ -170,7 +157,7 @@ pub struct Topology {
     /// Karpenter launches nothing for a pod whose node affinity names a host.
     pub(super) may_name_hosts: bool,
     standing: Vec<Standing>,
-    pub(super) confinements: Mutex<HashMap<Vec<Arc<NodeFilter>>, Option<Arc<Confinement>>>>,
+    pub(super) confinements: Cache<Vec<Arc<NodeFilter>>, Option<Arc<Confinement>>, 1024>,
 }
 
 impl Topology {
@@ -217,7 +204,7 @@ impl Topology {
         Self {
             groups: groups.into_iter().map(|(path, nodes)| Group { path, nodes }).collect(),
             policy: policy.clone(),
-            confinements: Mutex::default(),
+            confinements: Cache::default(),
             nodes,
             levels,
             unlabelled,

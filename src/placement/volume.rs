@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::topology::CACHED_CONFINEMENTS;
 use super::{NodeFilter, NodeId, Operator, Text, Tier, Topology};
 
 #[derive(Debug, PartialEq)]
@@ -41,9 +40,10 @@ impl Topology {
         if filters.is_empty() {
             return None;
         }
-        if let Some(known) = self.confinements.lock().get(filters) {
-            return known.clone();
-        }
+        self.confinements.get_or_make(filters.to_vec(), || self.confine(filters))
+    }
+
+    fn confine(&self, filters: &[Arc<NodeFilter>]) -> Option<Arc<Confinement>> {
         let nodes: Vec<_> =
             self.nodes.iter().filter(|(_, node)| filters.iter().all(|filter| filter.selects(node))).collect();
         let pins: Vec<_> = (self.levels.iter())
@@ -56,13 +56,7 @@ impl Topology {
             })
             .collect();
         let confines = !nodes.is_empty() || pins.iter().any(Option::is_some);
-        let found = confines.then(|| Arc::new(Confinement { nodes: nodes.iter().map(|(id, _)| *id).collect(), pins }));
-        let mut cache = self.confinements.lock();
-        if cache.len() >= CACHED_CONFINEMENTS {
-            cache.clear();
-        }
-        cache.insert(filters.to_vec(), found.clone());
-        found
+        confines.then(|| Arc::new(Confinement { nodes: nodes.iter().map(|(id, _)| *id).collect(), pins }))
     }
 }
 

@@ -167,12 +167,12 @@ impl PresetSettings {
 
 impl<'de> Deserialize<'de> for PresetSettings {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(SettingsMap(Source::Preset)).map(Self)
+        deserializer.deserialize_any(SettingsMap(Source::Preset)).map(Self)
     }
 }
 
 fn defaults<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels, D::Error> {
-    deserializer.deserialize_map(SettingsMap(Source::Config))
+    deserializer.deserialize_any(SettingsMap(Source::Config))
 }
 
 struct SettingsMap(Source);
@@ -182,6 +182,10 @@ impl<'de> Visitor<'de> for SettingsMap {
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("settings, such as `zone: required`")
+    }
+
+    fn visit_unit<E>(self) -> Result<Labels, E> {
+        Ok(Labels::default())
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Labels, A::Error> {

@@ -35,6 +35,8 @@ pub struct Identity {
     pub lineage: Lineage,
     pub settings: Settings,
     pub template: Arc<Template>,
+    /// Whether its sharding shows it to be one, whatever its preset.
+    pub is_redis_cluster: bool,
 }
 
 pub enum Membership {
@@ -49,11 +51,8 @@ impl Identity {
     }
 
     pub fn quorum(&self) -> Quorum {
-        match (&self.lineage.preset, &self.settings.shard_by) {
-            (_, ShardBy::RedisCreate { .. }) => Quorum::Primaries,
-            (Some(preset), _) => preset.quorum,
-            (None, _) => Quorum::None,
-        }
+        let of_preset = self.lineage.preset.as_ref().map_or(Quorum::None, |preset| preset.quorum);
+        if self.is_redis_cluster { Quorum::Primaries } else { of_preset }
     }
 
     pub fn is_stand_in(&self, template: &Template) -> bool {
@@ -163,7 +162,14 @@ impl Context<'_> {
         {
             settings.shard_by = ShardBy::Unknown("it has no owner and no shardspread.io/group, so it has no siblings");
         }
-        Membership::Member(Box::new(Identity { workload, lineage, settings, template: template.clone() }))
+        let is_redis_cluster = matches!(settings.shard_by, ShardBy::RedisCreate { .. });
+        Membership::Member(Box::new(Identity {
+            workload,
+            lineage,
+            settings,
+            template: template.clone(),
+            is_redis_cluster,
+        }))
     }
 
     /// The workload that a claim belongs to by its labels, for operators whose pods have no set.

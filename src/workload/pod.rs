@@ -4,7 +4,9 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use super::{OwnerRef, POD_INDEX_LABEL, POD_NAME_LABEL, RedisScript, TEMPLATE_HASH_LABEL};
-use crate::placement::{Labels, Neighbour, NodeFilter, Resources, Rules, Text};
+use crate::placement::{
+    Candidate, Labels, Neighbour, NodeFilter, NodeId, Obstacle, Problem, Resources, Rules, SlotId, Text,
+};
 
 /// What the pods of one controller have in common. The index keeps one copy of each.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -77,6 +79,27 @@ pub struct Pod {
 }
 
 impl Pod {
+    pub fn state(&self) -> &'static str {
+        match self.life {
+            Life::Terminating => "terminating",
+            _ if self.node.is_none() => "pending",
+            Life::Ready => "ready",
+            Life::Unready => "not ready",
+        }
+    }
+
+    /// What keeps it off each node if it carries these rules of ours. None once it has a node.
+    pub fn obstacles(
+        &self,
+        problem: &Problem,
+        slot: SlotId,
+        ours: &Rules,
+        neighbours: &[Arc<Self>],
+    ) -> Option<Vec<(NodeId, Vec<Obstacle>)>> {
+        let (own, neighbours) = (&self.waiting.as_ref()?.own, neighbours.iter().map(AsRef::as_ref).collect());
+        Some(problem.obstacles(&Candidate { pod: self, slot, filter: &self.template.filter, own, ours, neighbours }))
+    }
+
     /// How many pods its set has at least, going by its name.
     pub fn implied_size(&self) -> usize {
         split_ordinal(&self.name).filter(|_| self.template.is_numbered).map_or(1, |(_, ordinal)| ordinal + 1)

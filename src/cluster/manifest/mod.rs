@@ -30,6 +30,14 @@ pub struct Object {
     pub record: Option<Record>,
 }
 
+impl Object {
+    /// A manifest may leave its namespace to the command line.
+    #[must_use]
+    pub fn or_in(self, namespace: &Text) -> Self {
+        if self.namespace.is_empty() { Self { namespace: namespace.clone(), ..self } } else { self }
+    }
+}
+
 #[derive(Debug)]
 pub enum Record {
     Node(Node),

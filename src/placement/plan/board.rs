@@ -12,7 +12,7 @@ use crate::placement::topology::DomainId;
 use crate::placement::{Confinement, NodeId, Problem, Resources, SlotId, Tier};
 
 /// Shards up to this size have their positions rotated for evenness.
-const ROTATED: usize = 8;
+pub const ROTATED: usize = 8;
 
 /// What one attempt at a plan may give up.
 #[derive(Clone, Copy)]
@@ -68,6 +68,10 @@ impl<K: Copy + Eq + std::hash::Hash> Spreading<K> {
     fn new(shards: usize, domains: usize) -> Self {
         let share = shards.div_ceil(domains.max(1));
         Self { members: Tally::default(), heights: Tally::default(), positions: Tally::default(), share, doubles: 0 }
+    }
+
+    pub fn is_doubled(&self, position: usize, domain: K) -> bool {
+        self.positions.get(&(position, domain)) > self.share
     }
 
     pub fn would_double(&self, position: usize, domain: K) -> bool {

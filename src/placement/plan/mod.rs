@@ -11,6 +11,7 @@
 
 mod augment;
 mod board;
+mod positions;
 mod search;
 
 use self::board::{Board, Leeway};
@@ -39,7 +40,7 @@ impl Problem {
         // A search that ran out of steps might end differently once members are placed. So for as
         // long as the workload has followed the plan for an empty start, that plan stands.
         let is_started = self.slots().any(|(_, slot)| slot.node.is_some() || slot.volume.is_some());
-        if is_started && self.slots().filter(|(_, slot)| slot.node.is_none()).nth(1).is_some() {
+        if is_started && self.slots().any(|(_, slot)| slot.node.is_none()) {
             let original = self.plan_from(Start::Empty);
             let is_followed = self.slots().all(|(id, slot)| match (slot.node, &slot.volume) {
                 (Some(node), _) => original.node(id) == Some(node),
@@ -110,8 +111,13 @@ fn solve((mut board, tasks): (Board<'_>, Vec<board::Task<'_>>)) -> Plan {
         |on_nodes, in_zones| search::first(&mut board, &placed, &reached.with_doubles(on_nodes, in_zones), backtracks);
     let steps: &[usize] = if backtracks > 0 { &[0, 1, 2, 4] } else { &[0] };
     let by_nodes = steps.iter().chain(&[UNLIMITED]).find_map(|doubles| Some((*doubles, attempt(*doubles, UNLIMITED)?)));
-    match by_nodes {
+    let plan = match by_nodes {
         Some((on_nodes, plan)) => steps.iter().find_map(|in_zones| attempt(on_nodes, *in_zones)).unwrap_or(plan),
         None => levelled.plan(),
+    };
+    for (task, node) in placed.iter().filter_map(|task| Some((task, plan.node(task.id)?))) {
+        board.put(task, node);
     }
+    positions::even_out(&mut board, &placed);
+    board.plan()
 }

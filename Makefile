@@ -1,0 +1,46 @@
+IMAGE ?= shardspread:$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+BUILDER ?= $(firstword $(foreach tool,docker podman buildah,$(shell $(tool) info >/dev/null 2>&1 && echo $(tool))))
+FUZZ_SECONDS ?= 60
+HOST = $(shell rustc -vV | sed -n 's/^host: //p')
+TOOL = tests/support/tool.sh
+CONTROL_PLANE = etcd kube-apiserver kube-scheduler kube-controller-manager
+
+.PHONY: help test demo bench fuzz lint install image manifest control-plane
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+test: control-plane ## Run every test. K8S_VERSION=1.29.4 picks another Kubernetes
+	@for name in kubectl helm promtool redis-server redis-cli; do $(TOOL) $$name >/dev/null || exit 1; done
+	cargo test --locked
+
+demo: control-plane ## Place four databases on a local control plane, without and with the webhook
+	cargo build --locked --bin shardspread --example demo
+	cargo run --locked --quiet --example demo
+
+bench: control-plane ## Measure what docs/performance.md reports. ONLY=NAME picks one part
+	cargo bench --locked --bench bench -- $(ONLY)
+
+fuzz: ## Fuzz each parser and the admission handler for FUZZ_SECONDS
+	tests/fuzz/run.sh $(FUZZ_SECONDS)
+
+lint: ## Check formatting, and run clippy with warnings denied
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+
+install: ## Install shardspread, also as a kubectl plugin
+	cargo install --locked --path .
+	ln -sf shardspread "$${CARGO_INSTALL_ROOT:-$${CARGO_HOME:-$$HOME/.cargo}}/bin/kubectl-shardspread"
+
+image: ## Build the image IMAGE, on Linux, with docker, podman or buildah
+	@test -n "$(BUILDER)" || { echo "make image needs docker, podman or buildah" >&2; exit 1; }
+	RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --release --target $(HOST) --target-dir target
+	install -D target/$(HOST)/release/shardspread target/image/shardspread
+	$(BUILDER) build -f deploy/Containerfile -t $(IMAGE) target/image
+
+manifest: ## Render deploy/shardspread.yaml from the chart
+	"$$($(TOOL) helm)" template shardspread deploy/chart -n shardspread \
+		--set createNamespace=true,admissionPolicy=true >deploy/shardspread.yaml
+
+control-plane:
+	@for name in $(CONTROL_PLANE); do $(TOOL) $$name >/dev/null || exit 1; done

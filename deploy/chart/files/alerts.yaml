@@ -1,0 +1,50 @@
+groups:
+  - name: shardspread
+    rules:
+      - alert: ShardspreadDown
+        expr: absent(shardspread_cache_age_seconds)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No shardspread replica is answering, so new database pods get no rules.
+      - alert: ShardspreadNoLeader
+        expr: max(shardspread_leader) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No shardspread replica leads, so labels, budgets and repair have stopped.
+      - alert: ShardspreadCacheStale
+        expr: shardspread_cache_age_seconds > 120
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A shardspread replica is placing pods from an outdated view of the cluster.
+      - alert: ShardspreadCertificateExpiring
+        expr: shardspread_certificate_expiry_timestamp_seconds - time() < 86400
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: A shardspread replica has no certificate, or one that expires within a day.
+      - alert: ShardspreadSlow
+        expr: histogram_quantile(0.99, sum by (le) (rate(shardspread_admission_duration_seconds_bucket[10m]))) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: shardspread takes over a second to answer some reviews.
+      - alert: ShardspreadAdmittingWithoutRules
+        expr: sum(increase(shardspread_admissions_total{outcome=~"unprotected|unreadable"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: shardspread has admitted pods that it could not give rules to.
+      - alert: ShardspreadShardsCrowded
+        expr: max by (level) (shardspread_violating_shards) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Shards with too many members in one domain at level {{ $labels.level }}: {{ $value }}."
+      - alert: ShardspreadMembersWithoutRules
+        expr: max(shardspread_members_without_rules) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "Database pods that run without shardspread's rules: {{ $value }}."

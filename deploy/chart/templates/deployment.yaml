@@ -1,0 +1,148 @@
+{{- $hasFiles := ne .Values.tls.mode "self-managed" }}
+{{- $annotations := deepCopy .Values.podAnnotations }}
+{{- if .Values.config }}
+{{- $_ := set $annotations "checksum/config" (toYaml .Values.config | sha256sum) }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: shardspread-config
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "shardspread.labels" . | nindent 4 }}
+data:
+  config.yaml: |
+    {{- toYaml .Values.config | nindent 4 }}
+---
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "shardspread.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      {{- include "shardspread.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "shardspread.labels" . | nindent 8 }}
+      {{- with $annotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: shardspread
+      # A Service named shardspread would set SHARDSPREAD_* variables, which is how flags are read.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 30
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      # Unlike anti-affinity, this also fits a cluster of one node, and a rollout with no node to spare.
+      topologySpreadConstraints:
+        {{- range $key, $when := dict "kubernetes.io/hostname" "DoNotSchedule" "topology.kubernetes.io/zone" "ScheduleAnyway" }}
+        - topologyKey: {{ $key }}
+          whenUnsatisfiable: {{ $when }}
+          maxSkew: 1
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "shardspread.selector" $ | nindent 14 }}
+        {{- end }}
+      {{- range $field, $value := dict "imagePullSecrets" .Values.image.pullSecrets "nodeSelector" .Values.nodeSelector "priorityClassName" .Values.priorityClassName "tolerations" .Values.tolerations }}
+      {{- if $value }}
+      {{ $field }}: {{ toJson $value }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: shardspread
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toJson | trimAll "\"") | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            {{- if ne .Values.listenAddress "0.0.0.0" }}
+            - --listen={{ .Values.listenAddress }}:8443
+            - --admin-listen={{ .Values.listenAddress }}:8080
+            {{- end }}
+            - --repair-after={{ .Values.repairAfter }}
+            - {{ printf "--log-level=%s" .Values.log.level | quote }}
+            - --log-format={{ .Values.log.format }}
+            {{- if .Values.config }}
+            - --config=/etc/shardspread/config/config.yaml
+            {{- end }}
+            {{- if $hasFiles }}
+            - --tls-cert=/etc/shardspread/tls/tls.crt
+            - --tls-key=/etc/shardspread/tls/tls.key
+            {{- end }}
+            {{- if eq .Values.tls.mode "secret" }}
+            - --tls-ca=/etc/shardspread/tls/ca.crt
+            {{- end }}
+          env:
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+          ports:
+            - {name: https, containerPort: 8443}
+            - {name: admin, containerPort: 8080}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 3
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          {{- if or $hasFiles .Values.config }}
+          volumeMounts:
+            {{- if .Values.config }}
+            - {name: config, mountPath: /etc/shardspread/config, readOnly: true}
+            {{- end }}
+            {{- if $hasFiles }}
+            - {name: tls, mountPath: /etc/shardspread/tls, readOnly: true}
+            {{- end }}
+      volumes:
+        {{- if .Values.config }}
+        - name: config
+          configMap: {name: shardspread-config}
+        {{- end }}
+        {{- if $hasFiles }}
+        - name: tls
+          secret:
+            secretName: {{ eq .Values.tls.mode "secret" | ternary .Values.tls.secretName "shardspread-tls" | quote }}
+        {{- end }}
+          {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "shardspread.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "shardspread.selector" . | nindent 6 }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "shardspread.metadata" . | nindent 2 }}
+spec:
+  selector:
+    {{- include "shardspread.selector" . | nindent 4 }}
+  ports:
+    - {name: https, port: 443, targetPort: https}
+    - {name: admin, port: 8080, targetPort: admin}

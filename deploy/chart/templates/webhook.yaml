@@ -1,0 +1,39 @@
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- include "shardspread.clusterMetadata" . | nindent 2 }}
+  {{- if eq .Values.tls.mode "cert-manager" }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/shardspread
+  {{- end }}
+webhooks:
+  {{- range $isStrict := list false true }}
+  - name: {{ $isStrict | ternary "strict.pods" "pods" }}.shardspread.io
+    failurePolicy: {{ $isStrict | ternary "Fail" $.Values.webhook.failurePolicy }}
+    timeoutSeconds: {{ $.Values.webhook.timeoutSeconds }}
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service:
+        name: shardspread
+        namespace: {{ $.Release.Namespace | quote }}
+        path: /mutate
+        port: 443
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods]
+        scope: Namespaced
+    namespaceSelector:
+      matchLabels:
+        shardspread.io/enabled: "true"
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, {{ $.Release.Namespace | quote }}]
+        - key: shardspread.io/on-failure
+          operator: {{ $isStrict | ternary "In" "NotIn" }}
+          values: [fail]
+  {{- end }}

@@ -1,0 +1,390 @@
+---
+# Source: shardspread/templates/namespace.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "shardspread"
+  labels:
+    app.kubernetes.io/name: shardspread
+    app.kubernetes.io/version: "0.1.0"
+    pod-security.kubernetes.io/enforce: restricted
+
+---
+# Source: shardspread/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: shardspread
+  namespace: "shardspread"
+  labels:
+    app.kubernetes.io/name: shardspread
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: shardspread
+---
+# Source: shardspread/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: shardspread
+  namespace: "shardspread"
+  labels:
+    app.kubernetes.io/name: shardspread
+    app.kubernetes.io/version: "0.1.0"
+---
+# Source: shardspread/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: shardspread
+  labels:
+    app.kubernetes.io/name: shardspread
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [nodes, persistentvolumes, persistentvolumeclaims]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [statefulsets, deployments, replicasets]
+    verbs: [get, list, watch]
+  - apiGroups: [acid.zalan.do]
+    resources: [postgresqls]
+    verbs: [get, list, watch]
+  - apiGroups: [clickhouse-keeper.altinity.com]
+    resources: [clickhousekeeperinstallations]
+    verbs: [get, list, watch]
+  - apiGroups: [clickhouse.altinity.com]
+    resources: [clickhouseinstallations]
+    verbs: [get, list, watch]
+  - apiGroups: [clickhouse.com]
+    resources: [clickhouseclusters, keeperclusters]
+    verbs: [get, list, watch]
+  - apiGroups: [core.strimzi.io]
+    resources: [strimzipodsets]
+    verbs: [get, list, watch]
+  - apiGroups: [db.ibm.com]
+    resources: [redisclusters]
+    verbs: [get, list, watch]
+  - apiGroups: [postgres-operator.crunchydata.com]
+    resources: [postgresclusters]
+    verbs: [get, list, watch]
+  - apiGroups: [postgresql.cnpg.io]
+    resources: [clusters]
+    verbs: [get, list, watch]
+  - apiGroups: [redis.redis.opstreelabs.in]
+    resources: [redisclusters]
+    verbs: [get, list, watch]
+  - apiGroups: [valkey.io]
+    resources: [valkeyclusters]
+    verbs: [get, list, watch]
+  - apiGroups: [workloads.kubeblocks.io]
+    resources: [instancesets]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, patch]
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [shardspread]
+    verbs: [get, patch]
+---
+# Source: shardspread/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: shardspread
+  labels:
+    app.kubernetes.io/name: shardspread
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: shardspread}
+subjects:
+  - kind: ServiceAccount
+    name: shardspread
+    namespace: "shardspread"
+---
+# Source: shardspread/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: shardspread
+  namespace: "shardspread"
+  labels:
+    app.kubernetes.io/name: shardspread
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [shardspread]
+    verbs: [get, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [shardspread-ca]
+    verbs: [get, create, patch, update]
+---
+# Source: shardspread/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: shardspread
+  namespace: "shardspread"
+  labels:
+    app.kubernetes.io/name: shardspread
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: shardspread}
+subjects:
+  - kind: ServiceAccount
+    name: shardspread
+    namespace: "shardspread"
+
+---
+# Source: shardspread/templates/deployment.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: shardspread
+  namespace: "shardspread"
+  labels:
+    app.kubernetes.io/name: shardspread
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: shardspread
+  ports:
+    - {name: https, port: 443, targetPort: https}
+    - {name: admin, port: 8080, targetPort: admin}
+
+---
+# Source: shardspread/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: shardspread
+  namespace: "shardspread"
+  labels:
+    app.kubernetes.io/name: shardspread
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: shardspread
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: shardspread
+        app.kubernetes.io/version: "0.1.0"
+    spec:
+      serviceAccountName: shardspread
+      # A Service named shardspread would set SHARDSPREAD_* variables, which is how flags are read.
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 30
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      # Unlike anti-affinity, this also fits a cluster of one node, and a rollout with no node to spare.
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: DoNotSchedule
+          maxSkew: 1
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: shardspread
+        - topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
+          maxSkew: 1
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: shardspread
+      containers:
+        - name: shardspread
+          image: "shardspread:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - serve
+            - --repair-after=10m
+            - "--log-level=info"
+            - --log-format=text
+          env:
+            - name: POD_NAME
+              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: POD_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+          ports:
+            - {name: https, containerPort: 8443}
+            - {name: admin, containerPort: 8080}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 3
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 50m
+              memory: 64Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+---
+# Source: shardspread/templates/webhook.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: shardspread
+  labels:
+    app.kubernetes.io/name: shardspread
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  - name: pods.shardspread.io
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service:
+        name: shardspread
+        namespace: "shardspread"
+        path: /mutate
+        port: 443
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods]
+        scope: Namespaced
+    namespaceSelector:
+      matchLabels:
+        shardspread.io/enabled: "true"
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, "shardspread"]
+        - key: shardspread.io/on-failure
+          operator: NotIn
+          values: [fail]
+  - name: strict.pods.shardspread.io
+    failurePolicy: Fail
+    timeoutSeconds: 5
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      service:
+        name: shardspread
+        namespace: "shardspread"
+        path: /mutate
+        port: 443
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods]
+        scope: Namespaced
+    namespaceSelector:
+      matchLabels:
+        shardspread.io/enabled: "true"
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, "shardspread"]
+        - key: shardspread.io/on-failure
+          operator: In
+          values: [fail]
+
+---
+# Source: shardspread/templates/policy.yaml
+# RBAC cannot say "only these labels" or "only in these namespaces".
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: shardspread
+  labels:
+    app.kubernetes.io/name: shardspread
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}
+      - {apiGroups: [policy], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [poddisruptionbudgets]}
+  matchConditions:
+    - name: our-account
+      expression: request.userInfo.username == 'system:serviceaccount:shardspread:shardspread'
+  variables:
+    - name: isPodUpdate
+      expression: request.resource.resource == 'pods' && request.operation == 'UPDATE'
+    - name: ours
+      expression: "['shardspread.io/workload', 'shardspread.io/shard']"
+    - name: before
+      expression: dyn(oldObject).metadata.?labels.orValue({})
+    - name: after
+      expression: dyn(object).metadata.?labels.orValue({})
+  validations:
+    - message: shardspread may write only in namespaces that opted in
+      expression: >-
+        request.operation == 'DELETE' ||
+        (has(namespaceObject.metadata.labels) && 'shardspread.io/enabled' in namespaceObject.metadata.labels &&
+        namespaceObject.metadata.labels['shardspread.io/enabled'] == 'true')
+    - message: shardspread may change only its own labels on a pod
+      expression: >-
+        !variables.isPodUpdate || (
+        dyn(object).spec == dyn(oldObject).spec &&
+        dyn(object).metadata.?annotations == dyn(oldObject).metadata.?annotations &&
+        dyn(object).metadata.?finalizers == dyn(oldObject).metadata.?finalizers &&
+        dyn(object).metadata.?ownerReferences == dyn(oldObject).metadata.?ownerReferences &&
+        dyn(object).metadata.?generateName == dyn(oldObject).metadata.?generateName &&
+        variables.after.all(key, key in variables.ours || (key in variables.before && variables.before[key] == variables.after[key])) &&
+        variables.before.all(key, key in variables.ours || key in variables.after))
+    - message: shardspread may write only its own budgets
+      expression: >-
+        request.resource.resource != 'poddisruptionbudgets' ||
+        (request.operation == 'CREATE' ? variables.after : variables.before)[?'app.kubernetes.io/managed-by'].orValue('') == 'shardspread'
+---
+# Source: shardspread/templates/policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: shardspread
+  labels:
+    app.kubernetes.io/name: shardspread
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: shardspread
+  validationActions: [Deny]

@@ -1,0 +1,156 @@
+//! `audit`.
+
+use std::path::PathBuf;
+
+use anyhow::{anyhow, bail, ensure};
+use serde::Serialize;
+
+use super::input::{ClusterFlags, Snapshot, parse_file, shown};
+use super::output::{BOLD, DIM, Done, Format};
+use super::report::{self, Failure, Report};
+use crate::cluster::{Index, Resource};
+use crate::placement::{Neighbour, Selector, Text};
+use crate::workload::{Certainty, RedisNodes, Role, ShardBy};
+
+#[derive(clap::Args)]
+pub struct Audit {
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    /// Every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Only workloads that have a pod with these labels
+    #[arg(short = 'l', long, value_parser = super::selector::parse)]
+    selector: Option<Selector>,
+    /// Show what is left without zone=NAME, node=NAME or LABEL=VALUE. May be repeated
+    #[arg(long, value_name = "LEVEL=NAME")]
+    lose: Vec<Failure>,
+    /// Audit the real pairing, from the output of `redis-cli cluster nodes`; - is standard input
+    #[arg(long, value_name = "FILE")]
+    redis_nodes: Option<PathBuf>,
+    /// How to print
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    output: Output,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Text,
+    Json,
+    Yaml,
+    Html,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Audited {
+    keeps_promises: bool,
+    workloads: Vec<Report>,
+    notes: Vec<String>,
+}
+
+impl Audit {
+    pub async fn run(self) -> anyhow::Result<Done> {
+        let pairing = self.redis_nodes.as_deref().map(|path| parse_file(path, RedisNodes::parse)).transpose()?;
+        let Snapshot { index, namespace, unread } =
+            self.cluster.snapshot(&self.cluster.connect().await?, self.all_namespaces).await?;
+        for failure in &self.lose {
+            ensure!(
+                index.fleet().nodes.iter().any(|(_, node)| failure.takes(node) == Some(true)),
+                "--lose: no node is in {failure}"
+            );
+        }
+        let mut namespaces: Vec<_> =
+            index.namespaces().filter(|(name, _)| namespace.as_ref().is_none_or(|only| **name == **only)).collect();
+        namespaces.sort_by_key(|(name, _)| *name);
+        let mut workloads = Vec::new();
+        for (namespace, records) in namespaces {
+            let is_selected = |workload: &Text| {
+                self.selector
+                    .as_ref()
+                    .is_none_or(|selector| records.members(workload).any(|pod| selector.matches(|key| pod.label(key))))
+            };
+            for workload in records.workloads().into_iter().filter(is_selected) {
+                workloads.extend(self.report(&index, namespace, &workload, pairing.as_ref(), &unread)?);
+            }
+        }
+        if let Some(path) =
+            self.redis_nodes.as_deref().filter(|_| workloads.iter().all(|report| report.shard_by.is_none()))
+        {
+            bail!("{}: no audited member has the IP address or the name of any server in it", shown(path));
+        }
+
+        let notes = unread
+            .contains(&Resource::Pod)
+            .then(|| "Other namespaces' pods cannot be listed, so nodes may have less room than is assumed.".into());
+        let audited = Audited {
+            keeps_promises: workloads.iter().all(|report| report.keeps_promises),
+            workloads,
+            notes: notes.into_iter().collect(),
+        };
+        let render = |format: Format| {
+            format.render(&audited, |page| {
+                audited.workloads.iter().for_each(|workload| report::draw(page, workload));
+                audited.notes.iter().for_each(|note| page.line(DIM, note));
+                page.line(BOLD, &report::summary(&audited.workloads));
+            })
+        };
+        let text = match self.output {
+            Output::Text => render(Format::Text)?,
+            Output::Json => render(Format::Json)?,
+            Output::Yaml => render(Format::Yaml)?,
+            Output::Html => report::html(&audited.workloads, &audited.notes)?,
+        };
+        Ok(Done { text, keeps_promises: audited.keeps_promises })
+    }
+
+    fn report(
+        &self,
+        index: &Index,
+        namespace: &Text,
+        workload: &str,
+        pairing: Option<&RedisNodes>,
+        unread: &[Resource],
+    ) -> anyhow::Result<Option<Report>> {
+        let Some(mut identity) = index.spokesman(namespace, workload) else { return Ok(None) };
+        let pods: Vec<_> = index.namespace(namespace).members(workload).map(AsRef::as_ref).collect();
+        let shard_by =
+            pairing.filter(|pairing| pairing.is_about(&pods)).map(|pairing| pairing.shard_by(&pods)).transpose();
+        let shard_by = shard_by.map_err(|cause| anyhow!("--redis-nodes: {namespace}/{workload}: {cause}"))?;
+        if let Some(value) = &shard_by {
+            identity.settings.shard_by =
+                ShardBy::parse(value).map_err(|_| anyhow!("--redis-nodes: two servers are in one pod"))?;
+            identity.is_redis_cluster = true;
+        }
+        let resource = identity
+            .lineage
+            .resource_key
+            .as_ref()
+            .map(|(kind, _)| Resource::Owner(*kind))
+            .filter(|resource| unread.contains(resource));
+        if let Some(resource) = resource.filter(|_| identity.settings.shard_by == ShardBy::Later) {
+            bail!("no access: the shards of {namespace}/{workload} are known only with permission to list {resource}");
+        }
+        let mut survey = match index.sight(namespace, identity.clone(), None) {
+            Ok(sighting) => sighting.survey(),
+            Err(refusal) => return Ok(Some(Report::refused(namespace, &identity, &refusal))),
+        };
+        if shard_by.is_some() {
+            survey.roster.certainty = Certainty::Stated;
+            for (rank, seat) in survey.roster.shards.iter_mut().flat_map(|shard| shard.seats.iter_mut().enumerate()) {
+                seat.role = if rank == 0 { Role::Primary } else { Role::Replica };
+            }
+        }
+        survey.locate_volumes();
+        let mut report = Report::new(namespace, &survey);
+        report.add_advice(&survey);
+        report.suppose(&survey, &self.lose);
+        report.shard_by = shard_by;
+        report.warnings.extend(
+            resource.map(|resource| {
+                format!("without permission to list {resource}, its size and settings may be incomplete")
+            }),
+        );
+        Ok(Some(report))
+    }
+}

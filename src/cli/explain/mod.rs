@@ -1,0 +1,192 @@
+//! `explain`.
+
+mod pending;
+mod text;
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use serde::Serialize;
+
+use self::pending::Pending;
+use super::input::{ClusterFlags, Snapshot};
+use super::output::{Done, Format};
+use crate::cluster::{Index, Survey};
+use crate::placement::{Node, Text};
+use crate::workload::{Certainty, Config, Decision, Enabled, Identity, Membership, Pod};
+
+#[derive(clap::Args)]
+pub struct Explain {
+    /// The pod's name
+    pod: String,
+    #[command(flatten)]
+    cluster: ClusterFlags,
+    /// How to print
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    output: Format,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Explanation {
+    namespace: Text,
+    pod: Text,
+    node: Option<Text>,
+    namespace_opted_in: bool,
+    /// How it was recognised, or why it was not.
+    recognition: Vec<String>,
+    preset: Option<Text>,
+    workload: Option<Text>,
+    shard: Option<Text>,
+    settings: Vec<Setting>,
+    /// Its shard, itself included.
+    members: Vec<Sibling>,
+    decision: Option<Decision>,
+    warnings: Vec<String>,
+    pending: Option<Pending>,
+}
+
+#[derive(Serialize)]
+struct Setting {
+    name: &'static str,
+    value: String,
+    source: String,
+}
+
+#[derive(Serialize)]
+struct Sibling {
+    pod: Option<Text>,
+    state: &'static str,
+    node: Option<Text>,
+    zone: Option<Text>,
+    volume: Option<String>,
+}
+
+impl Explain {
+    pub async fn run(self) -> anyhow::Result<Done> {
+        let name = self.pod.trim();
+        let name = name.rsplit('/').next().unwrap_or(name).to_ascii_lowercase();
+        let client = self.cluster.connect().await?;
+        let Snapshot { index, namespace, .. } = self.cluster.snapshot(&client, false).await?;
+        let namespace = Text::from(namespace.unwrap_or_default());
+        let pod = index
+            .namespace(&namespace)
+            .pod(&name)
+            .with_context(|| format!("there is no pod {name:?} in namespace {namespace}, or it has finished"))?;
+        let mut explanation = Explanation::new(&index, &namespace, pod);
+        explanation.decision = crate::cluster::read_decision(&client, &namespace, &name).await?;
+        self.output.render(&explanation, |page| explanation.draw(page)).map(Done::ok)
+    }
+}
+
+impl Explanation {
+    fn new(index: &Index, namespace: &Text, pod: &Arc<Pod>) -> Self {
+        let records = index.namespace(namespace);
+        let mut found = Self {
+            namespace: namespace.clone(),
+            pod: pod.name.clone(),
+            node: pod.node.clone(),
+            namespace_opted_in: records.has_opted_in(),
+            ..Self::default()
+        };
+        let survey = match index.context(namespace).identify(&pod.name, &pod.template) {
+            Membership::Stranger(faults) => {
+                found.recognition = why_no_preset(index.config(), pod);
+                found.warnings = faults.iter().map(ToString::to_string).collect();
+                None
+            }
+            Membership::Member(identity) => {
+                found.identify(&identity);
+                let sighting = index.sight(namespace, *identity, Some(pod));
+                sighting
+                    .inspect_err(|refusal| found.warnings.push(format!("it gets no rules: {refusal}")))
+                    .ok()
+                    .map(crate::cluster::Sighting::survey)
+            }
+        };
+        let survey = survey.map(|mut survey| {
+            survey.locate_volumes();
+            found.seat(&survey);
+            survey
+        });
+        found.pending = Pending::new(index, namespace, pod, survey.as_ref());
+        found
+    }
+
+    fn identify(&mut self, identity: &Identity) {
+        self.workload = Some(identity.workload.clone());
+        self.preset = identity.lineage.preset.as_ref().map(|preset| preset.name.text().clone());
+        self.recognition.push(match &identity.lineage.preset {
+            Some(preset) => {
+                let labels = preset
+                    .labels
+                    .keys()
+                    .filter_map(|key| Some(format!("{}={}", &**key, identity.template.labels.get(key)?)));
+                format!("preset {} matches its labels {}", preset.name, labels.collect::<Vec<_>>().join(","))
+            }
+            None => "no preset matches; it is a member because it or its owner carries a setting".into(),
+        });
+        self.settings = identity
+            .settings
+            .origins()
+            .map(|(name, value, source)| Setting { name, value: value.into(), source: source.to_string() })
+            .collect();
+        self.warnings.extend(identity.settings.faults.iter().map(ToString::to_string));
+        self.warnings.extend(
+            (identity.settings.enabled != Enabled::True).then(|| "enabled is not true, so it gets no rules".into()),
+        );
+    }
+
+    fn seat(&mut self, survey: &Survey) -> Option<()> {
+        let Survey { roster, problem, .. } = survey;
+        let me = roster.newcomer?;
+        let roll = roster.shards.get(me.shard)?;
+        self.shard = Some(roll.name.clone());
+        self.members.extend(problem.slots_of(me.shard).zip(&roll.seats).map(|((_, slot), seat)| {
+            let node = slot.node.and_then(|node| problem.node(node));
+            let place = slot.volume.as_ref().map(|volume| {
+                volume.place(&problem.topology).map_or("several zones".into(), |(tier, name)| format!("{tier} {name}"))
+            });
+            Sibling {
+                pod: seat.name.clone(),
+                state: seat.pod.as_ref().map_or("absent", |pod| pod.state()),
+                node: node.map(|node| node.name.clone()),
+                zone: node.and_then(Node::zone).cloned(),
+                volume: place,
+            }
+        }));
+        self.warnings
+            .extend(problem.violations(me.shard).iter().map(|violation| format!("shard {} {violation}", roll.name)));
+        self.warnings.extend(match &roster.certainty {
+            Certainty::Stated => None,
+            Certainty::Assumed => {
+                Some("its shard is assumed from the pairing at creation; check it with audit --redis-nodes".into())
+            }
+            Certainty::Outdated(why) => Some(format!("its membership cannot be read: {why}")),
+        });
+        Some(())
+    }
+}
+
+/// Names the presets that come closest, and what each misses.
+fn why_no_preset(config: &Config, pod: &Pod) -> Vec<String> {
+    let labels = &pod.template.labels;
+    let near = config.presets.iter().filter_map(|preset| {
+        let unmet: Vec<_> = preset.unmet(labels).map(|(key, values)| format!("{}={values}", &**key)).collect();
+        match unmet.len() {
+            0 => Some(format!(
+                "preset {} matches its labels, but not the pods of a {}",
+                preset.name,
+                pod.template.owner.as_ref()?.kind
+            )),
+            count if count < preset.labels.len() => {
+                Some(format!("preset {} also needs {}", preset.name, unmet.join(",")))
+            }
+            _ => None,
+        }
+    });
+    ["not a member: no preset matches, and neither it nor its owner carries a shardspread.io setting".into()]
+        .into_iter()
+        .chain(near)
+        .collect()
+}

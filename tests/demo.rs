@@ -1,0 +1,68 @@
+//! `make demo`: four databases on a real scheduler, without and then with the webhook.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
+
+mod support;
+
+use support::manifests::{
+    clickhouse_host, clickhouse_installation, ibm_cluster, ibm_pod, ibm_status, postgres, zookeeper,
+};
+use support::process::shardspread;
+use support::trial::Trial;
+
+fn clickhouse(trial: &Trial) {
+    let installation = trial.create(&clickhouse_installation(3, 2));
+    for (count, (shard, replica)) in (1..).zip((0..2).flat_map(|replica| (0..3).map(move |shard| (shard, replica)))) {
+        trial.create(&clickhouse_host(&installation, shard, replica));
+        trial.settle(count);
+    }
+}
+
+/// Its operator makes identical pods one by one, and pairs them once all run.
+fn redis(trial: &Trial) {
+    let cluster = trial.create(&ibm_cluster(3, 1));
+    let pods = (1..=6).map(|count| {
+        let pod = trial.create(&ibm_pod(&cluster));
+        trial.settle(count);
+        support::text(&pod["metadata"]["name"]).to_owned()
+    });
+    let pods: Vec<_> = pods.collect();
+    trial.api.patch(&trial.path_of(&cluster), &ibm_status(&pods.chunks(2).map(<[_]>::to_vec).collect::<Vec<_>>()));
+}
+
+fn ensemble(trial: &Trial) {
+    for set in zookeeper() {
+        trial.create(&set);
+    }
+    trial.settle(5);
+}
+
+fn orders(trial: &Trial) {
+    trial.create(&postgres(3));
+    trial.settle(3);
+}
+
+fn main() {
+    println!("Starting etcd, kube-apiserver, kube-scheduler, kube-controller-manager and two webhook replicas.");
+    println!("Nodes are simulated. Some are larger than others, so the scheduler favours them.\n");
+    let mut trial = Trial::new();
+    trial.plane.define(&clickhouse_installation(3, 2));
+    trial.plane.define(&ibm_cluster(3, 1));
+    let databases = [
+        ("clickhouse", "a1*256 b1*8 c1*8", clickhouse as fn(&Trial)),
+        ("redis", "a1*256 b1*4 c1*4", redis),
+        ("zookeeper", "a1*256 a2*256 a3*256 b1*2 b2*2 c1*2 c2*2", ensemble),
+        ("postgres", "a1*256 a2*256 b1*2 c1*2", orders),
+    ];
+    for (name, nodes, deploy) in databases {
+        for (word, opt_in) in [("without", false), ("with", true)] {
+            trial.reset(&format!("{name}-{word}"), opt_in);
+            trial.add_nodes(nodes);
+            deploy(&trial);
+            println!("=== {name}, {word} shardspread");
+            let audit = trial.plane.as_admin(shardspread()).args(["audit", "-n", &trial.namespace]).status().unwrap();
+            assert!(audit.success() || (!opt_in && audit.code() == Some(1)), "the audit of {name} failed");
+            println!();
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Each preset with a member, a sibling that it must keep from, and pods that only look like one.
+
+use serde_json::{Value, json};
+
+use super::webhook::Webhook;
+use crate::support::manifests::{bitnami_redis, custom, labels, member, merged, owned_by, pod, stateful_set, template};
+use crate::support::process::{run, shardspread};
+
+/// The preset; a prefix for `@`; a member's labels; then changes to them that make a sibling, a
+/// member of another shard or workload, and look-alikes (separated by `|`). `~` is `app.kubernetes.io/`.
+#[rustfmt::skip]
+const CASES: [[&str; 6]; 27] = [
+    ["altinity-clickhouse", "clickhouse.altinity.com/", "@app=chop,@chi=c,@cluster=m,@shard=east,@replica=0", "@replica=1", "@shard=west", "@app=other"],
+    ["altinity-keeper", "clickhouse-keeper.altinity.com/", "@app=chop,@chk=k,@cluster=m,@replica=0", "@replica=1", "@chk=j", "@app=other"],
+    ["clickhouse", "clickhouse.com/", "app=c-clickhouse,@role=clickhouse-server,@shard-id=0,@replica-id=0", "@replica-id=1", "@shard-id=1", "@role=operator"],
+    ["clickhouse-keeper", "clickhouse.com/", "app=c-keeper,@role=clickhouse-keeper,@keeper-replica-id=0", "@keeper-replica-id=1", "app=d-keeper", "@role=operator"],
+    ["bitnami-clickhouse", "", "~name=clickhouse,~instance=c,~component=clickhouse,shard=0", "", "shard=1", "~component=tests"],
+    ["bitnami-keeper", "", "~name=clickhouse,~instance=c,~component=keeper,~part-of=clickhouse", "", "~instance=d", "~part-of=stolon"],
+    ["zalando-postgres", "", "application=spilo,cluster-name=o,spilo-role=master", "spilo-role=replica", "cluster-name=p", "application=db-connection-pooler|application=spilo-logical-backup"],
+    ["cloudnative-pg", "cnpg.io/", "@cluster=pg,@podRole=instance,@instanceName=pg-1", "@instanceName=pg-2", "@cluster=qg", "@podRole=pooler,@instanceName="],
+    ["crunchy-postgres", "postgres-operator.crunchydata.com/", "@cluster=h,@data=postgres,@instance-set=a,@instance=h-a-x", "@instance-set=b,@instance=h-b-y", "@cluster=i", "@data=pgbackrest,@instance=|@data=,@role=pgbouncer|@data=pgadmin"],
+    ["ot-redis-replication", "", "app=r,redis_setup_type=replication,redis-role=master", "redis-role=slave", "app=s", "redis_setup_type=standalone"],
+    ["ot-redis-sentinel", "", "app=r-s,redis_setup_type=sentinel", "", "app=r,redis_setup_type=replication", "redis_setup_type=standalone"],
+    ["spotahome-redis", "", "~name=r,~part-of=redis-failover,~component=redis,redisfailovers-role=slave", "redisfailovers-role=master", "~component=sentinel", "~component=operator"],
+    ["spotahome-sentinel", "", "~name=r,~part-of=redis-failover,~component=sentinel", "", "~name=s", "~part-of=other"],
+    ["valkey-operator", "valkey.io/", "~component=valkey-node,~instance=v-0-0,@cluster=v,@shard-index=0,@node-index=0", "~instance=v-0-1,@node-index=1", "@shard-index=1", "~component=operator"],
+    ["kubeblocks-sharded", "apps.kubeblocks.io/", "workloads.kubeblocks.io/managed-by=InstanceSet,~instance=k,@sharding-name=s,@component-name=s-abc", "", "@component-name=s-xyz", "workloads.kubeblocks.io/managed-by=,~managed-by=kubeblocks-dataprotection"],
+    ["kubeblocks", "apps.kubeblocks.io/", "workloads.kubeblocks.io/managed-by=InstanceSet,~instance=k,@component-name=pg", "", "@component-name=etcd", "workloads.kubeblocks.io/managed-by="],
+    ["percona-mongodb", "", "~name=percona-server-mongodb,~instance=m,~replset=rs0,~component=mongod", "~component=arbiter", "~replset=cfg,~component=cfg", "~component=mongos|~component=search"],
+    ["bitnami-mongodb", "", "~name=mongodb-sharded,~instance=m,~component=shardsvr,shard=0", "~component=shardsvr-arbiter", "shard=1", "~component=mongos"],
+    ["bitnami-mongodb-config", "", "~name=mongodb-sharded,~instance=m,~component=configsvr", "", "~component=shardsvr,shard=0", "~component=mongos"],
+    ["strimzi-controllers", "strimzi.io/", "@cluster=k,@component-type=kafka,@controller-role=true,@pool-name=a", "@pool-name=b", "@cluster=l", "@controller-role=false|@component-type=entity-operator"],
+    ["eck-masters", "elasticsearch.k8s.elastic.co/", "common.k8s.elastic.co/type=elasticsearch,@cluster-name=e,@node-master=true,@statefulset-name=a", "@statefulset-name=b", "@cluster-name=f", "@node-master=false|common.k8s.elastic.co/type=kibana"],
+    ["bitnami-redis", "", "~name=redis,~instance=r,~component=master", "~component=replica", "~instance=s", "~component=metrics"],
+    ["bitnami-redis", "", "~name=valkey,~instance=v,~component=node", "isPrimary=true", "~name=redis", "~name=other"],
+    ["bitnami-zookeeper", "", "~name=zookeeper,~instance=z,~component=zookeeper", "", "~instance=y", "~component=metrics"],
+    ["pravega-zookeeper", "", "app=z,release=z,kind=ZookeeperMember", "", "app=y,release=y", "kind="],
+    ["tutorial-zookeeper", "", "app=zk", "", "app=zookeeper", "app=zk-client"],
+    ["zookeeper", "", "app=zookeeper,storage=persistent", "storage=regional", "release=other", "app=kafka"],
+];
+
+fn set_member(name: &str, prefix: &str, pairs: &str) -> Value {
+    let mut labels = labels(&pairs.replace('@', prefix).replace('~', "app.kubernetes.io/"));
+    labels.as_object_mut().unwrap().retain(|_, value| value != "");
+    member(&stateful_set(name, 1, &template(&labels, "1")), 0)
+}
+
+#[test]
+fn a_member_keeps_from_its_siblings_and_from_nothing_else() {
+    let webhook = Webhook::new(&[]);
+    for [preset, prefix, own, sibling, other, look_alikes] in CASES {
+        let variant = |name: &str, change: &str| set_member(name, prefix, &format!("{own},{change}"));
+        let first = webhook.admit(&variant("one", ""));
+        let (sibling, other) = (variant("two", sibling), variant("three", other));
+        let slot = |pod: &Value| {
+            Some(webhook.admit(pod)).map(|found| format!("{}/{}", found.label("workload"), found.label("shard")))
+        };
+        assert_eq!(first.label("workload").split('.').next(), Some(preset));
+        assert!(first.repels(&sibling) && slot(&sibling) == slot(&first.pod), "{preset}: its sibling");
+        assert!(!first.repels(&other) && slot(&other) != slot(&first.pod), "{preset}: another shard");
+        for look_alike in look_alikes.split('|').map(|change| variant("four", change)) {
+            assert!(
+                !first.repels(&look_alike) && webhook.admit(&look_alike).patch.is_empty(),
+                "{preset}: {look_alike}"
+            );
+        }
+    }
+}
+
+#[test]
+fn every_preset_has_a_case_and_a_row_in_the_manual() {
+    let elsewhere = ["ibm-redis", "ot-redis-cluster", "bitnami-redis-cluster", "vitess"];
+    let manual = std::fs::read_to_string(crate::support::repository("docs/presets.md")).unwrap();
+    for preset in run(shardspread().args(["presets", "-o", "json"]), "").json()["presets"].as_array().unwrap() {
+        let name = preset["name"].as_str().unwrap();
+        assert!(CASES.iter().any(|case| case[0] == name) || elsewhere.contains(&name), "{name} has no case");
+        assert!(manual.contains(&format!("| `{name}` |")), "{name} is not in the manual");
+    }
+}
+
+fn job(pod: Value) -> Value {
+    merged(pod, &owned_by(&json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "job"}})))
+}
+
+#[test]
+fn a_job_is_no_member_unless_it_stands_in_for_one() {
+    let webhook = Webhook::new(&[]);
+    let update = job(pod("cache-cluster-update-x", &bitnami_redis(6, 1)["spec"]["template"]["metadata"]["labels"]));
+    assert!(webhook.admit(&update).patch.is_empty());
+
+    let join = webhook
+        .admit(&job(pod("pg-2-join-x", &labels("cnpg.io/cluster=pg,cnpg.io/instanceName=pg-2,cnpg.io/jobRole=join"))));
+    assert!(
+        join.repels(&pod("pg-1", &labels("cnpg.io/cluster=pg,cnpg.io/instanceName=pg-1,cnpg.io/podRole=instance")))
+    );
+    assert_eq!(join.label("shard"), "");
+}
+
+#[test]
+fn bitnami_redis_cluster_is_paired_by_its_script_whatever_the_chart_is_named() {
+    for name in ["redis-cluster", "valkey-cluster", "my-alias"] {
+        let set = merged(
+            bitnami_redis(6, 1),
+            &json!({"spec": {"template": {"metadata": {"labels": {"app.kubernetes.io/name": name}}}}}),
+        );
+        let webhook = Webhook::new(std::slice::from_ref(&set));
+        let repelled: Vec<_> =
+            (0..6).filter(|ordinal| webhook.admit(&member(&set, 2)).repels(&member(&set, *ordinal))).collect();
+        assert_eq!(repelled, [2, 3], "{name}");
+    }
+}
+
+#[test]
+fn bitnami_redis_cluster_without_its_script_gets_no_rules() {
+    let mut set = bitnami_redis(6, 1);
+    set["spec"]["template"]["spec"]["containers"][0]["args"] = json!(["infinity"]);
+    let admitted = Webhook::new(&[]).admit(&member(&set, 0));
+    assert_eq!(admitted.rules(), json!({}));
+    assert!(admitted.warnings[0].contains("set shardspread.io/shard-by"), "{:?}", admitted.warnings);
+}
+
+#[test]
+fn an_ot_follower_keeps_from_leader_i_mod_leaders() {
+    let set = |role: &str| {
+        stateful_set(
+            &format!("my-leader-{role}"),
+            3,
+            &template(&labels("redis_setup_type=cluster,app=overwritten"), "1"),
+        )
+    };
+    let cluster = custom(
+        "redis.redis.opstreelabs.in/v1beta2",
+        "RedisCluster",
+        "my-leader",
+        &json!({"clusterSize": 3, "redisFollower": {"replicas": 6}}),
+    );
+    // The followers' set does not exist yet.
+    let leader = Webhook::new(&[cluster, set("leader")]).admit(&member(&set("leader"), 1));
+    assert_eq!((0..6).filter(|ordinal| leader.repels(&member(&set("follower"), *ordinal))).collect::<Vec<_>>(), [1, 4]);
+    assert_eq!(Webhook::new(&[set("leader")]).admit(&member(&set("follower"), 5)).label("shard"), "2");
+    assert_eq!(Webhook::new(&[]).admit(&member(&set("follower"), 5)).rules(), json!({}));
+}
+
+#[test]
+fn vitess_is_labelled_and_its_spec_left_alone() {
+    let webhook = Webhook::on("a1 b1", "defaults: {enabled: true}", &[]);
+    let tablet = |component: &str| {
+        set_member("t", "planetscale.com/", &format!("@component={component},@cluster=v,@keyspace=k,@shard=x-80"))
+    };
+    let admitted = webhook.admit(&tablet("vttablet"));
+    assert_eq!((admitted.label("workload"), admitted.label("shard")), ("vitess.v_k", "x-80"));
+    assert_eq!(admitted.pod["spec"], tablet("vttablet")["spec"]);
+    assert!(webhook.admit(&tablet("vtbackup")).patch.is_empty());
+}
+
+#[test]
+fn a_users_preset_is_tried_first_and_can_replace_ours() {
+    let config = "presets:\n- {name: zookeeper, match: {app: keeper}}\n- name: mine\n  match: {application: spilo}\n  group: [team]\n  settings: {shard-by: 'label:part'}\n";
+    let webhook = Webhook::on("a1 b1", config, &[]);
+    let mine = webhook.admit(&set_member("s", "", "application=spilo,cluster-name=o,team=t,part=7"));
+    assert_eq!((mine.label("workload"), mine.label("shard")), ("mine.t", "7"));
+    assert!(webhook.admit(&set_member("s", "", "app=zookeeper")).patch.is_empty());
+}

@@ -1,0 +1,114 @@
+//! The chart, the manifest rendered from it, and the monitoring that it ships.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::install::{documents, shipped};
+use crate::support::process::{Ran, run, tool};
+use crate::support::{repository, text};
+
+pub fn render(values: &str) -> Ran {
+    run(
+        tool("helm")
+            .args(["template", "shardspread", "-n", "shardspread", "--set", values])
+            .arg(repository("deploy/chart")),
+        "",
+    )
+}
+
+fn find<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+    objects.iter().find(|object| object["kind"] == kind).unwrap_or_else(|| panic!("no {kind}"))
+}
+
+#[test]
+fn the_manifest_is_what_the_chart_renders_and_holds_no_secret() {
+    let manifest = fs::read_to_string(repository("deploy/shardspread.yaml")).unwrap();
+    assert!(render("createNamespace=true,admissionPolicy=true").ok() == manifest, "run `make manifest`");
+    assert!(!manifest.contains("caBundle") && !manifest.contains("kind: Secret"));
+    assert!(manifest.contains(concat!("image: \"shardspread:", env!("CARGO_PKG_VERSION"), "\"")));
+    assert_eq!(
+        documents(&run(tool("kubectl").arg("kustomize").arg(repository("deploy")), "").ok()).len(),
+        shipped().len()
+    );
+    run(tool("helm").args(["lint", "--strict"]).arg(repository("deploy/chart")), "").ok();
+}
+
+#[test]
+fn the_schema_refuses_mistakes() {
+    for values in [
+        "replica=3",
+        "webhook.failurePolicy=fail",
+        "webhook.timeoutSeconds=31",
+        "tls.mode=secret",
+        "repairAfter=soon",
+        "config.default.zone=off",
+    ] {
+        let rendered = render(values);
+        assert!(rendered.code != 0 && rendered.err.contains("schema"), "{values}: {}", rendered.err);
+    }
+}
+
+#[test]
+fn values_reach_the_webhook_and_the_replicas() {
+    let objects = documents(&render("webhook.timeoutSeconds=9,webhook.failurePolicy=Fail,image.tag=20261225,tls.mode=secret,tls.secretName=mine,config.defaults.zone=required").ok());
+    let hook = &find(&objects, "MutatingWebhookConfiguration")["webhooks"][0];
+    assert_eq!((&hook["timeoutSeconds"], &hook["failurePolicy"]), (&json!(9), &json!("Fail")));
+    let pod = &find(&objects, "Deployment")["spec"]["template"]["spec"];
+    assert_eq!(
+        (&pod["containers"][0]["image"], &pod["volumes"][1]["secret"]["secretName"]),
+        (&json!("shardspread:20261225"), &json!("mine"))
+    );
+    assert!(
+        pod["containers"][0]["args"].to_string().contains("--tls-ca=")
+            && !find(&objects, "Role").to_string().contains("secrets")
+    );
+    shardspread::Offline::new(text(&find(&objects, "ConfigMap")["data"]["config.yaml"]), "").unwrap();
+}
+
+#[test]
+fn cert_manager_issues_for_the_service_and_injects_the_bundle() {
+    let objects = documents(&render("tls.mode=cert-manager,tls.issuerRef.name=corp").ok());
+    let certificate = &find(&objects, "Certificate")["spec"];
+    assert_eq!(
+        (&certificate["dnsNames"], &certificate["issuerRef"]),
+        (&json!(["shardspread.shardspread.svc"]), &json!({"name": "corp"}))
+    );
+    assert_eq!(
+        find(&objects, "Deployment")["spec"]["template"]["spec"]["volumes"][0]["secret"]["secretName"],
+        certificate["secretName"]
+    );
+    assert_eq!(
+        find(&objects, "MutatingWebhookConfiguration")["metadata"]["annotations"]["cert-manager.io/inject-ca-from"],
+        "shardspread/shardspread"
+    );
+}
+
+#[test]
+fn the_alerts_fire_as_they_should_and_each_is_in_the_manual() {
+    let objects =
+        documents(&render("monitoring.alerts=true,monitoring.dashboard=true,monitoring.serviceMonitor=true").ok());
+    let (rules, folder) = (&find(&objects, "PrometheusRule")["spec"], tempfile::tempdir().unwrap());
+    let dashboard: Value =
+        serde_json::from_str(text(&find(&objects, "ConfigMap")["data"]["shardspread.json"])).unwrap();
+    let targets = dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
+    let queries: Vec<_> = targets.enumerate().map(|(at, target)| json!({"record": format!("q{at}"), "expr": text(&target["expr"]).replace("$__rate_interval", "5m")})).collect();
+    fs::write(folder.path().join("alerts.yaml"), rules.to_string()).unwrap();
+    fs::write(
+        folder.path().join("dashboard.yaml"),
+        json!({"groups": [{"name": "dashboard", "rules": queries}]}).to_string(),
+    )
+    .unwrap();
+    fs::write(folder.path().join("test.yaml"), include_str!("fixtures/alerts-test.yaml")).unwrap();
+    run(tool("promtool").current_dir(&folder).args(["check", "rules", "alerts.yaml", "dashboard.yaml"]), "").ok();
+    run(tool("promtool").current_dir(&folder).args(["test", "rules", "test.yaml"]), "").ok();
+
+    assert_eq!(
+        find(&objects, "ServiceMonitor")["spec"]["selector"]["matchLabels"],
+        find(&objects, "Service")["spec"]["selector"]
+    );
+    let manual = fs::read_to_string(repository("docs/monitoring.md")).unwrap();
+    for rule in rules["groups"][0]["rules"].as_array().unwrap() {
+        assert!(manual.contains(text(&rule["alert"])), "{} is not in the manual", rule["alert"]);
+    }
+}

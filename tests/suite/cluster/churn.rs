@@ -1,0 +1,94 @@
+//! Promises 1 to 3 through a seeded run of restarts, scaling, cordons and node changes.
+//!
+//! Every zone keeps enough open nodes, outside the outage step, so a layout always exists.
+
+use fastrand::Rng;
+
+use crate::support::manifests::*;
+use crate::support::trial::{Layout, Trial, catch_up, crowding, ordinal_mod};
+
+const SHARDS: usize = 3;
+
+fn shard(pod: &str) -> String {
+    if pod.starts_with("store") { ordinal_mod(SHARDS)(pod) } else { "orders".into() }
+}
+
+/// Whether a pod's zone holds no more of its shard than three zones force.
+fn is_within_cap(layout: &Layout, pod: &str) -> bool {
+    let zone = |node: &Option<String>| node.as_ref().and_then(|node| node.chars().next());
+    let siblings = || layout.iter().filter(|(other, _)| shard(other) == shard(pod));
+    siblings().filter(|(_, node)| zone(node) == zone(&layout[pod])).count() <= siblings().count().div_ceil(3)
+}
+
+#[test]
+fn the_promises_hold_after_every_step() {
+    let (trial, rng) = (Trial::new(), &mut Rng::with_seed(7));
+    let mut nodes: Vec<String> =
+        ["a", "b", "c"].iter().flat_map(|zone| (0..3).map(move |index| format!("{zone}{index}"))).collect();
+    trial.add_nodes(
+        &nodes
+            .iter()
+            .map(|node| format!("{node}*{}", if node.starts_with('a') { 256 } else { 16 }))
+            .collect::<Vec<_>>()
+            .join(" "),
+    );
+    trial.create(&with_volumes(store(SHARDS, 2), "zonal"));
+    trial.create(&postgres(3));
+    let (mut total, mut cordoned) = (9, None::<String>);
+    let mut before = trial.expect(total, 0);
+    for step in 0..36 {
+        let on = |wanted: &dyn Fn(&str) -> bool| {
+            before
+                .iter()
+                .filter(|(_, node)| wanted(node.as_ref().unwrap()))
+                .map(|(pod, _)| pod.clone())
+                .collect::<Vec<_>>()
+        };
+        let (victim, mut restarted) = (nodes[rng.usize(..nodes.len())].clone(), Vec::new());
+        match rng.u8(..5) {
+            0 => restarted = on(&|_| true).into_iter().filter(|_| rng.u8(..3) == 0).collect(),
+            1 => {
+                let size = rng.usize(2..=6);
+                trial.scale("orders", size);
+                total = 2 * SHARDS + size;
+            }
+            2 => {
+                cordoned.replace(victim.clone()).inspect(|old| trial.cordon(old, false));
+                trial.cordon(&victim, true);
+                restarted = on(&|node| node == victim);
+            }
+            3 => {
+                let successor = format!("{}{}", &victim[..1], step + 10);
+                trial.add_nodes(&format!("{successor}*256"));
+                trial.remove_node(&victim);
+                cordoned.take_if(|node| *node == victim);
+                nodes.retain(|node| *node != victim);
+                nodes.push(successor);
+                restarted = on(&|node| node == victim);
+            }
+            _ => {
+                let zone: Vec<_> = nodes.iter().filter(|node| node[..1] == victim[..1]).collect();
+                zone.iter().for_each(|node| trial.cordon(node, true));
+                catch_up();
+                // A member returns to the place that it left, whatever has happened to another zone.
+                let elsewhere = on(&|node| node[..1] != victim[..1]);
+                elsewhere
+                    .iter()
+                    .filter(|pod| is_within_cap(&before, pod))
+                    .step_by(2)
+                    .for_each(|pod| trial.restart(pod));
+                trial.expect(total, 0);
+                zone.iter().filter(|node| Some(**node) != cordoned.as_ref()).for_each(|node| trial.cordon(node, false));
+            }
+        }
+        catch_up();
+        restarted.iter().for_each(|pod| trial.restart(pod));
+        let after = trial.expect(total, 0);
+        assert_eq!(crowding(&after, shard).0, 1, "step {step}: {after:?}");
+        // A scale-down can leave a zone over its new cap, but no member may be put there since.
+        let is_fine =
+            |pod: &String| before.get(pod) == after.get(pod) && !pod.starts_with("store") || is_within_cap(&after, pod);
+        assert!(after.keys().all(is_fine), "step {step}: {before:?} became {after:?}");
+        before = after;
+    }
+}

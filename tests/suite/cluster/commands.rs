@@ -1,0 +1,176 @@
+//! `audit`, `explain` and `plan` against a real cluster.
+
+use serde_json::{Value, json};
+
+use crate::support::manifests::*;
+use crate::support::process::{run, shardspread, tool};
+use crate::support::trial::{Trial, catch_up};
+use crate::support::{HOST, text};
+
+/// Members that sit badly, with no webhook installed.
+fn neglected() -> Trial {
+    let trial = Trial::bare(&[]);
+    trial.add_nodes("a1 a2 b1 c1");
+    let place = |set: &Value, nodes: &str| {
+        for (ordinal, node) in nodes.split(' ').enumerate() {
+            trial.create(&merged(
+                member(set, ordinal),
+                &json!({"metadata": {"ownerReferences": null}, "spec": {"nodeName": node}}),
+            ));
+        }
+    };
+    for (ordinal, node) in ["a1", "a2", "b1"].iter().enumerate() {
+        trial.bind_volume(&format!("data-orders-{ordinal}"), "zonal", node);
+    }
+    place(&with_volumes(postgres(3), "zonal"), "a1 a2 b1");
+    place(&zookeeper()[0], "a1 a1 a2");
+    place(&zookeeper()[1], "b1 c1");
+    place(&bitnami_redis(6, 1), "a1 a2 b1 c1 b1 c1");
+    trial.expect(14, 0);
+    trial
+}
+
+#[test]
+fn audit_shows_the_risk_with_no_webhook() {
+    let trial = neglected();
+    let audit = trial.shardspread("audit");
+    assert_eq!(audit.code, 1, "{}", audit.err);
+    insta::assert_snapshot!("audit", audit.out);
+    insta::assert_snapshot!("audit_as_yaml", trial.shardspread("audit -l application=spilo --lose zone=A -o yaml").out);
+    insta::assert_snapshot!(
+        "audit_losing_nodes",
+        trial.shardspread("audit -l app=zookeeper --lose node=a1 --lose node=b1").out
+    );
+    insta::assert_snapshot!("audit_as_html", trial.shardspread("audit -o html").out);
+    assert_eq!(trial.shardspread("audit -A -l app.kubernetes.io/name").code, 0);
+    let mistyped = trial.shardspread("audit --lose zone=d");
+    assert_eq!((mistyped.code, mistyped.err.as_str()), (2, "error: --lose: no node is in zone d\n"));
+
+    trial.api.patch("/api/v1/nodes/c1", &json!({"metadata": {"labels": {crate::support::ZONE: null}}}));
+    trial.api.patch(&trial.path("pods/zoo-1"), &json!({"metadata": {"annotations": settings("zone=<script>")}}));
+    let ensemble = trial.shardspread("audit -l app=zookeeper -o json").json()["workloads"][0].take();
+    assert!(ensemble["survives"] == json!(["node"]) && ensemble["risks"][0]["domain"].is_null(), "{ensemble}");
+    assert_eq!(
+        ensemble["wouldNotStart"].as_array().unwrap().iter().map(|pod| text(&pod["pod"])).collect::<Vec<_>>(),
+        ["pzoo-0", "pzoo-1"]
+    );
+    let page = trial.shardspread("audit -o html").out;
+    assert!(page.contains("&#60;script&#62;") && !page.contains("<script"));
+
+    let plugins = trial.plane.file("plugins");
+    std::fs::create_dir(&plugins)
+        .and_then(|()| std::os::unix::fs::symlink(shardspread().get_program(), plugins.join("kubectl-shardspread")))
+        .unwrap();
+    let kubectl = |arguments: &str| {
+        run(trial.plane.as_admin(tool("kubectl")).env("PATH", &plugins).args(arguments.split(' ')), "").out
+    };
+    assert_eq!(kubectl("shardspread audit -n shop --context local"), trial.shardspread("audit").out);
+    assert!(kubectl("shardspread --help").contains("Usage: kubectl shardspread"));
+}
+
+#[test]
+fn audit_needs_only_to_read_and_names_a_missing_permission() {
+    let trial = neglected();
+    let kubeconfig = trial.plane.kubeconfig("reader", &trial.plane.token("shop", "default"));
+    let audit = || trial.shardspread(&format!("audit --kubeconfig {}", kubeconfig.display()));
+    let refused = audit();
+    assert_eq!(
+        (refused.code, refused.err.as_str()),
+        (2, "error: no access: this needs permission to list nodes across the cluster\n")
+    );
+    for arguments in [
+        "create clusterrole reader --verb=get,list --resource=nodes,namespaces,persistentvolumes",
+        "create clusterrolebinding reader --clusterrole=reader --serviceaccount=shop:default",
+        "-n shop create role reader --verb=list --resource=pods,persistentvolumeclaims,statefulsets,deployments,replicasets",
+        "-n shop create rolebinding reader --role=reader --serviceaccount=shop:default",
+    ] {
+        run(trial.plane.as_admin(tool("kubectl")).args(arguments.split(' ')), "").ok();
+    }
+    catch_up();
+    let allowed = audit();
+    assert!(
+        allowed.code == 1
+            && allowed.out.contains("has 3 members in zone a")
+            && allowed.out.contains("Other namespaces' pods"),
+        "{}",
+        allowed.err
+    );
+}
+
+#[test]
+fn explain_says_why_a_pod_is_pending_and_whose_rule_it_is() {
+    let trial = Trial::with_flags(&[]);
+    trial.add_nodes("a1 b1 c1 d1");
+    trial.api.patch("/api/v1/nodes/d1", &json!({"spec": {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}}));
+    for (ordinal, node) in ["a1", "b1"].iter().enumerate() {
+        trial.bind_volume(&format!("data-orders-{ordinal}"), "zonal", node);
+    }
+    trial.cordon("c1", true);
+    trial.api.patch("/api/v1/namespaces/shop", &json!({"metadata": {"annotations": settings("budget=off")}}));
+    catch_up();
+    trial.create(&with_settings(with_volumes(postgres(2), "zonal"), "mechanism=auto"));
+    trial.expect(2, 0);
+    catch_up();
+    trial.scale("orders", 3);
+    trial.expect(2, 1);
+    let explained = trial.shardspread("explain pod/orders-2").ok();
+    // The scheduler's own words differ between releases.
+    let (theirs, ours): (Vec<_>, Vec<_>) = explained.lines().partition(|line| line.contains("nodes are available"));
+    assert_eq!(theirs.len(), 1);
+    insta::assert_snapshot!("explain_pending", ours.join("\n"));
+
+    trial.remove_node("c1");
+    trial.add_nodes("a2");
+    assert!(
+        text(&trial.shardspread("explain orders-2 -o json").json()["pending"]["wouldHelp"][0])
+            .starts_with("delete the pod")
+    );
+
+    let pooler = pod("pooler", &labels("application=db-connection-pooler,cluster-name=orders"));
+    trial.create(&merged(pooler, &json!({"spec": {"nodeName": "a1"}})));
+    insta::assert_snapshot!("explain_stranger", trial.shardspread("explain pooler").ok());
+    let term = json!({"topologyKey": HOST, "labelSelector": {"matchLabels": {"cluster-name": "orders"}}});
+    let shy = json!({"spec": {"nodeSelector": {HOST: "b1.host"}, "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}});
+    trial.create(&merged(pod("shy", &json!({})), &shy));
+    let rules = trial.shardspread("explain shy -o json").json()["pending"]["ruledOut"].take();
+    assert!(
+        rules
+            .as_array()
+            .unwrap()
+            .contains(&json!({"rule": format!("anti-affinity on {HOST}"), "whose": "pod", "nodes": ["a1", "b1"]})),
+        "{rules}"
+    );
+    assert_eq!(trial.shardspread("explain nobody").code, 2);
+}
+
+#[test]
+fn the_scheduler_produces_the_layout_that_plan_prints() {
+    let mut trial = Trial::new();
+    for (round, (nodes, set, pods)) in [
+        ("a1 a2 b1 b2 c1 c2", store(4, 3), 12),
+        ("a1*256 b1*3 b2*3 c1*4", store(5, 2), 10),
+        ("a1 a2 a3 b1 b2 c1", postgres(5), 5),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        trial.reset(&format!("round-{round}"), true);
+        trial.add_nodes(nodes);
+        let dump = trial.plane.file("nodes.yaml");
+        std::fs::write(&dump, run(trial.plane.as_admin(tool("kubectl")).args(["get", "nodes", "-o", "yaml"]), "").ok())
+            .unwrap();
+        let planned = run(
+            shardspread().args(["plan", "-f", "-", "-o", "json", "-n", &trial.namespace, "--nodes"]).arg(dump),
+            set.to_string(),
+        )
+        .json();
+        let planned = planned["pods"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|pod| (text(&pod["name"]).into(), pod["node"].as_str().map(Into::into)))
+            .collect();
+        trial.create(&set);
+        assert_eq!(trial.expect(pods, 0), planned);
+    }
+}

@@ -1,0 +1,140 @@
+//! What the leader moves, and what it must not.
+
+use serde_json::{Value, json};
+
+use crate::support::manifests::*;
+use crate::support::trial::{Trial, catch_up, crowding, together};
+use crate::support::{ZONE, pause, text, until};
+
+const REPAIRS: &str = "moves_total{cause=\"repair\"}";
+/// Three times `--repair-after`.
+const LONG_ENOUGH: f64 = 6.0;
+
+/// Puts a workload on nodes in one zone, and then adds two more zones.
+fn crowd(trial: &Trial, set: &Value, pods: usize) {
+    trial.add_nodes("a1 a2 a3");
+    trial.create(set);
+    trial.expect(pods, 0);
+    trial.add_nodes("b1 c1");
+}
+
+#[test]
+fn replicas_move_one_at_a_time_and_only_when_asked() {
+    let trial = Trial::new();
+    crowd(&trial, &postgres(3), 3);
+    for (pod, role) in [("orders-0", "replica"), ("orders-1", "replica"), ("orders-2", "master")] {
+        trial.api.patch(&trial.path(&format!("pods/{pod}")), &json!({"metadata": {"labels": {"spilo-role": role}}}));
+    }
+    let before = trial.uids();
+    assert!(trial.await_event("ShardCrowded").starts_with("shard 0 has 3 members in zone a, where 1 is the most"));
+    pause(LONG_ENOUGH);
+    assert_eq!((trial.uids(), trial.install().sum("violating_shards{level=\"zone\"}")), (before.clone(), 1));
+
+    let set_ready = |status: &str| {
+        trial.api.patch(
+            &trial.path("pods/orders-2/status"),
+            &json!({"status": {"conditions": [{"type": "Ready", "status": status}]}}),
+        )
+    };
+    set_ready("False");
+    catch_up();
+    trial.api.patch(
+        &trial.path("statefulsets/orders"),
+        &json!({"metadata": {"annotations": settings("repair=on budget=off")}}),
+    );
+    pause(LONG_ENOUGH);
+    assert_eq!(trial.uids(), before, "a shard that is not ready was touched");
+
+    set_ready("True");
+    until("both moves are on record", || trial.events("MemberMoved").len() == 2);
+    assert_eq!(crowding(&trial.expect(3, 0), together), (1, 1));
+    assert_eq!((trial.install().sum(REPAIRS), &trial.uids()[2]), (2, &before[2]));
+}
+
+#[test]
+fn an_assumed_pairing_is_repaired_only_once_it_is_stated() {
+    let trial = Trial::new();
+    crowd(&trial, &with_settings(bitnami_redis(6, 1), "repair=on"), 6);
+    assert!(trial.await_event("ShardCrowded").contains("assumed"));
+    pause(LONG_ENOUGH);
+    assert_eq!(trial.install().sum(REPAIRS), 0);
+    trial.api.patch(
+        &trial.path("statefulsets/cache"),
+        &json!({"metadata": {"annotations": settings("shard-by=list:0,4;1,5;2,3")}}),
+    );
+    until("each shard has had its move", || trial.install().sum(REPAIRS) == 3 && trial.shardspread("audit").code == 0);
+}
+
+#[test]
+fn a_move_that_did_not_help_is_not_repeated() {
+    let trial = Trial::new();
+    // The plan does not model pod affinity, which here keeps every member in one zone.
+    let term = json!({"topologyKey": ZONE, "labelSelector": {"matchLabels": {"application": "spilo"}}});
+    let affinity = json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    crowd(
+        &trial,
+        &merged(
+            with_settings(postgres(2), "repair=on zone=preferred"),
+            &json!({"spec": {"template": {"spec": {"affinity": affinity}}}}),
+        ),
+        2,
+    );
+    trial.await_event("MoveDidNotHelp");
+    pause(LONG_ENOUGH);
+    assert_eq!(trial.install().sum(REPAIRS), 1);
+}
+
+#[test]
+fn ibm_redis_is_untangled_from_its_status_but_not_from_nonsense() {
+    let trial = Trial::new();
+    trial.plane.define(&ibm_cluster(3, 1));
+    trial.add_nodes("a1 a2 a3");
+    let cluster = trial.create(&ibm_cluster(3, 1));
+    let add =
+        |placement: &Value| text(&trial.create(&merged(ibm_pod(&cluster), placement))["metadata"]["name"]).to_owned();
+    let mut shards =
+        ["a1", "a2", "a3"].map(|node| [(); 2].map(|()| add(&json!({"spec": {"nodeName": node}}))).to_vec());
+    let publish = |status: &Value| trial.api.patch(&trial.path_of(&cluster), status);
+    let label = |pod: &str| trial.pod(pod)["metadata"]["labels"]["shardspread.io/shard"].clone();
+    publish(&ibm_status(&shards));
+    until("labels show the real shards", || label(&shards[2][1]) == "200");
+
+    let before = trial.uids();
+    publish(&json!({"metadata": {"annotations": settings("repair=on")}, "status": {"cluster": {"nodes": "broken"}}}));
+    assert!(trial.await_event("MembershipUnknown").contains("not a list of servers"));
+    pause(LONG_ENOUGH);
+    assert_eq!((trial.uids(), label(&shards[2][1])), (before, json!("200")));
+
+    publish(&ibm_status(&shards));
+    until("no shard shares a node", || {
+        let layout = trial.layout();
+        if let Some(short) = shards.iter().position(|pods| !layout.contains_key(&pods[1])) {
+            shards[short][1] = add(&json!({}));
+            trial.expect(6, 0);
+            publish(&ibm_status(&shards));
+            return false;
+        }
+        shards.iter().all(|pods| layout[&pods[0]] != layout[&pods[1]])
+    });
+    assert_eq!(trial.install().sum(REPAIRS), 3);
+}
+
+#[test]
+fn a_pod_waits_for_a_zone_that_is_down_but_not_for_one_that_is_gone() {
+    let trial = Trial::new();
+    trial.add_nodes("a1 a2 b1 b2 c1");
+    trial.create(&store(1, 3));
+    let (waiting, _) = trial.expect(3, 0).into_iter().find(|(_, node)| node.as_deref() == Some("c1")).unwrap();
+    trial.cordon("c1", true);
+    catch_up();
+    trial.restart(&waiting);
+    trial.expect(2, 1);
+    let before = trial.uids();
+    pause(13.0);
+    assert_eq!(trial.uids(), before);
+
+    trial.remove_node("c1");
+    assert_eq!(crowding(&trial.expect(3, 0), together), (1, 2));
+    assert!(trial.await_event("StaleRules").contains(&waiting));
+    assert_eq!(trial.install().sum("moves_total{cause=\"stale_rules\"}"), 1);
+}

@@ -1,0 +1,109 @@
+//! The listener itself: certificate files, bad bodies and slow clients.
+
+use std::fs;
+use std::io::Write;
+use std::net::TcpStream;
+use std::os::unix::fs::symlink;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::support::api::Api;
+use crate::support::install::{Replica, bundle, shipped};
+use crate::support::manifests::{pod, review};
+use crate::support::plane::Plane;
+use crate::support::process::run;
+use crate::support::{repository, until};
+
+fn with_files(plane: &Plane, folder: &str, more: &[&str]) -> Replica {
+    let [cert, key] = ["tls.crt", "tls.key"].map(|name| plane.file(folder).join(name).display().to_string());
+    let replica =
+        Replica::start(plane, "replica", "admin", &[&["serve", "--tls-cert", &cert, "--tls-key", &key], more].concat());
+    replica.await_ready();
+    replica
+}
+
+#[test]
+fn certificate_files_reload_through_a_symlink_swap_and_a_bad_pair_is_ignored() {
+    let plane = Plane::start(&[]);
+    shipped()
+        .iter()
+        .filter(|object| object["kind"] == "MutatingWebhookConfiguration")
+        .for_each(|object| drop(plane.api.create("", object)));
+    let [first, second, _] = ["first", "second", "torn"].map(|name| {
+        run(Command::new("bash").arg(repository("certs/generate.sh")).arg(plane.file(name)), "").ok();
+        fs::read_to_string(plane.file(name).join("ca.crt")).unwrap()
+    });
+    fs::copy(plane.file("first/tls.key"), plane.file("torn/tls.key")).unwrap();
+    fs::copy(plane.file("first/ca.crt"), plane.file("torn/ca.crt")).unwrap();
+    let swap = |to: &str| {
+        symlink(to, plane.file("next")).and_then(|()| fs::rename(plane.file("next"), plane.file("data"))).unwrap()
+    };
+    swap("first");
+    let replica =
+        with_files(&plane, "data", &["--tls-ca", plane.file("data/ca.crt").to_str().unwrap(), "--log-format=json"]);
+    let is_trusted_by = |ca: &str| Api::webhook(replica.port, ca).raw("POST", "/mutate", "").0 == 400;
+    until("the CA is published", || bundle(&plane.api) == first);
+
+    swap("torn");
+    until("the pair is refused", || replica.process.log().contains("keeping the last good certificate"));
+    assert!(is_trusted_by(&first));
+    swap("second");
+    until("the new pair is served", || is_trusted_by(&second));
+    until("both CAs are trusted", || bundle(&plane.api) == format!("{second}{first}"));
+    assert!(!is_trusted_by(&first));
+    assert!(
+        replica
+            .process
+            .log()
+            .lines()
+            .all(|line| serde_json::from_str::<Value>(line).is_ok_and(|log| log["message"].is_string()))
+    );
+}
+
+#[test]
+fn bad_bodies_are_refused_and_stalled_clients_give_way() {
+    let plane = Plane::start(&[]);
+    let replica = with_files(&plane, "", &[]);
+    let post = |body: Vec<u8>| {
+        Api::new(&format!("https://127.0.0.1:{}", replica.port), &plane.ca, None)
+            .raw("POST", "/mutate?timeout=5s", body)
+            .0
+    };
+    let padded = |size: usize| {
+        let mut body = review("default", &pod("web", &json!({}))).to_string().into_bytes();
+        body.resize(size, b' ');
+        body
+    };
+    assert_eq!([b"{}".to_vec(), padded(8 << 20), padded((8 << 20) + 1)].map(post), [400, 200, 413]);
+
+    // More than it has places for: some silent, and some stopped in the middle of a handshake.
+    let stalled = (0..890).map(|number| {
+        let mut stream = TcpStream::connect(("127.0.0.1", replica.port)).unwrap();
+        stream.write_all(&[0x16, 3, 1][..number % 4]).unwrap();
+        stream
+    });
+    let stalled: Vec<_> = stalled.collect();
+    assert_eq!(post(padded(1000)), 200);
+    let is_open = |stream: &&TcpStream| {
+        stream.set_nonblocking(true).is_ok()
+            && stream.peek(&mut [0]).is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
+    };
+    let open = stalled.iter().filter(is_open).count();
+    assert!((1..880).contains(&open), "the answer came by displacing some, not by outwaiting all: {open} are open");
+}
+
+#[test]
+fn a_replica_without_access_is_not_ready_and_says_why() {
+    let plane = Plane::start(&[]);
+    until("there is an account", || {
+        plane.api.raw("GET", "/api/v1/namespaces/default/serviceaccounts/default", "").0 == 200
+    });
+    plane.kubeconfig("nobody", &plane.token("default", "default"));
+    let replica = Replica::start(&plane, "replica", "nobody", &["serve"]);
+    until(
+        "it names the kind",
+        || matches!(replica.admin("/readyz"), (503, why) if why.contains("cannot list nodes") && why.contains("forbidden")),
+    );
+    assert_eq!(replica.admin("/healthz").0, 200);
+}

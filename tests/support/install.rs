@@ -1,0 +1,193 @@
+//! The shipped manifest on a control plane: replicas under its account, behind its Service.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+
+use super::api::{Api, RUNTIME};
+use super::plane::Plane;
+use super::process::{Process, free_port, shardspread};
+use super::{repository, text, until, within};
+
+pub const CONFIGURATION: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/shardspread";
+pub const SECRET: &str = "/api/v1/namespaces/shardspread/secrets/shardspread-ca";
+pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/shardspread/leases/shardspread";
+
+pub fn documents(yaml: &str) -> Vec<Value> {
+    serde_saphyr::from_multiple(yaml).unwrap()
+}
+
+pub fn shipped() -> Vec<Value> {
+    documents(&std::fs::read_to_string(repository("deploy/shardspread.yaml")).unwrap())
+}
+
+/// What the API server trusts. Empty if the webhooks differ.
+pub fn bundle(api: &Api) -> String {
+    let hooks = api.get(CONFIGURATION)["webhooks"].take();
+    let [first, second] = [0, 1].map(|at| {
+        serde_json::from_value::<k8s_openapi::ByteString>(hooks[at]["clientConfig"]["caBundle"].clone()).unwrap()
+    });
+    if first == second { String::from_utf8(first.0).unwrap() } else { String::new() }
+}
+
+pub struct Replica {
+    pub name: String,
+    pub port: u16,
+    pub process: Process,
+    admin: Api,
+}
+
+impl Replica {
+    pub fn start(plane: &Plane, name: &str, kubeconfig: &str, arguments: &[&str]) -> Self {
+        let (port, admin_port) = (free_port(), free_port());
+        let mut command = plane.as_admin(shardspread());
+        command.args(arguments).args(["--listen", &format!("127.0.0.1:{port}")]);
+        command.envs([
+            ("POD_NAME", name),
+            ("POD_NAMESPACE", "shardspread"),
+            ("SHARDSPREAD_ADMIN_LISTEN", &format!("127.0.0.1:{admin_port}")),
+        ]);
+        command.env("KUBECONFIG", plane.file(&format!("{kubeconfig}.kubeconfig")));
+        let process = Process::start(&mut command, &plane.file(&format!("{name}.log")));
+        Self {
+            name: name.into(),
+            port,
+            process,
+            admin: Api::new(&format!("http://127.0.0.1:{admin_port}"), &plane.ca, None),
+        }
+    }
+
+    pub fn admin(&self, path: &str) -> (u16, String) {
+        self.admin.raw("GET", path, "")
+    }
+
+    pub fn await_ready(&self) {
+        assert!(
+            within(120, || (self.admin("/readyz").0 == 200).then_some(())).is_some(),
+            "{:?}",
+            self.admin("/readyz")
+        );
+    }
+
+    /// The value of one series, such as `moves_total{cause="repair"}`.
+    pub fn metric(&self, series: &str) -> i64 {
+        let (metrics, start) = (self.admin("/metrics").1, format!("shardspread_{series} "));
+        metrics
+            .lines()
+            .find_map(|line| line.strip_prefix(&start))
+            .unwrap_or_else(|| panic!("no {series} in {metrics}"))
+            .parse()
+            .unwrap()
+    }
+}
+
+impl Drop for Replica {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.process.log();
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!("--- the end of {}'s log\n{}", self.name, lines[lines.len().saturating_sub(25)..].join("\n"));
+        }
+    }
+}
+
+pub struct Install {
+    pub replicas: Vec<Replica>,
+    /// The ports that the Service sends new connections to.
+    pub endpoints: Arc<Mutex<Vec<u16>>>,
+    arguments: Vec<String>,
+    started: usize,
+    _proxy: JoinSet<()>,
+}
+
+impl Install {
+    /// Applies all but the Deployment, and starts two replicas at once with its arguments and `flags`.
+    pub fn new(plane: &Plane, flags: &[&str]) -> Self {
+        let (port, mut arguments, mut address) = (free_port(), Vec::new(), String::new());
+        for mut object in shipped() {
+            match text(&object["kind"]) {
+                "Deployment" => {
+                    arguments =
+                        serde_json::from_value(object["spec"]["template"]["spec"]["containers"][0]["args"].take())
+                            .unwrap();
+                    continue;
+                }
+                kind if kind.starts_with("ValidatingAdmissionPolicy") && plane.minor_version() < 30 => continue,
+                // Only root could listen on 443.
+                "Service" => object["spec"]["ports"][0]["port"] = port.into(),
+                "MutatingWebhookConfiguration" => object["webhooks"]
+                    .as_array_mut()
+                    .unwrap()
+                    .iter_mut()
+                    .for_each(|hook| hook["clientConfig"]["service"]["port"] = port.into()),
+                _ => {}
+            }
+            address += text(&plane.api.create("shardspread", &object)["spec"]["clusterIP"]);
+        }
+        arguments.extend(flags.iter().map(ToString::to_string));
+        plane.kubeconfig("shardspread", &plane.token("shardspread", "shardspread"));
+
+        assert!(address.starts_with("127."), "{address} is not on loopback");
+        let (endpoints, mut proxy) = (Arc::default(), JoinSet::new());
+        proxy.spawn_on(
+            forward(RUNTIME.block_on(TcpListener::bind((address, port))).unwrap(), Arc::clone(&endpoints)),
+            RUNTIME.handle(),
+        );
+        let mut install = Self { replicas: Vec::new(), endpoints, arguments, started: 0, _proxy: proxy };
+        install.add_replicas(plane, 2);
+        install.await_calls(plane);
+        install
+    }
+
+    pub fn add_replicas(&mut self, plane: &Plane, count: usize) {
+        let arguments: Vec<_> = self.arguments.iter().map(String::as_str).collect();
+        let started: Vec<_> = (self.started..self.started + count)
+            .map(|number| Replica::start(plane, &format!("replica-{number}"), "shardspread", &arguments))
+            .collect();
+        self.started += count;
+        for replica in started {
+            replica.await_ready();
+            self.endpoints.lock().push(replica.port);
+            self.replicas.push(replica);
+        }
+    }
+
+    /// Waits until the API server gets an answer from a replica.
+    pub fn await_calls(&self, plane: &Plane) {
+        let labels = json!({"shardspread.io/enabled": "true", "shardspread.io/on-failure": "fail"});
+        let _ =
+            plane.api.try_call("POST", "/api/v1/namespaces", &json!({"metadata": {"name": "probe", "labels": labels}}));
+        let probe = super::manifests::pod("probe", &json!({"app": "zookeeper"}));
+        let is_patched = |pod: Value| !pod["metadata"]["labels"]["shardspread.io/workload"].is_null();
+        until("the API server calls the webhook", || {
+            plane.api.try_call("POST", "/api/v1/namespaces/probe/pods?dryRun=All", &probe).is_ok_and(is_patched)
+        });
+    }
+
+    pub fn leader(&self) -> usize {
+        within(60, || self.replicas.iter().position(|replica| replica.metric("leader") == 1)).expect("no replica leads")
+    }
+
+    pub fn sum(&self, series: &str) -> i64 {
+        self.replicas.iter().map(|replica| replica.metric(series)).sum()
+    }
+}
+
+/// Does what kube-proxy does: each new connection goes to the next endpoint.
+async fn forward(listener: TcpListener, endpoints: Arc<Mutex<Vec<u16>>>) {
+    let mut connections = JoinSet::new();
+    for turn in 0_usize..1_000_000 {
+        let Ok((mut from, _)) = listener.accept().await else { return };
+        let Some(port) = Some(endpoints.lock()).and_then(|ports| ports.get(turn % ports.len().max(1)).copied()) else {
+            continue;
+        };
+        connections.spawn(async move {
+            let mut to = TcpStream::connect(("127.0.0.1", port)).await?;
+            from.set_nodelay(true).and(to.set_nodelay(true))?;
+            tokio::io::copy_bidirectional(&mut from, &mut to).await
+        });
+    }
+}

@@ -1,0 +1,48 @@
+//! A real control plane on loopback, and the workloads to put on it. Shared by the tests, the demo
+//! and the benchmarks, each of which uses a part.
+
+#![allow(dead_code)]
+
+pub mod api;
+pub mod install;
+pub mod kubelet;
+pub mod manifests;
+pub mod plane;
+pub mod process;
+pub mod trial;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+pub const HOST: &str = "kubernetes.io/hostname";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+
+pub fn repository(path: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn pause(seconds: f64) {
+    std::thread::sleep(Duration::from_secs_f64(seconds));
+}
+
+/// The first answer within the time, if any.
+pub fn within<T>(seconds: u64, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+    let deadline = Instant::now() + Duration::from_secs(seconds);
+    loop {
+        let answer = attempt();
+        if answer.is_some() || Instant::now() > deadline {
+            return answer;
+        }
+        pause(0.1);
+    }
+}
+
+/// Generous, since it only bounds how long a failure takes to show.
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    assert!(within(90, || holds().then_some(())).is_some(), "gave up waiting until {what}");
+}
+
+pub fn text(value: &serde_json::Value) -> &str {
+    value.as_str().unwrap_or_default()
+}

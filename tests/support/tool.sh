@@ -1,0 +1,86 @@
+#!/usr/bin/env bash
+# Prints the path of a program that the tests need, fetching it into a cache the first time.
+# Usage: tool.sh NAME. K8S_VERSION chooses the Kubernetes release.
+set -euo pipefail
+name=$1
+kubernetes=${K8S_VERSION:-1.34.3}
+etcd=3.4.16 helm=4.2.0 prometheus=2.42.0 redis=8.8.0
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/shardspread
+os=$(uname -s | tr '[:upper:]' '[:lower:]')
+arch=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
+
+case $name in
+  kube-apiserver | kube-scheduler | kube-controller-manager) package=kubernetes-server=$kubernetes ;;
+  kubectl) package=kubernetes-client=$kubernetes ;;
+  etcd) package=etcd=$etcd ;;
+  helm) package=kubernetes-helm=$helm ;;
+  redis-server | redis-cli) package=redis-server=$redis ;;
+  promtool) package=prometheus=$prometheus ;;
+  *) echo "tool.sh does not know $name" >&2; exit 1 ;;
+esac
+home=$cache/${package/=/-}
+
+# download URL CHECKSUMS_URL: the checksum file holds either one bare sum or a line for each file.
+download() {
+  local file=${1##*/} sums actual
+  curl -fsSL --retry 3 -o "$file" "$1"
+  sums=$(curl -fsSL --retry 3 "$2")
+  actual=$(sha256sum "$file" | cut -d' ' -f1)
+  [ "$sums" = "$actual" ] || grep -F "$file" <<<"$sums" | grep -qF "$actual" || { echo "$file fails its checksum" >&2; exit 1; }
+  case $file in *.tar.gz) tar -xzf "$file" --strip-components=1 ;; esac
+}
+
+from_upstream() {
+  local url
+  case $name in
+    kube*)
+      url=https://dl.k8s.io/release/v$kubernetes/bin/$os/$arch/$name
+      download "$url" "$url.sha256" ;;
+    etcd)
+      url=https://github.com/etcd-io/etcd/releases/download/v$etcd
+      download "$url/etcd-v$etcd-$os-$arch.tar.gz" "$url/SHA256SUMS" ;;
+    helm)
+      url=https://get.helm.sh/helm-v$helm-$os-$arch.tar.gz
+      download "$url" "$url.sha256sum" ;;
+    promtool)
+      url=https://github.com/prometheus/prometheus/releases/download/v$prometheus
+      download "$url/prometheus-$prometheus.$os-$arch.tar.gz" "$url/sha256sums.txt" ;;
+    redis-*)
+      download "https://download.redis.io/releases/redis-$redis.tar.gz" https://raw.githubusercontent.com/redis/redis-hashes/master/README
+      make -C src MALLOC=libc "$name"
+      mv "src/$name" . ;;
+  esac
+}
+
+# conda-forge's Prometheus has no promtool, and Debian's does. The package is unpacked, not installed.
+from_debian() {
+  command -v apt-get >/dev/null && apt-get download prometheus && dpkg-deb -x prometheus_*.deb . && mv usr/bin/promtool .
+}
+
+fetch() {
+  local conda
+  conda=$(command -v micromamba || command -v mamba || command -v conda || true)
+  if [ -n "$conda" ] && [ "$name" != promtool ]; then
+    rm -rf "$home"
+    "$conda" create -y -q -p "$home" --override-channels -c conda-forge "$package"
+    return
+  fi
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  cd "$scratch"
+  { [ "$name" = promtool ] && from_debian; } || from_upstream
+  mkdir -p "$home/bin"
+  install "$name" "$home/bin/$name"
+}
+
+if [ -n "${KUBEBUILDER_ASSETS:-}" ] && [ -x "$KUBEBUILDER_ASSETS/$name" ]; then
+  echo "$KUBEBUILDER_ASSETS/$name"
+elif [ "$name" = promtool ] && command -v promtool; then
+  :
+else
+  mkdir -p "$cache"
+  exec 9>"$cache/lock"
+  flock 9
+  [ -x "$home/bin/$name" ] || fetch >&2
+  echo "$home/bin/$name"
+fi

@@ -1,0 +1,234 @@
+//! One namespace on a control plane, with simulated nodes, and the checks made on it.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+use tokio::task::JoinSet;
+
+use super::api::{Api, collection};
+use super::install::Install;
+use super::manifests::{claim, merged, node};
+use super::plane::Plane;
+use super::process::{Ran, run, shardspread};
+use super::{kubelet, pause, text, until, within};
+
+/// Each pod's node, if it has one.
+pub type Layout = BTreeMap<String, Option<String>>;
+
+pub struct Trial {
+    pub api: Api,
+    pub namespace: String,
+    install: Option<Install>,
+    _kubelets: JoinSet<()>,
+    pub plane: Plane,
+}
+
+impl Trial {
+    /// With no webhook, in a namespace that has not opted in.
+    pub fn bare(api_server_flags: &[&str]) -> Self {
+        let plane = Plane::start(api_server_flags);
+        let mut trial = Self {
+            api: plane.api.clone(),
+            namespace: String::new(),
+            install: None,
+            _kubelets: kubelet::simulate(&plane.api),
+            plane,
+        };
+        trial.enter("shop", &json!({}));
+        trial
+    }
+
+    pub fn new() -> Self {
+        Self::with_flags(&["--repair-after=2s"])
+    }
+
+    /// With the webhook, in a namespace that has opted in.
+    pub fn with_flags(flags: &[&str]) -> Self {
+        let mut trial = Self::bare(&[]);
+        trial.install_webhook(flags);
+        trial.label_namespace(&json!({"shardspread.io/enabled": "true"}));
+        trial
+    }
+
+    pub fn install_webhook(&mut self, flags: &[&str]) {
+        self.install = Some(Install::new(&self.plane, flags));
+    }
+
+    pub fn install(&self) -> &Install {
+        self.install.as_ref().unwrap()
+    }
+
+    pub fn install_mut(&mut self) -> (&mut Install, &Plane) {
+        (self.install.as_mut().unwrap(), &self.plane)
+    }
+
+    pub fn enter(&mut self, namespace: &str, labels: &Value) {
+        self.namespace = namespace.into();
+        self.create(
+            &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}}),
+        );
+        until("the namespace has its account", || !self.api.list(&self.path("serviceaccounts")).is_empty());
+    }
+
+    /// Empties the cluster and moves to a new namespace.
+    pub fn reset(&mut self, namespace: &str, opt_in: bool) {
+        for kind in ["statefulsets", "deployments", "replicasets"] {
+            self.api.delete(&self.path(kind));
+        }
+        until("the pods are gone", || {
+            self.api.delete(&self.path("pods"));
+            self.pods().is_empty()
+        });
+        self.api.delete("/api/v1/nodes");
+        self.enter(namespace, &json!({"shardspread.io/enabled": opt_in.to_string()}));
+    }
+
+    pub fn label_namespace(&self, labels: &Value) {
+        self.api.patch(&format!("/api/v1/namespaces/{}", self.namespace), &json!({"metadata": {"labels": labels}}));
+        catch_up();
+    }
+
+    /// Of `pods`, `pods/NAME`, `statefulsets/NAME` and so on.
+    pub fn path(&self, rest: &str) -> String {
+        let group = match rest.split(['/', '?']).next().unwrap() {
+            "statefulsets" | "deployments" | "replicasets" => "apis/apps",
+            "poddisruptionbudgets" => "apis/policy",
+            _ => "api",
+        };
+        format!("/{group}/v1/namespaces/{}/{rest}", self.namespace)
+    }
+
+    pub fn path_of(&self, object: &Value) -> String {
+        format!("{}/{}", collection(&self.namespace, object), text(&object["metadata"]["name"]))
+    }
+
+    #[track_caller]
+    pub fn create(&self, object: &Value) -> Value {
+        self.api.create(&self.namespace, object)
+    }
+
+    /// `a1*8` has eight cores, not sixteen. `a1*256` is so large that the scheduler's own scoring favours it.
+    pub fn add_nodes(&self, nodes: &str) {
+        for spec in nodes.split(' ') {
+            let (name, cpu) = spec.split_once('*').unwrap_or((spec, "16"));
+            self.create(&node(name, cpu.parse().unwrap()));
+        }
+        catch_up();
+    }
+
+    pub fn cordon(&self, node: &str, on: bool) {
+        let taints = on.then(|| json!([{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}]));
+        self.api.patch(&format!("/api/v1/nodes/{node}"), &json!({"spec": {"unschedulable": on, "taints": taints}}));
+    }
+
+    pub fn remove_node(&self, node: &str) {
+        self.api.delete(&format!("/api/v1/nodes/{node}"));
+    }
+
+    pub fn bind_volume(&self, name: &str, class: &str, node: &str) {
+        let claim = self.create(&merged(
+            claim(name, class),
+            &json!({"metadata": {"annotations": {"volume.kubernetes.io/selected-node": node}}}),
+        ));
+        until("the claim is bound", || self.api.get(&self.path_of(&claim))["status"]["phase"] == "Bound");
+    }
+
+    pub fn scale(&self, set: &str, replicas: usize) {
+        self.api.patch(&self.path(&format!("statefulsets/{set}")), &json!({"spec": {"replicas": replicas}}));
+    }
+
+    pub fn restart(&self, pod: &str) {
+        self.api.delete(&self.path(&format!("pods/{pod}")));
+    }
+
+    /// The status of the answer: 201 if the eviction is granted, 429 if a budget refuses it.
+    pub fn evict(&self, pod: &str) -> u16 {
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+        self.api.raw("POST", &self.path(&format!("pods/{pod}/eviction")), eviction.to_string()).0
+    }
+
+    pub fn pods(&self) -> Vec<Value> {
+        self.api.list(&self.path("pods?fieldSelector=status.phase!=Succeeded"))
+    }
+
+    pub fn pod(&self, name: &str) -> Value {
+        self.api.get(&self.path(&format!("pods/{name}")))
+    }
+
+    pub fn uids(&self) -> Vec<String> {
+        self.pods().iter().map(|pod| text(&pod["metadata"]["uid"]).into()).collect()
+    }
+
+    pub fn layout(&self) -> Layout {
+        self.pods()
+            .iter()
+            .map(|pod| (text(&pod["metadata"]["name"]).into(), pod["spec"]["nodeName"].as_str().map(Into::into)))
+            .collect()
+    }
+
+    /// How many pods run, once each of `total` either runs or has been refused by the scheduler.
+    fn settled(&self, total: usize) -> Option<usize> {
+        let pods = self.pods();
+        let running = pods
+            .iter()
+            .filter(|pod| pod["status"]["phase"] == "Running" && pod["metadata"]["deletionTimestamp"].is_null())
+            .count();
+        let refused = pods.iter().filter(|pod| pod["status"]["conditions"][0]["reason"] == "Unschedulable").count();
+        (pods.len() == total && running + refused == total).then_some(running)
+    }
+
+    pub fn settle(&self, total: usize) {
+        until("every pod runs or is refused", || self.settled(total).is_some());
+    }
+
+    #[track_caller]
+    pub fn expect(&self, running: usize, pending: usize) -> Layout {
+        let reached = within(90, || self.settled(running + pending).filter(|found| *found == running));
+        assert!(reached.is_some(), "expected {running} running and {pending} pending: {:?}", self.layout());
+        self.layout()
+    }
+
+    /// The notes of our Events with this reason.
+    pub fn events(&self, reason: &str) -> Vec<String> {
+        self.api
+            .list(&self.path(&format!("events?fieldSelector=reason={reason}")))
+            .iter()
+            .map(|event| text(&event["message"]).into())
+            .collect()
+    }
+
+    #[track_caller]
+    pub fn await_event(&self, reason: &str) -> String {
+        within(60, || self.events(reason).pop()).unwrap_or_else(|| panic!("no {reason} Event"))
+    }
+
+    /// Runs a command of ours in this namespace.
+    pub fn shardspread(&self, arguments: &str) -> Ran {
+        run(self.plane.as_admin(shardspread()).args(arguments.split(' ')).args(["-n", &self.namespace]), "")
+    }
+}
+
+/// Lets watches see a change, as they would have in a cluster that was not built a moment ago.
+pub fn catch_up() {
+    pause(0.7);
+}
+
+/// The most pods of one group on one node, and in one zone.
+pub fn crowding(layout: &Layout, group_of: impl Fn(&str) -> String) -> (usize, usize) {
+    let most = |width: usize| {
+        let mut counts = BTreeMap::<_, usize>::new();
+        for (pod, node) in layout.iter().filter_map(|(pod, node)| Some((pod, node.as_ref()?))) {
+            *counts.entry((group_of(pod), &node[..width.min(node.len())])).or_default() += 1;
+        }
+        counts.into_values().max().unwrap_or(0)
+    };
+    (most(usize::MAX), most(1))
+}
+
+pub fn together(_: &str) -> String {
+    String::new()
+}
+
+pub fn ordinal_mod(shards: usize) -> impl Fn(&str) -> String {
+    move |pod| (pod.rsplit('-').next().unwrap().parse::<usize>().unwrap() % shards).to_string()
+}
