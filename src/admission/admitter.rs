@@ -6,18 +6,23 @@ use std::time::Instant;
 use super::Verdict;
 use super::queue::Queue;
 use super::review::{self, Creation, NotAReview, Request};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Survey};
+use crate::placement::{Plan, Problem};
 use crate::telemetry::{Events, Metrics, Notice, Outcome, Reason};
 use crate::workload::{Enabled, Identity, MAX_SLOTS, Membership, OwnerRef, Pod};
 
-/// A workload of up to this many slots is planned in well under a millisecond, on the spot.
+/// A workload of up to this many slots is tried on the spot, which takes microseconds.
 const SMALL: usize = 32;
+/// Unless its node filter has more entries than this: each is compared with every node.
+const SMALL_FILTER: usize = 64;
 
 pub struct Admitter {
     cluster: Arc<Cluster>,
     metrics: Arc<Metrics>,
     events: Arc<Events>,
-    queue: Queue,
+    /// For small workloads that first fit cannot place. They never wait for a large one.
+    hard_plans: Queue,
+    large_plans: Queue,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,7 +33,7 @@ enum Cache {
 
 impl Admitter {
     pub fn new(cluster: Arc<Cluster>, metrics: Arc<Metrics>, events: Arc<Events>) -> Self {
-        Self { cluster, metrics, events, queue: Queue::new() }
+        Self { cluster, metrics, events, hard_plans: Queue::new(), large_plans: Queue::new() }
     }
 
     /// The body of the answer.
@@ -112,27 +117,60 @@ impl Admitter {
                 }
             }
         };
-        if size <= SMALL || size > MAX_SLOTS {
-            return place(&self.cluster, creation, pod, &identity, cache);
-        }
         let workload = identity.workload.clone();
-        let (cluster, creation, pod) = (self.cluster.clone(), creation.clone(), pod.clone());
-        let queued = self.queue.run(namespace, &workload, move || place(&cluster, &creation, &pod, &identity, cache));
-        queued.await.unwrap_or_else(|| {
-            let remark = "no rules were added: too many large plans of this namespace are waiting";
+        let mut placing =
+            Placing { cluster: self.cluster.clone(), creation: creation.clone(), pod: pod.clone(), identity, cache };
+        let queued = if size > MAX_SLOTS || (size <= SMALL && pod.template.filter.size() <= SMALL_FILTER) {
+            let survey = match placing.survey() {
+                Ok(survey) => survey,
+                Err(verdict) => return verdict.map(|verdict| *verdict),
+            };
+            if let Some(verdict) = placing.finish(&survey, Problem::quick_plan) {
+                return Some(verdict);
+            }
+            placing.cache = Cache::CaughtUp;
+            self.hard_plans.run(namespace, &workload, move || placing.run()).await
+        } else {
+            self.large_plans.run(namespace, &workload, move || placing.run()).await
+        };
+        queued.unwrap_or_else(|| {
+            let remark = "no rules were added: too many plans of this namespace are waiting";
             Some(Verdict::unchanged(Outcome::Unprotected).with(Reason::NoRules, remark.into()))
         })
     }
 }
 
-fn place(cluster: &Cluster, creation: &Creation, pod: &Arc<Pod>, identity: &Identity, cache: Cache) -> Option<Verdict> {
-    let sighting = cluster.index().sight(&creation.namespace, identity.clone(), Some(pod));
-    let survey = match sighting {
-        Ok(sighting) if sighting.roster.is_outgrown && cache == Cache::MayBeBehind => return None,
-        Ok(sighting) => sighting.survey(),
-        Err(refusal) => return Some(Verdict::refused(&creation.manifest, identity, &refusal)),
-    };
-    // A pod that names its node bypasses the scheduler, and the kubelet would refuse it over our node affinity.
-    let plan = (identity.settings.enabled == Enabled::True && pod.node.is_none()).then(|| survey.problem.plan());
-    Some(Verdict::seated(&creation.manifest, &survey, survey.roster.newcomer?, plan.as_ref()))
+/// A member on its way to a verdict, on whichever thread.
+struct Placing {
+    cluster: Arc<Cluster>,
+    creation: Arc<Creation>,
+    pod: Arc<Pod>,
+    identity: Identity,
+    cache: Cache,
+}
+
+impl Placing {
+    fn run(self) -> Option<Verdict> {
+        match self.survey() {
+            Ok(survey) => self.finish(&survey, |problem| Some(problem.plan())),
+            Err(verdict) => verdict.map(|verdict| *verdict),
+        }
+    }
+
+    /// Fails with what `judge` is to return.
+    fn survey(&self) -> Result<Survey, Option<Box<Verdict>>> {
+        let sighting = self.cluster.index().sight(&self.creation.namespace, self.identity.clone(), Some(&self.pod));
+        match sighting {
+            Ok(sighting) if sighting.roster.is_outgrown && self.cache == Cache::MayBeBehind => Err(None),
+            Ok(sighting) => Ok(sighting.survey()),
+            Err(refusal) => Err(Some(Verdict::refused(&self.creation.manifest, &self.identity, &refusal).into())),
+        }
+    }
+
+    fn finish(&self, survey: &Survey, plan: impl FnOnce(&Problem) -> Option<Plan>) -> Option<Verdict> {
+        // A pod that names its node bypasses the scheduler, and the kubelet would refuse it over our node affinity.
+        let wants_rules = self.identity.settings.enabled == Enabled::True && self.pod.node.is_none();
+        let plan = if wants_rules { Some(plan(&survey.problem)?) } else { None };
+        Some(Verdict::seated(&self.creation.manifest, survey, survey.roster.newcomer?, plan.as_ref()))
+    }
 }

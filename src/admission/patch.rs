@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::cluster::{PodManifest, RuleList};
-use crate::placement::{Labels, NodeTerm, Requirement, Rules};
+use crate::placement::{Labels, NodeTerm, Requirement, Rules, Text};
 use crate::workload::{DECISION_ANNOTATION, Decision, SHARD_LABEL, WORKLOAD_LABEL};
 
 /// The API server refuses a pod whose annotations total more.
@@ -39,7 +39,7 @@ pub fn build(pod: &PodManifest, labels: Option<&Labels>, decision: Option<&Decis
         "annotations",
         pod.annotation_bytes().is_some(),
         DECISION_ANNOTATION,
-        pod.decision_text().map(|text| text.as_str()),
+        pod.decision_text().map(Text::as_str),
         text.as_deref(),
     );
 

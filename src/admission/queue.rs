@@ -1,4 +1,4 @@
-//! Takes large plans off the threads that answer reviews, and shares the rest fairly.
+//! Takes costly plans off the threads that answer reviews, and shares the rest fairly.
 
 use std::num::NonZero;
 use std::sync::Arc;

@@ -49,9 +49,9 @@ impl Format {
 pub fn printable(text: &str) -> String {
     text.chars().fold(String::new(), |mut shown, c| {
         if c.is_control() {
-            shown.extend(c.escape_default())
+            shown.extend(c.escape_default());
         } else {
-            shown.push(c)
+            shown.push(c);
         }
         shown
     })

@@ -78,22 +78,22 @@ impl Index {
             }
             (None, Resource::StorageClass) => _ = self.binds_immediately.remove(name),
             (Some(Record::Volume(reach)), _) => {
-                drop(self.volumes.insert(name.clone(), reach.map(|reach| self.interner.filter(&reach))))
+                drop(self.volumes.insert(name.clone(), reach.map(|reach| self.interner.filter(&reach))));
             }
             (None, Resource::Volume) => drop(self.volumes.remove(name)),
             (Some(Record::Namespace(profile)), _) => self.edit(namespace, |records, _| records.profile = Some(profile)),
             (None, Resource::Namespace) => self.edit(namespace, |records, _| records.profile = None),
             (Some(Record::Claim(claim)), _) => {
-                self.edit(namespace, |records, config| records.set_claim(config, name, Some(claim)))
+                self.edit(namespace, |records, config| records.set_claim(config, name, Some(claim)));
             }
             (None, Resource::Claim) => self.edit(namespace, |records, config| records.set_claim(config, name, None)),
             (Some(Record::Budget(budget)), _) => {
-                self.edit(namespace, |records, _| drop(records.budgets.insert(name.clone(), budget)))
+                self.edit(namespace, |records, _| drop(records.budgets.insert(name.clone(), budget)));
             }
             (None, Resource::Budget) => self.edit(namespace, |records, _| drop(records.budgets.remove(name))),
             (Some(Record::Owner(owner)), Resource::Owner(kind)) => self.set_owner(namespace, kind, owner),
             (None, Resource::Owner(kind)) => {
-                self.edit(namespace, |records, config| records.set_owner(config, kind, name, None))
+                self.edit(namespace, |records, config| records.set_owner(config, kind, name, None));
             }
             (Some(Record::Owner(_)), _) => {}
             (Some(Record::Pod(pod)), _) => self.set_pod(namespace, name, Some(pod)),

@@ -113,7 +113,7 @@ impl Index {
 
     /// A pod by itself, for saying why one that is in no shard has no node.
     pub fn lone_problem(&self, namespace: &str, pod: &Pod) -> (Problem, SlotId) {
-        let topology = self.fleet().topology(&pod.template.filter, &Policy::default());
+        let topology = self.fleet().topology(&pod.template.filter, &Policy::default(), pod.template.requests);
         let volume = topology.confinement(&self.ties(self.namespace(namespace), &pod.claims).reaches);
         let shard = Shard {
             slots: vec![Slot { requests: pod.template.requests, volume, ..Slot::default() }],
@@ -148,7 +148,7 @@ impl Index {
 impl Sighting {
     pub fn survey(self) -> Survey {
         let Self { identity, roster, ties, leftovers, immediate_class, fleet, load, seed } = self;
-        let topology = fleet.topology(&identity.template.filter, &identity.settings.policy);
+        let topology = fleet.topology(&identity.template.filter, &identity.settings.policy, identity.template.requests);
         let own_set = identity.lineage.set.as_ref().and_then(|owner| owner.set.as_ref()).map(|set| &set.template);
         let node_of = |pod: &Pod| topology.nodes.find(pod.node.as_ref()?);
         let slot = |id: SlotId, seat: &Seat| {

@@ -27,18 +27,30 @@ pub struct Rules {
 
 impl Rules {
     pub fn is_empty(&self) -> bool {
-        *self == Self::default()
+        self.count() == 0
+    }
+
+    pub fn count(&self) -> usize {
+        let hard = self.anti_affinity.len() + self.spread.len() + self.node_requirements.len();
+        hard + self.preferred_anti_affinity.len() + self.preferred_nodes.len()
     }
 
     pub fn keeps_node(&self) -> bool {
         self.anti_affinity.iter().any(|term| term.topology_key == *HOSTNAME)
     }
 
-    /// Drops those that a pod already has, so that they are never listed as ours.
+    /// Drops repeats, and those that a pod already has. Either would make it unclear which are ours.
     pub fn leave_out(&mut self, own: &Self) {
-        self.anti_affinity.retain(|rule| !own.anti_affinity.contains(rule));
-        self.preferred_anti_affinity.retain(|rule| !own.preferred_anti_affinity.contains(rule));
-        self.preferred_nodes.retain(|rule| !own.preferred_nodes.contains(rule));
+        fn keep_new<T: PartialEq>(rules: &mut Vec<T>, own: &[T]) {
+            for rule in std::mem::take(rules) {
+                if !own.contains(&rule) && !rules.contains(&rule) {
+                    rules.push(rule);
+                }
+            }
+        }
+        keep_new(&mut self.anti_affinity, &own.anti_affinity);
+        keep_new(&mut self.preferred_anti_affinity, &own.preferred_anti_affinity);
+        keep_new(&mut self.preferred_nodes, &own.preferred_nodes);
     }
 
     /// Only the rules that can leave a pod Pending.

@@ -10,7 +10,7 @@ use super::cache::Cache;
 use super::node::Standing;
 use super::ring::Ring;
 use super::volume::Confinement;
-use super::{HOSTNAME, LEGACY_ZONE, Mode, Node, NodeFilter, Policy, Text, ZONE};
+use super::{HOSTNAME, LEGACY_ZONE, Mode, Node, NodeFilter, Policy, Resources, Text, ZONE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId(u32);
@@ -43,7 +43,9 @@ impl Nodes {
 #[derive(Debug, Default)]
 pub struct Fleet {
     pub nodes: Arc<Nodes>,
-    topologies: Cache<(Arc<NodeFilter>, Policy), Arc<Topology>, 64>,
+    /// Every amount of CPU, and of memory, that some node has. Sorted.
+    sizes: [Vec<i64>; 2],
+    topologies: Cache<(Arc<NodeFilter>, Policy, Resources), Arc<Topology>, 128>,
 }
 
 impl Fleet {
@@ -51,12 +53,23 @@ impl Fleet {
         let mut sorted: Vec<_> = nodes.into_iter().collect();
         sorted.sort_by(|a, b| a.name.cmp(&b.name));
         let by_name = sorted.iter().map(|node| node.name.clone()).zip((0..).map(NodeId)).collect();
-        Self { nodes: Arc::new(Nodes { sorted, by_name }), topologies: Cache::default() }
+        let amounts = |of: fn(Resources) -> i64| {
+            Vec::from_iter(sorted.iter().map(|node| of(node.allocatable)).collect::<BTreeSet<_>>())
+        };
+        let sizes = [amounts(|size| size.milli_cpu), amounts(|size| size.memory)];
+        Self { nodes: Arc::new(Nodes { sorted, by_name }), sizes, topologies: Cache::default() }
     }
 
-    pub fn topology(&self, filter: &Arc<NodeFilter>, policy: &Policy) -> Arc<Topology> {
-        let key = (filter.clone(), policy.clone());
-        self.topologies.get_or_make(key, || Arc::new(Topology::new(self.nodes.clone(), filter, policy)))
+    pub fn topology(&self, filter: &Arc<NodeFilter>, policy: &Policy, requests: Resources) -> Arc<Topology> {
+        // Rounded up to a size that exists, so that pods which fit the same nodes share a topology.
+        let round = |sizes: &[i64], asked: i64| {
+            sizes.get(sizes.partition_point(|size| *size < asked)).copied().unwrap_or(i64::MAX)
+        };
+        let [cpu, memory] = &self.sizes;
+        let least =
+            Resources { milli_cpu: round(cpu, requests.milli_cpu), memory: round(memory, requests.memory), pods: 0 };
+        let key = (filter.clone(), policy.clone(), least);
+        self.topologies.get_or_make(key, || Arc::new(Topology::new(self.nodes.clone(), filter, policy, least)))
     }
 }
 
@@ -152,7 +165,7 @@ pub struct Topology {
     /// Zones that have usable nodes and were not declared.
     pub(super) undeclared_zones: BTreeSet<Text>,
     pub(super) ring: Ring,
-    /// The ring with the few nodes added that lack a level's label, for when the others do not suffice.
+    /// The ring with the nodes added that lack a level's label, for when the others do not suffice.
     pub(super) last_resort: Option<Ring>,
     /// Karpenter launches nothing for a pod whose node affinity names a host.
     pub(super) may_name_hosts: bool,
@@ -161,8 +174,11 @@ pub struct Topology {
 }
 
 impl Topology {
-    fn new(nodes: Arc<Nodes>, filter: &NodeFilter, policy: &Policy) -> Self {
-        let mut standing: Vec<_> = nodes.iter().map(|(_, node)| filter.standing(node)).collect();
+    fn new(nodes: Arc<Nodes>, filter: &NodeFilter, policy: &Policy, least: Resources) -> Self {
+        // A node that is too small even when empty is as lasting an obstacle as a taint.
+        let judge =
+            |node: &Node| if least.fits_in(node.allocatable) { filter.standing(node) } else { Standing::Unusable };
+        let mut standing: Vec<_> = nodes.iter().map(|(_, node)| judge(node)).collect();
         let undeclared_zones = set_aside_undeclared(&nodes, &mut standing, &policy.zones);
         let with = |wanted: fn(Standing) -> bool| {
             nodes.iter().zip(&standing).filter(move |(_, s)| wanted(**s)).map(|(node, _)| node)
@@ -193,8 +209,9 @@ impl Topology {
         let zone = |id: NodeId| levels.first().filter(|level| level.tier == Tier::Zone)?.domain(id);
         let open = || with(|standing| standing == Standing::Open).map(|(id, _)| (id, zone(id)));
         let (all, known) = (Ring::new(open()), Ring::new(open().filter(|(id, _)| labelled(*id))));
-        let few_lack_labels = known.len() < all.len() && known.len() * 2 >= all.len();
-        let (ring, last_resort) = if few_lack_labels { (known, Some(all)) } else { (all, None) };
+        // A node with no label may be in a sibling's domain. It is an equal only where the others offer little.
+        let known_suffice = known.len() < all.len() && (known.zones().len() > 1 || known.len() * 2 >= all.len());
+        let (ring, last_resort) = if known_suffice { (known, Some(all)) } else { (all, None) };
 
         let is_karpenter = |key: &Text| key.starts_with("karpenter.");
         let may_name_hosts = !filter.keys().any(is_karpenter)

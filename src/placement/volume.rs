@@ -21,9 +21,9 @@ impl Confinement {
         self.nodes.first().copied().filter(|_| self.nodes.len() == 1)
     }
 
-    /// The narrowest domain that holds it.
-    pub fn place<'a>(&'a self, topology: &'a Topology) -> Option<(&'a Tier, &'a Text)> {
-        topology.levels.iter().zip(&self.pins).rev().find_map(|(level, pin)| Some((&level.tier, pin.as_ref()?)))
+    /// The domains that hold it, widest first.
+    pub fn places<'a>(&'a self, topology: &'a Topology) -> impl Iterator<Item = (&'a Tier, &'a Text)> {
+        topology.levels.iter().zip(&self.pins).filter_map(|(level, pin)| Some((&level.tier, pin.as_ref()?)))
     }
 
     pub(super) fn pin(&self, depth: usize) -> Option<&Text> {

@@ -113,7 +113,7 @@ impl Election {
             Some(_) if self.seen.1.elapsed().as_secs() < LEASE_SECONDS.into() => return Ok(false),
             _ => {
                 (spec.acquire_time, spec.lease_transitions) =
-                    (now.clone(), Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1))))
+                    (now.clone(), Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1))));
             }
         }
         (spec.holder_identity, spec.renew_time, spec.lease_duration_seconds) =

@@ -25,9 +25,8 @@ pub use pod::{Life, Pod, Protection, Template, Waiting};
 pub use preset::Preset;
 pub use redis_nodes::RedisNodes;
 pub use roster::{Census, Certainty, MAX_SLOTS, Refusal, Role, Roster, Seat, ShardRoll, Stage};
-pub use settings::{Enabled, Fault, Source, Switch};
+pub use settings::{Enabled, Fault, Source, Switch, value_limit};
 pub use sharding::ShardBy;
-pub use values::MAX_VALUE_BYTES;
 
 /// What our annotations and labels begin with.
 pub const PREFIX: &str = "shardspread.io/";

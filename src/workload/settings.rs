@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::values::{self, MAX_VALUE_BYTES, Parsed};
+use super::values::{self, Parsed};
 use super::{PREFIX, ShardBy};
 use crate::placement::{Labels, Mode, Policy, Text};
 
@@ -57,6 +57,16 @@ impl Name {
     /// Whether it describes one workload, and so cannot be a default for many.
     fn is_particular(self) -> bool {
         matches!(self, Self::Group | Self::ShardBy | Self::Shards | Self::Members)
+    }
+}
+
+/// The most bytes that a setting's value may have, and so the most that the cache keeps of it.
+pub fn value_limit(name: &str) -> usize {
+    match Name::find(name) {
+        Some(Name::ShardBy) => 8192,
+        Some(Name::Levels | Name::Zones) => 2048,
+        Some(_) => 300,
+        None => 0,
     }
 }
 
@@ -192,8 +202,8 @@ impl Settings {
         if name.is_particular() && source.gives_defaults() {
             return Err("accepted only on a pod, its owner or a preset".into());
         }
-        if value.len() > MAX_VALUE_BYTES {
-            return Err(format!("too long; accepted: up to {MAX_VALUE_BYTES} bytes"));
+        if value.len() > value_limit(spelt) {
+            return Err(format!("too long; accepted: up to {} bytes", value_limit(spelt)));
         }
         let is_preset_report =
             self.origins.iter().any(|(name, _, source)| (*name, source) == (Name::Enabled, &Source::Preset));

@@ -102,7 +102,7 @@ fn a_fault_names_the_annotation_and_what_is_accepted() {
             r#"group on the pod: "a\nb" is not valid; accepted: up to 253 letters, digits, '-', '_' and '.'"#,
         ),
         (Source::Pod, "node=balanced;max-per-node=2", "max-per-node on the pod: not accepted with node: balanced"),
-        (Source::Pod, &long, "zones on the pod: too long; accepted: up to 8192 bytes"),
+        (Source::Pod, &long, "zones on the pod: too long; accepted: up to 2048 bytes"),
         (Source::Namespace, "group=all", "group on the namespace: accepted only on a pod, its owner or a preset"),
     ] {
         let faults: Vec<_> = resolve(&[(source, text)]).faults.iter().map(ToString::to_string).collect();

@@ -3,7 +3,6 @@
 use super::{Enabled, Switch};
 use crate::placement::{HOSTNAME, LEGACY_ZONE, Mechanism, Mode, Text, ZONE, is_label_key, is_label_value};
 
-pub const MAX_VALUE_BYTES: usize = 8192;
 const MAX_LEVELS: usize = 4;
 const MAX_ZONES: usize = 64;
 

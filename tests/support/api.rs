@@ -47,7 +47,7 @@ impl Api {
     /// For a replica, which must have the Service's name in its certificate.
     pub fn webhook(port: u16, ca_pem: &str) -> Self {
         Self::with(&format!("https://127.0.0.1:{port}"), ca_pem, |config| {
-            config.tls_server_name = Some("shardspread.shardspread.svc".into())
+            config.tls_server_name = Some("shardspread.shardspread.svc".into());
         })
     }
 
@@ -113,8 +113,8 @@ impl Api {
     }
 
     #[track_caller]
-    pub fn patch(&self, path: &str, patch: &Value) -> Value {
-        self.call("PATCH", path, patch)
+    pub fn patch(&self, path: &str, change: &Value) -> Value {
+        self.call("PATCH", path, change)
     }
 
     #[track_caller]

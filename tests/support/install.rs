@@ -138,7 +138,7 @@ impl Install {
         );
         let mut install = Self { replicas: Vec::new(), endpoints, arguments, started: 0, _proxy: proxy };
         install.add_replicas(plane, 2);
-        install.await_calls(plane);
+        Self::await_calls(plane);
         install
     }
 
@@ -156,7 +156,7 @@ impl Install {
     }
 
     /// Waits until the API server gets an answer from a replica.
-    pub fn await_calls(&self, plane: &Plane) {
+    pub fn await_calls(plane: &Plane) {
         let labels = json!({"shardspread.io/enabled": "true", "shardspread.io/on-failure": "fail"});
         let _ =
             plane.api.try_call("POST", "/api/v1/namespaces", &json!({"metadata": {"name": "probe", "labels": labels}}));

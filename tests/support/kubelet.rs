@@ -52,8 +52,9 @@ async fn run_pod(api: Api, pod: Value) {
         .await;
     } else if pod["status"]["phase"] == "Pending" {
         let conditions = ["PodScheduled", "Ready"].map(|kind| json!({"type": kind, "status": "True"}));
-        let patch = json!({"metadata": {"uid": meta["uid"]}, "status": {"phase": "Running", "conditions": conditions}});
-        api.send("PATCH", &format!("{path}/status"), patch.to_string().into()).await;
+        let change =
+            json!({"metadata": {"uid": meta["uid"]}, "status": {"phase": "Running", "conditions": conditions}});
+        api.send("PATCH", &format!("{path}/status"), change.to_string().into()).await;
     }
 }
 

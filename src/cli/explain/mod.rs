@@ -145,7 +145,9 @@ impl Explanation {
         self.members.extend(problem.slots_of(me.shard).zip(&roll.seats).map(|((_, slot), seat)| {
             let node = slot.node.and_then(|node| problem.node(node));
             let place = slot.volume.as_ref().map(|volume| {
-                volume.place(&problem.topology).map_or("several zones".into(), |(tier, name)| format!("{tier} {name}"))
+                let places: Vec<_> =
+                    volume.places(&problem.topology).map(|(tier, name)| format!("{tier} {name}")).collect();
+                if places.is_empty() { "several zones".into() } else { places.join(", ") }
             });
             Sibling {
                 pod: seat.name.clone(),

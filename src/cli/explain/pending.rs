@@ -1,10 +1,11 @@
 //! Why a pod has no node, and what would help.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::Serialize;
 
+use crate::cli::output::some_of;
 use crate::cluster::{Index, Survey};
 use crate::placement::{NodeId, Obstacle, Text, Whose};
 use crate::workload::{Enabled, Pod};
@@ -64,7 +65,7 @@ impl Pending {
                 would_help
                     .push("delete the pod: its rules are out of date, and its replacement would have a node".into());
             } else if plan.node(slot).is_none() {
-                would_help.push(format!("add a node or room where one is lacking: its shard {}", problem.lack(slot)));
+                would_help.push(format!("add a node, or make one usable: its shard {}", problem.lack(slot)));
             }
         }
         would_help.extend(remedies(&obstacles, name));
@@ -74,33 +75,29 @@ impl Pending {
 
 /// For each kind of obstacle that alone keeps the pod off some node, how to clear it.
 fn remedies(obstacles: &[(NodeId, Vec<Obstacle>)], name: impl Fn(NodeId) -> Option<Text>) -> Vec<String> {
-    let mut nodes_by_remedy = BTreeMap::<&str, Vec<Text>>::new();
+    let mut nodes_by_remedy = BTreeMap::<_, Vec<Text>>::new();
     for (node, found) in obstacles {
-        let mut needed: Vec<_> = found.iter().map(remedy).collect();
-        needed.dedup();
-        match needed.as_slice() {
-            [] => nodes_by_remedy
-                .entry("see the scheduler's words: no rule known here excludes")
-                .or_default()
-                .extend(name(*node)),
-            [only] => nodes_by_remedy.entry(only).or_default().extend(name(*node)),
-            _ => {}
+        let needed: BTreeSet<_> = found.iter().map(remedy).collect();
+        if needed.len() <= 1 {
+            let only = needed.first().copied().unwrap_or((0, "see the scheduler's words: no rule known here excludes"));
+            nodes_by_remedy.entry(only).or_default().extend(name(*node));
         }
     }
-    nodes_by_remedy
+    let sentences = nodes_by_remedy
         .into_iter()
-        .map(|(remedy, nodes)| format!("{remedy} {}", crate::cli::output::some_of(nodes.iter().map(Text::as_str))))
-        .collect()
+        .map(|((_, remedy), nodes)| format!("{remedy} {}", some_of(nodes.iter().map(Text::as_str))));
+    sentences.collect()
 }
 
-fn remedy(obstacle: &Obstacle) -> &'static str {
+/// With a rank: the least drastic is offered first.
+fn remedy(obstacle: &Obstacle) -> (u8, &'static str) {
     match obstacle {
-        Obstacle::NotSelected => "widen the pod's node selector or affinity to",
-        Obstacle::Taint { is_passing: true, .. } => "uncordon or bring back",
-        Obstacle::Taint { .. } => "tolerate the taint on",
-        Obstacle::Volume => "give the pod a new volume, so that it can use",
-        Obstacle::Room => "free some room on",
-        _ if obstacle.whose() == Whose::Pod => "relax the pod's own rules, which exclude",
-        _ => "set that level to preferred and recreate the members, if they may share",
+        Obstacle::Taint { is_passing: true, .. } => (1, "uncordon or bring back"),
+        Obstacle::Room => (2, "free some room on"),
+        Obstacle::Taint { .. } => (3, "tolerate the taint on"),
+        Obstacle::NotSelected => (4, "widen the pod's node selector or affinity to"),
+        Obstacle::Volume => (7, "give the pod a new volume, so that it can use"),
+        _ if obstacle.whose() == Whose::Pod => (5, "relax the pod's own rules, which exclude"),
+        _ => (6, "let members share (set node or zone to preferred, and recreate them), which opens"),
     }
 }

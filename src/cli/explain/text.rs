@@ -73,7 +73,7 @@ impl Explanation {
                 section(page, "Why", lines(&decision.why));
             }
             None if self.workload.is_some() => {
-                section(page, "Injected", lines(&["nothing: it was admitted without the webhook".into()]))
+                section(page, "Injected", lines(&["nothing: it was admitted without the webhook".into()]));
             }
             None => {}
         }

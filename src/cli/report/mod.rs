@@ -198,6 +198,8 @@ impl Report {
             .filter_map(|seat| seat.name.clone().filter(|_| is_enabled))
             .collect();
 
+        self.without_rules.sort_by(|a, b| a.natural_order().cmp(&b.natural_order()));
+
         let most = (EFFORT / problem.slots().count().max(1)).max(1);
         let name = |id: SlotId| roster.seat(id)?.name.clone();
         let members = self.shards.iter().flat_map(|shard| &shard.members);

@@ -8,10 +8,12 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::placement::{Labels, Text};
-use crate::workload::{DECISION_ANNOTATION, Decision, MAX_VALUE_BYTES, OwnerRef, PREFIX};
+use crate::workload::{DECISION_ANNOTATION, Decision, OwnerRef, PREFIX, value_limit};
 
 /// Room for every setting and as many misspellings.
 const MAX_SETTINGS: usize = 32;
+/// More than we ever list. Each is compared with each of the pod's.
+const MAX_RULES: usize = 64;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -85,15 +87,19 @@ impl<'de> Visitor<'de> for Annotations {
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some((key, value)) = map.next_entry::<Cow<'_, str>, Text>()? {
             if key == DECISION_ANNOTATION {
-                self.decision = Some((value.clone(), serde_json::from_str(&value).unwrap_or_default()));
+                let decision =
+                    serde_json::from_str(&value).ok().filter(|decision: &Decision| decision.rules.count() <= MAX_RULES);
+                self.decision = Some((value, decision.unwrap_or_default()));
                 continue;
             }
             self.bytes += key.len() + value.len();
             match key.split_at_checked(PREFIX.len()) {
                 Some((prefix, name)) if prefix.eq_ignore_ascii_case(PREFIX) && self.settings.len() < MAX_SETTINGS => {
                     // Just enough of a long value is kept to refuse it.
-                    let kept = value.get(..value.ceil_char_boundary(MAX_VALUE_BYTES + 1)).unwrap_or_default();
-                    self.settings.push((name.into(), kept.into()));
+                    let kept = value.get(..value.ceil_char_boundary(value_limit(name) + 1)).unwrap_or_default();
+                    if !self.settings.iter().any(|(known, _)| known.eq_ignore_ascii_case(name)) {
+                        self.settings.push((name.into(), kept.into()));
+                    }
                 }
                 _ if key == "volume.kubernetes.io/selected-node" => self.selected_node = Some(value),
                 _ => self.is_mirror |= key == "kubernetes.io/config.mirror",

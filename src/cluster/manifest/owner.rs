@@ -62,7 +62,8 @@ pub fn read<'de, D: Deserializer<'de>>(kind: Kind, source: D) -> Result<Read, D:
         match custom.shape(&spec, &status) {
             Ok(shape) => owner.shape = shape,
             Err(fault) => {
-                (owner.shape, owner.fault) = (custom.shape(&spec, &Value::Null).unwrap_or_default(), Some(fault.into()))
+                (owner.shape, owner.fault) =
+                    (custom.shape(&spec, &Value::Null).unwrap_or_default(), Some(fault.into()));
             }
         }
     }

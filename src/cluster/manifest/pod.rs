@@ -149,7 +149,7 @@ impl PodManifest {
             status.conditions.iter().find(|found| found.r#type == *kind && found.status == *state)
         };
         let node = self.spec.as_ref().map(|spec| spec.node_name.clone()).filter(|node| !node.is_empty());
-        let ours = self.our_rules();
+        let ours = self.rules_in_force();
         Pod {
             name: metadata.name.clone(),
             uid: metadata.uid.clone(),
@@ -161,7 +161,7 @@ impl PodManifest {
                 (None, Some(_)) => Life::Ready,
                 (None, None) => Life::Unready,
             },
-            protection: match ours {
+            protection: match &ours {
                 ours if ours.keeps_node() => Protection::KeepsNode,
                 ours if ours.is_empty() => Protection::None,
                 _ => Protection::Rules,
@@ -169,7 +169,7 @@ impl PodManifest {
             waiting: node.is_none().then(|| {
                 Box::new(Waiting {
                     own: self.own_rules(),
-                    ours: ours.clone(),
+                    ours,
                     resource_version: metadata.resource_version.clone(),
                     refusal: condition("PodScheduled", "False").map(|found| found.message.clone()),
                 })

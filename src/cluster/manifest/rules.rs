@@ -122,6 +122,21 @@ impl PodManifest {
         decision.map_or(&NO_RULES, |(_, decision)| &decision.rules)
     }
 
+    /// Those of them that its spec really has. Anyone who can edit the pod can write a decision.
+    pub(super) fn rules_in_force(&self) -> Rules {
+        fn present<T: PartialEq + Clone>(items: &[T], listed: &[T]) -> Vec<T> {
+            items.iter().filter(|item| listed.contains(item)).cloned().collect()
+        }
+        let (ours, first_term) = (self.our_rules(), self.node_terms().items.iter().find(|term| !term.is_empty()));
+        Rules {
+            anti_affinity: present(self.anti_affinity().items, &ours.anti_affinity),
+            spread: present(self.spread().items, &ours.spread),
+            node_requirements: present(first_term.map_or(&[], |term| &term.match_expressions), &ours.node_requirements),
+            preferred_anti_affinity: present(self.preferred_anti_affinity().items, &ours.preferred_anti_affinity),
+            preferred_nodes: present(self.preferred_nodes().items, &ours.preferred_nodes),
+        }
+    }
+
     /// Its other rules, apart from node terms, which are in its filter.
     pub fn own_rules(&self) -> Rules {
         let ours = self.our_rules();

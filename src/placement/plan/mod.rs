@@ -37,25 +37,38 @@ impl Plan {
 
 impl Problem {
     pub fn plan(&self) -> Plan {
-        // A search that ran out of steps might end differently once members are placed. So for as
-        // long as the workload has followed the plan for an empty start, that plan stands.
+        self.followed_or_new(|start| Some(self.plan_from(start))).unwrap_or(Plan(Vec::new()))
+    }
+
+    /// The same plan, if first fit alone finds it. That costs a few steps for each slot.
+    pub fn quick_plan(&self) -> Option<Plan> {
+        self.followed_or_new(|start| {
+            let (mut board, tasks) = Board::new(self, start, *self.leeways().first()?);
+            first_fit(&mut board, &tasks.iter().collect::<Vec<_>>())
+        })
+    }
+
+    /// A search that ran out of steps might end differently once members are placed. So for as long
+    /// as the workload has followed the plan for an empty start, that plan stands.
+    fn followed_or_new(&self, plan_from: impl Fn(Start) -> Option<Plan>) -> Option<Plan> {
         let is_started = self.slots().any(|(_, slot)| slot.node.is_some() || slot.volume.is_some());
         if is_started && self.slots().any(|(_, slot)| slot.node.is_none()) {
-            let original = self.plan_from(Start::Empty);
+            let original = plan_from(Start::Empty)?;
             let is_followed = self.slots().all(|(id, slot)| match (slot.node, &slot.volume) {
                 (Some(node), _) => original.node(id) == Some(node),
                 (None, Some(volume)) => original.node(id).is_some_and(|node| volume.contains(node)),
                 (None, None) => true,
             });
             if is_followed {
-                return original;
+                return Some(original);
             }
         }
-        self.plan_from(Start::Present)
+        plan_from(Start::Present)
     }
 
-    /// The first complete plan as wishes are given up one by one, or else the fullest.
-    fn plan_from(&self, start: Start) -> Plan {
+    /// What may be given up, in order: keeping off leftover volumes, off nodes that lack a label, and
+    /// the caps of `preferred` levels.
+    fn leeways(&self) -> Vec<Leeway<'_>> {
         let strict = Leeway { ring: &self.topology.ring, wide_slack: 0, node_slack: 0, leftovers_from: UNLIMITED };
         let mut steps = Vec::new();
         if self.shards.iter().any(|shard| !shard.leftovers.is_empty()) {
@@ -68,9 +81,13 @@ impl Problem {
             let slack = [(1, 0), (UNLIMITED, 0), (UNLIMITED, 1), (UNLIMITED, UNLIMITED)];
             steps.extend(slack.map(|(wide_slack, node_slack)| Leeway { wide_slack, node_slack, ..loose }));
         }
+        steps
+    }
 
+    /// The first complete plan as wishes are given up, or else the fullest.
+    fn plan_from(&self, start: Start) -> Plan {
         let mut fullest: Option<Plan> = None;
-        for leeway in steps {
+        for leeway in self.leeways() {
             let plan = solve(Board::new(self, start, leeway));
             if plan.unplaced() == 0 {
                 return plan;
@@ -88,10 +105,13 @@ enum Start {
     Present,
 }
 
+fn first_fit(board: &mut Board<'_>, tasks: &[&board::Task<'_>]) -> Option<Plan> {
+    search::first(board, tasks, &Evenness::perfect(board, tasks.len()), 0)
+}
+
 fn solve((mut board, tasks): (Board<'_>, Vec<board::Task<'_>>)) -> Plan {
     let all: Vec<_> = tasks.iter().collect();
-    let perfect = Evenness::perfect(&board, all.len());
-    if let Some(plan) = search::first(&mut board, &all, &perfect, 0) {
+    if let Some(plan) = first_fit(&mut board, &all) {
         return plan;
     }
     let mut levelled = board.clone();

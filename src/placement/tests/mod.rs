@@ -36,7 +36,11 @@ pub fn node(text: &str) -> Node {
 }
 
 pub fn topology(nodes: &str, policy: &Policy) -> Arc<Topology> {
-    Fleet::new(nodes.split_whitespace().map(|text| node(text).into())).topology(&Arc::default(), policy)
+    Fleet::new(nodes.split_whitespace().map(|text| node(text).into())).topology(
+        &Arc::default(),
+        policy,
+        Resources::default(),
+    )
 }
 
 fn volume(topology: &Topology, place: &str) -> Option<Arc<Confinement>> {

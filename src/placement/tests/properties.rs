@@ -124,10 +124,11 @@ fn a_layout_is_found_whenever_one_exists_and_none_is_more_even() {
     for case in (0..CASES).map(|seed| Case::random(seed, if seed % 2 == 0 { 0 } else { 30 })) {
         let (problem, mut best) = (case.problem(), None);
         layouts(&problem, &mut Vec::new(), &mut |layout| {
-            best = best.into_iter().chain([unevenness(&problem, layout)]).min()
+            best = best.into_iter().chain([unevenness(&problem, layout)]).min();
         });
         let planned = whole(&problem);
         assert_eq!(planned.as_ref().map(|layout| unevenness(&problem, layout)), best, "{case}");
+        assert!(problem.quick_plan().is_none_or(|quick| quick == problem.plan()), "{case}");
         assert!(planned.is_none_or(|layout| is_valid(&problem, &layout)), "{case}");
         solvable += u64::from(best.is_some());
     }

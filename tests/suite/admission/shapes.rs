@@ -205,6 +205,15 @@ fn room_is_counted_as_the_scheduler_counts_it() {
 }
 
 #[test]
+fn a_zone_that_is_full_is_waited_for_and_one_whose_nodes_are_too_small_is_not() {
+    let large = merged(member(&postgres(3), 0), &json!({"spec": template(&json!({}), "8")["spec"]}));
+    let filler = merged(on("c1", pod("other", &json!({}))), &json!({"spec": template(&json!({}), "16")["spec"]}));
+    for (zone_c, cap) in [(vec![node("c1", 16), filler], 1), (vec![node("c1", 7)], 2), (vec![node("c1", 8)], 1)] {
+        assert_eq!(Webhook::on("a1 a2 b1 b2", "", &[zone_c, vec![postgres(3)]].concat()).admit(&large).zone_cap(), cap);
+    }
+}
+
+#[test]
 fn an_absent_members_volume_holds_its_zone_however_it_is_named() {
     let affinity = |key: &str, value: &str| json!({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}]}}}});
     let set = with_volumes(postgres(3), "zonal");

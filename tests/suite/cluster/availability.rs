@@ -7,7 +7,7 @@ use std::thread;
 use serde_json::{Value, json};
 
 use crate::support::api::Api;
-use crate::support::install::{CONFIGURATION, LEASE, SECRET, bundle};
+use crate::support::install::{CONFIGURATION, Install, LEASE, SECRET, bundle};
 use crate::support::manifests::*;
 use crate::support::trial::{Trial, crowding, together};
 use crate::support::{pause, until};
@@ -137,7 +137,7 @@ fn replicas_answer_through_an_api_outage_and_catch_up_after_it() {
     until("the caches are current, and one leads", || {
         trial.install().sum("cache_age_seconds") <= 4 && trial.install().sum("leader") == 1
     });
-    trial.install().await_calls(&trial.plane);
+    Install::await_calls(&trial.plane);
     trial.create(&store(1, 3));
     assert_eq!(crowding(&trial.expect(3, 0), together), (1, 1));
     assert!(trial.pod("store-0")["metadata"]["annotations"].to_string().contains("per zone (of 3)"));

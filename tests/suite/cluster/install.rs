@@ -106,7 +106,7 @@ fn with_the_webhook_down_a_namespace_fails_open_unless_it_chooses_otherwise() {
     assert!(trial.pod(&moved)["spec"]["affinity"].is_null());
 
     for (namespace, is_allowed) in [("shop", false), ("kube-system", true), ("shardspread", true)] {
-        trial.api.patch(&format!("/api/v1/namespaces/{namespace}"), &json!({"metadata": {"labels": merged(settings("enabled=true on-failure=fail"), &json!({"pod-security.kubernetes.io/enforce": null}))}}));
+        trial.api.patch(&format!("/api/v1/namespaces/{namespace}"), &json!({"metadata": {"labels": merged(settings("enabled=true on-failure=fail"), &labels("pod-security.kubernetes.io/enforce=baseline"))}}));
         catch_up();
         assert_eq!(
             trial

@@ -37,7 +37,7 @@ fn certificate_files_reload_through_a_symlink_swap_and_a_bad_pair_is_ignored() {
     fs::copy(plane.file("first/tls.key"), plane.file("torn/tls.key")).unwrap();
     fs::copy(plane.file("first/ca.crt"), plane.file("torn/ca.crt")).unwrap();
     let swap = |to: &str| {
-        symlink(to, plane.file("next")).and_then(|()| fs::rename(plane.file("next"), plane.file("data"))).unwrap()
+        symlink(to, plane.file("next")).and_then(|()| fs::rename(plane.file("next"), plane.file("data"))).unwrap();
     };
     swap("first");
     let replica =

@@ -1,0 +1,228 @@
+//! Through a real API server and scheduler, which share the machine with the webhook.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+
+use crate::support::api::{Api, RUNTIME, collection};
+use crate::support::install::{CONFIGURATION, bundle};
+use crate::support::kubelet::HOLD;
+use crate::support::manifests::{labels, member, merged, node, pod, review, settings, store, with_settings};
+use crate::support::trial::{Trial, catch_up, crowding, ordinal_mod};
+use crate::support::{HOST, ZONE, pause, within};
+use crate::{Samples, judge, peak_mib};
+
+/// Returns how long each create took. Any that fails ends the benchmark.
+fn create_all(trial: &Trial, in_flight: usize, objects: impl Iterator<Item = Value>) -> Samples {
+    let creates = objects.map(|object| async move {
+        let started = Instant::now();
+        let (status, answer) =
+            trial.api.send("POST", &collection(&trial.namespace, &object), object.to_string().into()).await;
+        assert_eq!(status, 201, "{answer}");
+        started.elapsed().as_secs_f64() * 1000.0
+    });
+    Samples(RUNTIME.block_on(stream::iter(creates).buffer_unordered(in_flight).collect()))
+}
+
+/// Budgets are off: making thousands is start-up work, and not what is timed.
+fn cluster(api_server_flags: &[&str], nodes: usize) -> Trial {
+    let mut trial = Trial::bare(api_server_flags);
+    create_all(&trial, 8, (0..nodes).map(|index| node(&format!("{}{index}", ["a", "b", "c"][index % 3]), 16)));
+    trial.install_webhook(&[]);
+    trial.api.patch("/api/v1/namespaces/shop", &json!({"metadata": {"annotations": settings("budget=off")}}));
+    trial.label_namespace(&settings("enabled=true on-failure=fail"));
+    trial
+}
+
+/// One that the simulated kubelet leaves alone.
+fn held(pod: Value) -> Value {
+    merged(pod, &json!({"metadata": {"annotations": {HOLD: "yes"}, "ownerReferences": null}}))
+}
+
+fn instance(index: usize) -> Value {
+    held(with_settings(
+        pod(
+            &format!("db{}-{}", index / 3, index % 3),
+            &labels(&format!("application=spilo,cluster-name=db{}", index / 3)),
+        ),
+        "members=3",
+    ))
+}
+
+fn await_scheduled(trial: &Trial) {
+    let is_done = || {
+        pause(1.0);
+        trial.api.list(&trial.path("pods?fieldSelector=spec.nodeName=&limit=1")).is_empty()
+    };
+    within(1200, || is_done().then_some(())).expect("some pods stay Pending");
+}
+
+/// The two fixed rules that a policy can inject, having no way to look anything up.
+fn install_cel_policy(api: &Api) {
+    let siblings =
+        "matchLabels: {'application': 'spilo', 'cluster-name': string(object.metadata.labels['cluster-name'])}";
+    let (anti, spread) = ("Object.spec.affinity.podAntiAffinity", "Object.spec.topologySpreadConstraints");
+    let required = "requiredDuringSchedulingIgnoredDuringExecution";
+    let term = format!(
+        "{anti}.{required}{{topologyKey: '{HOST}', labelSelector: {anti}.{required}.labelSelector{{{siblings}}}}}"
+    );
+    let zones = format!(
+        "{spread}{{topologyKey: '{ZONE}', maxSkew: 1, whenUnsatisfiable: 'DoNotSchedule', labelSelector: {spread}.labelSelector{{{siblings}}}}}"
+    );
+    let additions = [
+        ("affinity", format!("Object.spec.affinity{{podAntiAffinity: {anti}{{{required}: [{term}]}}}}")),
+        ("topologySpreadConstraints", "[]".into()),
+        ("topologySpreadConstraints/0", zones),
+    ];
+    let patch = additions
+        .map(|(path, value)| format!("JSONPatch{{op: 'add', path: '/spec/{path}', value: {value}}}"))
+        .join(", ");
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]});
+    let policy = json!({
+        "matchConstraints": {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "cel"}}, "resourceRules": [rule]},
+        "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": format!("[{patch}]")}}], "reinvocationPolicy": "Never",
+    });
+    for (plural, spec) in
+        [("mutatingadmissionpolicies", policy), ("mutatingadmissionpolicybindings", json!({"policyName": "cel"}))]
+    {
+        api.call(
+            "POST",
+            &format!("/apis/admissionregistration.k8s.io/v1beta1/{plural}"),
+            &json!({"metadata": {"name": "cel"}, "spec": spec}),
+        );
+    }
+}
+
+pub fn create() {
+    let mut trial = cluster(
+        &["--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"],
+        1000,
+    );
+    let bound = |index: usize| {
+        merged(
+            instance(index),
+            &json!({"spec": {"nodeName": format!("{}{}", ["a", "b", "c"][index % 999 % 3], index % 999)}}),
+        )
+    };
+    create_all(&trial, 8, (1..6000).map(bound));
+    trial.enter("cel", &json!({}));
+    install_cel_policy(&trial.api);
+    // Straight to one replica: the stand-in for kube-proxy is a process, where a cluster has the kernel.
+    let replica = &trial.install().replicas[0];
+    let mut configuration = trial.api.get(CONFIGURATION);
+    for hook in configuration["webhooks"].as_array_mut().unwrap() {
+        hook["clientConfig"]["service"]["port"] = replica.port.into();
+    }
+    trial.api.patch("/api/v1/namespaces/shardspread/services/shardspread", &json!({"spec": {"type": "ExternalName", "externalName": "localhost", "clusterIP": null, "clusterIPs": null, "ipFamilies": null, "ipFamilyPolicy": null}}));
+    trial.api.call("PUT", CONFIGURATION, &configuration);
+    pause(10.0);
+
+    let mut runs = [("default", "no admission"), ("cel", "the CEL policy"), ("shop", "shardspread")]
+        .map(|(namespace, name)| (namespace, name, Samples::default()));
+    for _ in 0..2000 {
+        for (namespace, _, samples) in &mut runs {
+            let (path, body) = (format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"), instance(0).to_string());
+            let (_, created) = samples.time(|| trial.api.raw("POST", &path, body));
+            assert_eq!(created.contains("podAntiAffinity"), *namespace != "default", "{created}");
+        }
+    }
+    runs.iter().for_each(|(_, name, samples)| samples.print(&format!("a pod create with {name}")));
+    judge("shardspread / CEL policy", runs[2].2.median() / runs[1].2.median(), 1.3);
+
+    let webhook = Api::webhook(replica.port, &bundle(&trial.api));
+    let mut calls =
+        [("a non-member's review", pod("web", &json!({}))), ("a member's review", instance(0))].map(|(name, pod)| {
+            (name, merged(review("shop", &pod), &json!({"request": {"dryRun": true}})).to_string(), Samples::default())
+        });
+    for _ in 0..2000 {
+        calls.iter_mut().for_each(|(_, review, samples)| {
+            assert_eq!(samples.time(|| webhook.raw("POST", "/mutate", review.as_str())).0, 200);
+        });
+    }
+    calls.iter().for_each(|(name, _, samples)| samples.print(name));
+    judge("member / non-member", calls[1].2.median() / calls[0].2.median(), 2.0);
+    judge(
+        "peak MiB with 1,000 nodes and 6,000 members",
+        trial.install().replicas.iter().map(|replica| peak_mib(replica.process.id())).fold(0.0, f64::max),
+        40.0,
+    );
+}
+
+pub fn burst() {
+    let trial = cluster(&[], 1000);
+    let grouped = |ordinal: usize| {
+        held(with_settings(
+            member(&store(500, 3), ordinal),
+            "group=store shard-by=ordinal-mod:500 shards=500 members=3",
+        ))
+    };
+    let (webhook, is_over) =
+        (Api::webhook(trial.install().replicas[0].port, &bundle(&trial.api)), AtomicBool::new(false));
+    let (creates, bystander) = std::thread::scope(|scope| {
+        let bystander = scope.spawn(|| {
+            let (mut samples, review) = (Samples::default(), review("shop", &instance(0)).to_string());
+            while !is_over.load(Ordering::Relaxed) && samples.0.len() < 30_000 {
+                assert_eq!(samples.time(|| webhook.raw("POST", "/mutate", review.as_str())).0, 200);
+                pause(0.01);
+            }
+            samples
+        });
+        let creates = create_all(&trial, 200, (0..1500).map(grouped));
+        is_over.store(true, Ordering::Relaxed);
+        (creates, bystander.join().unwrap())
+    });
+    creates.print("1,500 creates, 200 in flight, none failed");
+    bystander.print("another workload's review meanwhile");
+    await_scheduled(&trial);
+    let layout = trial.layout();
+    let without_rules = trial.install().sum("admissions_total{outcome=\"unprotected\"}");
+    assert_eq!((layout.len(), crowding(&layout, ordinal_mod(500)), without_rules), (1500, (1, 1), 0));
+    println!("  all 1,500 have rules and are apart; the fullest node holds {}", crowding(&layout, |_| String::new()).0);
+}
+
+/// The scheduler's own mean time to choose a node, in milliseconds, for these pods.
+fn scheduling_time(trial: &Trial, pods: impl Iterator<Item = Value>) -> f64 {
+    let scheduler = Api::new(&format!("https://127.0.0.1:{}", trial.plane.scheduler_port), &trial.plane.ca, None);
+    let read = || {
+        let metrics = scheduler.raw("GET", "/metrics", "").1;
+        let value = |part: &str| {
+            metrics.lines().find_map(|line| {
+                line.strip_prefix("scheduler_scheduling_algorithm_duration_seconds_")?
+                    .strip_prefix(part)?
+                    .trim()
+                    .parse::<f64>()
+                    .ok()
+            })
+        };
+        [value("sum"), value("count")].map(Option::unwrap_or_default)
+    };
+    let before = read();
+    create_all(trial, 2, pods);
+    await_scheduled(trial);
+    let after = read();
+    1000.0 * (after[0] - before[0]) / (after[1] - before[1])
+}
+
+pub fn scheduler() {
+    for mechanism in ["auto", "spread"] {
+        let trial = cluster(&[], 2000);
+        let unrelated = |batch: usize| {
+            scheduling_time(
+                &trial,
+                (0..500).map(|index| held(pod(&format!("web-{batch}-{index}"), &labels("app=web")))),
+            )
+        };
+        let before = unrelated(0);
+        let members = scheduling_time(
+            &trial,
+            (0..3000).map(|index| with_settings(instance(index), &format!("mechanism={mechanism}"))),
+        );
+        catch_up();
+        println!(
+            "  mechanism {mechanism:<6}  a member {members:.2} ms; an unrelated pod {before:.2} ms before 3,000 members, {:.2} ms after",
+            unrelated(1)
+        );
+    }
+}
