@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use foldhash::HashMap;
 
 use super::intern::Interner;
-use super::manifest::{Object, Record};
+use super::manifest::{Class, Object, Record};
 use super::{Namespace, Resource};
 use crate::placement::{Fleet, Load, Node, NodeFilter, Resources, Text};
 use crate::workload::{Config, Context, Kind, Owner, Pod};
@@ -21,7 +21,7 @@ pub struct Index {
     /// Copied on write only while a plan holds it, so a plan needs no lock.
     pub(super) load: Arc<Load>,
     pub(super) volumes: HashMap<Text, Option<Arc<NodeFilter>>>,
-    pub(super) binds_immediately: HashMap<Text, bool>,
+    pub(super) classes: HashMap<Text, Class>,
     namespaces: HashMap<Text, Namespace>,
     interner: Interner,
     changes: u64,
@@ -73,10 +73,8 @@ impl Index {
         match (record, resource) {
             (Some(Record::Node(node)), _) => self.set_node(name, Some(node)),
             (None, Resource::Node) => self.set_node(name, None),
-            (Some(Record::StorageClass { binds_immediately }), _) => {
-                self.binds_immediately.insert(name.clone(), binds_immediately);
-            }
-            (None, Resource::StorageClass) => _ = self.binds_immediately.remove(name),
+            (Some(Record::StorageClass(class)), _) => drop(self.classes.insert(name.clone(), class)),
+            (None, Resource::StorageClass) => drop(self.classes.remove(name)),
             (Some(Record::Volume(reach)), _) => {
                 drop(self.volumes.insert(name.clone(), reach.map(|reach| self.interner.filter(&reach))));
             }
@@ -181,7 +179,7 @@ impl Index {
         let (none, all) = (Text::default(), self.namespaces.iter());
         match resource {
             Resource::Node => check(&none, &mut self.nodes.keys()),
-            Resource::StorageClass => check(&none, &mut self.binds_immediately.keys()),
+            Resource::StorageClass => check(&none, &mut self.classes.keys()),
             Resource::Volume => check(&none, &mut self.volumes.keys()),
             Resource::Namespace => check(&none, &mut self.namespaces.keys()),
             Resource::Claim => all.for_each(|(name, records)| check(name, &mut records.claims.keys())),

@@ -117,7 +117,7 @@ impl Cluster {
         let set = lineage.set_key.clone().filter(|_| lineage.set.as_ref().is_none_or(is_replaced));
         let resource = lineage.resource_key.clone().filter(|(kind, _)| {
             // A kind that was absent a moment ago is asked for only if the pod may come from one.
-            let parent = lineage.set.as_ref().and_then(|known| known.set.as_ref()).map(|set| set.parent);
+            let parent = lineage.own_set().map(|set| set.parent);
             let may_exist = || owner.is_some() && parent.is_none_or(|parent| parent == Some(*kind));
             lineage.resource.as_ref().map_or_else(
                 || *self.feeds.lock().get(Resource::Owner(*kind)) != Feed::Absent || may_exist(),

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::{Index, Namespace};
-use crate::placement::{Fleet, Injection, Load, Mobility, Newcomer, NodeFilter, NodeTerm, Operator, Plan, Problem};
+use crate::placement::{
+    Fleet, Injection, Load, Mobility, Needs, Newcomer, NodeFilter, NodeTerm, Operator, Plan, Problem,
+};
 use crate::placement::{Policy, Requirement, Rules, Shard, Slot, SlotId, Text, stable_hash};
 use crate::workload::{
     Census, Enabled, Identity, Life, Membership, Pod, Protection, Refusal, Role, Roster, Seat, ShardBy, Stage,
@@ -13,6 +15,7 @@ use crate::workload::{
 
 /// Each entry is compared with each node, so one pod must not bring too many.
 const MAX_FILTER: usize = 2000;
+const MAX_CLASSES: usize = 8;
 
 /// What a member's claims say of where it can be.
 #[derive(Clone, Default)]
@@ -29,6 +32,7 @@ pub struct Sighting {
     ties: HashMap<SlotId, Ties>,
     leftovers: Vec<Vec<Ties>>,
     immediate_class: Option<Text>,
+    needs: Needs,
     fleet: Arc<Fleet>,
     load: Arc<Load>,
     seed: u64,
@@ -101,8 +105,10 @@ impl Index {
                 .iter()
                 .map(|shard| shard.leftovers.iter().map(|claims| self.ties(records, claims)).collect())
                 .collect(),
-            immediate_class: classes
-                .find_map(|claim| claim.class.clone().filter(|class| self.binds_immediately.get(class) == Some(&true))),
+            immediate_class: classes.find_map(|claim| {
+                claim.class.clone().filter(|class| self.classes.get(class).is_some_and(|class| class.binds_immediately))
+            }),
+            needs: self.needs(records, &identity, &roster),
             fleet: self.fleet().clone(),
             load: self.load.clone(),
             seed: stable_hash(&[namespace, &identity.workload]),
@@ -111,9 +117,27 @@ impl Index {
         })
     }
 
+    fn needs(&self, records: &Namespace, identity: &Identity, roster: &Roster) -> Needs {
+        let classes: Vec<_> =
+            if let Some(set) = identity.lineage.own_set().filter(|set| !set.storage_classes.is_empty()) {
+                // Its claims were made a moment before the pod, and may not be in the cache yet.
+                let default = || self.classes.iter().filter(|(_, class)| class.is_default).map(|(name, _)| name).min();
+                set.storage_classes.iter().filter_map(|name| name.as_ref().or_else(default)).collect()
+            } else {
+                let seat = roster.seat(roster.newcomer.unwrap_or(SlotId { shard: 0, position: 0 }));
+                seat.into_iter()
+                    .flat_map(|seat| &seat.claims)
+                    .filter_map(|claim| records.claims.get(claim)?.class.as_ref())
+                    .collect()
+            };
+        let storage =
+            classes.into_iter().filter_map(|name| self.classes.get(name)?.reach.clone()).take(MAX_CLASSES).collect();
+        Needs { filter: identity.template.filter.clone(), storage, requests: identity.template.requests }
+    }
+
     /// A pod by itself, for saying why one that is in no shard has no node.
     pub fn lone_problem(&self, namespace: &str, pod: &Pod) -> (Problem, SlotId) {
-        let topology = self.fleet().topology(&pod.template.filter, &Policy::default(), pod.template.requests);
+        let topology = self.fleet().topology(Needs::default(), &Policy::default());
         let volume = topology.confinement(&self.ties(self.namespace(namespace), &pod.claims).reaches);
         let shard = Shard {
             slots: vec![Slot { requests: pod.template.requests, volume, ..Slot::default() }],
@@ -147,9 +171,9 @@ impl Index {
 
 impl Sighting {
     pub fn survey(self) -> Survey {
-        let Self { identity, roster, ties, leftovers, immediate_class, fleet, load, seed } = self;
-        let topology = fleet.topology(&identity.template.filter, &identity.settings.policy, identity.template.requests);
-        let own_set = identity.lineage.set.as_ref().and_then(|owner| owner.set.as_ref()).map(|set| &set.template);
+        let Self { identity, roster, ties, leftovers, immediate_class, needs, fleet, load, seed } = self;
+        let topology = fleet.topology(needs, &identity.settings.policy);
+        let own_set = identity.lineage.own_set().map(|set| &set.template);
         let node_of = |pod: &Pod| topology.nodes.find(pod.node.as_ref()?);
         let slot = |id: SlotId, seat: &Seat| {
             // Admission adds to a template, so another set's is used only where it differs from this one's.

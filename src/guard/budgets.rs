@@ -78,7 +78,12 @@ impl Inspection<'_> {
             let name = name(&identity.workload, shard);
             let present = all.get(&name);
             let min_available = self.min_available(survey, &name, seats().count() - 1, present);
-            let Some(owner) = self.owner.filter(|_| min_available > 0) else { continue };
+            if min_available == 0 {
+                continue;
+            }
+            wanted.push(name.clone());
+            // An owner that cannot be read is no reason to drop a budget. If it is gone, so soon is the budget.
+            let Some(owner) = self.owner else { continue };
             let selector = identity.labels(shard);
             let is_right = present.is_some_and(|present| {
                 present.ours.as_ref() == Some(&owner.uid)
@@ -87,14 +92,8 @@ impl Inspection<'_> {
                         .is_ok_and(|count| present.allowance == Allowance::MinAvailable(IntOrString::Int(count)))
             });
             if !is_right {
-                self.memory.queue(Write::PutBudget {
-                    name: name.clone(),
-                    selector,
-                    min_available,
-                    owner: owner.clone(),
-                });
+                self.memory.queue(Write::PutBudget { name, selector, min_available, owner: owner.clone() });
             }
-            wanted.push(name);
         }
         wanted
     }

@@ -219,7 +219,9 @@ impl Injector<'_> {
         if is_node && problem.topology.policy.mechanism == Mechanism::Spread && is_implied() {
             return;
         }
-        let repels = cap == 1 && !siblings.repelled.is_empty();
+        // The admission plugin LimitPodHardAntiAffinityTopology refuses required terms on any other key.
+        let may_repel = is_node || problem.topology.policy.mechanism == Mechanism::Auto;
+        let repels = cap == 1 && may_repel && !siblings.repelled.is_empty();
         if self.can_spread(level) && !(repels && is_node && level.mode == Mode::Required) {
             self.out.rules.spread.push(Spread::cap(&level.key, cap, &siblings.counted));
         } else if repels {

@@ -31,7 +31,7 @@ pub use inject::{Injection, Newcomer, Siblings};
 pub use labels::{HOSTNAME, LEGACY_ZONE, Labels, Operator, Requirement, Selector, ZONE};
 pub use labels::{is_label_key, is_label_value, to_label_value};
 pub use moves::{Mobility, Move};
-pub use node::{Node, NodeFilter, NodeTerm, Taint, Toleration};
+pub use node::{Needs, Node, NodeFilter, NodeTerm, Taint, Toleration};
 pub use obstacle::{Candidate, Neighbour, Obstacle, Whose};
 pub use plan::Plan;
 pub use policy::{Mechanism, Mode, Policy};

@@ -1,5 +1,7 @@
 //! Nodes, and whether a pod may use one.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{HOSTNAME, LEGACY_ZONE, Labels, Requirement, Resources, Text, ZONE};
@@ -150,7 +152,7 @@ impl NodeFilter {
     }
 
     /// Whether some node with this label value could be selected, whatever its other labels.
-    pub fn allows_value(&self, key: &str, value: &str) -> bool {
+    fn allows_value(&self, key: &str, value: &str) -> bool {
         let allows =
             |term: &NodeTerm| term.match_expressions.iter().all(|rule| rule.key != *key || rule.accepts(Some(value)));
         self.selector.value(key).is_none_or(|wanted| wanted == value)
@@ -169,5 +171,25 @@ impl NodeFilter {
     pub fn size(&self) -> usize {
         let values: usize = self.requirements().map(|rule| rule.values.len()).sum();
         values + self.keys().count() + self.terms.len() + self.tolerations.len()
+    }
+}
+
+/// All that decides whether a node could ever hold a pod.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Needs {
+    pub filter: Arc<NodeFilter>,
+    /// Where its storage classes can make a volume.
+    pub storage: Vec<Arc<NodeFilter>>,
+    pub requests: Resources,
+}
+
+impl Needs {
+    pub(super) fn standing(&self, node: &Node) -> Standing {
+        let is_fit = self.requests.fits_in(node.allocatable) && self.storage.iter().all(|class| class.selects(node));
+        if is_fit { self.filter.standing(node) } else { Standing::Unusable }
+    }
+
+    pub(super) fn allows_value(&self, key: &str, value: &str) -> bool {
+        self.storage.iter().chain([&self.filter]).all(|filter| filter.allows_value(key, value))
     }
 }

@@ -10,7 +10,7 @@ use super::cache::Cache;
 use super::node::Standing;
 use super::ring::Ring;
 use super::volume::Confinement;
-use super::{HOSTNAME, LEGACY_ZONE, Mode, Node, NodeFilter, Policy, Resources, Text, ZONE};
+use super::{HOSTNAME, LEGACY_ZONE, Mode, Needs, Node, NodeFilter, Policy, Resources, Text, ZONE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId(u32);
@@ -45,7 +45,7 @@ pub struct Fleet {
     pub nodes: Arc<Nodes>,
     /// Every amount of CPU, and of memory, that some node has. Sorted.
     sizes: [Vec<i64>; 2],
-    topologies: Cache<(Arc<NodeFilter>, Policy, Resources), Arc<Topology>, 128>,
+    topologies: Cache<(Needs, Policy), Arc<Topology>, 128>,
 }
 
 impl Fleet {
@@ -60,16 +60,17 @@ impl Fleet {
         Self { nodes: Arc::new(Nodes { sorted, by_name }), sizes, topologies: Cache::default() }
     }
 
-    pub fn topology(&self, filter: &Arc<NodeFilter>, policy: &Policy, requests: Resources) -> Arc<Topology> {
+    pub fn topology(&self, needs: Needs, policy: &Policy) -> Arc<Topology> {
         // Rounded up to a size that exists, so that pods which fit the same nodes share a topology.
         let round = |sizes: &[i64], asked: i64| {
             sizes.get(sizes.partition_point(|size| *size < asked)).copied().unwrap_or(i64::MAX)
         };
         let [cpu, memory] = &self.sizes;
-        let least =
-            Resources { milli_cpu: round(cpu, requests.milli_cpu), memory: round(memory, requests.memory), pods: 0 };
-        let key = (filter.clone(), policy.clone(), least);
-        self.topologies.get_or_make(key, || Arc::new(Topology::new(self.nodes.clone(), filter, policy, least)))
+        let Resources { milli_cpu: asked_cpu, memory: asked_memory, .. } = needs.requests;
+        let requests = Resources { milli_cpu: round(cpu, asked_cpu), memory: round(memory, asked_memory), pods: 0 };
+        let needs = Needs { requests, ..needs };
+        let key = (needs.clone(), policy.clone());
+        self.topologies.get_or_make(key, || Arc::new(Topology::new(self.nodes.clone(), &needs, policy)))
     }
 }
 
@@ -174,11 +175,8 @@ pub struct Topology {
 }
 
 impl Topology {
-    fn new(nodes: Arc<Nodes>, filter: &NodeFilter, policy: &Policy, least: Resources) -> Self {
-        // A node that is too small even when empty is as lasting an obstacle as a taint.
-        let judge =
-            |node: &Node| if least.fits_in(node.allocatable) { filter.standing(node) } else { Standing::Unusable };
-        let mut standing: Vec<_> = nodes.iter().map(|(_, node)| judge(node)).collect();
+    fn new(nodes: Arc<Nodes>, needs: &Needs, policy: &Policy) -> Self {
+        let mut standing: Vec<_> = nodes.iter().map(|(_, node)| needs.standing(node)).collect();
         let undeclared_zones = set_aside_undeclared(&nodes, &mut standing, &policy.zones);
         let with = |wanted: fn(Standing) -> bool| {
             nodes.iter().zip(&standing).filter(move |(_, s)| wanted(**s)).map(|(node, _)| node)
@@ -187,7 +185,7 @@ impl Topology {
         // A pool scaled to zero will come back in the zones that the rest of the cluster has.
         let sample: Vec<_> = if usable.is_empty() { nodes.iter().collect() } else { usable.clone() };
 
-        let (mut levels, unlabelled) = wide_levels(&nodes, &sample, filter, policy);
+        let (mut levels, unlabelled) = wide_levels(&nodes, &sample, needs, policy);
         let mut awaited_zones = 0;
         if let Some(zones) = levels.first_mut().filter(|level| level.tier == Tier::Zone && !policy.zones.is_empty()) {
             let has_nodes =
@@ -214,7 +212,7 @@ impl Topology {
         let (ring, last_resort) = if known_suffice { (known, Some(all)) } else { (all, None) };
 
         let is_karpenter = |key: &Text| key.starts_with("karpenter.");
-        let may_name_hosts = !filter.keys().any(is_karpenter)
+        let may_name_hosts = !needs.filter.keys().any(is_karpenter)
             && !sample.iter().any(|(_, node)| node.labels.iter().any(|(key, _)| is_karpenter(key)));
         let (names, by_node, counted) = Default::default();
         levels.push(Level { tier: Tier::Node, key: HOSTNAME.into(), mode: policy.node, names, by_node, counted });
@@ -275,12 +273,7 @@ fn set_aside_undeclared(nodes: &Nodes, standing: &mut [Standing], declared: &[Te
 }
 
 /// The levels above the node that the sampled nodes have labels for, and those that they lack.
-fn wide_levels(
-    nodes: &Nodes,
-    sample: &[(NodeId, &Node)],
-    filter: &NodeFilter,
-    policy: &Policy,
-) -> (Vec<Level>, Vec<Tier>) {
+fn wide_levels(nodes: &Nodes, sample: &[(NodeId, &Node)], needs: &Needs, policy: &Policy) -> (Vec<Level>, Vec<Tier>) {
     let coverage = |key: &str| sample.iter().filter(|(_, node)| node.labels.get(key).is_some()).count();
     let zone_key = if coverage(LEGACY_ZONE) > coverage(ZONE) { LEGACY_ZONE } else { ZONE };
     let others = policy.levels.iter().map(|(key, mode)| {
@@ -294,7 +287,7 @@ fn wide_levels(
         }
         let mut level = Level::new(tier, key, mode, nodes);
         let values: BTreeSet<_> = sample.iter().filter_map(|(_, node)| node.labels.get(&level.key)).collect();
-        level.counted = values.into_iter().filter(|value| filter.allows_value(&level.key, value)).cloned().collect();
+        level.counted = values.into_iter().filter(|value| needs.allows_value(&level.key, value)).cloned().collect();
         let is_declared = level.tier == Tier::Zone
             && !policy.zones.is_empty()
             && (nodes.sorted.is_empty() || !level.names.is_empty());

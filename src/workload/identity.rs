@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::operators::Reader;
 use super::pod::split_ordinal;
 use super::settings::{Name, Settings};
-use super::{Config, Fault, Kind, Owner, OwnerRef, Owners, Preset, ShardBy, Source, Template, values};
+use super::{Config, Fault, Kind, Owner, OwnerRef, Owners, Preset, Set, ShardBy, Source, Template, values};
 use super::{SHARD_LABEL, WORKLOAD_LABEL};
 use crate::placement::{Labels, Quorum, Text};
 
@@ -61,6 +61,10 @@ impl Identity {
 }
 
 impl Lineage {
+    pub fn own_set(&self) -> Option<&Set> {
+        self.set.as_ref()?.set.as_ref()
+    }
+
     /// Where the owner of a workload looks for its Events.
     pub fn subject(&self, template: &Template) -> Option<Arc<OwnerRef>> {
         self.set
@@ -73,7 +77,7 @@ impl Lineage {
     /// Whether its set's template has our labels. The set may select on them, and would then disown
     /// and replace, without end, every pod on which we changed them.
     pub fn claims_our_labels(&self) -> bool {
-        let template = self.set.as_ref().and_then(|owner| owner.set.as_ref()).map(|set| &set.template);
+        let template = self.own_set().map(|set| &set.template);
         template
             .is_some_and(|template| [WORKLOAD_LABEL, SHARD_LABEL].iter().any(|key| template.labels.get(key).is_some()))
     }

@@ -67,6 +67,8 @@ impl Replicas {
 pub struct Set {
     pub replicas: Replicas,
     pub template: Arc<Template>,
+    /// Of its claim templates. None stands for the default class.
+    pub storage_classes: Vec<Option<Text>>,
     /// The kind of its own controller, where that is one that we read.
     pub parent: Option<Kind>,
 }

@@ -67,6 +67,7 @@ pub struct Annotations {
     pub decision: Option<(Text, Decision)>,
     pub selected_node: Option<Text>,
     pub is_mirror: bool,
+    pub is_default_class: bool,
     /// Of all but the decision, as the API server counts them against its limit.
     pub bytes: usize,
 }
@@ -102,6 +103,7 @@ impl<'de> Visitor<'de> for Annotations {
                     }
                 }
                 _ if key == "volume.kubernetes.io/selected-node" => self.selected_node = Some(value),
+                _ if key == "storageclass.kubernetes.io/is-default-class" => self.is_default_class = value == *"true",
                 _ => self.is_mirror |= key == "kubernetes.io/config.mirror",
             }
         }

@@ -15,7 +15,7 @@ use self::meta::Meta;
 pub use self::pod::PodManifest;
 use self::pod::Quantities;
 pub use self::rules::RuleList;
-pub use self::storage::Claim;
+pub use self::storage::{Claim, Class};
 use super::{MANAGED_BY, Resource};
 use crate::placement::{Labels, Node, NodeFilter, Selector, Taint, Text};
 use crate::workload::{OPT_IN_LABEL, Owner, OwnerRef, Pod};
@@ -42,9 +42,7 @@ impl Object {
 pub enum Record {
     Node(Node),
     Namespace(Profile),
-    StorageClass {
-        binds_immediately: bool,
-    },
+    StorageClass(Class),
     /// The nodes that can reach it, if not all.
     Volume(Option<Arc<NodeFilter>>),
     Claim(Claim),

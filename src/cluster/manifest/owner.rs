@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::meta::Meta;
+use super::storage::ClaimSpec;
 use super::{Manifest, PodManifest, Read, Record, Resource};
 use crate::placement::Text;
 use crate::workload::{CustomKind, Kind, Owner, OwnerRef, Replicas, Set, Shape};
@@ -16,7 +17,7 @@ struct SetSpec {
     replicas: Option<u32>,
     template: PodManifest,
     ordinals: Ordinals,
-    volume_claim_templates: Vec<Manifest<serde::de::IgnoredAny>>,
+    volume_claim_templates: Vec<Manifest<ClaimSpec>>,
     /// A StrimziPodSet spells out its pods.
     pods: Vec<PodManifest>,
 }
@@ -92,5 +93,7 @@ fn set(kind: Kind, meta: &Meta, spec: &SetSpec, reference: &Arc<OwnerRef>) -> Se
         let labels = template.labels.iter().map(|(key, value)| (key.clone(), value.clone()));
         template.labels = labels.chain([("workloads.kubeblocks.io/managed-by".into(), "InstanceSet".into())]).collect();
     }
-    Set { replicas, template: Arc::new(template), parent: parent(meta) }
+    let storage_classes =
+        spec.volume_claim_templates.iter().map(|claim| claim.spec.storage_class_name.clone()).collect();
+    Set { replicas, storage_classes, template: Arc::new(template), parent: parent(meta) }
 }

@@ -23,7 +23,7 @@ pub struct Claim {
 #[serde(default, rename_all = "camelCase")]
 pub struct ClaimSpec {
     volume_name: Text,
-    storage_class_name: Option<Text>,
+    pub storage_class_name: Option<Text>,
 }
 
 #[derive(Default, Deserialize)]
@@ -38,15 +38,52 @@ struct VolumeAffinity {
     required: NodeSelector,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Debug)]
 pub struct Class {
-    metadata: Meta,
-    volume_binding_mode: Text,
+    pub binds_immediately: bool,
+    pub is_default: bool,
+    /// The nodes for which it can make a volume, if not all.
+    pub reach: Option<Arc<NodeFilter>>,
 }
 
-pub fn class(Class { metadata, volume_binding_mode }: Class) -> Read {
-    (metadata, Some(Record::StorageClass { binds_immediately: volume_binding_mode != *"WaitForFirstConsumer" }))
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ClassManifest {
+    metadata: Meta,
+    volume_binding_mode: Text,
+    allowed_topologies: Vec<AllowedTopology>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct AllowedTopology {
+    match_label_expressions: Vec<AllowedValues>,
+}
+
+#[derive(Deserialize)]
+struct AllowedValues {
+    key: Text,
+    values: Vec<Text>,
+}
+
+fn reach(terms: Vec<NodeTerm>) -> Option<Arc<NodeFilter>> {
+    (!terms.is_empty()).then(|| Arc::new(NodeFilter { terms, ..NodeFilter::default() }))
+}
+
+pub fn class(ClassManifest { metadata, volume_binding_mode, allowed_topologies }: ClassManifest) -> Read {
+    let terms = allowed_topologies.into_iter().map(|allowed| {
+        let requirements = allowed
+            .match_label_expressions
+            .into_iter()
+            .map(|AllowedValues { key, values }| Requirement::new(key, Operator::In, values));
+        NodeTerm { match_expressions: requirements.collect(), match_fields: Vec::new() }
+    });
+    let class = Class {
+        binds_immediately: volume_binding_mode != *"WaitForFirstConsumer",
+        is_default: metadata.annotations.as_ref().is_some_and(|annotations| annotations.is_default_class),
+        reach: reach(terms.collect()),
+    };
+    (metadata, Some(Record::StorageClass(class)))
 }
 
 /// A claim that is being deleted ties nothing: its member will get a new one.
@@ -68,6 +105,5 @@ pub fn volume(Manifest { metadata, spec, .. }: Manifest<VolumeSpec>) -> Read {
         let term = |key| NodeTerm::from(Requirement::new(key, Operator::In, zones.split("__").map(Text::from)));
         terms = vec![term(ZONE), term(LEGACY_ZONE)];
     }
-    let reach = (!terms.is_empty()).then(|| Arc::new(NodeFilter { terms, ..NodeFilter::default() }));
-    (metadata, Some(Record::Volume(reach)))
+    (metadata, Some(Record::Volume(reach(terms))))
 }

@@ -36,11 +36,7 @@ pub fn node(text: &str) -> Node {
 }
 
 pub fn topology(nodes: &str, policy: &Policy) -> Arc<Topology> {
-    Fleet::new(nodes.split_whitespace().map(|text| node(text).into())).topology(
-        &Arc::default(),
-        policy,
-        Resources::default(),
-    )
+    Fleet::new(nodes.split_whitespace().map(|text| node(text).into())).topology(Needs::default(), policy)
 }
 
 fn volume(topology: &Topology, place: &str) -> Option<Arc<Confinement>> {

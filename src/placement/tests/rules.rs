@@ -60,4 +60,6 @@ fn a_key_that_the_pod_already_spreads_on_gets_no_second_spread() {
     let own = Rules { spread: vec![Spread::cap(&ZONE.into(), 9, &Selector::default())], ..Rules::default() };
     assert_eq!(hard_rules(&problem("a1 b1", "? ?", &Policy::default()), &own), "anti-zone anti-node");
     assert_eq!(hard_rules(&problem("a1 a2 b1", "? ? ?", &Policy::default()), &own), "anti-node NoSpread");
+    let spread = with(|policy| policy.mechanism = Mechanism::Spread);
+    assert_eq!(hard_rules(&problem("a1 b1", "? ?", &spread), &own), "anti-node NoSpread");
 }

@@ -213,14 +213,7 @@ impl Drafts<'_> {
         if pod.template.is_numbered
             && let Some((set, ordinal)) = split_ordinal(&pod.name)
         {
-            let known = match self
-                .identity
-                .lineage
-                .set
-                .as_ref()
-                .and_then(|owner| owner.set.as_ref())
-                .map(|set| &set.replicas)
-            {
+            let known = match self.identity.lineage.own_set().map(|set| &set.replicas) {
                 Some(Replicas::Numbered { first, count, .. }) => first + count,
                 _ => 0,
             };

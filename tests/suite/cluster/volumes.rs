@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::support::kubelet::DRIVER_ZONE;
 use crate::support::manifests::*;
 use crate::support::trial::{Trial, catch_up, crowding, together};
 use crate::support::{text, until};
@@ -83,6 +84,23 @@ fn a_job_binds_each_instances_volume_in_a_zone_of_its_own() {
         trial.create(&merged(pod(&name, &of("cnpg.io/podRole=instance")), &mount));
         assert_eq!(crowding(&trial.expect(serial, 0), together), (1, 1));
     }
+}
+
+#[test]
+fn a_zone_that_the_storage_class_cannot_serve_is_not_waited_for() {
+    let trial = Trial::new();
+    trial.add_nodes("a1 a2 b1 b2 c1");
+    let allowed = json!([{"matchLabelExpressions": [{"key": DRIVER_ZONE, "values": ["a", "b"]}]}]);
+    trial.create(&json!({
+        "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass",
+        "metadata": {"name": "two-zones", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
+        "provisioner": "test/disk", "volumeBindingMode": "WaitForFirstConsumer", "allowedTopologies": allowed,
+    }));
+    catch_up();
+    let mut set = with_volumes(postgres(3), "");
+    set["spec"]["volumeClaimTemplates"][0]["spec"]["storageClassName"].take();
+    trial.create(&set);
+    assert_eq!(crowding(&trial.expect(3, 0), together), (1, 2));
 }
 
 #[test]
