@@ -1,7 +1,7 @@
 //! Answers reviews.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Verdict;
 use super::queue::Queue;
@@ -9,19 +9,23 @@ use super::review::{self, Creation, NotAReview, Request};
 use crate::cluster::{Cluster, Survey};
 use crate::placement::{Plan, Problem};
 use crate::telemetry::{Events, Metrics, Notice, Outcome, Reason};
-use crate::workload::{Enabled, Identity, MAX_SLOTS, Membership, OwnerRef, Pod};
+use crate::workload::{Enabled, Identity, MAX_SLOTS, Membership, OwnerRef, Pod, Scope};
 
 /// A workload of up to this many slots is tried on the spot, which takes microseconds.
 const SMALL: usize = 32;
 /// Unless its node filter has more entries than this: each is compared with every node.
 const SMALL_FILTER: usize = 64;
 
+/// How long a plan waits for its turn. Both together fit in the chart's default timeout of five seconds.
+const LARGE_PATIENCE: Duration = Duration::from_millis(750);
+const SMALL_PATIENCE: Duration = Duration::from_secs(3);
+
 pub struct Admitter {
     cluster: Arc<Cluster>,
     metrics: Arc<Metrics>,
     events: Arc<Events>,
-    /// For small workloads that first fit cannot place. They never wait for a large one.
-    hard_plans: Queue,
+    /// For single shards, and small workloads that first fit cannot place. They never wait for a large one.
+    small_plans: Queue,
     large_plans: Queue,
 }
 
@@ -33,7 +37,13 @@ enum Cache {
 
 impl Admitter {
     pub fn new(cluster: Arc<Cluster>, metrics: Arc<Metrics>, events: Arc<Events>) -> Self {
-        Self { cluster, metrics, events, hard_plans: Queue::new(), large_plans: Queue::new() }
+        Self {
+            cluster,
+            metrics,
+            events,
+            small_plans: Queue::new(SMALL_PATIENCE),
+            large_plans: Queue::new(LARGE_PATIENCE),
+        }
     }
 
     /// The body of the answer.
@@ -118,20 +128,30 @@ impl Admitter {
             }
         };
         let workload = identity.workload.clone();
-        let mut placing =
-            Placing { cluster: self.cluster.clone(), creation: creation.clone(), pod: pod.clone(), identity, cache };
+        let placing = Arc::new(Placing {
+            cluster: self.cluster.clone(),
+            creation: creation.clone(),
+            pod: pod.clone(),
+            identity,
+            cache,
+        });
+        let job = |scope| {
+            let placing = placing.clone();
+            move || placing.run(scope)
+        };
         let queued = if size > MAX_SLOTS || (size <= SMALL && pod.template.filter.size() <= SMALL_FILTER) {
-            let survey = match placing.survey() {
-                Ok(survey) => survey,
-                Err(verdict) => return verdict.map(|verdict| *verdict),
-            };
-            if let Some(verdict) = placing.finish(&survey, Problem::quick_plan) {
-                return Some(verdict);
+            let quick = placing.survey(Scope::Workload).map(|survey| placing.finish(&survey, Problem::quick_plan));
+            match quick {
+                Ok(None) => self.small_plans.run(namespace, &workload, job(Scope::Workload)).await,
+                Ok(verdict) => Some(verdict),
+                Err(verdict) => Some(verdict.map(|verdict| *verdict)),
             }
-            placing.cache = Cache::CaughtUp;
-            self.hard_plans.run(namespace, &workload, move || placing.run()).await
         } else {
-            self.large_plans.run(namespace, &workload, move || placing.run()).await
+            match self.large_plans.run(namespace, &workload, job(Scope::Workload)).await {
+                // Too many at once. Its shard alone gives it the same hard rules, and rougher steering.
+                None => self.small_plans.run(namespace, &workload, job(Scope::Shard)).await,
+                verdict => verdict,
+            }
         };
         queued.unwrap_or_else(|| {
             let remark = "no rules were added: too many plans of this namespace are waiting";
@@ -150,16 +170,17 @@ struct Placing {
 }
 
 impl Placing {
-    fn run(self) -> Option<Verdict> {
-        match self.survey() {
+    fn run(&self, scope: Scope) -> Option<Verdict> {
+        match self.survey(scope) {
             Ok(survey) => self.finish(&survey, |problem| Some(problem.plan())),
             Err(verdict) => verdict.map(|verdict| *verdict),
         }
     }
 
     /// Fails with what `judge` is to return.
-    fn survey(&self) -> Result<Survey, Option<Box<Verdict>>> {
-        let sighting = self.cluster.index().sight(&self.creation.namespace, self.identity.clone(), Some(&self.pod));
+    fn survey(&self, scope: Scope) -> Result<Survey, Option<Box<Verdict>>> {
+        let sighting =
+            self.cluster.index().sight_within(scope, &self.creation.namespace, self.identity.clone(), Some(&self.pod));
         match sighting {
             Ok(sighting) if sighting.roster.is_outgrown && self.cache == Cache::MayBeBehind => Err(None),
             Ok(sighting) => Ok(sighting.survey()),

@@ -56,7 +56,7 @@ pub fn build(pod: &PodManifest, labels: Option<&Labels>, decision: Option<&Decis
 #[derive(Default)]
 struct Editor {
     operations: Vec<PatchOperation>,
-    /// The empty objects that this patch has made.
+    /// The objects that this patch has made.
     made: Vec<PointerBuf>,
 }
 
@@ -65,8 +65,19 @@ fn below_spec(path: &[&str]) -> PointerBuf {
 }
 
 impl Editor {
+    /// What goes inside an object that this patch makes is put there at once: the API server's time
+    /// grows with the number of operations.
     fn add(&mut self, path: PointerBuf, value: Value) {
-        self.operations.push(PatchOperation::Add(AddOperation { path, value }));
+        let parent = self.operations.iter_mut().find_map(|operation| match operation {
+            PatchOperation::Add(made) if self.made.contains(&made.path) => {
+                made.value.pointer_mut(path.parent()?.strip_prefix(&made.path)?.as_str())?.as_object_mut()
+            }
+            _ => None,
+        });
+        match parent.zip(path.last()) {
+            Some((parent, key)) => drop(parent.insert(key.decoded().into(), value)),
+            None => self.operations.push(PatchOperation::Add(AddOperation { path, value })),
+        }
     }
 
     fn remove(&mut self, path: PointerBuf) {

@@ -9,8 +9,6 @@ use tokio::time::timeout;
 
 use crate::placement::stable_hash;
 
-/// Inside the chart's default webhook timeout of five seconds.
-const PATIENCE: Duration = Duration::from_secs(3);
 const STRIPES: usize = 64;
 
 /// One plan at a time for a workload and for a namespace. Each queue is first come, first served,
@@ -19,13 +17,14 @@ pub struct Queue {
     workloads: Vec<Arc<Semaphore>>,
     namespaces: Vec<Arc<Semaphore>>,
     cores: Arc<Semaphore>,
+    patience: Duration,
 }
 
 impl Queue {
-    pub fn new() -> Self {
+    pub fn new(patience: Duration) -> Self {
         let stripes = || (0..STRIPES).map(|_| Arc::new(Semaphore::new(1))).collect();
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get).div_ceil(2);
-        Self { workloads: stripes(), namespaces: stripes(), cores: Arc::new(Semaphore::new(cores)) }
+        Self { workloads: stripes(), namespaces: stripes(), cores: Arc::new(Semaphore::new(cores)), patience }
     }
 
     /// None if its turn did not come in time.
@@ -50,7 +49,7 @@ impl Queue {
             }
             permits
         };
-        let permits = timeout(PATIENCE, turn).await.ok()?;
+        let permits = timeout(self.patience, turn).await.ok()?;
         // The job holds its permits itself, since it runs on even if the client goes away.
         tokio::task::spawn_blocking(move || (job(), drop(permits)).0).await.ok()
     }

@@ -81,6 +81,11 @@ impl Manifests {
         let text = |pointer: &str| value.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
         let Some(resource) = Resource::find(text("/apiVersion"), text("/kind")) else { return Self::default() };
         match resource.read(&value) {
+            // A chart's hook pod may have only `generateName`. Nothing else can go without a name.
+            Ok(object) if object.name.is_empty() => Self {
+                objects: Vec::new(),
+                fault: (resource != Resource::Pod).then(|| format!("a {} has no name", text("/kind"))),
+            },
             Ok(object) => {
                 let is_source = match &object.record {
                     Some(Record::Pod(pod)) => pod.node.is_none(),

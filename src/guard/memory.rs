@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use super::write::{Eviction, Write};
 use crate::placement::Text;
 use crate::telemetry::Findings;
+use crate::workload::Uid;
 
 /// Volumes and other namespaces' pods matter too, and do not mark a namespace as changed.
 const RESYNC: Duration = Duration::from_secs(30);
@@ -15,7 +16,7 @@ const EVICTION_BACKOFF: Duration = Duration::from_secs(2);
 
 pub struct LastMove {
     pub at: Instant,
-    pub evicted: Text,
+    pub evicted: Uid,
     pub shard: Text,
     pub excess: usize,
     /// Whether its shard has been whole again, and the move judged.
@@ -92,10 +93,8 @@ impl Memory {
 
     pub fn note_eviction(&mut self, Eviction { pod, attempt, .. }: Eviction) {
         if let Some((workload, shard, excess)) = attempt {
-            self.last_moves.insert(
-                workload,
-                LastMove { at: Instant::now(), evicted: pod.uid.clone(), shard, excess, is_over: false },
-            );
+            self.last_moves
+                .insert(workload, LastMove { at: Instant::now(), evicted: pod.uid, shard, excess, is_over: false });
         }
     }
 }

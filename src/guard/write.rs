@@ -67,7 +67,7 @@ impl Write {
         match self {
             Self::Label { pod, labels } => {
                 let labels = json!({WORKLOAD_LABEL: labels.get(WORKLOAD_LABEL), SHARD_LABEL: labels.get(SHARD_LABEL)});
-                let patch = Patch::Merge(json!({"metadata": {"uid": pod.uid, "labels": labels}}));
+                let patch = Patch::Merge(json!({"metadata": {"uid": pod.uid.to_string(), "labels": labels}}));
                 let params = PatchParams { field_manager: Some(MANAGED_BY.1.into()), ..PatchParams::default() };
                 pods.patch_metadata(&pod.name, &params, &patch).await.map(drop)
             }
@@ -97,7 +97,7 @@ impl Write {
                 let version = pod.waiting.as_ref().map(|waiting| &waiting.resource_version);
                 let body = json!({
                     "apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name, "namespace": namespace},
-                    "deleteOptions": {"preconditions": {"uid": pod.uid, "resourceVersion": version}},
+                    "deleteOptions": {"preconditions": {"uid": pod.uid.to_string(), "resourceVersion": version}},
                 });
                 pods.create_subresource::<_, IgnoredAny>("eviction", &pod.name, &PostParams::default(), &body)
                     .await

@@ -30,8 +30,9 @@ impl Ring {
         self.len
     }
 
-    pub fn zones(&self) -> impl ExactSizeIterator<Item = Option<DomainId>> {
-        self.lanes.iter().map(|(zone, _)| *zone)
+    /// Each zone, with its number of nodes.
+    pub fn lanes(&self) -> impl ExactSizeIterator<Item = (Option<DomainId>, usize)> {
+        self.lanes.iter().map(|(zone, nodes)| (*zone, nodes.len()))
     }
 
     pub fn contains(&self, node: NodeId) -> bool {

@@ -208,7 +208,7 @@ impl Topology {
         let open = || with(|standing| standing == Standing::Open).map(|(id, _)| (id, zone(id)));
         let (all, known) = (Ring::new(open()), Ring::new(open().filter(|(id, _)| labelled(*id))));
         // A node with no label may be in a sibling's domain. It is an equal only where the others offer little.
-        let known_suffice = known.len() < all.len() && (known.zones().len() > 1 || known.len() * 2 >= all.len());
+        let known_suffice = known.len() < all.len() && (known.lanes().len() > 1 || known.len() * 2 >= all.len());
         let (ring, last_resort) = if known_suffice { (known, Some(all)) } else { (all, None) };
 
         let is_karpenter = |key: &Text| key.starts_with("karpenter.");

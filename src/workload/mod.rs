@@ -21,10 +21,10 @@ pub use decision::Decision;
 pub use identity::{Context, Identity, Lineage, Membership};
 pub use operators::{CustomKind, RedisScript, Shape};
 pub use owner::{Kind, Owner, OwnerRef, Owners, Replicas, Set};
-pub use pod::{Life, Pod, Protection, Template, Waiting};
+pub use pod::{Life, Pod, Protection, Template, Uid, Waiting};
 pub use preset::Preset;
 pub use redis_nodes::RedisNodes;
-pub use roster::{Census, Certainty, MAX_SLOTS, Refusal, Role, Roster, Seat, ShardRoll, Stage};
+pub use roster::{Census, Certainty, MAX_SLOTS, Refusal, Role, Roster, Scope, Seat, ShardRoll, Stage};
 pub use settings::{Enabled, Fault, Source, Switch, value_limit};
 pub use sharding::ShardBy;
 

@@ -63,12 +63,32 @@ pub struct Waiting {
     pub refusal: Option<Text>,
 }
 
+/// A UUID as a number, which is a fifth of its size as text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Uid([u8; 16]);
+
+impl Uid {
+    /// A pod that is being admitted has none yet.
+    pub fn parse(text: &str) -> Self {
+        Self(u128::from_str_radix(&text.replace('-', ""), 16).unwrap_or(0).to_be_bytes())
+    }
+}
+
+impl std::fmt::Display for Uid {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0
+            .iter()
+            .enumerate()
+            .try_for_each(|(at, byte)| write!(f, "{}{byte:02x}", if matches!(at, 4 | 6 | 8 | 10) { "-" } else { "" }))
+    }
+}
+
 /// A pod that has not finished.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
     /// Empty while a pod with `generateName` is being admitted.
     pub name: Text,
-    pub uid: Text,
+    pub uid: Uid,
     pub template: Arc<Template>,
     pub node: Option<Text>,
     pub ip: Option<IpAddr>,

@@ -146,6 +146,7 @@ fn errors_name_their_cause_and_exit_2() {
             plan("", custom("postgresql.cnpg.io/v1", "Cluster", "pg", &json!({"instances": -1})).to_string()),
             "instances is not a count",
         ),
+        (plan("", merged(postgres(1), &json!({"metadata": null})).to_string()), "a StatefulSet has no name"),
         (plan("", deep), "line 1"),
         (plan("", bomb), "standard input"),
         (plan("-f missing.yaml", ""), "missing.yaml"),

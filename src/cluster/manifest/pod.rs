@@ -9,7 +9,7 @@ use super::meta::Meta;
 use super::rules::Affinity;
 use crate::placement::{Labels, NodeFilter, Resources, Spread, Text, Toleration, milli_units};
 use crate::workload::{
-    Life, OwnerRef, POD_INDEX_LABEL, POD_NAME_LABEL, Pod, Protection, RedisScript, Template, Waiting,
+    Life, OwnerRef, POD_INDEX_LABEL, POD_NAME_LABEL, Pod, Protection, RedisScript, Template, Uid, Waiting,
 };
 
 #[derive(Default, Deserialize)]
@@ -152,7 +152,7 @@ impl PodManifest {
         let ours = self.rules_in_force();
         Pod {
             name: metadata.name.clone(),
-            uid: metadata.uid.clone(),
+            uid: Uid::parse(&metadata.uid),
             template: Arc::new(self.template(metadata.controller())),
             ip: status.pod_ip.parse().ok(),
             claims: self.claims(),

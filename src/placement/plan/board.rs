@@ -13,6 +13,8 @@ use crate::placement::{Confinement, NodeId, Problem, Resources, SlotId, Tier};
 
 /// Shards up to this size have their positions rotated for evenness.
 pub const ROTATED: usize = 8;
+/// Beyond this, going through every shard for every zone costs more than it saves.
+const MANY_ZONES: usize = 16;
 
 /// What one attempt at a plan may give up.
 #[derive(Clone, Copy)]
@@ -110,7 +112,7 @@ impl<'a> Board<'a> {
             problem,
             ring: leeway.ring,
             nodes: Spreading::new(shards, leeway.ring.len()),
-            zones: Spreading::new(shards, leeway.ring.zones().len()),
+            zones: Spreading::new(shards, leeway.ring.lanes().len()),
             siblings: Tally::default(),
             taken: HashMap::default(),
             layout: Plan(problem.shards.iter().map(|shard| vec![None; shard.slots.len()]).collect()),
@@ -189,6 +191,21 @@ impl<'a> Board<'a> {
             && self.entered(task, node).all(|(depth, domain, cap)| {
                 self.siblings.get(&(task.id.shard, depth, domain)) < cap || leaves(depth, domain)
             })
+    }
+
+    /// At most how many of these tasks, which are in slot order, their shards' caps let into a zone.
+    pub fn intake(&self, zone: Option<DomainId>, tasks: &[&Task<'_>]) -> usize {
+        let Some(zone) = zone.filter(|_| self.ring.lanes().len() <= MANY_ZONES) else { return UNLIMITED };
+        let of_shard = |tasks: &[&Task<'_>]| {
+            let free = tasks
+                .first()
+                .and_then(|task| Some(task.caps.first()?.saturating_sub(self.siblings.get(&(task.id.shard, 0, zone)))));
+            let is_tied_here =
+                |task: &Task<'_>| task.volume.and_then(|volume| self.zone(*volume.nodes.first()?)) == Some(zone);
+            let (pinned, loose): (Vec<&Task<'_>>, Vec<_>) = tasks.iter().partition(|task| task.is_pinned(0));
+            loose.len().min(free.unwrap_or(0)) + pinned.into_iter().filter(|task| is_tied_here(task)).count()
+        };
+        tasks.chunk_by(|a, b| a.id.shard == b.id.shard).map(of_shard).sum()
     }
 
     /// Whether a node can take these requests. Those of a swap count no pod.

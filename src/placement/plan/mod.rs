@@ -14,7 +14,7 @@ mod board;
 mod positions;
 mod search;
 
-use self::board::{Board, Leeway};
+use self::board::{Board, Leeway, Task};
 use self::search::Evenness;
 use super::caps::UNLIMITED;
 use super::{Mode, NodeId, Problem, SlotId};
@@ -105,39 +105,48 @@ enum Start {
     Present,
 }
 
-fn first_fit(board: &mut Board<'_>, tasks: &[&board::Task<'_>]) -> Option<Plan> {
-    search::first(board, tasks, &Evenness::perfect(board, tasks.len()), 0)
+fn first_fit(board: &mut Board<'_>, tasks: &[&Task<'_>]) -> Option<Plan> {
+    search::first(board, tasks, &Evenness::perfect(board, tasks), 0)
 }
 
-fn solve((mut board, tasks): (Board<'_>, Vec<board::Task<'_>>)) -> Plan {
+fn solve((mut board, tasks): (Board<'_>, Vec<Task<'_>>)) -> Plan {
     let all: Vec<_> = tasks.iter().collect();
-    if let Some(plan) = first_fit(&mut board, &all) {
+    let perfect = Evenness::perfect(&board, &all);
+    if let Some(plan) = search::first(&mut board, &all, &perfect, 0) {
         return plan;
     }
-    let mut levelled = board.clone();
-    augment::place_all(&mut levelled, &all);
     let backtracks = if all.len() <= SMALL { search::BACKTRACKS } else { 0 };
-    let placed: Vec<_> = tasks.iter().filter(|task| levelled.node_of(task).is_some()).collect();
+    let but_for_positions =
+        (backtracks == 0).then(|| search::first(&mut board, &all, &perfect.with_doubles(UNLIMITED, UNLIMITED), 0));
+    let plan = but_for_positions.flatten().unwrap_or_else(|| most_even(&mut board, &all, backtracks));
+
+    let mut placed = Vec::new();
+    for (task, node) in all.iter().filter_map(|task| Some((*task, plan.node(task.id)?))) {
+        board.put(task, node);
+        placed.push(task);
+    }
+    positions::even_out(&mut board, &placed);
+    board.plan()
+}
+
+fn most_even<'t>(board: &mut Board<'_>, all: &[&'t Task<'t>], backtracks: usize) -> Plan {
+    let mut levelled = board.clone();
+    augment::place_all(&mut levelled, all);
+    let placed: Vec<_> = all.iter().copied().filter(|task| levelled.node_of(task).is_some()).collect();
     // Augmenting paths are exact only for members that are alike. Searching may still fit them all.
     if placed.len() < all.len()
         && !all.iter().all(|task| all.first().is_some_and(|first| task.is_like(first)))
-        && let Some(plan) = search::first(&mut board, &all, &Evenness::any(), backtracks)
+        && let Some(plan) = search::first(board, all, &Evenness::any(), backtracks)
     {
         return plan;
     }
 
     let reached = Evenness::of(&levelled);
     let mut attempt =
-        |on_nodes, in_zones| search::first(&mut board, &placed, &reached.with_doubles(on_nodes, in_zones), backtracks);
+        |on_nodes, in_zones| search::first(board, &placed, &reached.with_doubles(on_nodes, in_zones), backtracks);
     let steps: &[usize] = if backtracks > 0 { &[0, 1, 2, 4] } else { &[0] };
-    let by_nodes = steps.iter().chain(&[UNLIMITED]).find_map(|doubles| Some((*doubles, attempt(*doubles, UNLIMITED)?)));
-    let plan = match by_nodes {
+    match steps.iter().chain(&[UNLIMITED]).find_map(|doubles| Some((*doubles, attempt(*doubles, UNLIMITED)?))) {
         Some((on_nodes, plan)) => steps.iter().find_map(|in_zones| attempt(on_nodes, *in_zones)).unwrap_or(plan),
         None => levelled.plan(),
-    };
-    for (task, node) in placed.iter().filter_map(|task| Some((task, plan.node(task.id)?))) {
-        board.put(task, node);
     }
-    positions::even_out(&mut board, &placed);
-    board.plan()
 }

@@ -1,5 +1,7 @@
 //! First fit with backtracking, within a fixed evenness.
 
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
 use std::hash::Hash;
 
 use super::Plan;
@@ -28,15 +30,35 @@ struct Limit {
 }
 
 impl Evenness {
-    /// What filling the emptiest node and the emptiest zone each time would give.
-    pub fn perfect(board: &Board<'_>, tasks: usize) -> Self {
-        let on_nodes =
-            board.nodes.members.iter().filter(|(node, _)| board.ring.contains(**node)).map(|(_, count)| count);
-        let in_zones = board.ring.zones().map(|zone| board.zones.members.get(&zone));
-        Self {
-            nodes: Limit::filled(&board.nodes, on_nodes.collect(), board.ring.len(), tasks),
-            zones: Limit::filled(&board.zones, in_zones.collect(), board.ring.zones().len(), tasks),
+    /// What filling the emptiest node, in the emptiest zone that can take more, would give. No layout
+    /// is more even, so one that reaches this needs no proof.
+    pub fn perfect(board: &Board<'_>, tasks: &[&Task<'_>]) -> Self {
+        // For each zone: how many of its nodes hold each count.
+        let mut lanes: BTreeMap<_, _> =
+            board.ring.lanes().map(|(zone, nodes)| (zone, BTreeMap::from([(0, nodes)]))).collect();
+        for (node, count) in
+            board.nodes.members.iter().filter(|(node, count)| *count > 0 && board.ring.contains(**node))
+        {
+            if let Some(lane) = lanes.get_mut(&board.zone(*node)) {
+                raise(lane, count);
+            }
         }
+        let lowest = |lane: &BTreeMap<usize, usize>| lane.keys().next().copied().unwrap_or(0);
+        let entries = lanes.iter().map(|(zone, lane)| {
+            Reverse((lowest(lane), board.zones.members.get(zone), *zone, board.intake(*zone, tasks)))
+        });
+        let mut emptiest: BinaryHeap<_> = entries.filter(|Reverse((.., intake))| *intake > 0).collect();
+        let mut perfect = Self::of(board).with_doubles(0, 0);
+        for _ in tasks {
+            let Some(Reverse((on_node, in_zone, zone, intake))) = emptiest.pop() else { break };
+            perfect.nodes.heights.get_or_insert_default().add(on_node);
+            perfect.zones.heights.get_or_insert_default().add(in_zone);
+            if let Some(lane) = lanes.get_mut(&zone).filter(|_| intake > 1) {
+                raise(lane, on_node + 1);
+                emptiest.push(Reverse((lowest(lane), in_zone + 1, zone, intake - 1)));
+            }
+        }
+        perfect
     }
 
     pub fn of(board: &Board<'_>) -> Self {
@@ -62,23 +84,18 @@ impl Evenness {
     }
 }
 
-impl Limit {
-    /// Pours `tasks` members over `domains`, of which those not in `counts` are empty.
-    fn filled<K>(present: &Spreading<K>, mut counts: Vec<usize>, domains: usize, mut tasks: usize) -> Self {
-        counts.sort_unstable();
-        let mut heights = present.heights.clone();
-        let mut height = 0;
-        while tasks > 0 && domains > 0 {
-            let higher = counts.len() - counts.partition_point(|count| *count <= height);
-            for _ in 0..tasks.min(domains - higher) {
-                heights.add(height);
-                tasks -= 1;
-            }
-            height += 1;
+/// Moves one of a zone's emptiest nodes up to this count.
+fn raise(lane: &mut BTreeMap<usize, usize>, to: usize) {
+    if let Some(mut emptiest) = lane.first_entry() {
+        *emptiest.get_mut() -= 1;
+        if *emptiest.get() == 0 {
+            emptiest.remove();
         }
-        Self { heights: Some(heights), doubles: 0 }
     }
+    *lane.entry(to).or_default() += 1;
+}
 
+impl Limit {
     fn admits<K: Copy + Eq + Hash>(&self, present: &Spreading<K>, position: usize, domain: K) -> bool {
         let height = present.members.get(&domain);
         self.heights.as_ref().is_none_or(|heights| present.heights.get(&height) < heights.get(&height))

@@ -82,6 +82,7 @@ fn full_and_large_clusters_are_planned_whole_and_evenly() {
         (&[4, 3, 3], 6, 30, 2, 6, 3),
         (&[20, 10, 10], 4, 80, 2, 4, 3),
         (&[334, 333, 333], 9, 500, 3, 2, 1),
+        (&[34, 33, 33], 99, 500, 3, 16, 6),
     ] {
         let problem = problem(&ring(zones, room), &empty(shards, members), &Policy::default());
         let (plan, mut placed) = (problem.plan(), problem.clone());

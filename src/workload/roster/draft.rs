@@ -9,7 +9,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::later::UNASSIGNED;
-use super::{Census, Certainty, MAX_SLOTS, Refusal, Roster, Seat, ShardRoll, Stage};
+use super::{Census, Certainty, MAX_SLOTS, Refusal, Roster, Scope, Seat, ShardRoll, Stage};
 use crate::placement::{Labels, Text};
 use crate::workload::operators::Grid;
 use crate::workload::pod::split_ordinal;
@@ -43,12 +43,16 @@ struct Draft {
 struct Drafts<'a> {
     identity: &'a Identity,
     census: &'a Census<'a>,
+    /// The one shard that is wanted, if not all are.
+    only: Option<Text>,
     shards: HashMap<Text, Draft>,
     roster: Roster,
 }
 
 pub fn seat(identity: &Identity, census: &Census<'_>, newcomer: Option<&Arc<Pod>>) -> Result<Roster, Refusal> {
-    let mut drafts = Drafts { identity, census, shards: HashMap::default(), roster: Roster::default() };
+    let alone = newcomer.filter(|_| census.scope == Scope::Shard);
+    let only = alone.and_then(|pod| Some(identity.settings.shard_by.locate(&pod.name, &pod.template.labels).ok()?.0));
+    let mut drafts = Drafts { identity, census, only, shards: HashMap::default(), roster: Roster::default() };
     if let ShardBy::Unknown(why) = identity.settings.shard_by {
         return Err(Refusal::UnknownShard(why.into()));
     }
@@ -57,7 +61,9 @@ pub fn seat(identity: &Identity, census: &Census<'_>, newcomer: Option<&Arc<Pod>
     }
     drafts.add_stated();
     for pod in &census.pods {
-        drafts.add_pod(pod, newcomer);
+        if drafts.wants(&pod.name, &pod.template.labels) {
+            drafts.add_pod(pod, newcomer);
+        }
     }
     if let Some(newcomer) = newcomer {
         drafts.add_newcomer(newcomer)?;
@@ -74,6 +80,12 @@ pub fn grid(identity: &Identity) -> Option<&Grid> {
 }
 
 impl Drafts<'_> {
+    fn wants(&self, name: &str, labels: &Labels) -> bool {
+        self.only.as_ref().is_none_or(|only| {
+            self.identity.settings.shard_by.locate(name, labels).is_ok_and(|(shard, _)| shard == *only)
+        })
+    }
+
     fn entry(&self, name: &str, labels: &Labels, seat: Seat) -> Result<(Text, Entry), String> {
         let (shard, rank) = self.identity.settings.shard_by.locate(name, labels)?;
         let key = self.identity.lineage.preset.as_ref().and_then(|preset| preset.position.as_ref());
@@ -90,7 +102,10 @@ impl Drafts<'_> {
 
     fn declare_numbered(&mut self, set: &str, ordinals: std::ops::Range<usize>, template: &Template) {
         for ordinal in ordinals {
-            self.declare(format!("{set}-{ordinal}").into(), template, Seat { is_numbered: true, ..Seat::default() });
+            let name = format!("{set}-{ordinal}");
+            if self.wants(&name, &template.labels) {
+                self.declare(name.into(), template, Seat { is_numbered: true, ..Seat::default() });
+            }
         }
     }
 
@@ -100,17 +115,17 @@ impl Drafts<'_> {
         let vacant = Seat { set: Some(owner.clone()), ..Seat::default() };
         match &set.replicas {
             Replicas::Numbered { first, count, claim_templates } => {
-                let member = |ordinal: usize| {
-                    let name = format!("{}-{ordinal}", owner.reference.name);
-                    (
-                        claim_templates.iter().map(|claim| Text::from(format!("{claim}-{name}"))).collect::<Box<[_]>>(),
-                        name,
-                    )
+                let name_of = |ordinal: usize| format!("{}-{ordinal}", owner.reference.name);
+                let claims_of = |name: &str| {
+                    claim_templates.iter().map(|claim| Text::from(format!("{claim}-{name}"))).collect::<Box<[_]>>()
                 };
-                for (claims, name) in (*first..first + count).map(member) {
-                    self.declare(name.into(), &set.template, Seat { claims, is_numbered: true, ..vacant.clone() });
+                for name in (*first..first + count).map(name_of) {
+                    if self.wants(&name, &set.template.labels) {
+                        let absent = Seat { claims: claims_of(&name), is_numbered: true, ..vacant.clone() };
+                        self.declare(name.into(), &set.template, absent);
+                    }
                 }
-                let beyond = (first + count..).take(LEFTOVERS).map(member);
+                let beyond = (first + count..).take(LEFTOVERS).map(name_of).map(|name| (claims_of(&name), name));
                 for (claims, name) in
                     beyond.take_while(|(claims, _)| claims.iter().any(|claim| (self.census.has_claim)(claim)))
                 {
@@ -279,9 +294,10 @@ impl Drafts<'_> {
             .filter(|_| stated.is_some() && self.is_divided())
             .unwrap_or(0)
             .saturating_sub(self.shards.len());
-        let mut drafts: Vec<_> = self.shards.drain().collect();
+        let is_wanted = |(name, _): &(Text, Draft)| self.only.as_ref().is_none_or(|only| only == name);
+        let mut drafts: Vec<_> = self.shards.drain().filter(is_wanted).collect();
         drafts.sort_by(|(a, _), (b, _)| a.natural_order().cmp(&b.natural_order()));
-        drafts.extend(std::iter::repeat_with(Default::default).take(awaited));
+        drafts.extend(std::iter::repeat_with(Default::default).take(awaited).filter(is_wanted));
 
         let mut total = 0;
         for (name, draft) in drafts {

@@ -10,12 +10,21 @@ use crate::placement::{Labels, SlotId, Text};
 
 pub const MAX_SLOTS: usize = 20_000;
 
+/// How much of a workload is seated.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scope {
+    Workload,
+    /// The newcomer's shard, which is all that its hard rules depend on.
+    Shard,
+}
+
 /// Everything known to belong to one workload.
 pub struct Census<'a> {
     pub pods: Vec<&'a Arc<Pod>>,
     pub sets: Vec<&'a Arc<Owner>>,
     /// Claims that name their member in a label.
     pub claims: Vec<(&'a Text, &'a Labels)>,
+    pub scope: Scope,
     pub has_claim: &'a dyn Fn(&str) -> bool,
 }
 

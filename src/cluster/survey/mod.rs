@@ -10,7 +10,7 @@ use crate::placement::{
 };
 use crate::placement::{Policy, Requirement, Rules, Shard, Slot, SlotId, Text, stable_hash};
 use crate::workload::{
-    Census, Enabled, Identity, Life, Membership, Pod, Protection, Refusal, Role, Roster, Seat, ShardBy, Stage,
+    Census, Enabled, Identity, Life, Membership, Pod, Protection, Refusal, Role, Roster, Scope, Seat, ShardBy, Stage,
 };
 
 /// Each entry is compared with each node, so one pod must not bring too many.
@@ -48,7 +48,7 @@ pub struct Survey {
 }
 
 impl Index {
-    fn with_census<T>(&self, namespace: &str, workload: &str, read: impl FnOnce(&Census<'_>) -> T) -> T {
+    fn with_census<T>(&self, namespace: &str, workload: &str, scope: Scope, read: impl FnOnce(&Census<'_>) -> T) -> T {
         let records = self.namespace(namespace);
         let members = records.workloads.get(workload);
         let claims = members.into_iter().flat_map(|members| &members.claims);
@@ -56,13 +56,14 @@ impl Index {
             pods: records.members(workload).collect(),
             sets: members.into_iter().flat_map(|members| &members.sets).collect(),
             claims: claims.filter_map(|name| Some((name, &records.claims.get(name)?.labels))).collect(),
+            scope,
             has_claim: &|name| records.claims.contains_key(name),
         })
     }
 
     /// About how many slots a workload has, without seating it.
     pub fn size(&self, namespace: &str, identity: &Identity) -> usize {
-        self.with_census(namespace, &identity.workload, |census| census.size(identity))
+        self.with_census(namespace, &identity.workload, Scope::Workload, |census| census.size(identity))
     }
 
     /// The member whose settings stand for a workload's: one that is switched on, and staying.
@@ -84,6 +85,16 @@ impl Index {
     }
 
     pub fn sight(&self, namespace: &str, identity: Identity, newcomer: Option<&Arc<Pod>>) -> Result<Sighting, Refusal> {
+        self.sight_within(Scope::Workload, namespace, identity, newcomer)
+    }
+
+    pub fn sight_within(
+        &self,
+        scope: Scope,
+        namespace: &str,
+        identity: Identity,
+        newcomer: Option<&Arc<Pod>>,
+    ) -> Result<Sighting, Refusal> {
         if identity.template.filter.size() > MAX_FILTER {
             return Err(Refusal::FilterTooLarge(MAX_FILTER));
         }
@@ -92,7 +103,7 @@ impl Index {
         }
         let records = self.namespace(namespace);
         let roster =
-            self.with_census(namespace, &identity.workload, |census| Roster::new(&identity, census, newcomer))?;
+            self.with_census(namespace, &identity.workload, scope, |census| Roster::new(&identity, census, newcomer))?;
         let claimed = roster.seats().filter(|(_, seat)| !seat.claims.is_empty());
         let classes = newcomer.iter().flat_map(|pod| &pod.claims).filter_map(|claim| records.claims.get(claim));
         // A volume that any node can reach does no harm by binding early.
@@ -111,7 +122,7 @@ impl Index {
             needs: self.needs(records, &identity, &roster),
             fleet: self.fleet().clone(),
             load: self.load.clone(),
-            seed: stable_hash(&[namespace, &identity.workload]),
+            seed: seed(namespace, &identity, &roster, scope),
             identity,
             roster,
         })
@@ -167,6 +178,14 @@ impl Index {
         }
         ties
     }
+}
+
+/// A shard that is planned alone starts in the ring about where it would have among the others.
+fn seed(namespace: &str, identity: &Identity, roster: &Roster, scope: Scope) -> u64 {
+    let offset = roster.shards.first().filter(|_| scope == Scope::Shard).map_or(0, |shard| {
+        shard.name.parse::<u64>().unwrap_or_else(|_| stable_hash(&[&shard.name])).wrapping_mul(shard.seats.len() as u64)
+    });
+    stable_hash(&[namespace, &identity.workload]).wrapping_add(offset)
 }
 
 impl Sighting {
@@ -253,3 +272,6 @@ impl Survey {
         Some(injection)
     }
 }
+
+#[cfg(test)]
+mod tests;
