@@ -105,10 +105,6 @@ impl Index {
         let roster =
             self.with_census(namespace, &identity.workload, scope, |census| Roster::new(&identity, census, newcomer))?;
         let claimed = roster.seats().filter(|(_, seat)| !seat.claims.is_empty());
-        let classes = newcomer.iter().flat_map(|pod| &pod.claims).filter_map(|claim| records.claims.get(claim));
-        // A volume that any node can reach does no harm by binding early.
-        let mut classes = classes
-            .filter(|claim| !matches!(claim.volume.as_ref().and_then(|name| self.volumes.get(name)), Some(None)));
         Ok(Sighting {
             ties: claimed.map(|(id, seat)| (id, self.ties(records, &seat.claims))).collect(),
             leftovers: roster
@@ -116,9 +112,7 @@ impl Index {
                 .iter()
                 .map(|shard| shard.leftovers.iter().map(|claims| self.ties(records, claims)).collect())
                 .collect(),
-            immediate_class: classes.find_map(|claim| {
-                claim.class.clone().filter(|class| self.classes.get(class).is_some_and(|class| class.binds_immediately))
-            }),
+            immediate_class: newcomer.and_then(|pod| self.immediate_class(records, &identity, pod)),
             needs: self.needs(records, &identity, &roster),
             fleet: self.fleet().clone(),
             load: self.load.clone(),
@@ -128,19 +122,38 @@ impl Index {
         })
     }
 
+    /// The classes of a set's claims, which are made a moment before its pod and may not be in the cache yet.
+    fn classes_of_set<'a>(&'a self, identity: &'a Identity) -> impl Iterator<Item = &'a Text> {
+        let default = || self.classes.iter().filter(|(_, class)| class.is_default).map(|(name, _)| name).min();
+        identity
+            .lineage
+            .own_set()
+            .into_iter()
+            .flat_map(|set| &set.storage_classes)
+            .filter_map(move |name| name.as_ref().or_else(default))
+    }
+
+    fn immediate_class(&self, records: &Namespace, identity: &Identity, pod: &Pod) -> Option<Text> {
+        let claims = || pod.claims.iter().map(|name| records.claims.get(name));
+        // A volume that any node can reach does no harm by binding early.
+        let confined = claims()
+            .flatten()
+            .filter(|claim| !matches!(claim.volume.as_ref().and_then(|name| self.volumes.get(name)), Some(None)));
+        let unseen = self.classes_of_set(identity).filter(|_| claims().any(|claim| claim.is_none()));
+        let mut classes = confined.filter_map(|claim| claim.class.as_ref()).chain(unseen);
+        classes.find(|name| self.classes.get(*name).is_some_and(|class| class.binds_immediately)).cloned()
+    }
+
     fn needs(&self, records: &Namespace, identity: &Identity, roster: &Roster) -> Needs {
-        let classes: Vec<_> =
-            if let Some(set) = identity.lineage.own_set().filter(|set| !set.storage_classes.is_empty()) {
-                // Its claims were made a moment before the pod, and may not be in the cache yet.
-                let default = || self.classes.iter().filter(|(_, class)| class.is_default).map(|(name, _)| name).min();
-                set.storage_classes.iter().filter_map(|name| name.as_ref().or_else(default)).collect()
-            } else {
-                let seat = roster.seat(roster.newcomer.unwrap_or(SlotId { shard: 0, position: 0 }));
+        let mut classes: Vec<_> = self.classes_of_set(identity).collect();
+        if classes.is_empty() {
+            let seat = roster.seat(roster.newcomer.unwrap_or(SlotId { shard: 0, position: 0 }));
+            classes.extend(
                 seat.into_iter()
                     .flat_map(|seat| &seat.claims)
-                    .filter_map(|claim| records.claims.get(claim)?.class.as_ref())
-                    .collect()
-            };
+                    .filter_map(|claim| records.claims.get(claim)?.class.as_ref()),
+            );
+        }
         let storage =
             classes.into_iter().filter_map(|name| self.classes.get(name)?.reach.clone()).take(MAX_CLASSES).collect();
         Needs { filter: identity.template.filter.clone(), storage, requests: identity.template.requests }

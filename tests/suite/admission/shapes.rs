@@ -246,6 +246,15 @@ fn an_absent_members_volume_holds_its_zone_however_it_is_named() {
 }
 
 #[test]
+fn immediate_binding_is_warned_of_before_the_claim_is_seen() {
+    for (mode, warnings) in [("Immediate", 1), ("WaitForFirstConsumer", 0)] {
+        let class = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "disk"}, "volumeBindingMode": mode});
+        let set = with_volumes(postgres(3), "disk");
+        assert_eq!(Webhook::new(&[class, set.clone()]).admit(&member(&set, 0)).warnings.len(), warnings);
+    }
+}
+
+#[test]
 fn a_claim_holds_the_zone_for_an_instance_that_has_no_set() {
     let of = |instance: &str| labels(&format!("cnpg.io/cluster=pg,cnpg.io/instanceName={instance}"));
     let claim = merged(

@@ -107,8 +107,6 @@ fn a_zone_that_the_storage_class_cannot_serve_is_not_waited_for() {
 fn immediate_binding_is_warned_of_on_the_workload() {
     let trial = Trial::new();
     trial.add_nodes("a1 b1");
-    trial.create(&claim("data-orders-0", "eager"));
-    catch_up();
     let set = trial.create(&with_volumes(postgres(1), "eager"));
     assert!(trial.await_event("ImmediateBinding").contains("storage class eager"));
     let event = trial.api.list(&trial.path("events?fieldSelector=reason=ImmediateBinding")).remove(0);
