@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
 use super::api::{Api, RUNTIME};
-use super::{HOST, ZONE, text};
+use super::text;
 
 /// A pod with this annotation stays as the test sets it.
 pub const HOLD: &str = "test/hold";
@@ -58,7 +58,9 @@ async fn run_pod(api: Api, pod: Value) {
     }
 }
 
-/// Zonal volumes name their zone under the driver's own label, as cloud drivers do.
+/// Volumes name their place under the driver's own labels, as many drivers do. Under the hostname
+/// label, the scheduler of 1.29 would take a local volume's host for a node's name.
+pub const DRIVER_NODE: &str = "disk.test/node";
 pub const DRIVER_ZONE: &str = "disk.test/zone";
 
 async fn provision(api: Api, claim: Value) {
@@ -69,9 +71,9 @@ async fn provision(api: Api, claim: Value) {
     }
     let node: Value = serde_json::from_str(&api.send("GET", &format!("/api/v1/nodes/{node}"), Vec::new()).await.1)
         .unwrap_or_default();
-    let (key, source) = if class == "local" { (HOST, HOST) } else { (DRIVER_ZONE, ZONE) };
+    let key = if class == "local" { DRIVER_NODE } else { DRIVER_ZONE };
     let term =
-        json!({"matchExpressions": [{"key": key, "operator": "In", "values": [node["metadata"]["labels"][source]]}]});
+        json!({"matchExpressions": [{"key": key, "operator": "In", "values": [node["metadata"]["labels"][key]]}]});
     let volume = json!({
         "metadata": {"name": format!("pv-{}", text(&meta["uid"]))},
         "spec": {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::kubelet::DRIVER_ZONE;
+use super::kubelet::{DRIVER_NODE, DRIVER_ZONE};
 use super::{HOST, ZONE, text};
 
 pub fn merged(mut object: Value, patch: &Value) -> Value {
@@ -32,7 +32,7 @@ pub fn node(name: &str, cpu: u32) -> Value {
         json!({}),
         &json!({
             "apiVersion": "v1", "kind": "Node",
-            "metadata": {"name": name, "labels": {HOST: format!("{name}.host"), ZONE: zone, DRIVER_ZONE: zone}},
+            "metadata": {"name": name, "labels": {HOST: format!("{name}.host"), ZONE: zone, DRIVER_ZONE: zone, DRIVER_NODE: name}},
             "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
         }),
     )
