@@ -9,12 +9,12 @@ host=$(rustc -vV | sed -n 's/^host: //p')
 cp ../../Cargo.lock .
 RUSTFLAGS="-C passes=sancov-module -C llvm-args=-sanitizer-coverage-level=4 -C llvm-args=-sanitizer-coverage-inline-8bit-counters \
   -C llvm-args=-sanitizer-coverage-pc-table -C llvm-args=-sanitizer-coverage-trace-compares" \
-  cargo build --release --target "$host" --target-dir "$out"
+  cargo build --release --example fuzz --target "$host" --target-dir "$out"
 
 for target in $(ls seeds); do
   mkdir -p "$out/corpus/$target"
   cp "seeds/$target" "$out/corpus/$target/seed"
   echo "== $target"
-  FUZZ_TARGET=$target "$out/$host/release/fuzz" -max_total_time="$1" -timeout=20 -verbosity=0 -print_final_stats=1 \
+  FUZZ_TARGET=$target "$out/$host/release/examples/fuzz" -max_total_time="$1" -timeout=20 -verbosity=0 -print_final_stats=1 \
     -artifact_prefix="$out/$target-" "$out/corpus/$target"
 done
