@@ -142,7 +142,11 @@ impl Admitter {
         let queued = if size > MAX_SLOTS || (size <= SMALL && pod.template.filter.size() <= SMALL_FILTER) {
             let quick = placing.survey(Scope::Workload).map(|survey| placing.finish(&survey, Problem::quick_plan));
             match quick {
-                Ok(None) => self.small_plans.run(namespace, &workload, job(Scope::Workload)).await,
+                Ok(None) => {
+                    let planned = self.small_plans.run(namespace, &workload, job(Scope::Workload)).await;
+                    // On a starved machine it must still get its hard rules, and one small shard costs little.
+                    planned.or_else(|| Some(placing.run(Scope::Shard)))
+                }
                 Ok(verdict) => Some(verdict),
                 Err(verdict) => Some(verdict.map(|verdict| *verdict)),
             }
