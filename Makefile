@@ -1,11 +1,12 @@
 IMAGE ?= shardspread:$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 BUILDER ?= $(firstword $(foreach tool,docker podman buildah,$(shell $(tool) info >/dev/null 2>&1 && echo $(tool))))
 FUZZ_SECONDS ?= 60
+STEPS ?= 1000000
 HOST = $(shell rustc -vV | sed -n 's/^host: //p')
 TOOL = tests/support/tool.sh
 CONTROL_PLANE = etcd kube-apiserver kube-scheduler kube-controller-manager
 
-.PHONY: help test demo bench fuzz lint install image manifest control-plane
+.PHONY: help test simulate demo bench fuzz lint install image manifest control-plane
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -13,6 +14,9 @@ help: ## List these targets
 test: control-plane ## Run every test. K8S_VERSION=1.29.4 picks another Kubernetes
 	@for name in kubectl helm promtool redis-server redis-cli; do $(TOOL) $$name >/dev/null || exit 1; done
 	cargo test --locked
+
+simulate: ## Check the promises over STEPS simulated steps. SEED=N shows one history
+	cargo run --locked --release --quiet --example simulate -- $(STEPS) $(SEED)
 
 demo: control-plane ## Place four databases on a local control plane, without and with the webhook
 	cargo build --locked --bin shardspread --example demo

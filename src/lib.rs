@@ -1,7 +1,7 @@
 //! A Kubernetes admission webhook that keeps the members of each database shard apart.
 //!
 //! The product is the `shardspread` binary. Each module may use only those before it here:
-//! `placement`, `workload`, `telemetry`, `cluster`, `admission`, `guard`, `server`, `cli`.
+//! `placement`, `workload`, `view`, `telemetry`, `cluster`, `admission`, `guard`, `server`, `cli`.
 
 mod admission;
 mod cli;
@@ -10,9 +10,15 @@ mod guard;
 mod placement;
 mod server;
 mod telemetry;
+mod view;
 mod workload;
 
 pub use cli::main;
 // For this crate's own tests, benchmarks and fuzz targets.
 #[doc(hidden)]
-pub use {admission::Offline, placement::milli_units, workload::RedisNodes};
+pub use {
+    guard::{Request, Verb, WriteOutcome},
+    placement::milli_units,
+    server::Offline,
+    workload::RedisNodes,
+};

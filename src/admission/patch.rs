@@ -9,14 +9,21 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::cluster::{PodManifest, RuleList};
-use crate::placement::{Labels, NodeTerm, Requirement, Rules, Text};
+use crate::placement::{ADMITTED_LABEL, Labels, NodeTerm, Requirement, Rules, Text};
 use crate::workload::{DECISION_ANNOTATION, Decision, SHARD_LABEL, WORKLOAD_LABEL};
 
 /// The API server refuses a pod whose annotations total more.
 const MAX_ANNOTATIONS: usize = 256 * 1024;
 
+/// Labels that are not given are left as they are.
+///
 /// None if the pod has no room for the decision. Rules without one could never be told from its own.
-pub fn build(pod: &PodManifest, labels: Option<&Labels>, decision: Option<&Decision>) -> Option<Patch> {
+pub fn build(
+    pod: &PodManifest,
+    labels: Option<&Labels>,
+    admitted: Option<&str>,
+    decision: Option<&Decision>,
+) -> Option<Patch> {
     let mut editor = Editor::default();
     let text = decision.map(serde_json::to_string).transpose().ok()?;
     if text.as_ref().is_some_and(|text| {
@@ -24,16 +31,9 @@ pub fn build(pod: &PodManifest, labels: Option<&Labels>, decision: Option<&Decis
     }) {
         return None;
     }
-    if let Some(labels) = labels {
-        for key in [WORKLOAD_LABEL, SHARD_LABEL] {
-            editor.entry(
-                "labels",
-                pod.labels().is_some(),
-                key,
-                pod.labels().and_then(|labels| labels.value(key)),
-                labels.value(key),
-            );
-        }
+    let ours = labels.into_iter().flat_map(|labels| [WORKLOAD_LABEL, SHARD_LABEL].map(|key| (key, labels.value(key))));
+    for (key, value) in ours.chain(admitted.map(|value| (ADMITTED_LABEL, Some(value)))) {
+        editor.entry("labels", pod.labels().is_some(), key, pod.labels().and_then(|labels| labels.value(key)), value);
     }
     editor.entry(
         "annotations",

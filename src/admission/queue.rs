@@ -2,10 +2,9 @@
 
 use std::num::NonZero;
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::sync::Semaphore;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout_at};
 
 use crate::placement::stable_hash;
 
@@ -17,14 +16,13 @@ pub struct Queue {
     workloads: Vec<Arc<Semaphore>>,
     namespaces: Vec<Arc<Semaphore>>,
     cores: Arc<Semaphore>,
-    patience: Duration,
 }
 
 impl Queue {
-    pub fn new(patience: Duration) -> Self {
+    pub fn new() -> Self {
         let stripes = || (0..STRIPES).map(|_| Arc::new(Semaphore::new(1))).collect();
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get).div_ceil(2);
-        Self { workloads: stripes(), namespaces: stripes(), cores: Arc::new(Semaphore::new(cores)), patience }
+        Self { workloads: stripes(), namespaces: stripes(), cores: Arc::new(Semaphore::new(cores)) }
     }
 
     /// None if its turn did not come in time.
@@ -32,6 +30,7 @@ impl Queue {
         &self,
         namespace: &str,
         workload: &str,
+        until: Instant,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> Option<T> {
         let stripe = |stripes: &[Arc<Semaphore>], key: &[&str]| {
@@ -49,7 +48,7 @@ impl Queue {
             }
             permits
         };
-        let permits = timeout(self.patience, turn).await.ok()?;
+        let permits = timeout_at(until, turn).await.ok()?;
         // The job holds its permits itself, since it runs on even if the client goes away.
         tokio::task::spawn_blocking(move || (job(), drop(permits)).0).await.ok()
     }

@@ -3,15 +3,16 @@
 use json_patch::Patch;
 
 use super::patch;
-use crate::cluster::{PodManifest, Survey};
-use crate::placement::{Injection, Labels, Plan, SlotId, Text};
+use crate::cluster::PodManifest;
+use crate::placement::{ADMITTED_LABEL, Injection, Labels, Plan, SlotId, Text};
 use crate::telemetry::{Outcome, Reason};
-use crate::workload::{Certainty, Decision, Enabled, Fault, Identity, Refusal};
+use crate::view::{SlotRules, WorkloadView};
+use crate::workload::{Decision, Enabled, Fault, Identity, Refusal};
 
 pub struct Verdict {
     pub outcome: Outcome,
     pub patch: Patch,
-    pub remarks: Vec<(Reason, String)>,
+    pub warnings: Vec<(Reason, String)>,
     pub decision: Option<Decision>,
 }
 
@@ -21,18 +22,23 @@ fn bad_settings(faults: &[Fault]) -> Vec<(Reason, String)> {
 
 impl Verdict {
     pub(super) fn unchanged(outcome: Outcome) -> Self {
-        Self { outcome, patch: Patch::default(), remarks: Vec::new(), decision: None }
+        Self { outcome, patch: Patch::default(), warnings: Vec::new(), decision: None }
     }
 
-    pub(super) fn with(mut self, reason: Reason, remark: String) -> Self {
-        self.remarks.push((reason, remark));
+    pub(super) fn with(mut self, reason: Reason, warning: String) -> Self {
+        self.warnings.push((reason, warning));
         self
     }
 
-    /// A restored pod that is no longer a member loses our old rules, which could only strand it.
-    pub(super) fn stranger(pod: &PodManifest, faults: &[Fault]) -> Self {
-        let patch = pod.decision_text().and_then(|_| patch::build(pod, None, None)).unwrap_or_default();
-        Self { patch, remarks: bad_settings(faults), ..Self::unchanged(Outcome::Ignored) }
+    /// For a pod that is no member, or is switched off. A restored one loses our old rules, which could only
+    /// strand it. One that its former siblings' terms would keep away is marked as admitted.
+    pub(super) fn left_alone(pod: &PodManifest, faults: &[Fault], is_repelled: bool) -> Self {
+        let is_restored = pod.decision_text().is_some();
+        let has_mark = pod.labels().is_some_and(|labels| labels.get(ADMITTED_LABEL).is_some());
+        let admitted = Injection::default().admitted;
+        let admitted = (is_repelled || (is_restored && has_mark)).then_some(admitted.as_str());
+        let patch = (is_restored || is_repelled).then(|| patch::build(pod, None, admitted, None)).flatten();
+        Self { patch: patch.unwrap_or_default(), warnings: bad_settings(faults), ..Self::unchanged(Outcome::Ignored) }
     }
 
     pub(super) fn refused(pod: &PodManifest, identity: &Identity, refusal: &Refusal) -> Self {
@@ -42,32 +48,35 @@ impl Verdict {
             .with(Reason::NoRules, format!("no rules were added: {refusal}"))
     }
 
-    /// For the pod in a slot. Without a plan it gets its labels and no rules.
-    pub fn seated(pod: &PodManifest, survey: &Survey, slot: SlotId, plan: Option<&Plan>) -> Self {
-        let identity = &survey.identity;
-        let shard = survey.roster.shards.get(slot.shard).map(|shard| shard.name.clone());
-        // With our labels, a stand-in would count as a healthy member in its shard's budget.
-        let labels =
-            if identity.is_stand_in(&identity.template) { Labels::default() } else { identity.labels(shard.as_ref()) };
-        let Some(mut injection) = plan.and_then(|plan| survey.injection(plan, slot, &pod.own_rules())) else {
-            let why = if identity.settings.enabled == Enabled::Report {
-                "enabled is report"
-            } else {
-                "the pod names its node"
-            };
-            let injection = Injection { reasons: vec![format!("no rules: {why}")], ..Injection::default() };
-            return Self::member(pod, identity, Some(&labels), shard, injection, Outcome::Reported);
+    /// For the pod in a slot. Without a plan it gets its hard rules and no steering.
+    pub fn in_slot(pod: &PodManifest, view: &WorkloadView, slot: SlotId, plan: Option<&Plan>) -> Self {
+        let (identity, labels) = (view.identity(), view.our_labels(slot));
+        let shard = view.membership().shards.get(slot.shard).map(|shard| shard.name.clone());
+        // A pod that names its node bypasses the scheduler, and the kubelet would refuse it over our node affinity.
+        let rules = match identity.settings.enabled {
+            Enabled::True => view.rules(slot, plan).filter(|_| !pod.names_its_node()).ok_or("the pod names its node"),
+            Enabled::Report | Enabled::False => Err("enabled is report"),
         };
-        if survey.roster.certainty == Certainty::Assumed {
-            injection.reasons.push("the shard is assumed from the pairing at creation".into());
-        }
-        let outcome = if injection.concessions.is_empty() { Outcome::Placed } else { Outcome::Weakened };
+        let SlotRules { mut injection, shortage } = match rules {
+            Ok(rules) => rules,
+            Err(why) => {
+                let injection = Injection { reasons: vec![format!("no rules: {why}")], ..Injection::default() };
+                return Self::member(pod, identity, Some(&labels), shard, injection, Outcome::Reported);
+            }
+        };
+        let waiting = shortage.map(|shortage| format!("no node is planned for it: its shard {shortage}"));
+        injection.reasons.extend(waiting.clone());
+        let outcome =
+            if injection.weakenings.is_empty() && waiting.is_none() { Outcome::Placed } else { Outcome::Weakened };
         let mut verdict = Self::member(pod, identity, Some(&labels), shard, injection, outcome);
-        if let Some(class) = &survey.immediate_class {
-            let remark = format!(
+        if let Some(waiting) = waiting {
+            verdict = verdict.with(Reason::MemberWaiting, format!("{}: {waiting}", pod.display_name()));
+        }
+        if let Some(class) = view.immediate_class() {
+            let warning = format!(
                 "storage class {class} binds Immediate, so volumes are placed without regard to shards; use WaitForFirstConsumer"
             );
-            verdict = verdict.with(Reason::ImmediateBinding, remark);
+            verdict = verdict.with(Reason::ImmediateBinding, warning);
         }
         verdict
     }
@@ -80,20 +89,22 @@ impl Verdict {
         injection: Injection,
         outcome: Outcome,
     ) -> Self {
-        let Injection { rules, reasons: mut why, concessions } = injection;
-        let mut remarks = bad_settings(&identity.settings.faults);
-        why.extend(concessions.iter().map(ToString::to_string));
-        remarks.extend(
-            concessions
+        let Injection { rules, admitted, reasons: mut why, weakenings, .. } = injection;
+        let mut warnings = bad_settings(&identity.settings.faults);
+        why.extend(weakenings.iter().map(ToString::to_string));
+        warnings.extend(
+            weakenings
                 .iter()
-                .map(|concession| (Reason::PromiseWeakened, format!("{}: {concession}", pod.display_name()))),
+                .map(|weakening| (Reason::PromiseWeakened, format!("{}: {weakening}", pod.display_name()))),
         );
-        let preset = identity.lineage.preset.as_ref().map(|preset| preset.name.text().clone());
+        let preset = identity.origin.preset.as_ref().map(|preset| preset.name.text().clone());
         let decision =
             Decision { version: Decision::VERSION, workload: identity.workload.clone(), shard, preset, why, rules };
-        match patch::build(pod, labels, Some(&decision)) {
-            Some(patch) => Self { outcome, patch, remarks, decision: Some(decision) },
-            None => Self { remarks, ..Self::unchanged(Outcome::Unprotected) }.with(
+        // An owner that sets our labels itself may select on them, so a value of its own stays.
+        let is_taken = labels.is_none() && pod.labels().is_some_and(|labels| labels.get(ADMITTED_LABEL).is_some());
+        match patch::build(pod, labels, (!is_taken).then_some(&admitted), Some(&decision)) {
+            Some(patch) => Self { outcome, patch, warnings, decision: Some(decision) },
+            None => Self { warnings, outcome: Outcome::Unprotected, ..Self::left_alone(pod, &[], !is_taken) }.with(
                 Reason::NoRules,
                 "no rules were added: the pod's annotations leave no room for the decision".into(),
             ),

@@ -8,9 +8,9 @@ use serde::Serialize;
 use super::input::{ClusterFlags, Snapshot, parse_file, shown};
 use super::output::{BOLD, DIM, Done, Format};
 use super::report::{self, Failure, Report};
-use crate::cluster::{Index, Resource};
-use crate::placement::{Neighbour, Selector, Text};
-use crate::workload::{Certainty, RedisNodes, Role, ShardBy};
+use crate::cluster::{Focus, Index, Resource};
+use crate::placement::{Selector, Text};
+use crate::workload::{RedisNodes, ShardBy, stated_as_list};
 
 #[derive(clap::Args)]
 pub struct Audit {
@@ -52,11 +52,11 @@ struct Audited {
 impl Audit {
     pub async fn run(self) -> anyhow::Result<Done> {
         let pairing = self.redis_nodes.as_deref().map(|path| parse_file(path, RedisNodes::parse)).transpose()?;
-        let Snapshot { index, namespace, unread } =
+        let Snapshot { index, namespace, gaps } =
             self.cluster.snapshot(&self.cluster.connect().await?, self.all_namespaces).await?;
         for failure in &self.lose {
             ensure!(
-                index.fleet().nodes.iter().any(|(_, node)| failure.takes(node) == Some(true)),
+                index.topologies().nodes.iter().any(|(_, node)| failure.takes(node) == Some(true)),
                 "--lose: no node is in {failure}"
             );
         }
@@ -71,22 +71,26 @@ impl Audit {
                     .is_none_or(|selector| records.members(workload).any(|pod| selector.matches(|key| pod.label(key))))
             };
             for workload in records.workloads().into_iter().filter(is_selected) {
-                workloads.extend(self.report(&index, namespace, &workload, pairing.as_ref(), &unread)?);
+                workloads.extend(self.report(&index, namespace, &workload, pairing.as_ref(), &gaps.unread)?);
             }
         }
-        if let Some(path) =
-            self.redis_nodes.as_deref().filter(|_| workloads.iter().all(|report| report.shard_by.is_none()))
-        {
+        if let Some(path) = self.redis_nodes.as_deref().filter(|_| workloads.iter().all(|report| !report.is_observed)) {
             bail!("{}: no audited member has the IP address or the name of any server in it", shown(path));
         }
 
-        let notes = unread
-            .contains(&Resource::Pod)
-            .then(|| "Other namespaces' pods cannot be listed, so nodes may have less room than is assumed.".into());
+        let notes = gaps.unread.iter().filter_map(|resource| match resource {
+            Resource::Pod => {
+                Some("Other namespaces' pods cannot be listed, so nodes may have less room than is assumed.")
+            }
+            Resource::NodePool if index.has_karpenter_nodes() => {
+                Some("NodePools cannot be listed, so zones that have no node are not counted.")
+            }
+            _ => None,
+        });
         let audited = Audited {
             keeps_promises: workloads.iter().all(|report| report.keeps_promises),
             workloads,
-            notes: notes.into_iter().collect(),
+            notes: notes.map(Into::into).chain(gaps.warnings).collect(),
         };
         let render = |format: Format| {
             format.render(&audited, |page| {
@@ -112,40 +116,31 @@ impl Audit {
         pairing: Option<&RedisNodes>,
         unread: &[Resource],
     ) -> anyhow::Result<Option<Report>> {
-        let Some(mut identity) = index.spokesman(namespace, workload) else { return Ok(None) };
+        let Some(identity) = index.overrides(namespace, workload).representative_pod().cloned() else {
+            return Ok(None);
+        };
         let pods: Vec<_> = index.namespace(namespace).members(workload).map(AsRef::as_ref).collect();
-        let shard_by =
-            pairing.filter(|pairing| pairing.is_about(&pods)).map(|pairing| pairing.shard_by(&pods)).transpose();
-        let shard_by = shard_by.map_err(|cause| anyhow!("--redis-nodes: {namespace}/{workload}: {cause}"))?;
-        if let Some(value) = &shard_by {
-            identity.settings.shard_by =
-                ShardBy::parse(value).map_err(|_| anyhow!("--redis-nodes: two servers are in one pod"))?;
-            identity.is_redis_cluster = true;
-        }
+        let observed = pairing.map(|pairing| pairing.observe(&pods)).transpose();
+        let observed = observed.map_err(|cause| anyhow!("--redis-nodes: {namespace}/{workload}: {cause}"))?.flatten();
         let resource = identity
-            .lineage
+            .origin
             .resource_key
             .as_ref()
             .map(|(kind, _)| Resource::Owner(*kind))
             .filter(|resource| unread.contains(resource));
-        if let Some(resource) = resource.filter(|_| identity.settings.shard_by == ShardBy::Later) {
+        if let Some(resource) = resource.filter(|_| identity.settings.shard_by == ShardBy::Later && observed.is_none())
+        {
             bail!("no access: the shards of {namespace}/{workload} are known only with permission to list {resource}");
         }
-        let mut survey = match index.sight(namespace, identity.clone(), None) {
-            Ok(sighting) => sighting.survey(),
+        let focus = Focus { observed: observed.as_deref(), ..Focus::default() };
+        let view = match index.view_inputs(namespace, identity.clone(), focus) {
+            Ok(inputs) => inputs.into_view(),
             Err(refusal) => return Ok(Some(Report::refused(namespace, &identity, &refusal))),
         };
-        if shard_by.is_some() {
-            survey.roster.certainty = Certainty::Stated;
-            for (rank, seat) in survey.roster.shards.iter_mut().flat_map(|shard| shard.seats.iter_mut().enumerate()) {
-                seat.role = if rank == 0 { Role::Primary } else { Role::Replica };
-            }
-        }
-        survey.locate_volumes();
-        let mut report = Report::new(namespace, &survey);
-        report.add_advice(&survey);
-        report.suppose(&survey, &self.lose);
-        report.shard_by = shard_by;
+        let mut report = Report::new(namespace, &view);
+        report.add_advice(&view);
+        report.suppose(&view, &self.lose);
+        (report.is_observed, report.shard_by) = (observed.is_some(), observed.as_deref().and_then(stated_as_list));
         report.warnings.extend(
             resource.map(|resource| {
                 format!("without permission to list {resource}, its size and settings may be incomplete")

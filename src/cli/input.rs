@@ -8,7 +8,7 @@ use anyhow::{Context, bail, ensure};
 use kube::Client;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
-use crate::cluster::{Index, Manifests, Resource, decode, list_once};
+use crate::cluster::{Gaps, Index, Manifests, decode, list_once};
 use crate::workload::Config;
 
 const MIB: u64 = 1 << 20;
@@ -64,7 +64,7 @@ pub fn read_manifests(path: &Path) -> anyhow::Result<Manifests> {
         if is_shown {
             eprintln!();
         }
-        all.objects.extend(parsed.with_context(|| shown(&file))?.objects);
+        all.add(parsed.with_context(|| shown(&file))?);
     }
     Ok(all)
 }
@@ -126,8 +126,7 @@ pub struct Snapshot {
     pub index: Index,
     /// None if all were read.
     pub namespace: Option<String>,
-    /// Kinds that we had no access to, and did without.
-    pub unread: Vec<Resource>,
+    pub gaps: Gaps,
 }
 
 impl ClusterFlags {
@@ -146,7 +145,7 @@ impl ClusterFlags {
         let mut index = Index::new(self.config.load()?);
         let namespace = (!all_namespaces)
             .then(|| self.namespace.as_deref().unwrap_or(client.default_namespace()).trim().to_ascii_lowercase());
-        let unread = list_once(client, namespace.as_deref(), &mut index).await?;
-        Ok(Snapshot { index, namespace, unread })
+        let gaps = list_once(client, namespace.as_deref(), &mut index).await?;
+        Ok(Snapshot { index, namespace, gaps })
     }
 }

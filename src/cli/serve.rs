@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
-use k8s_openapi::jiff::SignedDuration;
 
 use super::input::ConfigFlag;
 use crate::server::{self, CertificateSource, Lifetimes, Options};
 use crate::telemetry::{LogFormat, init_logs};
+use crate::workload::duration;
 
 #[derive(clap::Args)]
 #[command(args_override_self = true)]
@@ -22,13 +22,13 @@ pub struct Serve {
     admin_listen: SocketAddr,
     #[command(flatten)]
     config: ConfigFlag,
-    /// How long a violation must stand, and the pause between two moves in a workload
+    /// How long a violation must stand, the pause between two moves in a workload, and the default of `wait`
     #[arg(long, env = "SHARDSPREAD_REPAIR_AFTER", value_name = "DURATION", default_value = "10m", value_parser = duration)]
     repair_after: Duration,
     /// How long to keep serving after SIGTERM, while endpoints drain
     #[arg(long, env = "SHARDSPREAD_DRAIN", value_name = "DURATION", default_value = "10s", value_parser = duration)]
     drain: Duration,
-    /// The name of the webhook configuration, the Service and the Lease; the Secret is NAME-ca
+    /// The name of the webhook configuration, the Service and the Lease; the Secret is NAME-ca and the ConfigMap NAME-waits
     #[arg(long, env = "SHARDSPREAD_NAME", default_value = "shardspread")]
     name: String,
     /// Which logs to write, as in "info" or "warn,shardspread=debug"
@@ -53,18 +53,6 @@ pub struct Serve {
     /// Of each replica's self-managed certificate, likewise
     #[arg(long, env = "SHARDSPREAD_LEAF_LIFETIME", value_name = "DURATION", default_value = "168h", value_parser = lifetime, help_heading = "Certificate")]
     leaf_lifetime: Duration,
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed = text
-        .trim()
-        .to_ascii_lowercase()
-        .parse::<SignedDuration>()
-        .ok()
-        .and_then(|signed| Duration::try_from(signed).ok());
-    parsed
-        .filter(|parsed| *parsed <= Duration::from_hours(876_000))
-        .ok_or("expected a duration such as 30s, 10m or 1h30m")
 }
 
 fn lifetime(text: &str) -> Result<Duration, &'static str> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use super::Resource;
-use super::manifest::{Object, Record};
+use super::manifest::{Object, Record, without_nulls};
 
 const MAX_DEPTH: usize = 100;
 /// Aliases can multiply a small file, so what they repeat is limited by the file's own size.
@@ -35,6 +35,8 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
 pub struct Manifests {
     /// Each with its whole text, if pods are yet to be made or placed from it.
     pub objects: Vec<(Object, Option<Value>)>,
+    /// Of the optional objects that could not be read.
+    pub warnings: Vec<String>,
     fault: Option<String>,
 }
 
@@ -71,7 +73,8 @@ impl Manifests {
         self.fault.take().map_or(Ok(self), |fault| Err(FileError::Object(fault)))
     }
 
-    fn add(&mut self, other: Self) {
+    pub fn add(&mut self, other: Self) {
+        self.warnings.extend(other.warnings);
         self.objects.extend(other.objects);
         self.fault = self.fault.take().or(other.fault);
     }
@@ -83,34 +86,25 @@ impl Manifests {
         match resource.read(&value) {
             // A chart's hook pod may have only `generateName`. Nothing else can go without a name.
             Ok(object) if object.name.is_empty() => Self {
-                objects: Vec::new(),
                 fault: (resource != Resource::Pod).then(|| format!("a {} has no name", text("/kind"))),
+                ..Self::default()
             },
             Ok(object) => {
                 let is_source = match &object.record {
                     Some(Record::Pod(pod)) => pod.node.is_none(),
                     record => matches!(record, Some(Record::Owner(_))),
                 };
-                Self { objects: vec![(object, is_source.then_some(value))], fault: None }
+                Self { objects: vec![(object, is_source.then_some(value))], ..Self::default() }
             }
+            Err(error) if matches!(resource, Resource::NodePool | Resource::NodeClass(_)) => Self {
+                warnings: vec![format!("{} {:?} is skipped: {error}", text("/kind"), text("/metadata/name"))],
+                ..Self::default()
+            },
             Err(error) => Self {
-                objects: Vec::new(),
                 fault: Some(format!("{} {:?}: {error}", text("/kind"), text("/metadata/name"))),
+                ..Self::default()
             },
         }
-    }
-}
-
-/// Templates leave `annotations:` and the like with nothing after them, which means absent.
-pub(super) fn without_nulls(value: Value) -> Value {
-    match value {
-        Value::Object(fields) => fields
-            .into_iter()
-            .filter(|(_, value)| !value.is_null())
-            .map(|(key, value)| (key, without_nulls(value)))
-            .collect(),
-        Value::Array(items) => items.into_iter().filter(|item| !item.is_null()).map(without_nulls).collect(),
-        other => other,
     }
 }
 

@@ -1,13 +1,16 @@
 //! Every record, and the sums over them. Synchronous: whoever feeds it holds the lock.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use foldhash::HashMap;
 
 use super::intern::Interner;
-use super::manifest::{Class, Object, Record};
+use super::manifest::{NODE_POOL_LABEL, NodePoolRecord, Object, Record};
+use super::resource::NodeClassKind;
 use super::{Namespace, Resource};
-use crate::placement::{Fleet, Load, Node, NodeFilter, Resources, Text};
+use crate::placement::{Load, Node, NodePool, Resources, Text, Topologies};
+use crate::view::{Class, EndedWait, Volume};
 use crate::workload::{Config, Context, Kind, Owner, Pod};
 
 static UNKNOWN_NAMESPACE: LazyLock<Namespace> = LazyLock::new(Namespace::default);
@@ -16,16 +19,21 @@ static UNKNOWN_NAMESPACE: LazyLock<Namespace> = LazyLock::new(Namespace::default
 pub struct Index {
     config: Config,
     nodes: HashMap<Text, Arc<Node>>,
-    /// Made when first asked for after a node has changed. Heartbeats change nothing that is kept.
-    fleet: OnceLock<Arc<Fleet>>,
+    node_pools: HashMap<Text, NodePoolRecord>,
+    /// The zones of each.
+    node_classes: HashMap<(NodeClassKind, Text), Vec<Text>>,
+    /// By namespace.
+    ended_waits: HashMap<Text, Vec<EndedWait>>,
+    /// Made when first asked for after a node or NodePool has changed. Heartbeats change nothing that is kept.
+    topologies: OnceLock<Arc<Topologies>>,
     /// Copied on write only while a plan holds it, so a plan needs no lock.
     pub(super) load: Arc<Load>,
-    pub(super) volumes: HashMap<Text, Option<Arc<NodeFilter>>>,
+    pub(super) volumes: HashMap<Text, Volume>,
     pub(super) classes: HashMap<Text, Class>,
     namespaces: HashMap<Text, Namespace>,
     interner: Interner,
     changes: u64,
-    nodes_changed_at: u64,
+    all_changed_at: u64,
 }
 
 impl Index {
@@ -37,8 +45,30 @@ impl Index {
         &self.config
     }
 
-    pub fn fleet(&self) -> &Arc<Fleet> {
-        self.fleet.get_or_init(|| Arc::new(Fleet::new(self.nodes.values().cloned())))
+    pub fn topologies(&self) -> &Arc<Topologies> {
+        self.topologies.get_or_init(|| {
+            let pools = self.node_pools.values().map(|NodePoolRecord { pool, class }| NodePool {
+                class_zones: class.as_ref().and_then(|class| self.node_classes.get(class)).cloned(),
+                ..pool.clone()
+            });
+            Arc::new(Topologies::new(self.nodes.values().cloned(), pools.collect()))
+        })
+    }
+
+    pub fn has_karpenter_nodes(&self) -> bool {
+        self.nodes.values().any(|node| node.labels.get(NODE_POOL_LABEL).is_some())
+    }
+
+    pub fn ended_waits(&self, namespace: &str) -> &[EndedWait] {
+        self.ended_waits.get(namespace).map_or(&[], Vec::as_slice)
+    }
+
+    /// The namespaces that the guard looks after: those that opted in, and those where something of ours is left.
+    pub fn guarded_namespaces(&self) -> BTreeSet<&Text> {
+        let guarded = self.namespaces().filter(|(_, records)| {
+            records.has_opted_in() || records.budgets.values().any(|budget| budget.ours.is_some())
+        });
+        guarded.map(|(name, _)| name).chain(self.ended_waits.keys()).collect()
     }
 
     pub fn namespace(&self, name: &str) -> &Namespace {
@@ -53,9 +83,9 @@ impl Index {
         self.namespace(namespace).context(&self.config)
     }
 
-    /// Grows whenever a record of the namespace, or a node, changes.
-    pub fn changed_at(&self, namespace: &Namespace) -> u64 {
-        namespace.changed_at.max(self.nodes_changed_at)
+    /// Grows whenever a record of the namespace, a node, a NodePool or the ended waits change.
+    pub fn changed_at(&self, namespace: &str) -> u64 {
+        self.namespace(namespace).changed_at.max(self.all_changed_at)
     }
 
     pub fn apply(&mut self, object: Object) {
@@ -75,12 +105,33 @@ impl Index {
             (None, Resource::Node) => self.set_node(name, None),
             (Some(Record::StorageClass(class)), _) => drop(self.classes.insert(name.clone(), class)),
             (None, Resource::StorageClass) => drop(self.classes.remove(name)),
-            (Some(Record::Volume(reach)), _) => {
-                drop(self.volumes.insert(name.clone(), reach.map(|reach| self.interner.filter(&reach))));
+            (Some(Record::NodePool(pool)), _) => {
+                let is_changed = self.node_pools.insert(name.clone(), pool.clone()) != Some(pool);
+                self.note_topology(is_changed);
+            }
+            (None, Resource::NodePool) => {
+                let is_changed = self.node_pools.remove(name).is_some();
+                self.note_topology(is_changed);
+            }
+            (Some(Record::NodeClass(zones)), Resource::NodeClass(kind)) => {
+                let is_changed = self.node_classes.insert((kind, name.clone()), zones.clone()) != Some(zones);
+                self.note_topology(is_changed);
+            }
+            (None, Resource::NodeClass(kind)) => {
+                let is_changed = self.node_classes.remove(&(kind, name.clone())).is_some();
+                self.note_topology(is_changed);
+            }
+            (Some(Record::EndedWaits(waits)), _) => (self.ended_waits, self.all_changed_at) = (waits, self.changes),
+            (None, Resource::EndedWaits) => {
+                (self.ended_waits, self.all_changed_at) = (HashMap::default(), self.changes);
+            }
+            (Some(Record::Volume(volume)), _) => {
+                let allowed_nodes = volume.allowed_nodes.map(|filter| self.interner.filter(&filter));
+                self.volumes.insert(name.clone(), Volume { allowed_nodes, ..volume });
             }
             (None, Resource::Volume) => drop(self.volumes.remove(name)),
-            (Some(Record::Namespace(profile)), _) => self.edit(namespace, |records, _| records.profile = Some(profile)),
-            (None, Resource::Namespace) => self.edit(namespace, |records, _| records.profile = None),
+            (Some(Record::Namespace(record)), _) => self.edit(namespace, |records, _| records.record = Some(record)),
+            (None, Resource::Namespace) => self.edit(namespace, |records, _| records.record = None),
             (Some(Record::Claim(claim)), _) => {
                 self.edit(namespace, |records, config| records.set_claim(config, name, Some(claim)));
             }
@@ -93,7 +144,7 @@ impl Index {
             (None, Resource::Owner(kind)) => {
                 self.edit(namespace, |records, config| records.set_owner(config, kind, name, None));
             }
-            (Some(Record::Owner(_)), _) => {}
+            (Some(Record::Owner(_) | Record::NodeClass(_)), _) => {}
             (Some(Record::Pod(pod)), _) => self.set_pod(namespace, name, Some(pod)),
             (None, Resource::Pod) => self.set_pod(namespace, name, None),
         }
@@ -116,8 +167,13 @@ impl Index {
             }
             None => self.nodes.remove(name),
         };
-        self.fleet = OnceLock::new();
-        self.nodes_changed_at = self.changes;
+        self.note_topology(true);
+    }
+
+    fn note_topology(&mut self, is_changed: bool) {
+        if is_changed {
+            (self.topologies, self.all_changed_at) = (OnceLock::new(), self.changes);
+        }
     }
 
     fn set_owner(&mut self, namespace: &Text, kind: Kind, mut owner: Owner) {
@@ -152,6 +208,7 @@ impl Index {
         if let Some(pod) = pod {
             let pod = Pod {
                 template: self.interner.template(&pod.template),
+                our_anti_affinity: pod.our_anti_affinity.map(|terms| self.interner.terms(&terms)),
                 node: pod.node.map(|node| self.interner.text(&node)),
                 ..pod
             };
@@ -179,6 +236,12 @@ impl Index {
         let (none, all) = (Text::default(), self.namespaces.iter());
         match resource {
             Resource::Node => check(&none, &mut self.nodes.keys()),
+            Resource::NodePool => check(&none, &mut self.node_pools.keys()),
+            Resource::NodeClass(wanted) => {
+                check(&none, &mut self.node_classes.keys().filter(|(kind, _)| *kind == wanted).map(|(_, name)| name));
+            }
+            // One object, which the watch removes when it lists none.
+            Resource::EndedWaits => {}
             Resource::StorageClass => check(&none, &mut self.classes.keys()),
             Resource::Volume => check(&none, &mut self.volumes.keys()),
             Resource::Namespace => check(&none, &mut self.namespaces.keys()),

@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use crate::placement::{Labels, NodeFilter, Text};
-use crate::workload::{OwnerRef, Template};
+use crate::placement::{Labels, NodeFilter, PodTerm, Text};
+use crate::workload::{Constraints, OwnerRef, Template};
 
 #[derive(Default)]
 pub struct Interner {
     texts: HashSet<Text>,
     filters: HashSet<Arc<NodeFilter>>,
+    constraints: HashSet<Arc<Constraints>>,
+    terms: HashSet<Arc<Vec<PodTerm>>>,
     owners: HashSet<Arc<OwnerRef>>,
     templates: HashSet<Arc<Template>>,
 }
@@ -36,6 +38,10 @@ impl Interner {
         shared(&mut self.filters, filter)
     }
 
+    pub fn terms(&mut self, terms: &Arc<Vec<PodTerm>>) -> Arc<Vec<PodTerm>> {
+        shared(&mut self.terms, terms)
+    }
+
     pub fn template(&mut self, template: &Template) -> Arc<Template> {
         if let Some(known) = self.templates.get(template) {
             return known.clone();
@@ -45,6 +51,7 @@ impl Interner {
             settings: self.labels(&template.settings),
             owner: template.owner.as_ref().map(|owner| shared(&mut self.owners, owner)),
             filter: self.filter(&template.filter),
+            constraints: shared(&mut self.constraints, &template.constraints),
             ..*template
         });
         self.templates.insert(compact.clone());
@@ -54,6 +61,8 @@ impl Interner {
     /// Forgets what no record uses. Templates go first, since they hold the rest.
     pub fn sweep(&mut self) {
         self.templates.retain(|template| Arc::strong_count(template) > 1);
+        self.constraints.retain(|constraints| Arc::strong_count(constraints) > 1);
+        self.terms.retain(|terms| Arc::strong_count(terms) > 1);
         self.owners.retain(|owner| Arc::strong_count(owner) > 1);
         self.filters.retain(|filter| Arc::strong_count(filter) > 1);
         self.texts.retain(Text::is_shared);

@@ -19,24 +19,29 @@ pub enum ListError {
     Failed(Resource, #[source] kube::Error),
 }
 
-/// Reads one namespace, or all. Returns the kinds that could not be read in full and can be done without.
-pub async fn list_once(
-    client: &Client,
-    namespace: Option<&str>,
-    index: &mut Index,
-) -> Result<Vec<Resource>, ListError> {
-    let mut unread = Vec::new();
+/// What a listing did without.
+#[derive(Default)]
+pub struct Gaps {
+    /// The optional kinds that we had no access to.
+    pub unread: Vec<Resource>,
+    /// Of each object that could not be read.
+    pub warnings: Vec<String>,
+}
+
+/// Reads one namespace, or all.
+pub async fn list_once(client: &Client, namespace: Option<&str>, index: &mut Index) -> Result<Gaps, ListError> {
+    let Gaps { mut unread, mut warnings } = Gaps::default();
     for resource in Resource::all() {
         let scope = namespace.filter(|_| resource.is_namespaced());
         let mut result = match (resource, namespace) {
             (Resource::Namespace, Some(name)) => get_namespace(client, name, index).await,
             // Every namespace's pods take room on the nodes.
-            (Resource::Pod, _) => list(client, resource, None, index).await,
-            _ => list(client, resource, scope, index).await,
+            (Resource::Pod, _) => list(client, resource, None, index, &mut warnings).await,
+            _ => list(client, resource, scope, index, &mut warnings).await,
         };
         if resource == Resource::Pod && scope.is_some() && matches!(result, Err(ListError::Forbidden { .. })) {
             unread.push(resource);
-            result = list(client, resource, scope, index).await;
+            result = list(client, resource, scope, index, &mut warnings).await;
         }
         let is_optional = resource.is_custom() || matches!(resource, Resource::StorageClass | Resource::Budget);
         match result {
@@ -44,7 +49,7 @@ pub async fn list_once(
             other => other?,
         }
     }
-    Ok(unread)
+    Ok(Gaps { unread, warnings })
 }
 
 /// The index keeps only what a decision means for placement, not its words.
@@ -78,6 +83,7 @@ async fn list(
     resource: Resource,
     namespace: Option<&str>,
     index: &mut Index,
+    warnings: &mut Vec<String>,
 ) -> Result<(), ListError> {
     'versions: for api in resource.apis() {
         let api = namespace.map_or_else(
@@ -96,7 +102,12 @@ async fn list(
                 }
                 Err(error) => return Err(ListError::Failed(resource, error)),
             };
-            page.items.iter().filter_map(|raw| resource.read_raw(raw)).for_each(|object| index.apply(object));
+            for raw in &page.items {
+                match resource.read_raw(raw) {
+                    Ok(object) => index.apply(object),
+                    Err(error) => warnings.push(format!("{resource} {:?} is skipped: {error}", raw.key().1)),
+                }
+            }
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(());

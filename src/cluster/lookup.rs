@@ -4,18 +4,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use kube::{Api, Client};
 use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::timeout;
 
-use super::feeds::{Feed, Feeds};
 use super::manifest::Object;
 use super::resource::Raw;
+use super::watch_state::{WatchState, WatchStates};
 use super::{Index, Resource};
 use crate::placement::Text;
-use crate::workload::{Kind, Lineage, Pod};
+use crate::workload::{Kind, Origin, Pod};
 
 const READ_DEADLINE: Duration = Duration::from_millis(500);
 const READS_AT_ONCE: usize = 8;
@@ -55,9 +55,11 @@ impl Reads {
 
 pub struct Cluster {
     pub(super) index: RwLock<Index>,
-    pub(super) feeds: Mutex<Feeds>,
+    pub(super) watch_states: Mutex<WatchStates>,
     /// Locked after the index, never before it.
     pub(super) reads: Mutex<Reads>,
+    /// The objects that could not be read, so that each is warned of once.
+    pub(super) unreadable: Mutex<HashSet<Key>>,
     pub(super) kind_installed: Notify,
     read_done: Notify,
     readers: Semaphore,
@@ -71,8 +73,9 @@ impl Cluster {
     pub fn new(index: Index, client: Option<Client>) -> Arc<Self> {
         Arc::new(Self {
             index: RwLock::new(index),
-            feeds: Mutex::new(Feeds::new()),
+            watch_states: Mutex::new(WatchStates::new()),
             reads: Mutex::default(),
+            unreadable: Mutex::default(),
             kind_installed: Notify::new(),
             read_done: Notify::new(),
             readers: Semaphore::new(READS_AT_ONCE),
@@ -91,36 +94,36 @@ impl Cluster {
         if self.is_filled.load(Ordering::Relaxed) {
             return None;
         }
-        let awaited = self.feeds.lock().awaited(|_| true);
+        let awaited = self.watch_states.lock().awaited(|_| true);
         self.is_filled.fetch_or(awaited.is_none(), Ordering::Relaxed);
         awaited
     }
 
     pub fn age(&self) -> Duration {
-        self.feeds.lock().age()
+        self.watch_states.lock().age()
     }
 
     pub fn is_current(&self, kind: Kind) -> bool {
-        self.feeds.lock().is_current(Resource::Owner(kind))
+        self.client.is_none() || self.watch_states.lock().is_current(Resource::Owner(kind))
     }
 
     /// Whether the index may be behind on a pod's namespace or owners.
-    pub fn misses(&self, namespace: &Text, pod: &Pod, lineage: &Lineage) -> bool {
-        !self.index().namespace(namespace).has_opted_in() || !self.missing_owners(pod, lineage).is_empty()
+    pub fn misses(&self, namespace: &Text, pod: &Pod, origin: &Origin) -> bool {
+        !self.index().namespace(namespace).has_opted_in() || !self.missing_owners(pod, origin).is_empty()
     }
 
-    fn missing_owners(&self, pod: &Pod, lineage: &Lineage) -> Vec<(Kind, Text)> {
+    fn missing_owners(&self, pod: &Pod, origin: &Origin) -> Vec<(Kind, Text)> {
         let owner = pod.template.owner.as_deref();
         let is_replaced = |known: &Arc<crate::workload::Owner>| {
             owner.is_some_and(|owner| owner.kind == known.reference.kind && owner.uid != known.reference.uid)
         };
-        let set = lineage.set_key.clone().filter(|_| lineage.set.as_ref().is_none_or(is_replaced));
-        let resource = lineage.resource_key.clone().filter(|(kind, _)| {
+        let set = origin.set_key.clone().filter(|_| origin.set.as_ref().is_none_or(is_replaced));
+        let resource = origin.resource_key.clone().filter(|(kind, _)| {
             // A kind that was absent a moment ago is asked for only if the pod may come from one.
-            let parent = lineage.own_set().map(|set| set.parent);
+            let parent = origin.own_set().map(|set| set.parent);
             let may_exist = || owner.is_some() && parent.is_none_or(|parent| parent == Some(*kind));
-            lineage.resource.as_ref().map_or_else(
-                || *self.feeds.lock().get(Resource::Owner(*kind)) != Feed::Absent || may_exist(),
+            origin.resource.as_ref().map_or_else(
+                || *self.watch_states.lock().get(Resource::Owner(*kind)) != WatchState::Absent || may_exist(),
                 is_replaced,
             )
         });
@@ -128,14 +131,14 @@ impl Cluster {
     }
 
     /// Reads a pod's owners afresh, and its namespace if need be, side by side under one deadline.
-    pub async fn catch_up(&self, namespace: &Text, pod: &Pod, lineage: &Lineage) {
+    pub async fn catch_up(&self, namespace: &Text, pod: &Pod, origin: &Origin) {
         let Some(client) = &self.client else { return };
-        let known = lineage
+        let known = origin
             .set_key
             .iter()
-            .filter(|_| lineage.set.is_some())
-            .chain(lineage.resource_key.iter().filter(|_| lineage.resource.is_some()));
-        let mut owners = self.missing_owners(pod, lineage);
+            .filter(|_| origin.set.is_some())
+            .chain(origin.resource_key.iter().filter(|_| origin.resource.is_some()));
+        let mut owners = self.missing_owners(pod, origin);
         owners.extend(known.filter(|key| !owners.contains(key)).cloned().collect::<Vec<_>>());
         let mut keys: Vec<Key> =
             owners.into_iter().map(|(kind, name)| (Resource::Owner(kind), namespace.clone(), name)).collect();
@@ -170,7 +173,7 @@ impl Cluster {
                 Api::all_with(client.clone(), &api)
             };
             if let Ok(raw) = api.get(name).await {
-                flight.object = resource.read_raw(&raw);
+                flight.object = resource.read_raw(&raw).ok();
                 break;
             }
         }
@@ -216,13 +219,13 @@ impl Drop for Flight<'_> {
         let is_known = !self.was_unconfirmed
             && match resource {
                 Resource::Owner(kind) => index.namespace(namespace).owners.get(*kind, name).is_some(),
-                _ => index.namespace(name).profile.is_some(),
+                _ => index.namespace(name).record.is_some(),
             };
         let next = match self.object.take() {
             _ if is_overtaken => None,
             Some(object) => {
                 index.apply(object);
-                if *cluster.feeds.lock().get(*resource) == Feed::Absent {
+                if *cluster.watch_states.lock().get(*resource) == WatchState::Absent {
                     cluster.kind_installed.notify_waiters();
                 }
                 (!is_known).then_some(Read::Unconfirmed(Instant::now()))

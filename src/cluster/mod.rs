@@ -1,6 +1,5 @@
 //! What is known of the cluster, as small indexed records: from watches, one listing, or files.
 
-mod feeds;
 mod files;
 mod index;
 mod intern;
@@ -9,17 +8,21 @@ mod lookup;
 mod manifest;
 mod namespace;
 mod resource;
-mod survey;
+#[cfg(test)]
+mod tests;
+mod views;
 mod watch;
+mod watch_state;
 
 pub use files::{Manifests, decode};
 pub use index::Index;
-pub use listing::{list_once, read_decision};
+pub use listing::{Gaps, list_once, read_decision};
 pub use lookup::Cluster;
-pub use manifest::{Allowance, Budget, Object, PodManifest, Record, RuleList};
-pub use namespace::Namespace;
+pub use manifest::{Object, PodManifest, Record, RuleList, waits_entry};
+use namespace::Namespace;
 pub use resource::Resource;
-pub use survey::{Sighting, Survey};
+pub use views::Focus;
+pub use watch::RecordName;
 
-/// Marks the budgets and the Secret that are ours.
+/// Marks the budgets, the ConfigMap and the Secret that are ours.
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "shardspread");

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use super::manifest::{Budget, Claim, Profile};
-use crate::placement::{Labels, Text};
+use super::manifest::NamespaceRecord;
+use crate::placement::{Labels, PodTerm, Text};
+use crate::view::{Budget, Claim};
 use crate::workload::{Config, Context, Kind, Owner, Owners, Pod};
 
 /// What belongs to one workload.
@@ -20,9 +21,13 @@ pub(super) struct Members {
 #[derive(Default)]
 pub struct Namespace {
     /// None until the Namespace object has been seen.
-    pub(super) profile: Option<Profile>,
+    pub(super) record: Option<NamespaceRecord>,
     /// Each pod, with the workload that it is filed under.
     pub(super) pods: HashMap<Text, (Arc<Pod>, Option<Text>)>,
+    /// The pods with anti-affinity that can bind a pod which we admit.
+    repelling: HashSet<Text>,
+    /// Each distinct list of required terms of ours, with how many pods carry it.
+    our_terms: HashMap<Arc<Vec<PodTerm>>, usize>,
     pub(super) owners: Owners,
     /// Keyed by the address of the owner's record.
     set_workloads: HashMap<usize, Text>,
@@ -35,12 +40,12 @@ pub struct Namespace {
 
 impl Namespace {
     pub fn has_opted_in(&self) -> bool {
-        self.profile.as_ref().is_some_and(|profile| profile.has_opted_in)
+        self.record.as_ref().is_some_and(|record| record.has_opted_in)
     }
 
     /// Whether it is known, and lacks the label.
     pub fn has_opted_out(&self) -> bool {
-        self.profile.is_some() && !self.has_opted_in()
+        self.record.is_some() && !self.has_opted_in()
     }
 
     pub fn pod(&self, name: &str) -> Option<&Arc<Pod>> {
@@ -52,8 +57,19 @@ impl Namespace {
     }
 
     /// The pods that belong to no workload.
-    pub fn strangers(&self) -> impl Iterator<Item = &Arc<Pod>> {
+    pub fn non_members(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.pods.values().filter(|(_, workload)| workload.is_none()).map(|(pod, _)| pod)
+    }
+
+    pub(super) fn repelling_outside(&self, workload: &Text) -> impl Iterator<Item = &Arc<Pod>> {
+        let filed = self.repelling.iter().filter_map(|name| self.pods.get(name));
+        filed.filter(move |(_, own)| own.as_ref() != Some(workload)).map(|(pod, _)| pod)
+    }
+
+    /// Whether a term of ours on another pod would keep this one away unless it is marked as admitted.
+    pub fn repels_unless_admitted(&self, pod: &Pod) -> bool {
+        let mut terms = self.our_terms.keys().flat_map(|terms| terms.iter()).filter(|term| term.spares_admitted_pods());
+        terms.any(|term| term.selects(&Labels::default(), |key| pod.label(key)))
     }
 
     /// The workloads that have pods, sorted.
@@ -77,12 +93,12 @@ impl Namespace {
         Context {
             config,
             owners: &self.owners,
-            namespace_settings: self.profile.as_ref().map_or(&NONE, |profile| &profile.settings),
+            namespace_settings: self.record.as_ref().map_or(&NONE, |record| &record.settings),
         }
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.profile.is_none()
+        self.record.is_none()
             && self.pods.is_empty()
             && self.claims.is_empty()
             && self.budgets.is_empty()
@@ -109,11 +125,23 @@ impl Namespace {
         let workload = self.context(config).workload(&pod.name, &pod.template);
         let workload = workload
             .map(|workload| self.join(workload, |members| drop(members.pods.insert(pod.name.clone(), pod.clone()))));
+        if pod.anti_affinity().any(|term| !term.spares_admitted_pods()) {
+            self.repelling.insert(pod.name.clone());
+        }
+        if let Some(terms) = &pod.our_anti_affinity {
+            *self.our_terms.entry(terms.clone()).or_default() += 1;
+        }
         self.pods.insert(pod.name.clone(), (pod, workload));
     }
 
     pub(super) fn remove_pod(&mut self, name: &str) -> Option<Arc<Pod>> {
         let (pod, workload) = self.pods.remove(name)?;
+        self.repelling.remove(name);
+        if let Some(terms) = &pod.our_anti_affinity
+            && let Some(carriers) = self.our_terms.remove(terms).filter(|carriers| *carriers > 1)
+        {
+            self.our_terms.insert(terms.clone(), carriers - 1);
+        }
         if let Some(workload) = workload {
             self.leave(&workload, |members| drop(members.pods.remove(name)));
         }

@@ -20,18 +20,43 @@ pub enum Resource {
     Budget,
     Owner(Kind),
     Pod,
+    NodePool,
+    NodeClass(NodeClassKind),
+    /// One ConfigMap in our own namespace.
+    EndedWaits,
+}
+
+/// The node classes whose status lists subnets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum NodeClassKind {
+    Ec2,
+    EksAutoMode,
+}
+
+impl NodeClassKind {
+    pub const ALL: [Self; 2] = [Self::Ec2, Self::EksAutoMode];
+
+    /// Its group and kind.
+    pub fn names(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Ec2 => ("karpenter.k8s.aws", "EC2NodeClass"),
+            Self::EksAutoMode => ("eks.amazonaws.com", "NodeClass"),
+        }
+    }
 }
 
 impl Resource {
     /// Owners come before pods, whose membership depends on them.
     pub fn all() -> impl Iterator<Item = Self> {
-        let owners = CustomKind::ALL.map(Kind::Custom).into_iter().chain([
-            Kind::StatefulSet,
-            Kind::Deployment,
-            Kind::ReplicaSet,
-        ]);
+        let owners = CustomKind::all().map(Kind::Custom).chain([Kind::StatefulSet, Kind::Deployment, Kind::ReplicaSet]);
         let others = [Self::Node, Self::Namespace, Self::StorageClass, Self::Volume, Self::Claim, Self::Budget];
-        others.into_iter().chain(owners.map(Self::Owner)).chain([Self::Pod])
+        let pools = NodeClassKind::ALL.map(Self::NodeClass).into_iter().chain([Self::NodePool]);
+        others.into_iter().chain(pools).chain(owners.map(Self::Owner)).chain([Self::Pod])
+    }
+
+    /// What a replica follows: the cluster's objects, and our own records.
+    pub fn watched() -> impl Iterator<Item = Self> {
+        Self::all().chain([Self::EndedWaits])
     }
 
     fn names(self) -> (&'static str, &'static [&'static str], &'static str) {
@@ -47,6 +72,9 @@ impl Resource {
             Self::Owner(Kind::ReplicaSet) => ("apps", "ReplicaSet"),
             Self::Owner(Kind::Custom(custom)) => return (custom.api().group, custom.api().versions, custom.api().kind),
             Self::Pod => ("", "Pod"),
+            Self::NodePool => return ("karpenter.sh", &["v1", "v1beta1"], "NodePool"),
+            Self::NodeClass(kind) => kind.names(),
+            Self::EndedWaits => ("", "ConfigMap"),
         };
         (group, &["v1"], kind)
     }
@@ -63,11 +91,19 @@ impl Resource {
     }
 
     pub fn is_custom(self) -> bool {
-        matches!(self, Self::Owner(Kind::Custom(_)))
+        matches!(self, Self::Owner(Kind::Custom(_)) | Self::NodePool | Self::NodeClass(_))
+    }
+
+    /// Whether a replica can answer reviews without being able to list it.
+    pub fn is_optional(self) -> bool {
+        self.is_custom() || self == Self::EndedWaits
     }
 
     pub fn is_namespaced(self) -> bool {
-        !matches!(self, Self::Node | Self::Namespace | Self::StorageClass | Self::Volume)
+        !matches!(
+            self,
+            Self::Node | Self::Namespace | Self::StorageClass | Self::Volume | Self::NodePool | Self::NodeClass(_)
+        )
     }
 
     /// Finished pods hold no room and no domain.
@@ -75,14 +111,8 @@ impl Resource {
         (self == Self::Pod).then_some("status.phase!=Succeeded,status.phase!=Failed")
     }
 
-    /// An object that cannot be read is passed over, so that it does not stop a whole list.
-    pub(super) fn read_raw(self, raw: &Raw) -> Option<Object> {
-        let object = self.read(&mut serde_json::Deserializer::from_str(raw.json.get()));
-        object
-            .inspect_err(
-                |error| tracing::warn!(%error, resource = %self, name = raw.meta.name, "cannot read an object"),
-            )
-            .ok()
+    pub(super) fn read_raw(self, raw: &Raw) -> serde_json::Result<Object> {
+        self.read(&mut serde_json::Deserializer::from_str(raw.json.get()))
     }
 }
 

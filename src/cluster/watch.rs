@@ -13,8 +13,8 @@ use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client};
 use tokio::time::{sleep, timeout};
 
-use super::feeds::Feed;
 use super::resource::Raw;
+use super::watch_state::WatchState;
 use super::{Cluster, Resource};
 
 /// A page is in memory twice, as text, while it is read.
@@ -29,36 +29,47 @@ const ABSENT_RETRY: Duration = Duration::from_secs(10);
 const PROBE: Duration = Duration::from_secs(2);
 const SWEEP: Duration = Duration::from_secs(30);
 
+/// Where one of our shared records is.
+#[derive(Clone)]
+pub struct RecordName {
+    pub namespace: String,
+    pub name: String,
+}
+
 impl Cluster {
     /// Follows one kind for ever.
-    pub async fn watch(self: Arc<Self>, client: Client, resource: Resource) -> Infallible {
+    pub async fn watch(self: Arc<Self>, client: Client, resource: Resource, waits: RecordName) -> Infallible {
         // Pods that arrived before their owners would each be filed twice.
         while resource == Resource::Pod
-            && self.feeds.lock().awaited(|other| matches!(other, Resource::Owner(_))).is_some()
+            && self.watch_states.lock().awaited(|other| matches!(other, Resource::Owner(_))).is_some()
         {
             sleep(Duration::from_millis(20)).await;
         }
         loop {
             let mut is_absent = true;
             for api in resource.apis() {
-                is_absent = is_absent && self.follow(&client, resource, &api).await == End::Absent;
+                is_absent = is_absent && self.follow(&client, resource, &api, &waits).await == End::Absent;
             }
             if is_absent {
                 self.index.write().retain(resource, |_, _| false);
-                self.feeds.lock().set(resource, Feed::Absent);
+                self.watch_states.lock().set(resource, WatchState::Absent);
                 // Woken early when an admission finds that the kind has been installed.
                 let _ = timeout(ABSENT_RETRY, self.kind_installed.notified()).await;
             }
         }
     }
 
-    async fn follow(&self, client: &Client, resource: Resource, api: &ApiResource) -> End {
-        let config =
-            watcher::Config { field_selector: resource.fields().map(Into::into), ..watcher::Config::default() };
-        let mut events = pin!(watcher::watcher(
-            Api::<Raw>::all_with(client.clone(), api),
-            config.timeout(WATCH_SECONDS).page_size(PAGE)
-        ));
+    async fn follow(&self, client: &Client, resource: Resource, api: &ApiResource, waits: &RecordName) -> End {
+        let (api, field_selector) = if resource == Resource::EndedWaits {
+            (
+                Api::<Raw>::namespaced_with(client.clone(), &waits.namespace, api),
+                Some(format!("metadata.name={}", waits.name)),
+            )
+        } else {
+            (Api::all_with(client.clone(), api), resource.fields().map(Into::into))
+        };
+        let config = watcher::Config { field_selector, ..watcher::Config::default() };
+        let mut events = pin!(watcher::watcher(api, config.timeout(WATCH_SECONDS).page_size(PAGE)));
         let mut relist = Relist::default();
         let (mut failures, mut failed_at) = (0, Instant::now());
         while let Some(event) = events.next().await {
@@ -84,13 +95,13 @@ impl Cluster {
     }
 
     fn note_failure(&self, resource: Resource, error: String) {
-        let mut feeds = self.feeds.lock();
-        let before = feeds.get(resource);
-        if !matches!(before, Feed::Failing { error: known, .. } if *known == error) {
+        let mut watch_states = self.watch_states.lock();
+        let before = watch_states.get(resource);
+        if !matches!(before, WatchState::Failing { error: known, .. } if *known == error) {
             tracing::warn!(%resource, error, "watch failed; answering from the cache");
         }
         let has_listed = before.has_listed();
-        feeds.set(resource, Feed::Failing { error, at: Instant::now(), has_listed });
+        watch_states.set(resource, WatchState::Failing { error, at: Instant::now(), has_listed });
     }
 
     /// A relist updates records in place and removes the missing ones at its end, so readers never
@@ -99,28 +110,32 @@ impl Cluster {
         match event {
             Event::Init => *relist = Relist::default(),
             Event::InitApply(raw) => {
-                if relist.seen.is_empty() && self.feeds.lock().get(resource).has_listed() {
-                    self.feeds.lock().set(resource, Feed::Relisting);
+                if relist.seen.is_empty() && self.watch_states.lock().get(resource).has_listed() {
+                    self.watch_states.lock().set(resource, WatchState::Relisting);
                 }
                 relist.seen.insert(relist.key(raw.key()));
                 self.store(resource, &raw);
             }
             Event::InitDone => {
                 let relist = std::mem::take(relist);
+                if resource == Resource::EndedWaits && relist.seen.is_empty() {
+                    self.index.write().remove(resource, "", "");
+                }
                 self.index
                     .write()
                     .retain(resource, |namespace, name| relist.seen.contains(&relist.key((namespace, name))));
-                self.feeds.lock().set(resource, Feed::Live);
+                self.watch_states.lock().set(resource, WatchState::Live);
             }
             Event::Apply(raw) => {
                 self.store(resource, &raw);
-                self.feeds.lock().set(resource, Feed::Live);
+                self.watch_states.lock().set(resource, WatchState::Live);
             }
             Event::Delete(raw) => {
                 let (namespace, name) = raw.key();
                 let mut index = self.index.write();
                 index.remove(resource, namespace, name);
                 self.reads.lock().confirm(resource, raw.key());
+                self.unreadable.lock().remove(&(resource, namespace.into(), name.into()));
             }
         }
     }
@@ -137,11 +152,31 @@ impl Cluster {
         Ok(())
     }
 
+    /// Takes one object as a watch would.
+    pub fn observe(&self, resource: Resource, json: &str, is_deleted: bool) -> serde_json::Result<()> {
+        let raw = serde_json::from_str(json)?;
+        self.take(resource, if is_deleted { Event::Delete(raw) } else { Event::Apply(raw) }, &mut Relist::default());
+        Ok(())
+    }
+
+    /// An object that cannot be read is passed over, so that it does not stop a whole list.
     fn store(&self, resource: Resource, raw: &Raw) {
-        if let Some(object) = resource.read_raw(raw) {
-            let mut index = self.index.write();
-            self.reads.lock().confirm(resource, raw.key());
-            index.apply(object);
+        let (namespace, name) = raw.key();
+        match resource.read_raw(raw) {
+            Ok(object) => {
+                let mut index = self.index.write();
+                self.reads.lock().confirm(resource, raw.key());
+                index.apply(object);
+            }
+            Err(error) => {
+                if self.unreadable.lock().insert((resource, namespace.into(), name.into())) {
+                    tracing::warn!(%error, %resource, namespace, name, "cannot read an object; skipping it");
+                }
+                // What the pool offered before may no longer hold.
+                if resource == Resource::NodePool {
+                    self.index.write().remove(resource, namespace, name);
+                }
+            }
         }
     }
 
@@ -150,7 +185,7 @@ impl Cluster {
         let mut swept_at = Instant::now();
         loop {
             if matches!(timeout(PROBE, client.apiserver_version()).await, Ok(Ok(_))) {
-                self.feeds.lock().confirm();
+                self.watch_states.lock().confirm();
             }
             if swept_at.elapsed() > SWEEP {
                 swept_at = Instant::now();

@@ -17,7 +17,7 @@ pub enum Quorum {
 
 /// One slot of a shard, before and after a failure.
 #[derive(Clone, Copy, Debug)]
-pub struct Stake {
+pub struct SlotFailure {
     pub runs: bool,
     pub fails: bool,
     pub is_primary: bool,
@@ -32,7 +32,7 @@ pub enum Loss {
 
 impl Quorum {
     /// What the failure itself costs. A shard that it does not touch is not counted, even if it is down.
-    pub fn losses(self, shards: &[Vec<Stake>]) -> Vec<Loss> {
+    pub fn losses(self, shards: &[Vec<SlotFailure>]) -> Vec<Loss> {
         let mut losses = Vec::new();
         for (shard, slots) in
             shards.iter().enumerate().filter(|(_, slots)| slots.iter().any(|slot| slot.runs && slot.fails))

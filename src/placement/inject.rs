@@ -1,20 +1,20 @@
-//! Chooses the rules for one member. Hard rules come from the caps; the plan only steers.
+//! Chooses the rules that keep one member apart from its siblings. They come from the caps, not the plan.
+//!
+//! A pod's spec is frozen and may outlive every fact that it was made from, so a hard rule binds only
+//! the pod that carries it. Spreads and node affinity do that by nature. Anti-affinity binds both
+//! ways, so ours selects only pods that have missed the webhook, or whose own rules say the same.
 
 use std::collections::BTreeSet;
 use std::fmt;
 
-use foldhash::HashSet;
-
 use super::caps::UNLIMITED;
-use super::topology::Level;
-use super::verdict::Lack;
-use super::{HOSTNAME, Mechanism, Mode, NodeId, Operator, Plan, PodTerm, Problem, Requirement, Rules, Selector};
-use super::{SlotId, Spread, Text, Tier, WeightedNodeTerm, WeightedPodTerm};
+use super::level::Level;
+use super::tally::Tally;
+use super::{ADMITTED_LABEL, LevelKind, Mechanism, Mode, NodeId, Operator, PodTerm, Problem, Requirement, Rules};
+use super::{Selector, Slot, SlotId, Spread, Text, WeightedPodTerm, stable_hash};
 
-const NODE_WEIGHT: i32 = 100;
-const ZONE_WEIGHT: i32 = 50;
-/// The most nodes named to a pod that may take any of its shard's open slots.
-const STEERED_NODES: usize = 32;
+pub(super) const NODE_WEIGHT: i32 = 100;
+pub(super) const ZONE_WEIGHT: i32 = 50;
 /// The most domains named in one exclusion. A spread still covers the members that run.
 const EXCLUDED_DOMAINS: usize = 256;
 
@@ -22,265 +22,392 @@ const EXCLUDED_DOMAINS: usize = 256;
 #[derive(Clone, Debug, Default)]
 pub struct Siblings {
     pub counted: Selector,
-    /// For anti-affinity, which also binds the pods that it selects. Empty where no selector will
-    /// stay true for as long as the pod lives.
-    pub repelled: Vec<Selector>,
-    /// Today's members only, so that a term on a zone does not keep a later member out for good.
-    pub present: Option<Selector>,
+    /// By labels that a sibling has even if it misses the webhook.
+    pub by_own_labels: Option<Selector>,
+    /// Changes whenever pods are divided into shards differently. None where that cannot be told,
+    /// so that anti-affinity between admitted pods could bind a pod that is no longer a sibling.
+    pub division: Option<Text>,
     pub workload: Selector,
 }
 
-pub struct Newcomer<'a> {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Strictness {
+    Hard,
+    /// Hard rules apply only if the plan has a node for the pod.
+    HardIfPlanned,
+    SoftOnly,
+}
+
+/// The pod that rules are chosen for.
+pub struct NewPod<'a> {
     pub slot: SlotId,
     pub siblings: &'a Siblings,
     /// The rules that the pod has of its own.
     pub own: &'a Rules,
-    /// Whether it may take any open slot of its shard, as nameless pods created together must.
-    pub is_interchangeable: bool,
-    /// Whether it is only steered.
-    pub is_unbound: bool,
-    /// Whether hard rules apply only if the plan has a node for it.
-    pub must_not_wait: bool,
+    /// The nodes that the plan has for it.
+    pub planned: &'a [NodeId],
+    pub strictness: Strictness,
+    /// Whether its namespace refuses pods while the webhook is down, so that none can miss it.
+    pub fails_closed: bool,
+    /// A label of the pod in another slot.
+    pub label_of: &'a dyn Fn(SlotId, &str) -> Option<&'a str>,
 }
 
 /// A promise that could not be kept in full.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Concession {
-    VolumeWins(Tier),
+pub enum Weakening {
+    VolumeWins(LevelKind),
     VolumeOverMaxPerNode,
-    NoSpread(Tier, usize),
-    NoLabel(Tier),
-    NoPlace(Lack),
+    MaxPerNodeNotHard(usize),
+    NoSpread(LevelKind, usize),
+    NoLabel(LevelKind),
+    SharesNodeWhileReplacing,
 }
 
-impl fmt::Display for Concession {
+impl fmt::Display for Weakening {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::VolumeWins(tier) => {
-                write!(f, "its volume ties it to a {tier} that siblings already fill, so the {tier} rule is left out")
+            Self::VolumeWins(kind) => {
+                write!(f, "its volume ties it to a {kind} that siblings already fill, so the {kind} rule is left out")
             }
             Self::VolumeOverMaxPerNode => {
-                f.write_str("its volume ties it to a node that is at max-per-node, so that cap is left out")
+                f.write_str("its volume ties it to nodes that are at max-per-node, so that cap is left out")
             }
-            Self::NoSpread(tier, cap) => write!(
+            Self::MaxPerNodeNotHard(cap) => write!(
                 f,
-                "the cap of {cap} per {tier} is not enforced: a spread on that key is taken, or nodes lack the label"
+                "max-per-node {cap} is planned for but not enforced: a pod can have only one hard spread on the hostname"
             ),
-            Self::NoLabel(tier) => write!(f, "no usable node has a {tier} label, so there is no {tier} rule"),
-            Self::NoPlace(lack) => write!(f, "no node is planned for it: its shard {lack}"),
+            Self::NoSpread(kind, cap) => write!(
+                f,
+                "the cap of {cap} per {kind} is not enforced: a spread on that key is taken, or nodes lack the label"
+            ),
+            Self::NoLabel(kind) => write!(f, "no usable node has a {kind} label, so there is no {kind} rule"),
+            Self::SharesNodeWhileReplacing => f.write_str(
+                "its operator adds members before it removes others and no node is spare, so it may share a node with one sibling",
+            ),
         }
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Injection {
     pub rules: Rules,
+    /// The value for `ADMITTED_LABEL`.
+    pub admitted: Text,
+    /// The key and domain of each exclusion that keeps the place of a sibling's bound volume.
+    pub kept_for_volumes: Vec<(Text, Text)>,
     pub reasons: Vec<String>,
-    pub concessions: Vec<Concession>,
+    pub weakenings: Vec<Weakening>,
+}
+
+impl Default for Injection {
+    fn default() -> Self {
+        Self {
+            rules: Rules::default(),
+            admitted: "true".into(),
+            kept_for_volumes: Vec::new(),
+            reasons: Vec::new(),
+            weakenings: Vec::new(),
+        }
+    }
 }
 
 impl Problem {
-    pub fn injection(&self, plan: &Plan, newcomer: &Newcomer<'_>) -> Injection {
-        let me = newcomer.slot;
-        let targets: Vec<_> = if newcomer.is_interchangeable && self.slot(me).is_some_and(|slot| slot.volume.is_none())
-        {
-            let open = self.slots_of(me.shard).filter(|(_, slot)| slot.node.is_none() && slot.volume.is_none());
-            open.filter_map(|(id, _)| plan.node(id)).take(STEERED_NODES).collect()
-        } else {
-            plan.node(me).into_iter().collect()
+    pub fn injection(&self, pod: &NewPod<'_>) -> Injection {
+        let Some(slot) = self.slot(pod.slot) else { return Injection::default() };
+        let may_block = match pod.strictness {
+            Strictness::Hard => true,
+            Strictness::HardIfPlanned => !pod.planned.is_empty(),
+            Strictness::SoftOnly => false,
         };
-        let may_block = !newcomer.is_unbound && (!newcomer.must_not_wait || !targets.is_empty());
-        let mut injector = Injector { problem: self, newcomer, targets, may_block, out: Injection::default() };
+        let caps = self.caps(pod.slot);
+        let mut injector =
+            Injector { problem: self, pod, slot, caps: &caps, may_block, repelled_at: 0, out: Injection::default() };
         injector.cap_workload();
-        for ((depth, level), cap) in self.topology.levels.iter().enumerate().zip(self.caps(me.shard)) {
-            injector.separate(depth, level, cap);
+        for ((depth, level), cap) in self.topology.levels.iter().enumerate().zip(&caps) {
+            injector.separate(depth, level, *cap);
         }
-        injector.steer();
-        let mut out = injector.out;
-        out.concessions.extend(self.topology.unlabelled.iter().cloned().map(Concession::NoLabel));
+        let mut out = injector.finish();
+        out.weakenings.extend(self.topology.unlabelled.iter().cloned().map(Weakening::NoLabel));
         out
-    }
-
-    /// Whether every place that a member's volume allows is filled by siblings or promised to them.
-    pub(super) fn volume_breaks(&self, me: SlotId, depth: usize, cap: usize) -> bool {
-        let (Some(volume), Some(level)) =
-            (self.slot(me).and_then(|slot| slot.volume.as_ref()), self.topology.levels.get(depth))
-        else {
-            return false;
-        };
-        let usable = || volume.nodes.iter().copied().filter(|node| self.topology.is_usable(*node));
-        // Such a sibling keeps it out anyway, and without the rule it would be unguarded for nothing.
-        let is_kept = |node| self.siblings(me).any(|slot| slot.repels && slot.node == Some(node));
-        if level.tier == Tier::Node && usable().next().is_some() && usable().all(is_kept) {
-            return false;
-        }
-        let held = self.held_by_siblings(me, depth);
-        if let Some(domain) = volume.pin(depth) {
-            return held.get(&domain) >= cap;
-        }
-        let rivals = self.siblings(me).filter(|slot| slot.node.is_none()).filter_map(|slot| slot.volume.as_ref());
-        let rivals = rivals.filter(|other| other.pin(depth).is_none() && other.nodes == volume.nodes).count();
-        let (mut seen, mut places) = (HashSet::default(), 0_usize);
-        for domain in usable().filter_map(|node| self.node(node)).map(|node| level.name(node)) {
-            if seen.insert(domain) {
-                places = places.saturating_add(domain.map_or(UNLIMITED, |name| cap.saturating_sub(held.get(&name))));
-            }
-            if places > rivals {
-                return false;
-            }
-        }
-        !seen.is_empty()
     }
 }
 
-struct Injector<'a> {
+/// How well the rule at a level sees the siblings that run.
+#[derive(Clone, Copy, PartialEq)]
+enum Enforcement {
+    /// It counts every sibling that its selector matches.
+    Spread,
+    /// It sees only the siblings whose `ADMITTED_LABEL` says that they have the same cap.
+    AntiAffinity,
+    /// There is no rule, or a looser one.
+    Partial,
+    /// The pod's volume leaves it one domain.
+    Unneeded,
+}
+
+struct Injector<'a, 'p> {
     problem: &'a Problem,
-    newcomer: &'a Newcomer<'a>,
-    targets: Vec<NodeId>,
+    pod: &'a NewPod<'p>,
+    slot: &'a Slot,
+    caps: &'a [usize],
     may_block: bool,
+    /// A bit for each depth at which anti-affinity between siblings is to select the pod.
+    repelled_at: u32,
     out: Injection,
 }
 
-impl Injector<'_> {
+impl<'a> Injector<'a, '_> {
+    fn node_depth(&self) -> usize {
+        self.problem.topology.levels.len() - 1
+    }
+
     /// A second hard spread on one key makes a pod invalid, and any refuses the nodes without its key.
-    fn can_spread(&self, level: &Level) -> bool {
-        let mut spreads = self.newcomer.own.spread.iter().chain(&self.out.rules.spread);
-        let has_key =
-            |node: &NodeId| self.problem.node(*node).is_some_and(|node| node.labels.get(&level.key).is_some());
-        let topology = &self.problem.topology;
-        let depth = topology.levels.iter().position(|other| other.key == level.key).unwrap_or(0);
-        let all_have_key = || topology.groups.iter().all(|group| group.path.get(depth) != Some(&None));
-        !spreads.any(|spread| spread.is_hard() && spread.topology_key == level.key)
-            && if self.targets.is_empty() { all_have_key() } else { self.targets.iter().all(has_key) }
+    fn can_spread(&self, depth: usize, level: &Level) -> bool {
+        let mut spreads = self.pod.own.spread.iter().chain(&self.out.rules.spread);
+        if spreads.any(|spread| spread.is_hard() && spread.topology_key == level.key) {
+            return false;
+        }
+        let has_key = |node: &NodeId| {
+            self.problem.node(*node).is_some_and(|node| level.name(node).and(node.labels.get(&level.key)).is_some())
+        };
+        match self.pod.planned {
+            [] => self.slot.usable.groups.iter().all(|group| group.path.get(depth) != Some(&None)),
+            planned => planned.iter().all(has_key),
+        }
     }
 
-    fn prefer_apart(&mut self, level: &Level, selector: &Selector) {
-        let weight = if level.tier == Tier::Node { NODE_WEIGHT } else { ZONE_WEIGHT };
-        self.out
-            .rules
-            .preferred_anti_affinity
-            .push(WeightedPodTerm { weight, pod_affinity_term: PodTerm::new(&level.key, selector) });
+    /// The admission plugin `LimitPodHardAntiAffinityTopology` refuses required terms on any key but the hostname.
+    fn can_repel(&self, level: &Level, cap: usize) -> bool {
+        let is_key_allowed = level.kind == LevelKind::Node || self.problem.topology.policy.mechanism == Mechanism::Auto;
+        let is_in_false_zone = |node: &NodeId| {
+            self.problem
+                .node(*node)
+                .is_some_and(|node| level.name(node).is_none() && node.labels.get(&level.key).is_some())
+        };
+        cap == 1
+            && is_key_allowed
+            && self.pod.siblings.division.is_some()
+            && !self.pod.planned.iter().any(is_in_false_zone)
     }
 
+    /// The values of `ADMITTED_LABEL` on the siblings that anti-affinity selects at this depth.
+    fn peers(&self, depth: usize) -> impl Iterator<Item = Text> {
+        (0..1 << self.caps.len()).filter(move |depths| depths >> depth & 1 == 1).map(|depths| self.peer_value(depths))
+    }
+
+    fn peer_value(&self, depths: u32) -> Text {
+        let division = &self.pod.siblings.division;
+        let keys: Vec<_> = self.problem.topology.levels.iter().map(|level| level.key.as_str()).collect();
+        let hash = stable_hash(&[division.as_deref().unwrap_or_default(), &keys.join(",")]);
+        format!("{:08x}-{depths}", hash >> 32).into()
+    }
+
+    /// The siblings that run where the rule at this depth does not see them.
+    fn unseen(&self, depth: usize, enforcement: Enforcement) -> impl Iterator<Item = SlotId> {
+        let peers: Vec<_> =
+            if enforcement == Enforcement::AntiAffinity { self.peers(depth).collect() } else { Vec::new() };
+        let is_seen = move |id: SlotId| {
+            let label = |key: &str| (self.pod.label_of)(id, key);
+            let is_peer = || label(ADMITTED_LABEL).is_some_and(|value| peers.iter().any(|peer| peer == value));
+            match enforcement {
+                Enforcement::Spread => self.pod.siblings.counted.matches(label),
+                Enforcement::AntiAffinity => self.pod.siblings.counted.matches(label) && is_peer(),
+                Enforcement::Partial | Enforcement::Unneeded => false,
+            }
+        };
+        let running = self.problem.siblings(self.pod.slot).filter(|(_, slot)| slot.node.is_some());
+        running.map(|(id, _)| id).filter(move |id| !is_seen(*id))
+    }
+
+    fn prefer_apart(&mut self, level: &Level) {
+        let weight = if level.kind == LevelKind::Node { NODE_WEIGHT } else { ZONE_WEIGHT };
+        let pod_affinity_term = PodTerm::new(&level.key, &self.pod.siblings.counted);
+        self.out.rules.preferred_anti_affinity.push(WeightedPodTerm { weight, pod_affinity_term });
+    }
+
+    /// `max-per-node` ranks below the promises: it takes the hostname's one hard spread only if the
+    /// shard's node rule can do without, and it keeps no member from its volume.
     fn cap_workload(&mut self) {
-        let (problem, me) = (self.problem, self.newcomer.slot);
-        let (Some(cap), Some(level)) = (problem.topology.policy.max_per_node, problem.topology.levels.last()) else {
+        let (problem, me, depth) = (self.problem, self.pod.slot, self.node_depth());
+        let (Some(cap), Some(level), Some(&node_cap)) =
+            (problem.topology.policy.max_per_node, problem.topology.levels.last(), self.caps.last())
+        else {
             return;
         };
-        let selector = &self.newcomer.siblings.workload;
-        let tied_to = problem.slot(me).and_then(super::Slot::fixed_node);
-        let others =
-            problem.slots().filter(|(id, slot)| *id != me && tied_to.is_some() && slot.fixed_node() == tied_to);
-        if others.count() >= cap {
-            self.out.concessions.push(Concession::VolumeOverMaxPerNode);
+        if !self.may_block {
             return;
         }
-        if self.can_spread(level) {
-            self.out.rules.spread.push(Spread::cap(&level.key, cap, selector));
-        } else if cap == 1 {
-            self.out.rules.anti_affinity.push(PodTerm::new(&level.key, selector));
+        if let Some(volume) = &self.slot.volume {
+            let others: Tally<_> =
+                problem.slots().filter(|(id, _)| *id != me).filter_map(|(_, slot)| slot.fixed_node()).collect();
+            let is_siblings = |node: NodeId| problem.siblings(me).any(|(_, slot)| slot.fixed_node() == Some(node));
+            let is_spare =
+                |node: &NodeId| others.get(node) < cap && self.slot.usable.contains(*node) && !is_siblings(*node);
+            if !volume.nodes.iter().any(is_spare) {
+                self.out.weakenings.push(Weakening::VolumeOverMaxPerNode);
+                return;
+            }
+            if self.slot.is_fixed_by_volume(depth) {
+                return;
+            }
+        }
+        let can_exclude_unseen =
+            self.slot.usable.may_name_hosts || self.unseen(depth, Enforcement::AntiAffinity).next().is_none();
+        let node_rule_can_do_without =
+            !level.mode.is_hard() || node_cap == UNLIMITED || (self.can_repel(level, node_cap) && can_exclude_unseen);
+        if self.can_spread(depth, level) && node_rule_can_do_without {
+            self.out.rules.spread.push(Spread::cap(&level.key, cap, &self.pod.siblings.workload));
+            self.out.reasons.push(format!("at most {cap} of the workload per node"));
         } else {
-            self.out.concessions.push(Concession::NoSpread(Tier::Node, cap));
-            return;
+            self.out.weakenings.push(Weakening::MaxPerNodeNotHard(cap));
         }
-        self.out.reasons.push(format!("at most {cap} of the workload per node"));
     }
 
-    fn separate(&mut self, depth: usize, level: &Level, cap: usize) {
-        let (problem, me, siblings) = (self.problem, self.newcomer.slot, self.newcomer.siblings);
+    fn separate(&mut self, depth: usize, level: &'a Level, cap: usize) {
+        let (problem, me) = (self.problem, self.pod.slot);
         if level.mode == Mode::Off {
             return;
         }
         if !level.mode.is_hard() || !self.may_block {
-            if level.tier == Tier::Node || cap != UNLIMITED {
-                self.prefer_apart(level, &siblings.counted);
-                self.out.reasons.push(format!("apart by {} where it can be", level.tier));
+            if level.kind == LevelKind::Node || cap != UNLIMITED {
+                self.prefer_apart(level);
+                self.out.reasons.push(format!("apart by {} where it can be", level.kind));
             }
             return;
         }
-        if cap != UNLIMITED && problem.volume_breaks(me, depth, cap) {
-            self.out.concessions.push(Concession::VolumeWins(level.tier.clone()));
-            self.prefer_apart(level, &siblings.counted);
-            return;
-        }
-        self.exclude_full(depth, level, cap);
         if cap == UNLIMITED {
-            return;
+            return self.exclude(depth, level, cap, Enforcement::Partial);
         }
-        let members = problem.slots_of(me.shard).count();
-        self.out.reasons.push(format!(
-            "at most {cap} of {members} per {} (of {})",
-            level.tier,
-            problem.topology.width(level)
-        ));
-
-        let is_node = level.tier == Tier::Node;
-        let is_implied = || self.out.rules.spread.iter().any(|spread| spread.max_skew == 1);
-        if is_node && problem.topology.policy.mechanism == Mechanism::Spread && is_implied() {
-            return;
+        if problem.volume_leaves_no_place(me, depth, cap) && !problem.waits_for_node_near_volume(me, depth) {
+            self.out.weakenings.push(Weakening::VolumeWins(level.kind.clone()));
+            return self.prefer_apart(level);
         }
-        // The admission plugin LimitPodHardAntiAffinityTopology refuses required terms on any other key.
-        let may_repel = is_node || problem.topology.policy.mechanism == Mechanism::Auto;
-        let repels = cap == 1 && may_repel && !siblings.repelled.is_empty();
-        if self.can_spread(level) && !(repels && is_node && level.mode == Mode::Required) {
-            self.out.rules.spread.push(Spread::cap(&level.key, cap, &siblings.counted));
-        } else if repels {
-            let present = siblings.present.as_ref().filter(|_| level.mode == Mode::Balanced);
-            let selectors = present.map_or(siblings.repelled.as_slice(), std::slice::from_ref);
-            self.out.rules.anti_affinity.extend(selectors.iter().map(|selector| PodTerm::new(&level.key, selector)));
+        let enforcement = if self.slot.is_fixed_by_volume(depth) {
+            self.out.reasons.push(format!("its volume fixes its {}", level.kind));
+            Enforcement::Unneeded
         } else {
-            self.out.concessions.push(Concession::NoSpread(level.tier.clone(), cap));
-            self.prefer_apart(level, &siblings.counted);
+            let width = self.slot.usable.width(depth, level, problem.guesses(me));
+            let members = problem.slots_of(me.shard).count();
+            self.out.reasons.push(format!("at most {cap} of {members} per {} (of {width})", level.kind));
+            self.enforce(depth, level, cap)
+        };
+        self.exclude(depth, level, cap, enforcement);
+        if level.kind == LevelKind::Node && cap == 1 {
+            self.repel_unadmitted(level);
+        } else if level.kind == LevelKind::Node && level.mode == Mode::Required {
+            self.out.weakenings.push(Weakening::SharesNodeWhileReplacing);
         }
     }
 
-    /// What a spread cannot see: absent members' volumes, and siblings outside the pod's node selector.
-    fn exclude_full(&mut self, depth: usize, level: &Level, cap: usize) {
-        let (problem, me, topology) = (self.problem, self.newcomer.slot, &self.problem.topology);
-        let held = problem.held_by_siblings(me, depth);
-        let full = |slot| problem.held(slot, depth).filter(|domain| held.get(domain) >= cap);
-        let absent = || problem.siblings(me).filter(|slot| slot.node.is_none());
-        let mut excluded: BTreeSet<&Text> = if level.tier == Tier::Node {
-            let kept = absent().filter(|slot| topology.may_name_hosts && full(slot).is_some());
-            kept.filter_map(|slot| problem.node(slot.fixed_node()?)?.hostname()).collect()
+    fn enforce(&mut self, depth: usize, level: &Level, cap: usize) -> Enforcement {
+        // The descheduler applies any one pod's spread to all that it selects, and would evict for
+        // ever over a skew that volumes make lasting.
+        let volumes = self.problem.siblings(self.pod.slot).filter_map(|(_, slot)| slot.volume.as_ref()?.pin(depth));
+        let lasting = volumes.collect::<Tally<_>>().iter().map(|(_, count)| count).max().unwrap_or(0);
+        let (can_spread, can_repel) = (self.can_spread(depth, level), self.can_repel(level, cap));
+        if can_spread && (lasting <= cap || !can_repel) {
+            self.out.rules.spread.push(Spread::cap(&level.key, cap.max(lasting), &self.pod.siblings.counted));
+            if lasting > cap {
+                return Enforcement::Partial;
+            }
+            // A Pending sibling may have anti-affinity in place of this spread, and must see this pod.
+            if level.kind == LevelKind::Node && can_repel {
+                self.repelled_at |= 1 << depth;
+            }
+            Enforcement::Spread
+        } else if can_repel {
+            let peers = Requirement::new(ADMITTED_LABEL, Operator::In, self.peers(depth));
+            self.out.rules.anti_affinity.push(PodTerm::new(&level.key, &self.pod.siblings.counted.clone().and(peers)));
+            self.repelled_at |= 1 << depth;
+            Enforcement::AntiAffinity
         } else {
-            // Never every domain: the pod would stay out of a place that a sibling has since left.
-            let leaves_one = |excluded: &BTreeSet<&Text>| level.counted.iter().any(|domain| !excluded.contains(domain));
-            let choices = [problem.siblings(me).filter_map(full).collect(), absent().filter_map(full).collect()];
-            choices.into_iter().find(leaves_one).unwrap_or_default()
-        };
-        if level.tier == Tier::Zone {
-            let volume = problem.slot(me).and_then(|slot| slot.volume.as_ref());
-            if volume.is_none_or(|volume| volume.nodes.iter().any(|node| topology.is_usable(*node))) {
-                excluded.extend(&topology.undeclared_zones);
+            self.out.weakenings.push(Weakening::NoSpread(level.kind.clone(), cap));
+            self.prefer_apart(level);
+            Enforcement::Partial
+        }
+    }
+
+    /// Keeps the pod's node from a sibling that is created while the webhook is down.
+    fn repel_unadmitted(&mut self, level: &Level) {
+        let has_zone_to_itself = self.caps.iter().rev().skip(1).any(|cap| *cap == 1);
+        if self.pod.fails_closed || (self.problem.topology.policy.mechanism == Mechanism::Spread && has_zone_to_itself)
+        {
+            return;
+        }
+        if let Some(selector) = &self.pod.siblings.by_own_labels {
+            let unadmitted = selector.clone().and(Requirement::new(ADMITTED_LABEL, Operator::DoesNotExist, []));
+            self.out.rules.anti_affinity.push(PodTerm::new(&level.key, &unadmitted));
+        }
+    }
+
+    /// Keeps the pod out of the full domains that the level's rule cannot be relied on to see as full.
+    /// A volume counts whether or not its member runs, since that member may restart while this pod waits.
+    fn exclude(&mut self, depth: usize, level: &'a Level, cap: usize, enforcement: Enforcement) {
+        let (problem, me) = (self.problem, self.pod.slot);
+        let held = problem.held_by_siblings(me, depth);
+        let is_full = |domain: &&Text| held.get(domain) >= cap;
+        let bound = problem.siblings(me).filter(|(_, slot)| !slot.is_volume_provisional);
+        let mut for_volumes: BTreeSet<_> =
+            bound.filter_map(|(_, slot)| slot.volume.as_ref()?.pin(depth)).filter(is_full).collect();
+        let pinned = problem.siblings(me).filter_map(|(id, _)| problem.pin(id, depth));
+        let unseen = self.unseen(depth, enforcement).filter_map(|id| problem.held(id, depth));
+        let mut excluded: BTreeSet<_> = pinned.chain(unseen).filter(is_full).collect();
+        if level.kind == LevelKind::Node {
+            for_volumes.extend(self.nodes_that_zonal_volumes_need(cap));
+            let (nodes, may_name_hosts) = (&problem.topology.nodes, self.slot.usable.may_name_hosts);
+            for names in [&mut for_volumes, &mut excluded] {
+                let hosts = names.iter().filter_map(|name| nodes.get(nodes.find(name)?)?.hostname());
+                *names = if may_name_hosts { hosts.collect() } else { BTreeSet::new() };
+            }
+        }
+        excluded.extend(&for_volumes);
+        if level.kind == LevelKind::Zone {
+            let is_usable = |node: &NodeId| self.slot.usable.contains(*node);
+            if self.slot.volume.as_ref().is_none_or(|volume| volume.nodes.iter().any(is_usable)) {
+                excluded.extend(&self.slot.usable.undeclared_zones);
+            }
+            if enforcement == Enforcement::Spread {
+                excluded.extend(&problem.topology.false_zones);
             }
         }
         if !excluded.is_empty() {
-            let values = excluded.into_iter().take(EXCLUDED_DOMAINS).cloned();
-            self.out.rules.node_requirements.push(Requirement::new(level.key.clone(), Operator::NotIn, values));
+            let values = || excluded.iter().take(EXCLUDED_DOMAINS).copied();
+            self.out.rules.node_requirements.push(Requirement::new(
+                level.key.clone(),
+                Operator::NotIn,
+                values().cloned(),
+            ));
+            let kept = values().filter(|domain| for_volumes.contains(domain));
+            self.out.kept_for_volumes.extend(kept.map(|domain| (level.key.clone(), domain.clone())));
         }
     }
 
-    fn steer(&mut self) {
-        let (problem, topology) = (self.problem, &self.problem.topology);
-        if self.targets.is_empty() {
-            // A member that is let onto a sibling's node will start, though the plan has no place for it.
-            if !self.out.concessions.contains(&Concession::VolumeWins(Tier::Node)) {
-                self.out.concessions.push(Concession::NoPlace(problem.lack(self.newcomer.slot)));
+    /// The nodes of each zone that has no more of them than siblings' volumes there need. The zone
+    /// itself stays open, so that a new node in it can be used.
+    fn nodes_that_zonal_volumes_need(&self, cap: usize) -> Vec<&'a Text> {
+        let problem = self.problem;
+        let with_volumes =
+            || problem.siblings(self.pod.slot).filter_map(|(_, slot)| Some((slot, slot.volume.as_ref()?)));
+        let by_zone: Tally<_> = with_volumes().filter_map(|(_, volume)| volume.zone()).collect();
+        let own_zone = self.slot.volume.as_ref().and_then(|volume| volume.zone());
+        let (mut seen, mut needed) = (BTreeSet::new(), Vec::new());
+        for (slot, volume) in with_volumes().filter(|(_, volume)| !volume.fixes(self.node_depth())) {
+            let Some(zone) = volume.zone().filter(|zone| Some(*zone) != own_zone && seen.insert(*zone)) else {
+                continue;
+            };
+            let usable = || volume.nodes.iter().filter(|node| slot.usable.contains(**node));
+            if usable().count().saturating_mul(cap) <= by_zone.get(&zone) {
+                needed.extend(usable().filter_map(|node| problem.node(*node)).map(|node| &node.name));
             }
-            return;
         }
-        let nodes = || self.targets.iter().filter_map(|node| problem.node(*node));
-        let zone = topology.zone_level().map(|level| (level.key.as_str(), ZONE_WEIGHT));
-        let host = topology.may_name_hosts.then_some((HOSTNAME, NODE_WEIGHT));
-        for (key, weight) in zone.into_iter().chain(host) {
-            let values: BTreeSet<_> = nodes().filter_map(|node| node.labels.get(key)).cloned().collect();
-            if !values.is_empty() {
-                let preference = Requirement::new(key, Operator::In, values).into();
-                self.out.rules.preferred_nodes.push(WeightedNodeTerm { weight, preference });
-            }
+        needed
+    }
+
+    fn finish(mut self) -> Injection {
+        if self.repelled_at != 0 {
+            self.out.admitted = self.peer_value(self.repelled_at);
         }
-        let names: BTreeSet<_> = nodes().map(|node| node.name.as_str()).collect();
-        self.out.reasons.push(format!("planned for {}", Vec::from_iter(names).join(" or ")));
+        self.out
     }
 }

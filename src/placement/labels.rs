@@ -5,12 +5,19 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Text, stable_hash};
+use super::text::{Text, stable_hash};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const LEGACY_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
+/// Written by admission alone, so a pod that lacks it has missed the webhook.
+pub const ADMITTED_LABEL: &str = "shardspread.io/admitted";
 const MAX_VALUE: usize = 63;
+
+/// Storage drivers repeat a node's zone under keys of their own, such as `topology.gke.io/zone`.
+pub(super) fn is_zone_key(key: &str) -> bool {
+    key.ends_with("zone")
+}
 
 /// A small string map, sorted by key.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

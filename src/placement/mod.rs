@@ -1,43 +1,51 @@
 //! Where members go. Synchronous and pure: no client, runtime or clock.
 //!
-//! A [`Fleet`] of nodes, seen through one pod's [`NodeFilter`] and [`Policy`], is a [`Topology`].
-//! A [`Problem`] puts a workload's slots on it. From a problem come a [`Plan`], the [`Rules`] for one
-//! member, the violations of a running layout, and the [`Move`]s that would mend them.
+//! The nodes, seen through a workload's [`PodNeeds`] and [`Policy`], are a [`Topology`]. A [`Problem`]
+//! puts the workload's slots on it. From a problem come a [`Plan`], the [`Rules`] for one member, and
+//! the [`Violation`]s of a running layout.
 
+mod allowed_nodes;
 mod cache;
 mod caps;
 mod failure;
 mod inject;
 mod labels;
-mod moves;
+mod level;
 mod node;
-mod obstacle;
+mod node_pool;
+mod nodes;
 mod plan;
 mod policy;
 mod problem;
 mod resources;
 mod ring;
 mod rules;
+mod shortage;
+mod steering;
 mod tally;
 #[cfg(test)]
 mod tests;
 mod text;
 mod topology;
-mod verdict;
-mod volume;
+mod usable;
+mod violation;
 
-pub use failure::{Loss, Quorum, Stake};
-pub use inject::{Injection, Newcomer, Siblings};
-pub use labels::{HOSTNAME, LEGACY_ZONE, Labels, Operator, Requirement, Selector, ZONE};
+pub use allowed_nodes::AllowedNodes;
+pub use failure::{Loss, Quorum, SlotFailure};
+pub use inject::{Injection, NewPod, Siblings, Strictness, Weakening};
+pub use labels::{ADMITTED_LABEL, HOSTNAME, LEGACY_ZONE, Labels, Operator, Requirement, Selector, ZONE};
 pub use labels::{is_label_key, is_label_value, to_label_value};
-pub use moves::{Mobility, Move};
-pub use node::{Needs, Node, NodeFilter, NodeTerm, Taint, Toleration};
-pub use obstacle::{Candidate, Neighbour, Obstacle, Whose};
+pub use level::{LevelKind, Mode};
+pub use node::{Node, NodeFilter, NodeTerm, PodNeeds, Taint, Toleration, WeightedNodeTerm};
+pub use node_pool::NodePool;
+pub use nodes::NodeId;
 pub use plan::Plan;
-pub use policy::{Mechanism, Mode, Policy};
-pub use problem::{Load, Problem, Shard, Slot, SlotId};
+pub use policy::{Awaited, Mechanism, Policy};
+pub use problem::{ClosedDomains, Load, OwnCap, Problem, Separation, Shard, Slot, SlotId};
 pub use resources::{Resources, milli_units};
-pub use rules::{PodTerm, Rules, Spread, WeightedNodeTerm, WeightedPodTerm};
+pub use rules::{NodeInclusion, PodTerm, Rules, Spread, WeightedPodTerm};
+pub use shortage::Shortage;
 pub use text::{Text, stable_hash};
-pub use topology::{Fleet, NodeId, Tier, Topology};
-pub use volume::Confinement;
+pub use topology::{Topologies, Topology};
+pub use usable::{Basis, UsableNodes};
+pub use violation::Violation;

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{HOSTNAME, LEGACY_ZONE, Labels, Requirement, Resources, Text, ZONE};
+use super::labels::{HOSTNAME, LEGACY_ZONE, Labels, Requirement, ZONE, is_zone_key};
+use super::resources::Resources;
+use super::text::Text;
 
 /// Taints that mark a cordon, an outage or a node that is starting or leaving.
 const PASSING_TAINTS: [&str; 11] = [
@@ -20,6 +22,9 @@ const PASSING_TAINTS: [&str; 11] = [
     "cloud.google.com/impending-node-termination",
     "readiness.k8s.io/",
 ];
+const PREFER_NO_SCHEDULE: &str = "PreferNoSchedule";
+/// The scheduler weighs taints above node affinity, so one such taint outweighs any sum of preferences.
+const TAINT_PENALTY: i32 = 1_000_000;
 const CORDON: &str = "node.kubernetes.io/unschedulable";
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,6 +34,8 @@ pub struct Node {
     pub taints: Vec<Taint>,
     pub ready: bool,
     pub allocatable: Resources,
+    /// Whether its zone label is a bare number beside named zones. Only the whole list of nodes can tell.
+    pub has_false_zone: bool,
 }
 
 impl Node {
@@ -37,7 +44,8 @@ impl Node {
     }
 
     pub fn zone(&self) -> Option<&Text> {
-        self.labels.get(ZONE).or_else(|| self.labels.get(LEGACY_ZONE))
+        let label = self.labels.get(ZONE).or_else(|| self.labels.get(LEGACY_ZONE))?;
+        (!label.is_empty() && !self.has_false_zone).then_some(label)
     }
 }
 
@@ -98,7 +106,7 @@ impl NodeTerm {
         self.match_expressions.is_empty() && self.match_fields.is_empty()
     }
 
-    fn matches(&self, node: &Node) -> bool {
+    pub fn matches(&self, node: &Node) -> bool {
         !self.is_empty()
             && self.match_expressions.iter().all(|rule| rule.accepts(node.labels.value(&rule.key)))
             && self.match_fields.iter().all(|rule| rule.accepts(Some(&node.name)))
@@ -111,8 +119,15 @@ impl From<Requirement> for NodeTerm {
     }
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WeightedNodeTerm {
+    pub weight: i32,
+    pub preference: NodeTerm,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum NodeAvailability {
     Open,
     /// Cordoned or not ready. It still counts as a place, and its member waits for it.
     Paused,
@@ -126,6 +141,7 @@ pub struct NodeFilter {
     /// Alternatives. None at all accepts every node.
     pub terms: Vec<NodeTerm>,
     pub tolerations: Vec<Toleration>,
+    pub preferences: Vec<WeightedNodeTerm>,
 }
 
 impl NodeFilter {
@@ -134,29 +150,49 @@ impl NodeFilter {
             && (self.terms.is_empty() || self.terms.iter().any(|term| term.matches(node)))
     }
 
-    /// The taints on the node that keep the pod off it.
-    pub fn repelled_by<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Taint> {
-        node.taints.iter().filter(|taint| {
-            taint.effect != *"PreferNoSchedule" && !self.tolerations.iter().any(|toleration| toleration.covers(taint))
-        })
+    fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.covers(taint))
     }
 
-    pub fn standing(&self, node: &Node) -> Standing {
+    pub(super) fn is_kept_off_by(&self, taint: &Taint) -> bool {
+        taint.effect != *PREFER_NO_SCHEDULE && !self.tolerates(taint)
+    }
+
+    /// The taints on the node that keep the pod off it.
+    pub fn repelled_by<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Taint> {
+        node.taints.iter().filter(|taint| self.is_kept_off_by(taint))
+    }
+
+    /// How much the pod likes the node, by its preferred node affinity and `PreferNoSchedule` taints.
+    pub(super) fn score(&self, node: &Node) -> i32 {
+        let liked = self.preferences.iter().filter(|term| term.preference.matches(node)).map(|term| term.weight);
+        let disliked = node.taints.iter().filter(|taint| taint.effect == *PREFER_NO_SCHEDULE && !self.tolerates(taint));
+        liked.chain(disliked.map(|_| -TAINT_PENALTY)).fold(0, i32::saturating_add)
+    }
+
+    pub fn availability(&self, node: &Node) -> NodeAvailability {
         if !self.selects(node) || self.repelled_by(node).any(|taint| !taint.is_passing()) {
-            Standing::Unusable
+            NodeAvailability::Unusable
         } else if !node.ready || self.repelled_by(node).next().is_some() {
-            Standing::Paused
+            NodeAvailability::Paused
         } else {
-            Standing::Open
+            NodeAvailability::Open
         }
     }
 
-    /// Whether some node with this label value could be selected, whatever its other labels.
-    fn allows_value(&self, key: &str, value: &str) -> bool {
+    /// Whether some node with this value for these keys could be selected, whatever its other labels.
+    fn allows(&self, is_key: impl Fn(&str) -> bool, value: &str) -> bool {
         let allows =
-            |term: &NodeTerm| term.match_expressions.iter().all(|rule| rule.key != *key || rule.accepts(Some(value)));
-        self.selector.value(key).is_none_or(|wanted| wanted == value)
+            |term: &NodeTerm| term.match_expressions.iter().all(|rule| !is_key(&rule.key) || rule.accepts(Some(value)));
+        self.selector.iter().all(|(key, wanted)| !is_key(key) || wanted == value)
             && (self.terms.is_empty() || self.terms.iter().any(allows))
+    }
+
+    /// Whether this may be what admission made of `template`, by adding to it.
+    pub fn extends(&self, template: &Self) -> bool {
+        template.selector.iter().all(|(key, value)| self.selector.get(key) == Some(value))
+            && template.tolerations.iter().all(|toleration| self.tolerations.contains(toleration))
+            && (template.terms.is_empty() || template.terms == self.terms)
     }
 
     pub fn requirements(&self) -> impl Iterator<Item = &Requirement> {
@@ -170,26 +206,32 @@ impl NodeFilter {
     /// How many comparisons one node may cost.
     pub fn size(&self) -> usize {
         let values: usize = self.requirements().map(|rule| rule.values.len()).sum();
-        values + self.keys().count() + self.terms.len() + self.tolerations.len()
+        let preferred = self.preferences.iter().flat_map(|term| &term.preference.match_expressions);
+        let preferences = self.preferences.len() + preferred.map(|rule| rule.values.len() + 1).sum::<usize>();
+        values + self.keys().count() + self.terms.len() + self.tolerations.len() + preferences
     }
 }
 
 /// All that decides whether a node could ever hold a pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Needs {
+pub struct PodNeeds {
     pub filter: Arc<NodeFilter>,
     /// Where its storage classes can make a volume.
     pub storage: Vec<Arc<NodeFilter>>,
     pub requests: Resources,
 }
 
-impl Needs {
-    pub(super) fn standing(&self, node: &Node) -> Standing {
+impl PodNeeds {
+    pub(super) fn availability(&self, node: &Node) -> NodeAvailability {
         let is_fit = self.requests.fits_in(node.allocatable) && self.storage.iter().all(|class| class.selects(node));
-        if is_fit { self.filter.standing(node) } else { Standing::Unusable }
+        if is_fit { self.filter.availability(node) } else { NodeAvailability::Unusable }
     }
 
     pub(super) fn allows_value(&self, key: &str, value: &str) -> bool {
-        self.storage.iter().chain([&self.filter]).all(|filter| filter.allows_value(key, value))
+        self.storage.iter().chain([&self.filter]).all(|filter| filter.allows(|other| other == key, value))
+    }
+
+    pub(super) fn allows_zone(&self, zone: &str) -> bool {
+        self.storage.iter().chain([&self.filter]).all(|filter| filter.allows(is_zone_key, zone))
     }
 }

@@ -1,23 +1,11 @@
 //! How far apart a workload asks to be.
 
-use super::Text;
+use std::collections::BTreeSet;
+use std::fmt;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Mode {
-    /// Never shares, even if a pod must wait.
-    Required,
-    /// Shares only as much as the number of domains forces.
-    Balanced,
-    /// Never blocks.
-    Preferred,
-    Off,
-}
+use serde::{Deserialize, Serialize};
 
-impl Mode {
-    pub fn is_hard(self) -> bool {
-        matches!(self, Self::Required | Self::Balanced)
-    }
-}
+use super::{LevelKind, Mode, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Mechanism {
@@ -26,16 +14,40 @@ pub enum Mechanism {
     Spread,
 }
 
+/// What a member can wait for. Shared records store it in this form.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Awaited {
+    Domain(LevelKind, Text),
+    /// The zones that are guessed under a NodePool whose own cannot be read.
+    UnnamedZones,
+    /// One more node in this zone, where the member's volume is and siblings fill every node.
+    NodeNearVolume(Text),
+}
+
+impl fmt::Display for Awaited {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Domain(LevelKind::Node, name) => write!(f, "node {name}"),
+            Self::Domain(kind, name) => write!(f, "a node in {kind} {name}"),
+            Self::UnnamedZones => f.write_str("a node in another zone"),
+            Self::NodeNearVolume(zone) => write!(f, "one more node in zone {zone}"),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Policy {
     pub zone: Mode,
     /// Node labels between zone and node, widest first.
     pub levels: Vec<(Text, Mode)>,
     pub node: Mode,
-    /// Declared zones. None means those that have usable nodes.
+    /// Declared zones. With none, the cluster says which zones count.
     pub zones: Vec<Text>,
     pub max_per_node: Option<usize>,
     pub mechanism: Mechanism,
+    /// What the workload has stopped waiting for.
+    pub ended_waits: BTreeSet<Awaited>,
 }
 
 impl Default for Policy {
@@ -47,6 +59,13 @@ impl Default for Policy {
             zones: Vec::new(),
             max_per_node: None,
             mechanism: Mechanism::Auto,
+            ended_waits: BTreeSet::new(),
         }
+    }
+}
+
+impl Policy {
+    pub(super) fn has_given_up(&self, kind: &LevelKind, domain: &Text) -> bool {
+        !self.ended_waits.is_empty() && self.ended_waits.contains(&Awaited::Domain(kind.clone(), domain.clone()))
     }
 }

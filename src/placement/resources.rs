@@ -1,4 +1,4 @@
-//! CPU, memory and pod counts, and the quantities that state them.
+//! CPU, memory, ephemeral storage and pod counts, and the quantities that state them.
 
 use std::ops::{Add, Sub};
 
@@ -6,16 +6,21 @@ use std::ops::{Add, Sub};
 pub struct Resources {
     pub milli_cpu: i64,
     pub memory: i64,
+    pub ephemeral_storage: i64,
     pub pods: i64,
 }
 
 impl Resources {
-    pub const UNLIMITED: Self = Self { milli_cpu: i64::MAX, memory: i64::MAX, pods: i64::MAX };
+    pub const UNLIMITED: Self =
+        Self { milli_cpu: i64::MAX, memory: i64::MAX, ephemeral_storage: i64::MAX, pods: i64::MAX };
 
     /// Like the scheduler, this ignores a resource that is not asked for, even on an overcommitted node.
     pub fn fits_in(self, room: Self) -> bool {
         let fits = |asked: i64, free: i64| asked == 0 || asked <= free;
-        fits(self.milli_cpu, room.milli_cpu) && fits(self.memory, room.memory) && fits(self.pods, room.pods)
+        fits(self.milli_cpu, room.milli_cpu)
+            && fits(self.memory, room.memory)
+            && fits(self.ephemeral_storage, room.ephemeral_storage)
+            && fits(self.pods, room.pods)
     }
 
     #[must_use]
@@ -27,6 +32,7 @@ impl Resources {
         Self {
             milli_cpu: op(self.milli_cpu, other.milli_cpu),
             memory: op(self.memory, other.memory),
+            ephemeral_storage: op(self.ephemeral_storage, other.ephemeral_storage),
             pods: op(self.pods, other.pods),
         }
     }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::NodeId;
-use super::topology::DomainId;
+use super::level::DomainId;
+use super::nodes::NodeId;
 
 /// Open nodes in one lane for each zone. Consecutive starts fall in consecutive zones and, inside a
 /// zone, on consecutive nodes, so numbered slots spread evenly before any cap is consulted.

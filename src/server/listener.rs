@@ -103,9 +103,9 @@ impl Listener {
         let (tls, own, phases) = (self.tls.clone(), activity.clone(), self.phases.clone());
         let task = self.tasks.spawn(async move {
             match tls {
-                None => converse(stream, routes, own, phases).await,
+                None => serve_connection(stream, routes, own, phases).await,
                 Some(tls) => match timeout(HANDSHAKE, tls.accept(stream)).await {
-                    Ok(Ok(stream)) => converse(stream, routes, own, phases).await,
+                    Ok(Ok(stream)) => serve_connection(stream, routes, own, phases).await,
                     Ok(Err(error)) => tracing::debug!(%error, "a TLS handshake failed"),
                     Err(_) => {}
                 },
@@ -119,7 +119,7 @@ async fn closing(phases: &mut watch::Receiver<Phase>) {
     let _ = phases.wait_for(|phase| *phase == Phase::Closing).await;
 }
 
-async fn converse(
+async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     routes: Router,
     activity: Activity,

@@ -2,6 +2,7 @@
 
 mod election;
 mod listener;
+mod offline;
 mod routes;
 mod tls;
 
@@ -19,11 +20,12 @@ use tokio::time::{sleep, timeout};
 
 use self::election::Election;
 use self::listener::Listener;
+pub use self::offline::Offline;
 use self::routes::Health;
 use self::tls::Serving;
 pub use self::tls::{CertificateSource, Lifetimes};
 use crate::admission::Admitter;
-use crate::cluster::{Cluster, Index, Resource};
+use crate::cluster::{Cluster, Index, RecordName, Resource};
 use crate::guard::Guard;
 use crate::telemetry::{Events, Metrics};
 use crate::workload::Config;
@@ -41,7 +43,7 @@ pub struct Options {
     pub config: Config,
     pub repair_after: Duration,
     pub drain: Duration,
-    /// Of the webhook configuration and the Lease.
+    /// Of the webhook configuration and the Lease, and the start of our other objects' names.
     pub name: String,
     pub replica: String,
     pub namespace: String,
@@ -84,8 +86,9 @@ pub async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
     tasks.spawn("keeps the certificate", certificate.keep(serving.clone(), client.clone(), &namespace, &name)?);
 
     let cluster = Cluster::new(Index::new(config), Some(client.clone()));
-    for resource in Resource::all() {
-        tasks.spawn(format!("watches {resource}"), cluster.clone().watch(client.clone(), resource));
+    let waits = RecordName { namespace: namespace.clone(), name: format!("{name}-waits") };
+    for resource in Resource::watched() {
+        tasks.spawn(format!("watches {resource}"), cluster.clone().watch(client.clone(), resource, waits.clone()));
     }
     tasks.spawn("tends the cache", cluster.clone().tend(client.clone()));
     let (events, writer) = Events::new(client.clone(), replica.clone());
@@ -101,7 +104,7 @@ pub async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
     tasks.spawn("serves health", admin.serve(routes::admin(health)));
 
     let election = Election::new(client.clone(), &namespace, name.clone(), &replica);
-    let guard = Arc::new(Guard { cluster, client, metrics, events, repair_after, webhook_name: name });
+    let guard = Arc::new(Guard { cluster, client, metrics, events, repair_after, waits, webhook_name: name });
     let mut election = tokio::spawn(election.run(guard, phases));
     tracing::info!(%listen, %admin_listen, replica, version = env!("CARGO_PKG_VERSION"), "started");
 

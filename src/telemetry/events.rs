@@ -39,7 +39,11 @@ pub enum Reason {
     BudgetTooLoose,
     MemberMoved,
     MoveDidNotHelp,
+    MoveRefused,
     StaleRules,
+    MemberWaiting,
+    WaitEnded,
+    HeldByOldRules,
 }
 
 impl Reason {
@@ -50,11 +54,11 @@ impl Reason {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Notice {
+pub struct EventNote {
     pub namespace: Text,
     pub subject: Arc<OwnerRef>,
     pub reason: Reason,
-    pub note: String,
+    pub text: String,
 }
 
 /// What was said in one namespace in the current window.
@@ -64,23 +68,23 @@ struct Said {
     total: usize,
 }
 
-/// Takes notices without waiting, and drops repeats and floods.
+/// Takes notes without waiting, and drops repeats and floods.
 pub struct Events {
-    queue: mpsc::Sender<Notice>,
+    queue: mpsc::Sender<EventNote>,
     said: Mutex<HashMap<Text, Said>>,
 }
 
 impl Events {
     /// Also returns the task that writes them.
     pub fn new(client: Client, replica: String) -> (Self, impl Future<Output = ()>) {
-        let (queue, mut notices) = mpsc::channel::<Notice>(QUEUE);
+        let (queue, mut notes) = mpsc::channel::<EventNote>(QUEUE);
         let writer = async move {
-            while let Some(notice) = notices.recv().await {
-                let api = Api::<Event>::namespaced(client.clone(), &notice.namespace);
+            while let Some(note) = notes.recv().await {
+                let api = Api::<Event>::namespaced(client.clone(), &note.namespace);
                 if let Ok(Err(error)) =
-                    timeout(DEADLINE, api.create(&PostParams::default(), &event(&notice, &replica))).await
+                    timeout(DEADLINE, api.create(&PostParams::default(), &event(&note, &replica))).await
                 {
-                    tracing::warn!(%error, namespace = %notice.namespace, "cannot write an Event");
+                    tracing::warn!(%error, namespace = %note.namespace, "cannot write an Event");
                 }
                 sleep(PAUSE).await;
             }
@@ -88,55 +92,55 @@ impl Events {
         (Self { queue, said: Mutex::default() }, writer)
     }
 
-    /// For use without a cluster: notices go nowhere.
+    /// For use without a cluster: notes go nowhere.
     pub fn discarding() -> Self {
         Self { queue: mpsc::channel(1).0, said: Mutex::default() }
     }
 
-    pub fn publish(&self, notice: Notice) {
+    pub fn publish(&self, note: EventNote) {
         if let Ok(place) = self.queue.try_reserve()
-            && (notice.reason.is_move() || self.is_news(&notice))
+            && (note.reason.is_move() || self.is_news(&note))
         {
-            let Notice { namespace, subject, reason, note } = &notice;
-            tracing::info!(%namespace, kind = %subject.kind, name = %subject.name, ?reason, note, "event");
-            place.send(notice);
+            let EventNote { namespace, subject, reason, text } = &note;
+            tracing::info!(%namespace, kind = %subject.kind, name = %subject.name, ?reason, note = text, "event");
+            place.send(note);
         }
     }
 
-    fn is_news(&self, notice: &Notice) -> bool {
+    fn is_news(&self, note: &EventNote) -> bool {
         let mut said = self.said.lock();
-        if said.get(&notice.namespace).is_none_or(|said| said.since.elapsed() >= WINDOW) {
+        if said.get(&note.namespace).is_none_or(|said| said.since.elapsed() >= WINDOW) {
             said.retain(|_, said| said.since.elapsed() < WINDOW);
         }
         let fresh = || Said { since: Instant::now(), by_subject: HashMap::default(), total: 0 };
-        let said = said.entry(notice.namespace.clone()).or_insert_with(fresh);
+        let said = said.entry(note.namespace.clone()).or_insert_with(fresh);
         if said.total >= PER_NAMESPACE {
             return false;
         }
-        let notes = said.by_subject.entry((notice.subject.clone(), notice.reason)).or_default();
-        let is_news = notes.len() < PER_SUBJECT && notes.insert(stable_hash(&[&notice.note]));
+        let notes = said.by_subject.entry((note.subject.clone(), note.reason)).or_default();
+        let is_news = notes.len() < PER_SUBJECT && notes.insert(stable_hash(&[&note.text]));
         said.total += usize::from(is_news);
         is_news
     }
 }
 
-fn event(notice: &Notice, replica: &str) -> Event {
-    let text = |text: &Text| Some(text.to_string()).filter(|text| !text.is_empty());
-    let Notice { namespace, subject, reason, note } = notice;
+fn event(note: &EventNote, replica: &str) -> Event {
+    let field = |text: &Text| Some(text.to_string()).filter(|text| !text.is_empty());
+    let EventNote { namespace, subject, reason, text } = note;
     Event {
         metadata: ObjectMeta { generate_name: Some("shardspread-".into()), ..ObjectMeta::default() },
         regarding: Some(ObjectReference {
-            api_version: text(&subject.api_version),
-            kind: text(&subject.kind),
-            namespace: text(namespace),
-            name: text(&subject.name),
-            uid: text(&subject.uid),
+            api_version: field(&subject.api_version),
+            kind: field(&subject.kind),
+            namespace: field(namespace),
+            name: field(&subject.name),
+            uid: field(&subject.uid),
             ..ObjectReference::default()
         }),
         type_: Some(if reason.is_move() { "Normal" } else { "Warning" }.into()),
         reason: Some(format!("{reason:?}")),
         action: Some(if reason.is_move() { "Evict" } else { "Place" }.into()),
-        note: note.get(..note.floor_char_boundary(MAX_NOTE)).map(Into::into),
+        note: text.get(..text.floor_char_boundary(MAX_NOTE)).map(Into::into),
         event_time: Some(MicroTime(Timestamp::now())),
         reporting_controller: Some("shardspread.io/shardspread".into()),
         reporting_instance: Some(replica.into()),

@@ -10,7 +10,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use crate::placement::Tier;
+use crate::placement::LevelKind;
 
 type Label = [(&'static str, &'static str); 1];
 
@@ -65,14 +65,15 @@ pub struct Findings {
     shards_by_node: i64,
     pub members: i64,
     pub members_without_rules: i64,
+    pub members_waiting: i64,
 }
 
 impl Findings {
-    pub fn count_violating_shard(&mut self, tier: &Tier) {
-        match tier {
-            Tier::Zone => self.shards_by_zone += 1,
-            Tier::Other(_) => self.shards_by_other += 1,
-            Tier::Node => self.shards_by_node += 1,
+    pub fn count_violating_shard(&mut self, kind: &LevelKind) {
+        match kind {
+            LevelKind::Zone => self.shards_by_zone += 1,
+            LevelKind::Other(_) => self.shards_by_other += 1,
+            LevelKind::Node => self.shards_by_node += 1,
         }
     }
 }
@@ -84,6 +85,7 @@ impl AddAssign for Findings {
         self.shards_by_node += other.shards_by_node;
         self.members += other.members;
         self.members_without_rules += other.members_without_rules;
+        self.members_waiting += other.members_waiting;
     }
 }
 
@@ -97,6 +99,8 @@ pub struct Metrics {
     violating: Family<Label, Gauge>,
     members: Gauge,
     without_rules: Gauge,
+    waiting: Gauge,
+    waits_ended: Counter,
     moves: Family<Label, Counter>,
 }
 
@@ -139,6 +143,18 @@ impl Default for Metrics {
                 "Bound members that were admitted without rules",
                 Gauge::default(),
             ),
+            waiting: register(
+                r,
+                "members_waiting",
+                "Pending members that wait for a node which keeps their shard apart",
+                Gauge::default(),
+            ),
+            waits_ended: register(
+                r,
+                "waits_ended",
+                "Times that a workload stopped waiting for a domain",
+                Counter::default(),
+            ),
             moves: register(r, "moves", "Pods evicted, by cause", Family::default()),
             registry,
         };
@@ -164,6 +180,10 @@ impl Metrics {
         self.moves.get_or_create(&cause.label()).inc();
     }
 
+    pub fn count_ended_wait(&self) {
+        self.waits_ended.inc();
+    }
+
     pub fn set_leader(&self, leads: bool) {
         self.leader.set(leads.into());
     }
@@ -180,6 +200,7 @@ impl Metrics {
         }
         self.members.set(findings.members);
         self.without_rules.set(findings.members_without_rules);
+        self.waiting.set(findings.members_waiting);
     }
 
     pub fn render(&self, cache_age: Duration) -> Result<String, std::fmt::Error> {

@@ -4,6 +4,6 @@ mod events;
 mod logs;
 mod metrics;
 
-pub use events::{Events, Notice, Reason};
+pub use events::{EventNote, Events, Reason};
 pub use logs::{LogFormat, init_logs};
 pub use metrics::{Findings, Metrics, MoveCause, Outcome};

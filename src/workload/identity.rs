@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::operators::Reader;
-use super::pod::split_ordinal;
+use super::operators::{FormulaInputs, Reader};
 use super::settings::{Name, Settings};
-use super::{Config, Fault, Kind, Owner, OwnerRef, Owners, Preset, Set, ShardBy, Source, Template, values};
+use super::sharding::split_ordinal;
+use super::{Config, Fault, Kind, Owner, OwnerRef, Owners, Pod, Preset, Set, ShardBy, Source, Template, values};
 use super::{SHARD_LABEL, WORKLOAD_LABEL};
-use crate::placement::{Labels, Quorum, Text};
+use crate::placement::{ADMITTED_LABEL, Labels, Quorum, Text};
 
 /// What a namespace and the configuration add to what a pod says itself.
 #[derive(Clone, Copy)]
@@ -17,9 +17,9 @@ pub struct Context<'a> {
     pub namespace_settings: &'a Labels,
 }
 
-/// Where a pod comes from.
+/// The preset and the owners that a pod comes from.
 #[derive(Clone, Debug, Default)]
-pub struct Lineage {
+pub struct Origin {
     pub preset: Option<Arc<Preset>>,
     /// Its StatefulSet, Deployment or the like, whether or not that is known.
     pub set_key: Option<(Kind, Text)>,
@@ -32,35 +32,47 @@ pub struct Lineage {
 #[derive(Clone, Debug)]
 pub struct Identity {
     pub workload: Text,
-    pub lineage: Lineage,
+    pub origin: Origin,
     pub settings: Settings,
     pub template: Arc<Template>,
-    /// Whether its sharding shows it to be one, whatever its preset.
-    pub is_redis_cluster: bool,
 }
 
-pub enum Membership {
+pub enum Recognition {
     Member(Box<Identity>),
     /// With the annotations that may have been meant to make it a member.
-    Stranger(Vec<Fault>),
+    NonMember(Vec<Fault>),
 }
 
 impl Identity {
     pub fn reader(&self) -> Option<Reader> {
-        self.lineage.preset.as_ref()?.reader
+        self.origin.preset.as_ref()?.reader
     }
 
     pub fn quorum(&self) -> Quorum {
-        let of_preset = self.lineage.preset.as_ref().map_or(Quorum::None, |preset| preset.quorum);
-        if self.is_redis_cluster { Quorum::Primaries } else { of_preset }
+        match (&self.settings.shard_by, &self.origin.preset) {
+            (ShardBy::RedisCreate { .. }, _) => Quorum::Primaries,
+            (_, preset) => preset.as_ref().map_or(Quorum::None, |preset| preset.quorum),
+        }
+    }
+
+    /// The name of the member that a pod is, or stands in for.
+    pub fn member_name<'a>(&self, pod: &'a Pod) -> &'a Text {
+        let key = self.origin.preset.as_ref().and_then(|preset| preset.member.as_ref());
+        key.and_then(|key| pod.template.labels.get(key)).unwrap_or(&pod.name)
+    }
+
+    /// Whether two members may share a node while one replaces the other. A `node` that is set has the last word.
+    pub fn adds_before_removing(&self) -> bool {
+        self.origin.preset.as_ref().is_some_and(|preset| preset.adds_before_removing)
+            && !self.settings.states_node_mode()
     }
 
     pub fn is_stand_in(&self, template: &Template) -> bool {
-        self.lineage.preset.as_ref().is_some_and(|preset| preset.is_stand_in(template))
+        self.origin.preset.as_ref().is_some_and(|preset| preset.is_stand_in(template))
     }
 }
 
-impl Lineage {
+impl Origin {
     pub fn own_set(&self) -> Option<&Set> {
         self.set.as_ref()?.set.as_ref()
     }
@@ -78,8 +90,9 @@ impl Lineage {
     /// and replace, without end, every pod on which we changed them.
     pub fn claims_our_labels(&self) -> bool {
         let template = self.own_set().map(|set| &set.template);
-        template
-            .is_some_and(|template| [WORKLOAD_LABEL, SHARD_LABEL].iter().any(|key| template.labels.get(key).is_some()))
+        template.is_some_and(|template| {
+            [WORKLOAD_LABEL, SHARD_LABEL, ADMITTED_LABEL].iter().any(|key| template.labels.get(key).is_some())
+        })
     }
 
     /// The sources that can make a pod a member, strongest first.
@@ -114,14 +127,15 @@ impl Lineage {
 }
 
 impl Context<'_> {
-    pub fn lineage(&self, name: &str, template: &Template) -> Lineage {
+    pub fn origin(&self, name: &str, template: &Template) -> Origin {
         let set_key = self.set_key(name, template);
         let preset = self.config.preset_for(template).cloned();
         let set_name = set_key.as_ref().map(|(_, name)| name.as_str());
         let resource_key = preset.as_ref().and_then(|preset| preset.reader?.resource(&template.labels, set_name));
+        let resource_key = resource_key.map(|(kind, name)| (Kind::Custom(kind), name));
         let find =
             |key: &Option<(Kind, Text)>| key.as_ref().and_then(|(kind, name)| self.owners.get(*kind, name)).cloned();
-        Lineage { set: find(&set_key), resource: find(&resource_key), preset, set_key, resource_key }
+        Origin { set: find(&set_key), resource: find(&resource_key), preset, set_key, resource_key }
     }
 
     fn set_key(&self, name: &str, template: &Template) -> Option<(Kind, Text)> {
@@ -132,9 +146,7 @@ impl Context<'_> {
                 .map(|(set, _)| (Kind::StatefulSet, set.into()));
         };
         let kind = Kind::find(&owner.api_version, &owner.kind)?;
-        // A Deployment names its ReplicaSets NAME-HASH, so those need not be kept.
-        let deployment = template.revision().and_then(|hash| owner.name.strip_suffix(hash.as_str())?.strip_suffix('-'));
-        match (kind, deployment) {
+        match (kind, template.deployment()) {
             (Kind::Custom(custom), _) if !custom.is_set() => None,
             (_, Some(deployment)) if self.owners.get(kind, &owner.name).is_none() => {
                 Some((Kind::Deployment, deployment.into()))
@@ -145,35 +157,36 @@ impl Context<'_> {
 
     /// The workload alone. It depends on no default, so the index can keep it.
     pub fn workload(&self, name: &str, template: &Template) -> Option<Text> {
-        self.lineage(name, template).workload(name, template)
+        self.origin(name, template).workload(name, template)
     }
 
-    pub fn identify(&self, name: &str, template: &Arc<Template>) -> Membership {
-        let lineage = self.lineage(name, template);
-        let Some(workload) = lineage.workload(name, template) else {
-            return Membership::Stranger(Settings::resolve(lineage.sources(template).rev()).faults);
+    pub fn identify(&self, name: &str, template: &Arc<Template>) -> Recognition {
+        let origin = self.origin(name, template);
+        let Some(workload) = origin.workload(name, template) else {
+            return Recognition::NonMember(Settings::resolve(origin.sources(template).rev()).faults);
         };
-        let preset = lineage.preset.iter().map(|preset| (Source::Preset, &preset.settings.0));
+        let preset = origin.preset.iter().map(|preset| (Source::Preset, &preset.settings.0));
         let defaults = [(Source::Config, &self.config.defaults), (Source::Namespace, self.namespace_settings)];
-        let mut settings = Settings::resolve(preset.chain(defaults).chain(lineage.sources(template).rev()));
+        let mut settings = Settings::resolve(preset.chain(defaults).chain(origin.sources(template).rev()));
         if !settings.states_sharding()
-            && let Some(formula) =
-                lineage.preset.as_ref().and_then(|preset| preset.reader?.formula(template, &lineage, self.owners))
+            && let Some(formula) = self.formula(template, &origin)
         {
             settings.shard_by = formula;
         }
-        if lineage.preset.is_none() && lineage.set_key.is_none() && template.owner.is_none() && settings.group.is_none()
-        {
+        if origin.preset.is_none() && origin.set_key.is_none() && template.owner.is_none() && settings.group.is_none() {
             settings.shard_by = ShardBy::Unknown("it has no owner and no shardspread.io/group, so it has no siblings");
         }
-        let is_redis_cluster = matches!(settings.shard_by, ShardBy::RedisCreate { .. });
-        Membership::Member(Box::new(Identity {
-            workload,
-            lineage,
-            settings,
-            template: template.clone(),
-            is_redis_cluster,
-        }))
+        Recognition::Member(Box::new(Identity { workload, origin, settings, template: template.clone() }))
+    }
+
+    fn formula(&self, template: &Template, origin: &Origin) -> Option<ShardBy> {
+        origin.preset.as_ref()?.reader?.formula(&FormulaInputs {
+            script: template.redis_script,
+            set_name: origin.set_key.as_ref().map(|(_, name)| name.as_str()),
+            resource_name: origin.resource_key.as_ref().map(|(_, name)| name.as_str()),
+            shape: origin.resource.as_ref().map(|resource| &resource.shape),
+            replicas_of: &|name| Some(self.owners.get(Kind::StatefulSet, name)?.set.as_ref()?.replicas.count()),
+        })
     }
 
     /// The workload that a claim belongs to by its labels, for operators whose pods have no set.

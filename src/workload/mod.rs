@@ -1,36 +1,46 @@
 //! Who a pod is: its preset, settings, workload, shard and siblings.
 
 mod config;
+mod constraints;
 mod decision;
 mod identity;
+mod membership;
 mod operators;
 mod owner;
 mod pod;
 mod preset;
 mod redis_nodes;
-mod roster;
+mod redis_script;
 mod selectors;
 mod settings;
+mod shape;
 mod sharding;
 #[cfg(test)]
 mod tests;
 mod values;
 
 pub use config::Config;
+pub use constraints::{Constraints, Unmodelled};
 pub use decision::Decision;
-pub use identity::{Context, Identity, Lineage, Membership};
-pub use operators::{CustomKind, RedisScript, Shape};
-pub use owner::{Kind, Owner, OwnerRef, Owners, Replicas, Set};
-pub use pod::{Life, Pod, Protection, Template, Uid, Waiting};
+pub use identity::{Context, Identity, Origin, Recognition};
+pub use membership::WorkloadObjects;
+pub use membership::{MAX_SLOTS, Membership, MembershipSource, Refusal, Role, Scope, Shard, Slot, Stage};
+pub use operators::{Content, CustomKind, PodSet};
+pub use owner::{Kind, Owner, Owners, Replicas, Set};
+pub use pod::{InjectedRules, OwnerRef, Pod, PodState, Template, Uid, Unscheduled};
 pub use preset::Preset;
-pub use redis_nodes::RedisNodes;
-pub use roster::{Census, Certainty, MAX_SLOTS, Refusal, Role, Roster, Scope, Seat, ShardRoll, Stage};
-pub use settings::{Enabled, Fault, Source, Switch, value_limit};
+pub use redis_nodes::{RedisNodes, stated_as_list};
+pub use redis_script::RedisScript;
+pub use settings::{Enabled, Fault, Settings, Source, Switch, Wait, value_limit};
+pub use shape::{ObservedShard, Shape};
 pub use sharding::ShardBy;
+pub use values::duration;
 
 /// What our annotations and labels begin with.
 pub const PREFIX: &str = "shardspread.io/";
 pub const OPT_IN_LABEL: &str = "shardspread.io/enabled";
+/// With the value `fail`, the chart has the API server refuse a namespace's pods while we are down.
+pub const ON_FAILURE_LABEL: &str = "shardspread.io/on-failure";
 pub const WORKLOAD_LABEL: &str = "shardspread.io/workload";
 pub const SHARD_LABEL: &str = "shardspread.io/shard";
 pub const DECISION_ANNOTATION: &str = "shardspread.io/decision";

@@ -3,19 +3,11 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use serde::Deserialize;
 
-use super::{CustomKind, Shape, Template};
+use super::operators::CustomKind;
+use super::pod::{OwnerRef, Template};
+use super::shape::Shape;
 use crate::placement::{Labels, Text};
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct OwnerRef {
-    pub api_version: Text,
-    pub kind: Text,
-    pub name: Text,
-    pub uid: Text,
-}
 
 /// The kinds of owner that are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,8 +25,7 @@ impl Kind {
             ("apps", "StatefulSet") => Some(Self::StatefulSet),
             ("apps", "Deployment") => Some(Self::Deployment),
             ("apps", "ReplicaSet") => Some(Self::ReplicaSet),
-            (group, _) => CustomKind::ALL
-                .into_iter()
+            (group, _) => CustomKind::all()
                 .find(|custom| (custom.api().group, custom.api().kind) == (group, kind))
                 .map(Self::Custom),
         }
@@ -71,6 +62,10 @@ pub struct Set {
     pub storage_classes: Vec<Option<Text>>,
     /// The kind of its own controller, where that is one that we read.
     pub parent: Option<Kind>,
+    /// Whether its controller has yet to replace some pods. It deletes them without asking any budget.
+    pub is_rolling: bool,
+    /// Whether its spec has changed since it was created.
+    pub was_edited: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

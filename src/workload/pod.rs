@@ -3,10 +3,22 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use super::{OwnerRef, POD_INDEX_LABEL, POD_NAME_LABEL, RedisScript, TEMPLATE_HASH_LABEL};
-use crate::placement::{
-    Candidate, Labels, Neighbour, NodeFilter, NodeId, Obstacle, Problem, Resources, Rules, SlotId, Text,
-};
+use serde::Deserialize;
+
+use super::constraints::Constraints;
+use super::redis_script::RedisScript;
+use super::sharding::split_ordinal;
+use super::{POD_INDEX_LABEL, POD_NAME_LABEL, TEMPLATE_HASH_LABEL};
+use crate::placement::{Labels, NodeFilter, PodTerm, Resources, Rules, Text};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OwnerRef {
+    pub api_version: Text,
+    pub kind: Text,
+    pub name: Text,
+    pub uid: Text,
+}
 
 /// What the pods of one controller have in common. The index keeps one copy of each.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -18,6 +30,7 @@ pub struct Template {
     pub owner: Option<Arc<OwnerRef>>,
     /// The pod's own: without any requirement that we added.
     pub filter: Arc<NodeFilter>,
+    pub constraints: Arc<Constraints>,
     pub requests: Resources,
     /// Whether it is named `SET-ORDINAL` and carries that name as a label.
     pub is_numbered: bool,
@@ -25,8 +38,22 @@ pub struct Template {
 }
 
 impl Template {
+    /// A label of the pod that has this name and is made from this template.
+    pub fn label<'a>(&'a self, name: &'a str, key: &str) -> Option<&'a str> {
+        match key {
+            POD_NAME_LABEL if self.is_numbered => Some(name),
+            POD_INDEX_LABEL if self.is_numbered => name.rsplit('-').next(),
+            _ => self.labels.value(key),
+        }
+    }
+
     pub fn is_owned_by(&self, kind: &str) -> bool {
         self.owner.as_ref().is_some_and(|owner| owner.kind == *kind)
+    }
+
+    /// The name of a Deployment, from that of its ReplicaSet, which is NAME-HASH.
+    pub fn deployment(&self) -> Option<&str> {
+        self.owner.as_ref()?.name.strip_suffix(self.revision()?.as_str())?.strip_suffix('-')
     }
 
     /// The revision of a Deployment's pod.
@@ -36,7 +63,7 @@ impl Template {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Life {
+pub enum PodState {
     #[default]
     Unready,
     Ready,
@@ -45,18 +72,16 @@ pub enum Life {
 
 /// What a pod carries of our rules.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Protection {
+pub enum InjectedRules {
     #[default]
     None,
-    Rules,
-    /// Rules that include anti-affinity on its node.
-    KeepsNode,
+    WithoutNodeRule,
+    WithNodeRule,
 }
 
 /// Kept only while a pod has no node.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Waiting {
-    pub own: Rules,
+pub struct Unscheduled {
     pub ours: Rules,
     pub resource_version: Text,
     /// The scheduler's words, once it has found no node.
@@ -93,59 +118,53 @@ pub struct Pod {
     pub node: Option<Text>,
     pub ip: Option<IpAddr>,
     pub claims: Box<[Text]>,
-    pub life: Life,
-    pub protection: Protection,
-    pub waiting: Option<Box<Waiting>>,
+    pub state: PodState,
+    /// In seconds since 1970. A pod that is being admitted is the newest.
+    pub created_at: u32,
+    pub injected: InjectedRules,
+    /// The required anti-affinity among our rules, which binds other pods for as long as this one runs.
+    pub our_anti_affinity: Option<Arc<Vec<PodTerm>>>,
+    pub unscheduled: Option<Box<Unscheduled>>,
 }
 
 impl Pod {
-    pub fn state(&self) -> &'static str {
-        match self.life {
-            Life::Terminating => "terminating",
+    pub fn state_name(&self) -> &'static str {
+        match self.state {
+            PodState::Terminating => "terminating",
             _ if self.node.is_none() => "pending",
-            Life::Ready => "ready",
-            Life::Unready => "not ready",
+            PodState::Ready => "ready",
+            PodState::Unready => "not ready",
         }
     }
 
-    /// What keeps it off each node if it carries these rules of ours. None once it has a node.
-    pub fn obstacles(
-        &self,
-        problem: &Problem,
-        slot: SlotId,
-        ours: &Rules,
-        neighbours: &[Arc<Self>],
-    ) -> Option<Vec<(NodeId, Vec<Obstacle>)>> {
-        let (own, neighbours) = (&self.waiting.as_ref()?.own, neighbours.iter().map(AsRef::as_ref).collect());
-        Some(problem.obstacles(&Candidate { pod: self, slot, filter: &self.template.filter, own, ours, neighbours }))
+    /// Whether the API server has it. A pod that is being admitted has no uid yet.
+    pub fn is_stored(&self) -> bool {
+        self.uid != Uid::default()
     }
 
-    /// How many pods its set has at least, going by its name.
-    pub fn implied_size(&self) -> usize {
-        split_ordinal(&self.name).filter(|_| self.template.is_numbered).map_or(1, |(_, ordinal)| ordinal + 1)
-    }
-}
-
-impl Neighbour for Pod {
-    fn label(&self, key: &str) -> Option<&str> {
-        match key {
-            POD_NAME_LABEL if self.template.is_numbered => Some(&self.name),
-            POD_INDEX_LABEL if self.template.is_numbered => self.name.rsplit('-').next(),
-            _ => self.template.labels.value(key),
-        }
+    pub fn has_our_rules(&self) -> bool {
+        self.injected != InjectedRules::None
     }
 
-    fn node(&self) -> Option<&str> {
-        self.node.as_deref()
+    pub fn is_ready(&self) -> bool {
+        self.state == PodState::Ready && self.node.is_some()
     }
 
-    fn is_terminating(&self) -> bool {
-        self.life == Life::Terminating
+    /// Its StatefulSet and ordinal. Other controllers copy the StatefulSet's labels, and number pods their own way.
+    pub fn ordinal(&self) -> Option<(&str, usize)> {
+        if self.template.is_owned_by("StatefulSet") { split_ordinal(&self.name) } else { None }
     }
-}
 
-/// `db-3` is ordinal 3 of the set `db`.
-pub fn split_ordinal(name: &str) -> Option<(&str, usize)> {
-    let (set, ordinal) = name.rsplit_once('-')?;
-    Some((set, ordinal.parse::<u32>().ok()? as usize))
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.template.label(&self.name, key)
+    }
+
+    /// All of its required anti-affinity: its own, then ours.
+    pub fn anti_affinity(&self) -> impl Iterator<Item = &PodTerm> {
+        self.template.constraints.anti_affinity().iter().chain(self.our_terms())
+    }
+
+    pub fn our_terms(&self) -> &[PodTerm] {
+        self.our_anti_affinity.as_deref().map_or(&[], Vec::as_slice)
+    }
 }

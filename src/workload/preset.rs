@@ -37,6 +37,9 @@ pub struct Preset {
     pub primary: BTreeMap<LabelKey, Values>,
     #[serde(default)]
     pub quorum: Quorum,
+    /// Whether its operator replaces members by starting the new ones beside the old.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub adds_before_removing: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reader: Option<Reader>,
     #[serde(default, skip_serializing_if = "PresetSettings::is_empty")]
@@ -54,8 +57,7 @@ impl Preset {
     }
 
     pub fn matches(&self, template: &Template) -> bool {
-        // `nameOverride` changes the chart's labels, but not its start script.
-        let has_script = self.reader == Some(Reader::BitnamiRedisCluster) && template.redis_script.is_some();
+        let has_script = self.reader.is_some_and(Reader::is_recognised_by_script) && template.redis_script.is_some();
         (has_script || self.unmet(&template.labels).next().is_none())
             && (!template.is_owned_by("Job") || self.is_stand_in(template))
             && self

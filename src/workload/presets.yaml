@@ -111,6 +111,7 @@ presets:
     group: [app.kubernetes.io/instance, apps.kubeblocks.io/sharding-name]
     member: apps.kubeblocks.io/pod-name
     primary: {kubeblocks.io/role: [primary, leader, master]}
+    adds-before-removing: true
     settings: {shard-by: "label:apps.kubeblocks.io/component-name"}
   - name: kubeblocks
     description: KubeBlocks components
@@ -118,6 +119,7 @@ presets:
     group: [app.kubernetes.io/instance, apps.kubeblocks.io/component-name]
     member: apps.kubeblocks.io/pod-name
     primary: {kubeblocks.io/role: [primary, leader, master]}
+    adds-before-removing: true
   - name: percona-mongodb
     description: Percona's MongoDB operator
     match:
@@ -147,6 +149,7 @@ presets:
     match: {common.k8s.elastic.co/type: elasticsearch, elasticsearch.k8s.elastic.co/node-master: "true"}
     group: [elasticsearch.k8s.elastic.co/cluster-name]
     quorum: members
+    adds-before-removing: true
   # Its operator recreates any pod whose affinity differs from what it asked for.
   - name: vitess
     description: Vitess tablets, reported only

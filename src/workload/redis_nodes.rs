@@ -2,8 +2,11 @@
 
 use std::net::IpAddr;
 
-use super::Pod;
-use super::pod::split_ordinal;
+use foldhash::HashSet;
+
+use super::sharding::split_ordinal;
+use super::{ObservedShard, Pod};
+use crate::placement::Text;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum RedisNodesError {
@@ -56,34 +59,40 @@ impl RedisNodes {
         if shards.is_empty() { Err(RedisNodesError::Empty) } else { Ok(Self(shards)) }
     }
 
-    /// Whether any of these pods is one of the servers.
-    pub fn is_about(&self, pods: &[&Pod]) -> bool {
-        self.0.iter().flatten().any(|server| pods.iter().any(|pod| server.is(pod)))
+    /// The shards as these pods form them. None if no pod is one of the servers.
+    pub fn observe(&self, pods: &[&Pod]) -> Result<Option<Vec<ObservedShard>>, String> {
+        if !self.0.iter().flatten().any(|server| pods.iter().any(|pod| server.is(pod))) {
+            return Ok(None);
+        }
+        let mut seen = HashSet::default();
+        let mut shards = Vec::new();
+        for (index, servers) in self.0.iter().enumerate() {
+            let mut names = Vec::new();
+            for server in servers {
+                let pod = pods.iter().find(|pod| server.is(pod));
+                let pod = pod.ok_or_else(|| format!("no pod of the workload is at {}", server.address))?;
+                if !seen.insert(&pod.name) {
+                    return Err(format!("two servers are in pod {}", pod.name));
+                }
+                names.push(pod.name.clone());
+            }
+            names.get_mut(1..).unwrap_or_default().sort_by(|a, b| a.natural_order().cmp(&b.natural_order()));
+            shards.push(ObservedShard { name: index.to_string().into(), pods: names });
+        }
+        Ok(Some(shards))
     }
+}
 
-    /// The `shard-by` value that states this pairing, or why there is none.
-    pub fn shard_by(&self, pods: &[&Pod]) -> Result<String, String> {
-        let mut sets = pods.iter().filter_map(|pod| split_ordinal(&pod.name)).map(|(set, _)| set);
-        let is_one_set = sets.next().is_some_and(|first| sets.all(|set| set == first));
-        let entry = |server: &Server| {
-            let pod = pods
-                .iter()
-                .find(|pod| server.is(pod))
-                .ok_or_else(|| format!("no pod of the workload is at {}", server.address))?;
-            let (set, ordinal) =
-                split_ordinal(&pod.name).ok_or_else(|| format!("the name of pod {} ends in no ordinal", pod.name))?;
-            Ok((
-                if is_one_set { String::new() } else { format!("{}-", set.rsplit('-').next().unwrap_or(set)) },
-                ordinal,
-            ))
-        };
-        let shards = self.0.iter().map(|servers| {
-            let mut entries = servers.iter().map(entry).collect::<Result<Vec<_>, String>>()?;
-            entries.get_mut(1..).unwrap_or_default().sort();
-            Ok(entries.iter().map(|(set, ordinal)| format!("{set}{ordinal}")).collect::<Vec<_>>().join(","))
-        });
-        Ok(format!("list:{}", shards.collect::<Result<Vec<_>, String>>()?.join(";")))
-    }
+/// The `shard-by` value that states an observed pairing. None if a pod's name ends in no ordinal.
+pub fn stated_as_list(shards: &[ObservedShard]) -> Option<String> {
+    let mut sets = shards.iter().flat_map(|shard| &shard.pods).filter_map(|pod| split_ordinal(pod)).map(|(set, _)| set);
+    let is_one_set = sets.next().is_some_and(|first| sets.all(|set| set == first));
+    let entry = |pod: &Text| {
+        let (set, ordinal) = split_ordinal(pod)?;
+        Some(if is_one_set { ordinal.to_string() } else { format!("{}-{ordinal}", set.rsplit('-').next()?) })
+    };
+    let shards = shards.iter().map(|shard| Some(shard.pods.iter().map(entry).collect::<Option<Vec<_>>>()?.join(",")));
+    Some(format!("list:{}", shards.collect::<Option<Vec<_>>>()?.join(";")))
 }
 
 impl Server {

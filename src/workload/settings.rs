@@ -1,6 +1,7 @@
 //! Settings, gathered from all their sources.
 
 use std::fmt;
+use std::time::Duration;
 
 use super::values::{self, Parsed};
 use super::{PREFIX, ShardBy};
@@ -21,10 +22,11 @@ pub enum Name {
     Mechanism,
     Budget,
     Repair,
+    Wait,
 }
 
 /// Each setting, its spelling, and how its default reads.
-const NAMES: [(Name, &str, &str); 13] = [
+const NAMES: [(Name, &str, &str); 14] = [
     (Name::Enabled, "enabled", "true"),
     (Name::Group, "group", "-"),
     (Name::ShardBy, "shard-by", "none"),
@@ -38,6 +40,7 @@ const NAMES: [(Name, &str, &str); 13] = [
     (Name::Mechanism, "mechanism", "auto"),
     (Name::Budget, "budget", "auto"),
     (Name::Repair, "repair", "off"),
+    (Name::Wait, "wait", "auto"),
 ];
 
 impl Name {
@@ -82,6 +85,14 @@ pub enum Enabled {
 pub enum Switch {
     On,
     Off,
+}
+
+/// How long a member waits at a `balanced` level before it may double up.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Wait {
+    Auto,
+    For(Duration),
+    Forever,
 }
 
 impl From<bool> for Switch {
@@ -143,6 +154,7 @@ pub struct Settings {
     pub policy: Policy,
     pub budget: Switch,
     pub repair: Switch,
+    pub wait: Wait,
     pub faults: Vec<Fault>,
     /// In the order applied, so the last for a name is the one in force.
     origins: Vec<(Name, Text, Source)>,
@@ -159,6 +171,7 @@ impl Default for Settings {
             policy: Policy::default(),
             budget: Switch::On,
             repair: Switch::Off,
+            wait: Wait::Auto,
             faults: Vec::new(),
             origins: Vec::new(),
         }
@@ -214,6 +227,12 @@ impl Settings {
         {
             return Ok(());
         }
+        // Operators copy annotations onto pods, where an `on` would outlast the owner's `off`.
+        let owner_forbids_repair =
+            self.repair == Switch::Off && matches!(self.source(Name::Repair), Source::Owner { .. });
+        if name == Name::Repair && owner_forbids_repair && values::repair(value).is_ok() {
+            return Ok(());
+        }
         self.set(name, value).map_err(|accepted| {
             let shown: String = value.trim().chars().take(24).collect();
             format!("{shown:?} is not valid; accepted: {accepted}")
@@ -237,6 +256,7 @@ impl Settings {
             Name::Mechanism => self.policy.mechanism = values::mechanism(text)?,
             Name::Budget => self.budget = values::budget(text)?,
             Name::Repair => self.repair = values::repair(text)?,
+            Name::Wait => self.wait = values::wait(text)?,
         }
         Ok(())
     }
@@ -252,6 +272,15 @@ impl Settings {
     /// Whether a pod or an owner says how it is sharded, which overrides a preset and is trusted.
     pub fn states_sharding(&self) -> bool {
         !matches!(self.source(Name::ShardBy), Source::Preset | Source::Default)
+    }
+
+    pub fn states_node_mode(&self) -> bool {
+        self.origin(Name::Node).is_some()
+    }
+
+    /// The `shard-by` in force, as it was written.
+    pub fn sharding_text(&self) -> &str {
+        self.origin(Name::ShardBy).map_or("", |(text, _)| text)
     }
 
     /// Every setting, with its value and where that came from.

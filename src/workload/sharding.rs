@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::pod::split_ordinal;
 use super::values::{self, Parsed};
+use super::{POD_INDEX_LABEL, POD_NAME_LABEL};
 use crate::placement::{Labels, Text};
 
 const ACCEPTED: &str =
@@ -68,6 +68,9 @@ impl ShardBy {
     /// The distance between two ordinals of one shard, where a scale-up adds members to it.
     pub fn stride(&self) -> Option<usize> {
         match self {
+            Self::Label(key) if [POD_INDEX_LABEL, POD_NAME_LABEL].iter().any(|own| own.eq_ignore_ascii_case(key)) => {
+                None
+            }
             Self::None | Self::Label(_) => Some(1),
             Self::OrdinalMod(shards) => Some(*shards),
             _ => None,
@@ -81,6 +84,14 @@ impl ShardBy {
             Self::None | Self::Later => return Ok((ONLY_SHARD.into(), 0)),
             Self::Unknown(why) => return Err((*why).into()),
             Self::Label(key) => {
+                // Templates leave out the two labels that repeat a StatefulSet pod's name.
+                if labels.spelling(key).is_none() && split_ordinal(name).is_some() {
+                    if key.eq_ignore_ascii_case(POD_INDEX_LABEL) {
+                        return Ok((numbered()?.1.to_string().into(), 0));
+                    } else if key.eq_ignore_ascii_case(POD_NAME_LABEL) {
+                        return Ok((name.into(), 0));
+                    }
+                }
                 let value = labels.spelling(key).and_then(|key| labels.get(key)).filter(|value| !value.is_empty());
                 return value.map(|shard| (shard.clone(), 0)).ok_or_else(|| format!("it has no label {key}"));
             }
@@ -121,6 +132,12 @@ fn redis_create(ordinal: usize, nodes: usize, replicas: usize) -> Option<(usize,
     let spare = nodes - primaries;
     let turn = (ordinal < nodes).then(|| (ordinal - primaries + spare - 1) % spare)?;
     Some((turn.checked_sub(primaries * replicas).map_or_else(|| turn / replicas, |extra| extra % primaries), 1))
+}
+
+/// `db-3` is ordinal 3 of the set `db`.
+pub fn split_ordinal(name: &str) -> Option<(&str, usize)> {
+    let (set, ordinal) = name.rsplit_once('-')?;
+    Some((set, ordinal.parse::<u32>().ok()? as usize))
 }
 
 fn listing(text: &str) -> Option<Listing> {

@@ -142,8 +142,11 @@ fn cluster_nodes_gives_the_pairing_by_address_or_host_name() {
         e :0@0 master,fail,noaddr - 0 0 0 disconnected\r\n\
         a 127.0.0.1:6379@16379,,tls-port=0 master - 0 0 1 connected 7 9-7999\r\n";
     let nodes = RedisNodes::parse(text).unwrap();
-    assert_eq!(nodes.shard_by(&pods.each_ref()).unwrap(), "list:leader-0,follower-1;leader-1,follower-0");
-    assert_eq!(nodes.shard_by(&[&pods[0]]).unwrap_err(), "no pod of the workload is at 127.0.0.4:6379");
+    assert_eq!(
+        stated_as_list(&nodes.observe(&pods.each_ref()).unwrap().unwrap()).unwrap(),
+        "list:leader-0,follower-1;leader-1,follower-0"
+    );
+    assert_eq!(nodes.observe(&[&pods[0]]).unwrap_err(), "no pod of the workload is at 127.0.0.4:6379");
     for (text, expected) in [
         ("NOAUTH Authentication required.", "line 1 is not a line of"),
         ("\nd 127.0.0.4:6379@1 slave a 0 0 1 connected", "line 2 names a primary that is not listed"),

@@ -1,6 +1,10 @@
 //! The text of settings. Each parser fails with what it would have accepted.
 
-use super::{Enabled, Switch};
+use std::time::Duration;
+
+use k8s_openapi::jiff::SignedDuration;
+
+use super::{Enabled, Switch, Wait};
 use crate::placement::{HOSTNAME, LEGACY_ZONE, Mechanism, Mode, Text, ZONE, is_label_key, is_label_value};
 
 const MAX_LEVELS: usize = 4;
@@ -33,6 +37,20 @@ pub fn budget(text: &str) -> Parsed<Switch> {
 
 pub fn repair(text: &str) -> Parsed<Switch> {
     flag(text).map(Switch::from).ok_or("on or off")
+}
+
+pub fn duration(text: &str) -> Parsed<Duration> {
+    let text = text.trim().to_ascii_lowercase();
+    let signed = if text == "0" { Some(SignedDuration::ZERO) } else { text.parse().ok() };
+    let parsed = signed.and_then(|signed| Duration::try_from(signed).ok());
+    parsed
+        .filter(|parsed| *parsed <= Duration::from_hours(876_000))
+        .ok_or("expected a duration such as 30s, 10m or 1h30m")
+}
+
+pub fn wait(text: &str) -> Parsed<Wait> {
+    let named = word(text, &[("auto", Wait::Auto), ("forever", Wait::Forever)]);
+    named.or_else(|| duration(text).ok().map(Wait::For)).ok_or("auto, forever, or a duration such as 0s, 10m or 1h30m")
 }
 
 pub fn mechanism(text: &str) -> Parsed<Mechanism> {

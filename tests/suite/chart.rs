@@ -1,5 +1,6 @@
 //! The chart, the manifest rendered from it, and the monitoring that it ships.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use serde_json::{Value, json};
@@ -32,6 +33,23 @@ fn the_manifest_is_what_the_chart_renders_and_holds_no_secret() {
         shipped().len()
     );
     run(tool("helm").args(["lint", "--strict"]).arg(repository("deploy/chart")), "").ok();
+}
+
+#[test]
+fn the_account_may_watch_the_kinds_that_are_watched_and_no_others() {
+    let (objects, words) = (shipped(), |list: &Value| serde_json::from_value::<Vec<String>>(list.clone()).unwrap());
+    let rules = ["ClusterRole", "Role"].into_iter().flat_map(|kind| find(&objects, kind)["rules"].as_array().unwrap());
+    let mut granted = BTreeSet::new();
+    for rule in
+        rules.filter(|rule| ["list", "watch"].iter().all(|verb| words(&rule["verbs"]).contains(&(*verb).into())))
+    {
+        for group in words(&rule["apiGroups"]) {
+            granted.extend(
+                words(&rule["resources"]).iter().map(|name| format!("{name}.{group}").trim_end_matches('.').to_owned()),
+            );
+        }
+    }
+    assert_eq!(granted, shardspread::Offline::watched_resources().into_iter().collect());
 }
 
 #[test]

@@ -38,6 +38,17 @@ fn plan_says_what_is_lacking() {
 }
 
 #[test]
+fn plan_counts_the_zones_of_node_pools_and_skips_one_that_cannot_be_read() {
+    let (folder, broken) = (tempfile::tempdir().unwrap(), custom("karpenter.sh/v1", "NodePool", "broken", &json!({})));
+    let nodes = folder.path().join("nodes.json");
+    let objects = json!([node("a1", 8), node("a2", 8), node("a3", 8), node_pool("db", "a b c"), broken]);
+    fs::write(&nodes, objects.to_string()).unwrap();
+    let ran = command(&format!("plan -f - --nodes {}", nodes.display()), postgres(3).to_string());
+    assert_eq!(ran.code, 1);
+    insta::assert_snapshot!(format!("{}{}", ran.out, ran.err).replace(&nodes.display().to_string(), "nodes.json"));
+}
+
+#[test]
 fn plan_reads_files_as_people_save_them() {
     let clean = plan("", DATABASES).ok();
     let utf16: Vec<u8> = format!("\u{feff}{DATABASES}").encode_utf16().flat_map(u16::to_le_bytes).collect();

@@ -5,12 +5,23 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[path = "../simulator/mod.rs"]
+mod simulator;
+
 mod admission {
     mod bad_input;
     mod neighbours;
+    mod own_rules;
     mod presets;
     mod shapes;
-    mod webhook;
+    pub mod webhook;
+}
+
+mod guard {
+    mod budgets;
+    mod leader;
+    mod repair;
+    mod waits;
 }
 
 mod cluster {
@@ -19,14 +30,18 @@ mod cluster {
     mod churn;
     mod commands;
     mod databases;
+    mod emergency;
     mod install;
     mod patches;
     mod redis;
     mod repair;
+    mod replay;
     mod serving;
     mod volumes;
+    mod waits;
 }
 
 mod chart;
 mod commands;
 mod layers;
+mod simulation;

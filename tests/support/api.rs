@@ -14,8 +14,10 @@ pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     Runtime::new().unwrap()
 });
 
-const CLUSTER_SCOPED: [&str; 10] = [
+pub const CLUSTER_SCOPED: [&str; 12] = [
     "Node",
+    "NodePool",
+    "EC2NodeClass",
     "Namespace",
     "PersistentVolume",
     "StorageClass",

@@ -66,9 +66,10 @@ pub fn stateful_set(name: &str, replicas: usize, template: &Value) -> Value {
 /// The pod that a StatefulSet's controller would make.
 pub fn member(set: &Value, ordinal: usize) -> Value {
     let name = format!("{}-{ordinal}", text(&set["metadata"]["name"]));
-    let claims = set["spec"]["volumeClaimTemplates"]
-        .as_array()
-        .map(|_| json!([{"name": "data", "persistentVolumeClaim": {"claimName": format!("data-{name}")}}]));
+    let claims = match set["spec"]["volumeClaimTemplates"] {
+        Value::Null => set["spec"]["template"]["spec"]["volumes"].clone(),
+        _ => json!([{"name": "data", "persistentVolumeClaim": {"claimName": format!("data-{name}")}}]),
+    };
     let own = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"statefulset.kubernetes.io/pod-name": name}}, "spec": {"volumes": claims}});
     merged(merged(set["spec"]["template"].clone(), &own), &owned_by(set))
 }
@@ -76,6 +77,14 @@ pub fn member(set: &Value, ordinal: usize) -> Value {
 pub fn claim(name: &str, class: &str) -> Value {
     let spec = json!({"storageClassName": class, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
     json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec})
+}
+
+/// A claim, and the volume in this zone that it is bound to.
+pub fn zonal_volume(name: &str, zone: &str) -> [Value; 2] {
+    let term = json!({"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]});
+    let volume =
+        custom("v1", "PersistentVolume", name, &json!({"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}));
+    [merged(claim(name, "zonal"), &json!({"spec": {"volumeName": name}})), volume]
 }
 
 pub fn with_volumes(set: Value, class: &str) -> Value {
@@ -88,6 +97,18 @@ pub fn with_settings(owner: Value, pairs: &str) -> Value {
 
 pub fn custom(api_version: &str, kind: &str, name: &str, spec: &Value) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
+}
+
+/// One that offers these zones, or whichever its node class has.
+pub fn node_pool(name: &str, zones: &str) -> Value {
+    let in_zones = json!({"key": ZONE, "operator": "In", "values": zones.split(' ').collect::<Vec<_>>()});
+    let requirements = (!zones.is_empty()).then_some(in_zones);
+    custom(
+        "karpenter.sh/v1",
+        "NodePool",
+        name,
+        &json!({"template": {"spec": {"requirements": requirements.as_slice()}}}),
+    )
 }
 
 /// A database that no preset knows. Pod `i` is in shard `i mod shards`.

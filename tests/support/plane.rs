@@ -172,11 +172,13 @@ impl Plane {
         let path = super::api::collection("default", object);
         let ((group, version), plural) =
             (super::text(&object["apiVersion"]).split_once('/').unwrap(), path.rsplit('/').next().unwrap());
+        let scope =
+            if super::api::CLUSTER_SCOPED.contains(&super::text(&object["kind"])) { "Cluster" } else { "Namespaced" };
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         self.api.create("", &json!({
             "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.{group}")},
             "spec": {
-                "group": group, "scope": "Namespaced", "names": {"kind": object["kind"], "plural": plural},
+                "group": group, "scope": scope, "names": {"kind": object["kind"], "plural": plural},
                 "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
             },
         }));

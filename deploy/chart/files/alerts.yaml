@@ -42,6 +42,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Shards with too many members in one domain at level {{ $labels.level }}: {{ $value }}."
+      - alert: ShardspreadMembersWaiting
+        expr: max(shardspread_members_waiting) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Database pods that are Pending to keep their shard apart: {{ $value }}. Their MemberWaiting Events say what each needs."
       - alert: ShardspreadMembersWithoutRules
         expr: max(shardspread_members_without_rules) > 0
         for: 1h

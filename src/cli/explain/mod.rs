@@ -11,9 +11,11 @@ use serde::Serialize;
 use self::pending::Pending;
 use super::input::{ClusterFlags, Snapshot};
 use super::output::{Done, Format};
-use crate::cluster::{Index, Survey};
+use super::report::Zone;
+use crate::cluster::{Focus, Index};
 use crate::placement::{Node, Text};
-use crate::workload::{Certainty, Config, Decision, Enabled, Identity, Membership, Pod};
+use crate::view::{ViewInputs, WorkloadView};
+use crate::workload::{Config, Decision, Enabled, Identity, MembershipSource, Pod, Recognition, Scope};
 
 #[derive(clap::Args)]
 pub struct Explain {
@@ -39,6 +41,7 @@ struct Explanation {
     workload: Option<Text>,
     shard: Option<Text>,
     settings: Vec<Setting>,
+    zones: Vec<Zone>,
     /// Its shard, itself included.
     members: Vec<Sibling>,
     decision: Option<Decision>,
@@ -67,13 +70,14 @@ impl Explain {
         let name = self.pod.trim();
         let name = name.rsplit('/').next().unwrap_or(name).to_ascii_lowercase();
         let client = self.cluster.connect().await?;
-        let Snapshot { index, namespace, .. } = self.cluster.snapshot(&client, false).await?;
+        let Snapshot { index, namespace, gaps } = self.cluster.snapshot(&client, false).await?;
         let namespace = Text::from(namespace.unwrap_or_default());
         let pod = index
             .namespace(&namespace)
             .pod(&name)
             .with_context(|| format!("there is no pod {name:?} in namespace {namespace}, or it has finished"))?;
         let mut explanation = Explanation::new(&index, &namespace, pod);
+        explanation.warnings.extend(gaps.warnings);
         explanation.decision = crate::cluster::read_decision(&client, &namespace, &name).await?;
         self.output.render(&explanation, |page| explanation.draw(page)).map(Done::ok)
     }
@@ -89,34 +93,32 @@ impl Explanation {
             namespace_opted_in: records.has_opted_in(),
             ..Self::default()
         };
-        let survey = match index.context(namespace).identify(&pod.name, &pod.template) {
-            Membership::Stranger(faults) => {
+        let view = match index.context(namespace).identify(&pod.name, &pod.template) {
+            Recognition::NonMember(faults) => {
                 found.recognition = why_no_preset(index.config(), pod);
                 found.warnings = faults.iter().map(ToString::to_string).collect();
                 None
             }
-            Membership::Member(identity) => {
+            Recognition::Member(identity) => {
                 found.identify(&identity);
-                let sighting = index.sight(namespace, *identity, Some(pod));
-                sighting
+                let inputs = index.view_inputs(namespace, *identity, Focus::on(pod, Scope::Workload));
+                inputs
                     .inspect_err(|refusal| found.warnings.push(format!("it gets no rules: {refusal}")))
                     .ok()
-                    .map(crate::cluster::Sighting::survey)
+                    .map(ViewInputs::into_view)
             }
         };
-        let survey = survey.map(|mut survey| {
-            survey.locate_volumes();
-            found.seat(&survey);
-            survey
-        });
-        found.pending = Pending::new(index, namespace, pod, survey.as_ref());
+        if let Some(view) = &view {
+            found.describe_shard(view);
+        }
+        found.pending = Pending::new(index, namespace, pod, view.as_ref());
         found
     }
 
     fn identify(&mut self, identity: &Identity) {
         self.workload = Some(identity.workload.clone());
-        self.preset = identity.lineage.preset.as_ref().map(|preset| preset.name.text().clone());
-        self.recognition.push(match &identity.lineage.preset {
+        self.preset = identity.origin.preset.as_ref().map(|preset| preset.name.text().clone());
+        self.recognition.push(match &identity.origin.preset {
             Some(preset) => {
                 let labels = preset
                     .labels
@@ -137,34 +139,32 @@ impl Explanation {
         );
     }
 
-    fn seat(&mut self, survey: &Survey) -> Option<()> {
-        let Survey { roster, problem, .. } = survey;
-        let me = roster.newcomer?;
-        let roll = roster.shards.get(me.shard)?;
-        self.shard = Some(roll.name.clone());
-        self.members.extend(problem.slots_of(me.shard).zip(&roll.seats).map(|((_, slot), seat)| {
-            let node = slot.node.and_then(|node| problem.node(node));
-            let place = slot.volume.as_ref().map(|volume| {
-                let places: Vec<_> =
-                    volume.places(&problem.topology).map(|(tier, name)| format!("{tier} {name}")).collect();
+    fn describe_shard(&mut self, view: &WorkloadView) -> Option<()> {
+        let (membership, (me, _)) = (view.membership(), view.subject()?);
+        let shard = &membership.shards.get(me.shard)?.name;
+        self.shard = Some(shard.clone());
+        self.zones = Zone::of(view, [me].into_iter());
+        self.members.extend(membership.slots_of(me.shard).map(|(id, slot)| {
+            let (node, pod) = (view.node_of(id), view.serving_pod(id));
+            let place = view.volume(id).map(|volume| {
+                let places: Vec<_> = volume.places().map(|(kind, name)| format!("{kind} {name}")).collect();
                 if places.is_empty() { "several zones".into() } else { places.join(", ") }
             });
             Sibling {
-                pod: seat.name.clone(),
-                state: seat.pod.as_ref().map_or("absent", |pod| pod.state()),
+                pod: slot.name.clone().or_else(|| pod.map(|pod| pod.name.clone())),
+                state: pod.map_or("absent", |pod| pod.state_name()),
                 node: node.map(|node| node.name.clone()),
                 zone: node.and_then(Node::zone).cloned(),
                 volume: place,
             }
         }));
-        self.warnings
-            .extend(problem.violations(me.shard).iter().map(|violation| format!("shard {} {violation}", roll.name)));
-        self.warnings.extend(match &roster.certainty {
-            Certainty::Stated => None,
-            Certainty::Assumed => {
+        self.warnings.extend(view.violations(me.shard).iter().map(|violation| format!("shard {shard} {violation}")));
+        self.warnings.extend(match &membership.source {
+            MembershipSource::Stated | MembershipSource::Observed => None,
+            MembershipSource::Assumed => {
                 Some("its shard is assumed from the pairing at creation; check it with audit --redis-nodes".into())
             }
-            Certainty::Outdated(why) => Some(format!("its membership cannot be read: {why}")),
+            MembershipSource::Outdated(why) => Some(format!("its membership cannot be read: {why}")),
         });
         Some(())
     }

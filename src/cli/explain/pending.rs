@@ -6,9 +6,10 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::cli::output::some_of;
-use crate::cluster::{Index, Survey};
-use crate::placement::{NodeId, Obstacle, Text, Whose};
-use crate::workload::{Enabled, Pod};
+use crate::cluster::Index;
+use crate::placement::Text;
+use crate::view::{Diagnosis, Obstacle, Obstacles, Recreation, Whose, WorkloadView};
+use crate::workload::Pod;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -27,21 +28,17 @@ pub struct RuledOut {
 
 impl Pending {
     /// None for a pod that has a node.
-    pub fn new(index: &Index, namespace: &Text, pod: &Arc<Pod>, survey: Option<&Survey>) -> Option<Self> {
-        let waiting = pod.waiting.as_ref()?;
-        let neighbours: Vec<_> = index.namespace(namespace).pods().cloned().collect();
-        let seated = survey.and_then(|survey| Some((&survey.problem, survey.roster.newcomer?)));
-        let alone = index.lone_problem(namespace, pod);
-        let (problem, slot) = seated.unwrap_or((&alone.0, alone.1));
-        let judge = |ours| pod.obstacles(problem, slot, ours, &neighbours).unwrap_or_default();
-        let obstacles = judge(&waiting.ours);
-        let name = |node: NodeId| problem.node(node).map(|node| node.name.clone());
-
+    pub fn new(index: &Index, namespace: &Text, pod: &Arc<Pod>, view: Option<&WorkloadView>) -> Option<Self> {
+        let unscheduled = pod.unscheduled.as_ref()?;
+        let (mut would_help, obstacles) = match view.and_then(WorkloadView::diagnosis) {
+            Some(diagnosis) => (advice(namespace, pod, &diagnosis), diagnosis.obstacles),
+            None => (Vec::new(), index.obstacles_of_lone_pod(namespace, pod)),
+        };
         let mut by_rule = BTreeMap::<_, Vec<_>>::new();
-        for (node, obstacle) in
-            obstacles.iter().flat_map(|(node, found)| found.iter().map(move |obstacle| (*node, obstacle)))
-        {
-            by_rule.entry((obstacle.whose(), obstacle)).or_default().extend(name(node));
+        for (node, found) in obstacles.iter() {
+            for obstacle in found {
+                by_rule.entry((obstacle.whose(), obstacle)).or_default().push(node.clone());
+            }
         }
         let ruled_out = by_rule.into_iter().map(|((whose, obstacle), nodes)| RuledOut {
             rule: obstacle.to_string(),
@@ -52,35 +49,38 @@ impl Pending {
             },
             nodes,
         });
-
-        let mut would_help = Vec::new();
-        if let Some(survey) =
-            survey.filter(|survey| seated.is_some() && survey.identity.settings.enabled == Enabled::True)
-        {
-            let plan = problem.plan();
-            let fresh =
-                survey.injection(&plan, slot, &waiting.own).map(|injection| injection.rules).unwrap_or_default();
-            let is_open = |obstacles: &[(NodeId, Vec<Obstacle>)]| obstacles.iter().any(|(_, found)| found.is_empty());
-            if !is_open(&obstacles) && is_open(&pod.obstacles(problem, slot, &fresh, &neighbours).unwrap_or_default()) {
-                would_help
-                    .push("delete the pod: its rules are out of date, and its replacement would have a node".into());
-            } else if plan.node(slot).is_none() {
-                would_help.push(format!("add a node, or make one usable: its shard {}", problem.lack(slot)));
-            }
-        }
-        would_help.extend(remedies(&obstacles, name));
-        Some(Self { scheduler_says: waiting.refusal.clone(), ruled_out: ruled_out.collect(), would_help })
+        would_help.extend(remedies(&obstacles));
+        Some(Self { scheduler_says: unscheduled.refusal.clone(), ruled_out: ruled_out.collect(), would_help })
     }
 }
 
+fn advice(namespace: &Text, pod: &Pod, diagnosis: &Diagnosis) -> Vec<String> {
+    if diagnosis.recreation == Some(Recreation::OpensNode) {
+        return vec!["delete the pod: its rules are out of date, and its replacement would have a node".into()];
+    }
+    let holders = some_of(diagnosis.held_by.iter().map(Text::as_str));
+    let advice = [
+        (!holders.is_empty())
+            .then(|| format!("recreate {holders}, whose rules from an earlier release keep this pod off a node")),
+        diagnosis.shortage.as_ref().map(|shortage| format!("add a node, or make one usable: its shard {shortage}")),
+        (!diagnosis.awaited.is_empty()).then(|| {
+            format!(
+                "let it double up: kubectl -n {namespace} annotate pod {} shardspread.io/wait=0s --overwrite",
+                pod.name
+            )
+        }),
+    ];
+    advice.into_iter().flatten().collect()
+}
+
 /// For each kind of obstacle that alone keeps the pod off some node, how to clear it.
-fn remedies(obstacles: &[(NodeId, Vec<Obstacle>)], name: impl Fn(NodeId) -> Option<Text>) -> Vec<String> {
+fn remedies(obstacles: &Obstacles) -> Vec<String> {
     let mut nodes_by_remedy = BTreeMap::<_, Vec<Text>>::new();
-    for (node, found) in obstacles {
+    for (node, found) in obstacles.iter() {
         let needed: BTreeSet<_> = found.iter().map(remedy).collect();
         if needed.len() <= 1 {
             let only = needed.first().copied().unwrap_or((0, "see the scheduler's words: no rule known here excludes"));
-            nodes_by_remedy.entry(only).or_default().extend(name(*node));
+            nodes_by_remedy.entry(only).or_default().push(node.clone());
         }
     }
     let sentences = nodes_by_remedy
@@ -92,7 +92,7 @@ fn remedies(obstacles: &[(NodeId, Vec<Obstacle>)], name: impl Fn(NodeId) -> Opti
 /// With a rank: the least drastic is offered first.
 fn remedy(obstacle: &Obstacle) -> (u8, &'static str) {
     match obstacle {
-        Obstacle::Taint { is_passing: true, .. } => (1, "uncordon or bring back"),
+        Obstacle::Taint { is_passing: true, .. } | Obstacle::NotReady => (1, "uncordon or bring back"),
         Obstacle::Room => (2, "free some room on"),
         Obstacle::Taint { .. } => (3, "tolerate the taint on"),
         Obstacle::NotSelected => (4, "widen the pod's node selector or affinity to"),

@@ -52,6 +52,11 @@ impl Explanation {
                 vec![cell(PLAIN, setting.name), cell(PLAIN, &setting.value), cell(DIM, &setting.source)]
             }),
         );
+        let zones = self
+            .zones
+            .iter()
+            .map(|zone| vec![cell(PLAIN, zone.name.as_deref().unwrap_or("one more")), cell(DIM, &zone.why)]);
+        section(page, "Zones that count", zones);
         let members = self.members.iter().map(|member| {
             let cells = [
                 member.pod.as_deref(),

@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use super::Sandbox;
 use crate::cluster::{Manifests, Object, Record, Resource};
 use crate::placement::{Text, stable_hash};
-use crate::workload::{Kind, MAX_SLOTS, Membership, Owner, POD_NAME_LABEL, Replicas, Set, TEMPLATE_HASH_LABEL};
+use crate::workload::{
+    Content, Kind, MAX_SLOTS, Owner, POD_NAME_LABEL, Recognition, Replicas, Set, TEMPLATE_HASH_LABEL,
+};
 
 const MAX_PODS: usize = 200_000;
 
@@ -76,10 +78,10 @@ impl Sandbox {
         let spec = source.get("spec").unwrap_or(&Value::Null);
         let pods = match (&owner.set, kind) {
             (Some(set), _) => match context.identify("", &set.template) {
-                Membership::Member(identity) => {
+                Recognition::Member(identity) => {
                     within_limit(set.replicas.count())?;
                     let is_its = |pod: &&Arc<crate::workload::Pod>| {
-                        context.lineage(&pod.name, &pod.template).set.is_some_and(|set| Arc::ptr_eq(&set, owner))
+                        context.origin(&pod.name, &pod.template).set.is_some_and(|set| Arc::ptr_eq(&set, owner))
                     };
                     let present = if matches!(set.replicas, Replicas::Nameless(_)) {
                         records.members(&identity.workload).filter(is_its).count()
@@ -88,14 +90,14 @@ impl Sandbox {
                     };
                     pods_of_set(kind, owner, set, spec, present)
                 }
-                Membership::Stranger(faults) => {
+                Recognition::NonMember(faults) => {
                     self.planned.warnings.extend(faults.iter().map(|fault| format!("{title}: {fault}")));
                     Vec::new()
                 }
             },
-            (None, Kind::Custom(custom)) => {
+            (None, Kind::Custom(custom)) if let Content::Database(database) = custom.content() => {
                 within_limit(owner.shape.slots())?;
-                custom.sample_pods(&owner.reference.name, spec, &owner.shape)
+                (database.sample_pods)(&owner.reference.name, spec, &owner.shape)
             }
             (None, _) => Vec::new(),
         };

@@ -17,9 +17,10 @@ use super::input::{ConfigFlag, read_manifests};
 use super::output::{BOLD, DIM, Done, Format, PLAIN, Page, YELLOW};
 use super::report::{self, Report};
 use crate::admission::Verdict;
-use crate::cluster::{Index, PodManifest, Record, Resource, Sighting};
+use crate::cluster::{Focus, Index, Manifests, PodManifest, Record, Resource};
 use crate::placement::Text;
-use crate::workload::{Enabled, Life, Membership, Pod};
+use crate::view::ViewInputs;
+use crate::workload::{Enabled, Pod, PodState, Recognition};
 
 #[derive(clap::Args)]
 pub struct Plan {
@@ -80,11 +81,11 @@ impl Plan {
         let default = Text::from(self.namespace.trim());
         let mut objects = Vec::new();
         for path in &self.files {
-            objects.extend(
-                read_manifests(path)?.objects.into_iter().filter(|(object, _)| object.resource != Resource::Node),
-            );
+            let Manifests { objects: found, warnings, .. } = read_manifests(path)?;
+            objects.extend(found.into_iter().filter(|(object, _)| object.resource != Resource::Node));
+            sandbox.planned.warnings.extend(warnings);
         }
-        self.nodes.fill(&mut sandbox.index, &default)?;
+        sandbox.planned.warnings.extend(self.nodes.fill(&mut sandbox.index, &default)?);
         let mut namespaces = sandbox.load(objects, &default)?;
         namespaces.sort();
         namespaces.dedup();
@@ -111,8 +112,8 @@ impl Sandbox {
     /// Binds a workload's pods as admission would plan them. Pods that are alike share one plan.
     fn schedule(&mut self, namespace: &Text, workload: &str) -> BTreeMap<Text, Patch> {
         let is_open = |pod: &&Arc<Pod>| {
-            pod.life != Life::Terminating
-                && pod.node.as_ref().is_none_or(|node| self.index.fleet().nodes.find(node).is_none())
+            pod.state != PodState::Terminating
+                && pod.node.as_ref().is_none_or(|node| self.index.topologies().nodes.find(node).is_none())
         };
         let mut open: Vec<_> = self.index.namespace(namespace).members(workload).filter(is_open).cloned().collect();
         let mut patches = BTreeMap::new();
@@ -121,33 +122,29 @@ impl Sandbox {
                 (&pod.template.filter, &pod.template.settings) == (&first.template.filter, &first.template.settings)
             };
             let alike: HashMap<_, _> = open.extract_if(.., is_alike).map(|pod| (pod.name.clone(), pod)).collect();
-            let Membership::Member(identity) = self.index.context(namespace).identify(&first.name, &first.template)
+            let Recognition::Member(identity) = self.index.context(namespace).identify(&first.name, &first.template)
             else {
                 continue;
             };
-            let Ok(mut survey) = self.index.sight(namespace, *identity, None).map(Sighting::survey) else { continue };
-            let plan = survey.problem.plan();
-            let seated: Vec<_> = survey
-                .roster
-                .seats()
-                .filter_map(|(slot, seat)| Some((slot, alike.get(&seat.pod.as_ref()?.name)?)))
-                .collect();
-            for (slot, pod) in seated {
+            let inputs = self.index.view_inputs(namespace, *identity, Focus::default());
+            let Ok(view) = inputs.map(ViewInputs::into_view) else { continue };
+            let plan = view.plan();
+            for (slot, pod) in
+                view.membership().slots().filter_map(|(id, slot)| Some((id, alike.get(&slot.pod.as_ref()?.name)?)))
+            {
                 let manifest = self
                     .manifests
                     .as_ref()
                     .and_then(|all| PodManifest::deserialize(all.get(&(namespace.clone(), pod.name.clone()))?).ok());
-                if let Some(manifest) = manifest.filter(|_| survey.identity.settings.enabled != Enabled::False) {
-                    let plan = Some(&plan).filter(|_| survey.identity.settings.enabled == Enabled::True);
-                    survey.identity.template = pod.template.clone();
-                    patches.insert(pod.name.clone(), Verdict::seated(&manifest, &survey, slot, plan).patch);
+                if let Some(manifest) = manifest.filter(|_| view.identity().settings.enabled != Enabled::False) {
+                    patches.insert(pod.name.clone(), Verdict::in_slot(&manifest, &view, slot, Some(&plan)).patch);
                 }
-                let node = plan.node(slot).and_then(|node| survey.problem.node(node)).map(|node| node.name.clone());
+                let node = plan.node(slot).and_then(|node| view.node(node)).map(|node| node.name.clone());
                 self.index.set(
                     Resource::Pod,
                     namespace,
                     &pod.name,
-                    Some(Record::Pod(Pod { node, waiting: None, ..Pod::clone(pod) })),
+                    Some(Record::Pod(Pod { node, unscheduled: None, ..Pod::clone(pod) })),
                 );
             }
         }
@@ -155,26 +152,26 @@ impl Sandbox {
     }
 
     fn describe(&mut self, namespace: &Text, workload: &Text, mut patches: BTreeMap<Text, Patch>) {
-        let Some(identity) = self.index.spokesman(namespace, workload) else { return };
-        let report = match self.index.sight(namespace, identity.clone(), None) {
-            Ok(sighting) => Report::new(namespace, &sighting.survey()),
+        let Some(identity) = self.index.overrides(namespace, workload).representative_pod().cloned() else { return };
+        let report = match self.index.view_inputs(namespace, identity.clone(), Focus::default()) {
+            Ok(inputs) => Report::new(namespace, &inputs.into_view()),
             Err(refusal) => Report::refused(namespace, &identity, &refusal),
         };
-        let seated = report.shards.iter().flat_map(|shard| {
+        let in_shards = report.shards.iter().flat_map(|shard| {
             shard.members.iter().filter_map(move |member| Some((member.pod.as_ref()?, (shard, member))))
         });
-        let seated: HashMap<_, _> = seated.collect();
+        let in_shards: HashMap<_, _> = in_shards.collect();
         let mut pods: Vec<_> = self.index.namespace(namespace).members(workload).collect();
         pods.sort_by(|a, b| a.name.natural_order().cmp(&b.name.natural_order()));
         self.planned.pods.extend(pods.into_iter().map(|pod| {
-            let seat = seated.get(&pod.name);
+            let found = in_shards.get(&pod.name);
             PlannedPod {
                 name: pod.name.clone(),
                 namespace: namespace.clone(),
                 workload: workload.clone(),
-                shard: seat.map(|(shard, _)| shard.name.clone()),
-                node: seat.and_then(|(_, member)| member.node.clone()),
-                zone: seat.and_then(|(_, member)| member.zone.clone()),
+                shard: found.map(|(shard, _)| shard.name.clone()),
+                node: found.and_then(|(_, member)| member.node.clone()),
+                zone: found.and_then(|(_, member)| member.zone.clone()),
                 patch: patches.remove(&pod.name),
             }
         }));

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::ensure;
 
 use crate::cli::input::{read_manifests, shown};
-use crate::cluster::{Index, Record, Resource};
+use crate::cluster::{Index, Manifests, Record, Resource};
 use crate::placement::{HOSTNAME, Node, Resources, Text, ZONE, is_label_key};
 
 const MAX_NODES: u32 = 20_000;
@@ -21,7 +21,7 @@ pub struct NodeFlags {
     /// Give the made-up nodes this label, for pods with a node selector. May be repeated
     #[arg(long, value_name = "KEY=VALUE", requires = "zones", value_parser = label)]
     node_label: Vec<(String, String)>,
-    /// Use these nodes instead, as from `kubectl get nodes -o yaml`. Pods and volumes in the file count too
+    /// Use these nodes instead, as from `kubectl get nodes -o yaml`. Pods, volumes and NodePools in the file count too
     #[arg(long, value_name = "FILE", conflicts_with_all = ["zones", "nodes_per_zone", "node_label"])]
     nodes: Option<PathBuf>,
 }
@@ -38,16 +38,17 @@ fn letters(index: u32) -> String {
 }
 
 impl NodeFlags {
-    pub fn fill(&self, index: &mut Index, namespace: &Text) -> anyhow::Result<()> {
+    /// Returns a warning for each optional object that was skipped.
+    pub fn fill(&self, index: &mut Index, namespace: &Text) -> anyhow::Result<Vec<String>> {
         if let Some(path) = &self.nodes {
-            let objects = read_manifests(path)?.objects;
+            let Manifests { objects, warnings, .. } = read_manifests(path)?;
             ensure!(
-                objects.iter().any(|(object, _)| object.resource == Resource::Node),
+                objects.iter().any(|(object, _)| matches!(object.resource, Resource::Node | Resource::NodePool)),
                 "{}: it holds no Node",
                 shown(path)
             );
             objects.into_iter().for_each(|(object, _)| index.apply(object.or_in(namespace)));
-            return Ok(());
+            return Ok(warnings);
         }
         let (zones, each) = (self.zones.unwrap_or(1), self.nodes_per_zone.unwrap_or(1));
         ensure!(
@@ -69,11 +70,12 @@ impl NodeFlags {
                     taints: Vec::new(),
                     ready: true,
                     allocatable: Resources::UNLIMITED,
+                    has_false_zone: false,
                 };
                 index.set(Resource::Node, namespace, &node.name.clone(), Some(Record::Node(node)));
             }
         }
-        Ok(())
+        Ok(Vec::new())
     }
 
     pub fn hint(&self) -> Option<String> {

@@ -78,6 +78,11 @@ impl Report {
                 format!("it survives the loss of any one {}{caveat}", self.survives.join(" or ")),
             );
         }
+        if self.zones.iter().any(|zone| !zone.is_plain) {
+            let named = self.zones.iter().map(|zone| (&zone.why, zone.name.as_deref().unwrap_or("one more")));
+            let parts: Vec<_> = grouped(named).map(|(why, zones)| format!("{zones} ({why})")).collect();
+            add(Severity::Note, "zones", parts.join("; "));
+        }
         if !self.without_rules.is_empty() {
             add(Severity::Note, "no rules", some_of(self.without_rules.iter().map(Text::as_str)));
         }

@@ -11,9 +11,9 @@ pub use self::html::html;
 pub use self::map::{draw, summary};
 pub use self::risk::Failure;
 use self::risk::{Aftermath, Risk};
-use crate::cluster::Survey;
-use crate::placement::{Node, SlotId, Text};
-use crate::workload::{Certainty, Enabled, Identity, Life, Protection, Refusal, Role, Seat, Stage};
+use crate::placement::{Basis, Node, SlotId, Text};
+use crate::view::WorkloadView;
+use crate::workload::{Enabled, Identity, MembershipSource, PodState, Refusal, Role, Stage};
 
 /// Slots planned, at most, to find moves and members that would not return.
 const EFFORT: usize = 200_000;
@@ -26,6 +26,7 @@ pub struct Report {
     pub preset: Option<Text>,
     pub membership: Membership,
     pub keeps_promises: bool,
+    pub zones: Vec<Zone>,
     pub shards: Vec<Shard>,
     pub violations: Vec<Violation>,
     /// Members that have no node, and will get none as things stand.
@@ -42,6 +43,35 @@ pub struct Report {
     /// The annotation that states the pairing given with `--redis-nodes`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard_by: Option<String>,
+    #[serde(skip)]
+    pub is_observed: bool,
+}
+
+/// A zone that counts.
+#[derive(PartialEq, Serialize)]
+pub struct Zone {
+    /// None for a zone that is guessed under a NodePool whose own cannot be read.
+    pub name: Option<Text>,
+    pub why: String,
+    #[serde(skip)]
+    pub is_plain: bool,
+}
+
+impl Zone {
+    /// Those that count for any of these slots.
+    pub fn of(view: &WorkloadView, slots: impl Iterator<Item = SlotId>) -> Vec<Self> {
+        let mut zones = Vec::new();
+        for id in slots {
+            let is_new = |(name, _): &(Option<&Text>, _)| zones.iter().all(|known: &Self| known.name.as_ref() != *name);
+            let new: Vec<_> = view.zones(id).into_iter().filter(is_new).collect();
+            zones.extend(new.into_iter().map(|(name, basis)| Self {
+                name: name.cloned(),
+                why: basis.to_string(),
+                is_plain: *basis == Basis::UsableNode,
+            }));
+        }
+        zones
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]
@@ -96,10 +126,6 @@ pub struct Move {
     pub needs_new_volume: bool,
 }
 
-fn node_of(survey: &Survey, id: SlotId) -> Option<&Node> {
-    survey.problem.node(survey.problem.slot(id)?.node?)
-}
-
 impl Report {
     fn of(namespace: &Text, identity: &Identity) -> Self {
         let mut warnings: Vec<_> = identity.settings.faults.iter().map(ToString::to_string).collect();
@@ -107,7 +133,7 @@ impl Report {
             (identity.settings.enabled == Enabled::Report)
                 .then(|| "enabled is report, so its pods get no rules".into()),
         );
-        let preset = identity.lineage.preset.as_ref().map(|preset| preset.name.text().clone());
+        let preset = identity.origin.preset.as_ref().map(|preset| preset.name.text().clone());
         Self { namespace: namespace.clone(), name: identity.workload.clone(), preset, warnings, ..Self::default() }
     }
 
@@ -118,101 +144,92 @@ impl Report {
     }
 
     /// The layout, and what it breaks and risks.
-    pub fn new(namespace: &Text, survey: &Survey) -> Self {
-        let Survey { roster, problem, .. } = survey;
-        let mut report = Self::of(namespace, &survey.identity);
-        report.membership = match &roster.certainty {
-            Certainty::Outdated(why) => {
+    pub fn new(namespace: &Text, view: &WorkloadView) -> Self {
+        let membership = view.membership();
+        let mut report = Self::of(namespace, view.identity());
+        report.membership = match &membership.source {
+            MembershipSource::Outdated(why) => {
                 report.warnings.push(format!("its membership cannot be read: {why}"));
                 Membership::Outdated
             }
-            _ if roster.shards.iter().any(|shard| shard.stage == Stage::Undivided) => Membership::Unknown,
-            Certainty::Stated => Membership::Stated,
-            Certainty::Assumed => Membership::Assumed,
+            _ if membership.shards.iter().any(|shard| shard.stage == Stage::Undivided) => Membership::Unknown,
+            MembershipSource::Stated | MembershipSource::Observed => Membership::Stated,
+            MembershipSource::Assumed => Membership::Assumed,
         };
-        let plan = problem.plan();
-        for (index, roll) in roster.shards.iter().enumerate() {
-            let violations = if roll.stage == Stage::Formed { problem.violations(index) } else { Vec::new() };
+        report.zones = Zone::of(view, membership.slots().map(|(id, _)| id));
+        let plan = view.plan();
+        for (index, shard) in membership.shards.iter().enumerate() {
+            let violations = if shard.stage == Stage::Formed { view.violations(index) } else { Vec::new() };
             let mut members = Vec::new();
-            for ((id, _), seat) in problem.slots_of(index).zip(&roll.seats) {
-                let node = node_of(survey, id);
+            for (id, slot) in membership.slots_of(index) {
+                let (node, pod) = (view.node_of(id), view.serving_pod(id));
+                let name = slot.name.clone().or_else(|| pod.map(|pod| pod.name.clone()));
                 members.push(Member {
-                    pod: seat.name.clone(),
+                    pod: name.clone(),
                     node: node.map(|node| node.name.clone()),
                     zone: node.and_then(Node::zone).cloned(),
                     role: [(Role::Primary, "primary"), (Role::Replica, "replica")]
                         .into_iter()
-                        .find_map(|(role, name)| (role == seat.role).then_some(name)),
+                        .find_map(|(role, name)| (role == slot.role).then_some(name)),
                     crowded: node
-                        .is_some_and(|node| violations.iter().any(|found| found.tier.of(node) == Some(&found.domain))),
+                        .is_some_and(|node| violations.iter().any(|found| found.kind.of(node) == Some(&found.domain))),
                 });
-                let is_refused = seat
-                    .pod
-                    .as_ref()
-                    .and_then(|pod| pod.waiting.as_ref())
-                    .is_some_and(|waiting| waiting.refusal.is_some());
+                let is_refused =
+                    pod.and_then(|pod| pod.unscheduled.as_ref()).is_some_and(|found| found.refusal.is_some());
                 let reason = match plan.node(id) {
-                    None => Some(format!("shard {} {}", roll.name, problem.lack(id))),
+                    None => Some(format!("shard {} {}", shard.name, view.shortage(id))),
                     Some(_) => is_refused.then(|| {
                         "the scheduler finds no node, though the plan has one; see shardspread explain".into()
                     }),
                 };
-                report.unplaced.extend(
-                    reason.map(|reason| Obstructed {
-                        pod: seat.name.clone().unwrap_or_else(|| "a member".into()),
-                        reason,
-                    }),
-                );
+                report
+                    .unplaced
+                    .extend(reason.map(|reason| Obstructed { pod: name.unwrap_or_else(|| "a member".into()), reason }));
             }
             report.violations.extend(violations.into_iter().map(|found| Violation {
-                message: format!("shard {} {found}", roll.name),
-                shard: roll.name.clone(),
-                level: found.tier.to_string(),
+                message: format!("shard {} {found}", shard.name),
+                shard: shard.name.clone(),
+                level: found.kind.to_string(),
                 domain: found.domain,
                 members: found.members,
                 cap: found.cap,
             }));
-            report.shards.push(Shard { name: roll.name.clone(), members });
+            report.shards.push(Shard { name: shard.name.clone(), members });
         }
-        let untold: Vec<_> =
-            roster.unseated.iter().filter(|pod| pod.life != Life::Terminating).map(|pod| pod.name.as_str()).collect();
+        let staying = membership.without_slot.iter().filter(|pod| pod.state != PodState::Terminating);
+        let untold: Vec<_> = staying.map(|pod| pod.name.as_str()).collect();
         if !untold.is_empty() {
             report.warnings.push(format!("the shard of {} cannot be told", super::output::some_of(untold)));
         }
-        (report.risks, report.survives) = risk::assess(survey);
+        (report.risks, report.survives) = risk::assess(view);
         report.keeps_promises = report.violations.is_empty() && report.unplaced.is_empty();
         report
     }
 
     /// Adds what only a running workload has: members without rules, and the way to a better layout.
-    pub fn add_advice(&mut self, survey: &Survey) {
-        let Survey { roster, problem, identity, .. } = survey;
-        let lacks_rules = |seat: &&Seat| {
-            seat.pod.as_ref().is_some_and(|pod| pod.node.is_some() && pod.protection == Protection::None)
-        };
-        let is_enabled = identity.settings.enabled == Enabled::True;
-        self.without_rules = roster
-            .seats()
-            .map(|(_, seat)| seat)
-            .filter(lacks_rules)
-            .filter_map(|seat| seat.name.clone().filter(|_| is_enabled))
+    pub fn add_advice(&mut self, view: &WorkloadView) {
+        let membership = view.membership();
+        let is_enabled = view.identity().settings.enabled == Enabled::True;
+        let pods = membership.shards.iter().flat_map(crate::workload::Shard::pods);
+        self.without_rules = pods
+            .filter(|pod| is_enabled && pod.node.is_some() && !pod.has_our_rules())
+            .map(|pod| pod.name.clone())
             .collect();
-
         self.without_rules.sort_by(|a, b| a.natural_order().cmp(&b.natural_order()));
 
-        let most = (EFFORT / problem.slots().count().max(1)).max(1);
-        let name = |id: SlotId| roster.seat(id)?.name.clone();
+        let most = (EFFORT / view.slot_count().max(1)).max(1);
+        let name = |id: SlotId| membership.slot(id)?.name.clone();
         let members = self.shards.iter().flat_map(|shard| &shard.members);
         let crowded: Vec<_> =
-            roster.seats().zip(members).filter(|(_, member)| member.crowded).map(|((id, _), _)| id).collect();
+            membership.slots().zip(members).filter(|(_, member)| member.crowded).map(|((id, _), _)| id).collect();
         let stranded = crowded.iter().filter(|_| is_enabled).take(most).filter_map(|id| {
-            let reason = format!("shard {} {}", roster.shards.get(id.shard)?.name, problem.would_not_return(*id)?);
+            let reason = format!("shard {} {}", membership.shards.get(id.shard)?.name, view.would_not_return(*id)?);
             Some(Obstructed { pod: name(*id)?, reason })
         });
         self.would_not_start = stranded.collect();
 
-        let moves = problem.moves(&|id| survey.role_mobility(id), most).into_iter().filter_map(|next| {
-            let (from, to) = (problem.node(next.from)?.name.clone(), problem.node(next.to)?.name.clone());
+        let moves = view.moves(most).into_iter().filter_map(|next| {
+            let (from, to) = (view.node(next.from)?.name.clone(), view.node(next.to)?.name.clone());
             Some(Move { pod: name(next.slot)?, from, to, needs_new_volume: next.needs_new_volume })
         });
         self.moves = moves.collect();
@@ -221,7 +238,7 @@ impl Report {
         }
     }
 
-    pub fn suppose(&mut self, survey: &Survey, failures: &[Failure]) {
-        self.after_loss = (!failures.is_empty()).then(|| risk::aftermath(survey, failures));
+    pub fn suppose(&mut self, view: &WorkloadView, failures: &[Failure]) {
+        self.after_loss = (!failures.is_empty()).then(|| risk::aftermath(view, failures));
     }
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
+use k8s_openapi::jiff::Timestamp;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
@@ -23,6 +24,8 @@ pub struct Meta {
     pub namespace: Text,
     pub uid: Text,
     pub resource_version: Text,
+    pub generation: u64,
+    creation_timestamp: Option<Text>,
     pub labels: Option<Labels>,
     pub annotations: Option<Annotations>,
     pub owner_references: Vec<Reference>,
@@ -42,6 +45,12 @@ pub struct Reference {
 impl Meta {
     pub fn label(&self, key: &str) -> Option<&str> {
         self.labels.as_ref()?.value(key)
+    }
+
+    /// In seconds since 1970. An object that has not been created yet is the newest.
+    pub fn created_at(&self) -> u32 {
+        let time = self.creation_timestamp.as_ref().and_then(|text| text.parse::<Timestamp>().ok());
+        time.and_then(|time| time.as_second().try_into().ok()).unwrap_or(u32::MAX)
     }
 
     pub fn settings(&self) -> Labels {

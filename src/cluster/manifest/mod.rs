@@ -1,24 +1,32 @@
 //! Reads the few fields that we use from API objects, and skips the rest unparsed.
 
+mod constraints;
 mod meta;
+mod node_pool;
 mod owner;
 mod pod;
+mod quantities;
 mod rules;
 mod storage;
+mod waits;
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
 
 use self::meta::Meta;
+pub use self::node_pool::{NODE_POOL_LABEL, NodePoolRecord};
 pub use self::pod::PodManifest;
-use self::pod::Quantities;
+use self::quantities::Quantities;
 pub use self::rules::RuleList;
-pub use self::storage::{Claim, Class};
+pub use self::waits::waits_entry;
 use super::{MANAGED_BY, Resource};
-use crate::placement::{Labels, Node, NodeFilter, Selector, Taint, Text};
-use crate::workload::{OPT_IN_LABEL, Owner, OwnerRef, Pod};
+use crate::placement::{Labels, Node, Resources, Selector, Taint, Text};
+use crate::view::{Allowance, Budget, Claim, Class, EndedWait, Volume};
+use crate::workload::{ON_FAILURE_LABEL, OPT_IN_LABEL, Owner, OwnerRef, Pod};
 
 #[derive(Debug)]
 pub struct Object {
@@ -41,42 +49,30 @@ impl Object {
 #[derive(Debug)]
 pub enum Record {
     Node(Node),
-    Namespace(Profile),
+    Namespace(NamespaceRecord),
     StorageClass(Class),
-    /// The nodes that can reach it, if not all.
-    Volume(Option<Arc<NodeFilter>>),
+    Volume(Volume),
     Claim(Claim),
     Budget(Budget),
     Owner(Owner),
     Pod(Pod),
+    NodePool(NodePoolRecord),
+    /// The zones of its subnets.
+    NodeClass(Vec<Text>),
+    /// By namespace.
+    EndedWaits(HashMap<Text, Vec<EndedWait>>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Profile {
+pub struct NamespaceRecord {
     pub has_opted_in: bool,
+    pub fails_closed: bool,
     pub settings: Labels,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Budget {
-    pub uid: Text,
-    /// None selects no pod.
-    pub selector: Option<Selector>,
-    pub allowance: Allowance,
-    /// For one of ours, the uid of its owner.
-    pub ours: Option<Text>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Allowance {
-    MinAvailable(IntOrString),
-    MaxUnavailable(IntOrString),
-    Unlimited,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound = "Spec: Default + Deserialize<'de>, Status: Default + Deserialize<'de>")]
-struct Manifest<Spec, Status = serde::de::IgnoredAny> {
+pub(super) struct Manifest<Spec, Status = serde::de::IgnoredAny> {
     metadata: Meta,
     spec: Spec,
     status: Status,
@@ -121,6 +117,9 @@ impl Resource {
             Self::Volume => storage::volume(Manifest::deserialize(source)?),
             Self::Claim => storage::claim(Manifest::deserialize(source)?),
             Self::Budget => budget(Manifest::deserialize(source)?),
+            Self::NodePool => node_pool::pool(Manifest::deserialize(source)?).map_err(de::Error::custom)?,
+            Self::NodeClass(_) => node_pool::class(Manifest::deserialize(source)?),
+            Self::EndedWaits => waits::read(Deserialize::deserialize(source)?),
             Self::Owner(kind) => owner::read(kind, source)?,
             Self::Pod => {
                 let manifest = PodManifest::deserialize(source)?;
@@ -149,14 +148,20 @@ fn node(Manifest { mut metadata, mut spec, status }: Manifest<NodeSpec, NodeStat
         labels: metadata.labels.take().unwrap_or_default(),
         taints: spec.taints,
         ready: status.conditions.iter().all(|condition| condition.r#type != *"Ready" || condition.status == *"True"),
-        allocatable: status.allocatable.unwrap_or_default().or_unlimited(),
+        // A node that is written by hand seldom states its size.
+        allocatable: status.allocatable.unwrap_or_default().or(Resources::UNLIMITED),
+        has_false_zone: false,
     };
     (metadata, Some(Record::Node(node)))
 }
 
 fn namespace(Manifest { metadata, .. }: Manifest<serde::de::IgnoredAny>) -> Read {
-    let profile = Profile { has_opted_in: metadata.label(OPT_IN_LABEL) == Some("true"), settings: metadata.settings() };
-    (metadata, Some(Record::Namespace(profile)))
+    let record = NamespaceRecord {
+        has_opted_in: metadata.label(OPT_IN_LABEL) == Some("true"),
+        fails_closed: metadata.label(ON_FAILURE_LABEL) == Some("fail"),
+        settings: metadata.settings(),
+    };
+    (metadata, Some(Record::Namespace(record)))
 }
 
 fn budget(Manifest { metadata, spec, .. }: Manifest<BudgetSpec>) -> Read {
@@ -172,4 +177,17 @@ fn budget(Manifest { metadata, spec, .. }: Manifest<BudgetSpec>) -> Read {
         ours,
     };
     (metadata, Some(Record::Budget(budget)))
+}
+
+/// Templates leave `annotations:` and the like with nothing after them, which means absent.
+pub(super) fn without_nulls(value: Value) -> Value {
+    match value {
+        Value::Object(fields) => fields
+            .into_iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(key, value)| (key, without_nulls(value)))
+            .collect(),
+        Value::Array(items) => items.into_iter().filter(|item| !item.is_null()).map(without_nulls).collect(),
+        other => other,
+    }
 }

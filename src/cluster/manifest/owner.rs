@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::meta::Meta;
 use super::storage::ClaimSpec;
-use super::{Manifest, PodManifest, Read, Record, Resource};
+use super::{Manifest, PodManifest, Read, Record, Resource, without_nulls};
 use crate::placement::Text;
-use crate::workload::{CustomKind, Kind, Owner, OwnerRef, Replicas, Set, Shape};
+use crate::workload::{Content, Kind, Owner, OwnerRef, PodSet, Replicas, Set, Shape};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -37,36 +37,46 @@ struct Custom {
     status: Value,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SetStatus {
+    observed_generation: Option<u64>,
+    replicas: u64,
+    updated_replicas: Option<u64>,
+}
+
 pub fn read<'de, D: Deserializer<'de>>(kind: Kind, source: D) -> Result<Read, D::Error> {
     let owner = |meta: &Meta, api_version: &Text| {
         let reference = Resource::Owner(kind).reference(meta, api_version);
         Owner { reference, settings: meta.settings(), set: None, shape: Shape::Unknown, fault: None }
     };
     let Kind::Custom(custom) = kind else {
-        let Manifest::<SetSpec> { metadata, spec, .. } = Manifest::deserialize(source)?;
+        let Manifest::<SetSpec, SetStatus> { metadata, spec, status } = Manifest::deserialize(source)?;
         // A Deployment speaks for its ReplicaSets, of which it keeps ten.
         let is_redundant = kind == Kind::ReplicaSet && parent(&metadata) == Some(Kind::Deployment);
-        let record = (!is_redundant)
-            .then(|| owner(&metadata, &Text::default()))
-            .map(|owner| Record::Owner(Owner { set: Some(set(kind, &metadata, &spec, &owner.reference)), ..owner }));
+        let record = (!is_redundant).then(|| owner(&metadata, &Text::default())).map(|owner| {
+            Record::Owner(Owner { set: Some(set(kind, &metadata, &spec, &status, &owner.reference)), ..owner })
+        });
         return Ok((metadata, record));
     };
     // Custom resources are read loosely: one that makes no sense is kept, with its fault.
     let Custom { api_version, metadata, spec, status } = Custom::deserialize(source)?;
     let mut owner = owner(&metadata, &api_version);
-    if custom.is_set() {
-        match SetSpec::deserialize(super::super::files::without_nulls(spec)) {
-            Ok(spec) => owner.set = Some(set(kind, &metadata, &spec, &owner.reference)),
+    match custom.content() {
+        Content::PodSet(_) => match SetSpec::deserialize(without_nulls(spec)) {
+            Ok(spec) => {
+                let status = SetStatus::deserialize(status).unwrap_or_default();
+                owner.set = Some(set(kind, &metadata, &spec, &status, &owner.reference));
+            }
             Err(_) => owner.fault = Some("its spec is not a set of pods".into()),
-        }
-    } else {
-        match custom.shape(&spec, &status) {
+        },
+        Content::Database(database) => match (database.shape)(&spec, &status) {
             Ok(shape) => owner.shape = shape,
             Err(fault) => {
-                (owner.shape, owner.fault) =
-                    (custom.shape(&spec, &Value::Null).unwrap_or_default(), Some(fault.into()));
+                owner.shape = (database.shape)(&spec, &Value::Null).unwrap_or_default();
+                owner.fault = Some(fault.into());
             }
-        }
+        },
     }
     Ok((metadata, Some(Record::Owner(owner))))
 }
@@ -75,25 +85,35 @@ fn parent(meta: &Meta) -> Option<Kind> {
     meta.controller().and_then(|parent| Kind::find(&parent.api_version, &parent.kind))
 }
 
-fn set(kind: Kind, meta: &Meta, spec: &SetSpec, reference: &Arc<OwnerRef>) -> Set {
+fn set(kind: Kind, meta: &Meta, spec: &SetSpec, status: &SetStatus, reference: &Arc<OwnerRef>) -> Set {
     let count = spec.replicas.unwrap_or(1) as usize;
     let mut template = spec.pods.first().unwrap_or(&spec.template).template(Some(reference.clone()));
-    let replicas = match kind {
-        Kind::StatefulSet => {
-            let claim_templates = spec.volume_claim_templates.iter().map(|claim| claim.metadata.name.clone()).collect();
-            Replicas::Numbered { first: spec.ordinals.start as usize, count, claim_templates }
+    let mut replicas = Replicas::Nameless(count);
+    if kind == Kind::StatefulSet {
+        let claim_templates = spec.volume_claim_templates.iter().map(|claim| claim.metadata.name.clone()).collect();
+        replicas = Replicas::Numbered { first: spec.ordinals.start as usize, count, claim_templates };
+    } else if let Kind::Custom(custom) = kind
+        && let Content::PodSet(PodSet { lists_pods, pod_labels }) = custom.content()
+    {
+        if *lists_pods {
+            replicas = Replicas::Named(spec.pods.iter().map(|pod| (pod.metadata.name.clone(), pod.claims())).collect());
         }
-        Kind::Custom(CustomKind::StrimziPodSet) => {
-            Replicas::Named(spec.pods.iter().map(|pod| (pod.metadata.name.clone(), pod.claims())).collect())
-        }
-        _ => Replicas::Nameless(count),
-    };
-    if kind == Kind::Custom(CustomKind::InstanceSet) {
-        // Its controller adds this label to each pod, and the preset goes by it.
-        let labels = template.labels.iter().map(|(key, value)| (key.clone(), value.clone()));
-        template.labels = labels.chain([("workloads.kubeblocks.io/managed-by".into(), "InstanceSet".into())]).collect();
+        let labels = template.labels.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        template.labels = labels.chain(pod_labels.iter().copied()).collect();
     }
-    let storage_classes =
-        spec.volume_claim_templates.iter().map(|claim| claim.spec.storage_class_name.clone()).collect();
-    Set { replicas, storage_classes, template: Arc::new(template), parent: parent(meta) }
+    // The built-in controllers leave out a count of zero. Other kinds may not have the field at all.
+    let updated = status.updated_replicas.or(matches!(kind, Kind::StatefulSet | Kind::Deployment).then_some(0));
+    Set {
+        replicas,
+        storage_classes: spec
+            .volume_claim_templates
+            .iter()
+            .map(|claim| claim.spec.storage_class_name.clone())
+            .collect(),
+        template: Arc::new(template),
+        parent: parent(meta),
+        is_rolling: status.observed_generation.is_some_and(|observed| observed < meta.generation)
+            || updated.is_some_and(|updated| updated < status.replicas),
+        was_edited: meta.generation > 1,
+    }
 }

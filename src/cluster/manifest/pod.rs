@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::Condition;
 use super::meta::Meta;
+use super::quantities::Quantities;
 use super::rules::Affinity;
-use crate::placement::{Labels, NodeFilter, Resources, Spread, Text, Toleration, milli_units};
+use crate::placement::{Labels, NodeFilter, Resources, Spread, Text, Toleration};
 use crate::workload::{
-    Life, OwnerRef, POD_INDEX_LABEL, POD_NAME_LABEL, Pod, Protection, RedisScript, Template, Uid, Waiting,
+    InjectedRules, OwnerRef, POD_INDEX_LABEL, POD_NAME_LABEL, Pod, PodState, RedisScript, Template, Uid, Unscheduled,
 };
 
 #[derive(Default, Deserialize)]
@@ -28,18 +30,22 @@ pub struct PodSpec {
     tolerations: Vec<Toleration>,
     pub affinity: Option<Affinity>,
     pub topology_spread_constraints: Option<Vec<Spread>>,
-    containers: Vec<Container>,
-    init_containers: Vec<Container>,
+    pub containers: Vec<Container>,
+    pub init_containers: Vec<Container>,
+    pub host_network: bool,
+    pub scheduler_name: Text,
+    pub resource_claims: Vec<IgnoredAny>,
     resources: Requirements,
     overhead: Quantities,
-    volumes: Vec<Volume>,
+    pub volumes: Vec<Volume>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Container {
+pub struct Container {
     name: Text,
-    resources: Requirements,
+    pub resources: Requirements,
+    pub ports: Vec<Port>,
     restart_policy: Option<Text>,
     env: Vec<Variable>,
     command: Vec<Text>,
@@ -54,21 +60,22 @@ struct Variable {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Requirements {
-    requests: Quantities,
-    limits: Quantities,
+pub struct Requirements {
+    pub requests: Quantities,
+    pub limits: Quantities,
 }
 
 #[derive(Default, Deserialize)]
-pub struct Quantities {
-    cpu: Option<Text>,
-    memory: Option<Text>,
-    pods: Option<Text>,
+#[serde(default, rename_all = "camelCase")]
+pub struct Port {
+    pub host_port: i64,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Volume {
+pub struct Volume {
+    pub host_path: Option<IgnoredAny>,
+    pub ephemeral: Option<IgnoredAny>,
     persistent_volume_claim: Option<ClaimSource>,
 }
 
@@ -89,24 +96,6 @@ struct PodStatus {
     init_container_statuses: Vec<Container>,
 }
 
-impl Quantities {
-    /// Each quantity that is stated, and `other`'s for the rest.
-    fn or(&self, other: Resources) -> Resources {
-        let milli = |quantity: &Option<Text>| milli_units(quantity.as_ref()?);
-        let whole = |quantity| milli(quantity).map(|milli| milli / 1000 + i64::from(milli % 1000 > 0));
-        Resources {
-            milli_cpu: milli(&self.cpu).unwrap_or(other.milli_cpu),
-            memory: whole(&self.memory).unwrap_or(other.memory),
-            pods: whole(&self.pods).unwrap_or(other.pods),
-        }
-    }
-
-    /// For a node written by hand, which seldom states its size.
-    pub fn or_unlimited(&self) -> Resources {
-        self.or(Resources::UNLIMITED)
-    }
-}
-
 impl PodManifest {
     pub fn has_finished(&self) -> bool {
         matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
@@ -114,6 +103,10 @@ impl PodManifest {
 
     pub fn has_spec(&self) -> bool {
         self.spec.is_some()
+    }
+
+    pub fn names_its_node(&self) -> bool {
+        self.spec.as_ref().is_some_and(|spec| !spec.node_name.is_empty())
     }
 
     pub fn is_mirror(&self) -> bool {
@@ -156,19 +149,20 @@ impl PodManifest {
             template: Arc::new(self.template(metadata.controller())),
             ip: status.pod_ip.parse().ok(),
             claims: self.claims(),
-            life: match (&metadata.deletion_timestamp, condition("Ready", "True")) {
-                (Some(_), _) => Life::Terminating,
-                (None, Some(_)) => Life::Ready,
-                (None, None) => Life::Unready,
+            state: match (&metadata.deletion_timestamp, condition("Ready", "True")) {
+                (Some(_), _) => PodState::Terminating,
+                (None, Some(_)) => PodState::Ready,
+                (None, None) => PodState::Unready,
             },
-            protection: match &ours {
-                ours if ours.keeps_node() => Protection::KeepsNode,
-                ours if ours.is_empty() => Protection::None,
-                _ => Protection::Rules,
+            created_at: metadata.created_at(),
+            injected: match &ours {
+                ours if ours.has_node_rule() => InjectedRules::WithNodeRule,
+                ours if ours.is_empty() => InjectedRules::None,
+                _ => InjectedRules::WithoutNodeRule,
             },
-            waiting: node.is_none().then(|| {
-                Box::new(Waiting {
-                    own: self.own_rules(),
+            our_anti_affinity: (!ours.anti_affinity.is_empty()).then(|| Arc::new(ours.anti_affinity.clone())),
+            unscheduled: node.is_none().then(|| {
+                Box::new(Unscheduled {
                     ours,
                     resource_version: metadata.resource_version.clone(),
                     refusal: condition("PodScheduled", "False").map(|found| found.message.clone()),
@@ -185,10 +179,12 @@ impl PodManifest {
         let labels = metadata.labels.iter().flat_map(Labels::iter);
         let labels =
             labels.filter(|(key, _)| !(is_numbered && matches!(key.as_str(), POD_NAME_LABEL | POD_INDEX_LABEL)));
+        let constraints = self.constraints();
         let filter = spec.as_ref().map(|spec| NodeFilter {
             selector: spec.node_selector.clone(),
             terms: self.own_terms(),
             tolerations: spec.tolerations.clone(),
+            preferences: constraints.rules.preferred_nodes.clone(),
         });
         let redis_script = spec.iter().flat_map(|spec| &spec.containers).find_map(|container| {
             let env = container
@@ -201,6 +197,7 @@ impl PodManifest {
             labels: labels.map(|(key, value)| (key.clone(), value.clone())).collect(),
             settings: metadata.settings(),
             filter: Arc::new(filter.unwrap_or_default()),
+            constraints: Arc::new(constraints),
             requests: spec.as_ref().map(|spec| self.requests(spec)).unwrap_or_default(),
             owner,
             is_numbered,

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::PodManifest;
 use crate::placement::{NodeTerm, PodTerm, Requirement, Rules, Spread, WeightedNodeTerm, WeightedPodTerm};
@@ -14,8 +15,10 @@ static NO_RULES: LazyLock<Rules> = LazyLock::new(Rules::default);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_field_names, reason = "Kubernetes' own names")]
 pub struct Affinity {
     node_affinity: Option<Pair<NodeSelector, Vec<WeightedNodeTerm>>>,
+    pod_affinity: Option<Pair<Vec<IgnoredAny>, Vec<WeightedPodTerm>>>,
     pod_anti_affinity: Option<Pair<Vec<PodTerm>, Vec<WeightedPodTerm>>>,
 }
 
@@ -72,6 +75,14 @@ impl PodManifest {
                 RuleList { path, present: usize::from(affinity.is_some()) + usize::from(section.is_some()), items: &[] }
             }
         }
+    }
+
+    /// Required and preferred. We never add to either.
+    pub(super) fn pod_affinity(&self) -> (&[IgnoredAny], &[WeightedPodTerm]) {
+        let pair = self.spec.as_ref().and_then(|spec| spec.affinity.as_ref()?.pod_affinity.as_ref());
+        let (required, preferred) =
+            pair.map_or((None, None), |pair| (pair.required.as_deref(), pair.preferred.as_deref()));
+        (required.unwrap_or_default(), preferred.unwrap_or_default())
     }
 
     pub fn anti_affinity(&self) -> RuleList<'_, PodTerm> {
@@ -138,7 +149,7 @@ impl PodManifest {
     }
 
     /// Its other rules, apart from node terms, which are in its filter.
-    pub fn own_rules(&self) -> Rules {
+    pub(super) fn own_rules(&self) -> Rules {
         let ours = self.our_rules();
         Rules {
             anti_affinity: RuleList::without(self.anti_affinity().items, &ours.anti_affinity),

@@ -3,21 +3,13 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::meta::Meta;
 use super::rules::NodeSelector;
 use super::{Manifest, Read, Record};
-use crate::placement::{LEGACY_ZONE, Labels, NodeFilter, NodeTerm, Operator, Requirement, Text, ZONE};
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Claim {
-    pub volume: Option<Text>,
-    /// Where the scheduler has asked for its volume to be made.
-    pub selected_node: Option<Text>,
-    pub class: Option<Text>,
-    /// Kept by the index only if they name a member.
-    pub labels: Labels,
-}
+use crate::placement::{LEGACY_ZONE, NodeFilter, NodeTerm, Operator, Requirement, Text, ZONE};
+use crate::view::{Claim, Class, Volume};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -30,20 +22,13 @@ pub struct ClaimSpec {
 #[serde(default, rename_all = "camelCase")]
 pub struct VolumeSpec {
     node_affinity: VolumeAffinity,
+    host_path: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct VolumeAffinity {
     required: NodeSelector,
-}
-
-#[derive(Clone, Debug)]
-pub struct Class {
-    pub binds_immediately: bool,
-    pub is_default: bool,
-    /// The nodes for which it can make a volume, if not all.
-    pub reach: Option<Arc<NodeFilter>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -66,7 +51,7 @@ struct AllowedValues {
     values: Vec<Text>,
 }
 
-fn reach(terms: Vec<NodeTerm>) -> Option<Arc<NodeFilter>> {
+fn filter_of(terms: Vec<NodeTerm>) -> Option<Arc<NodeFilter>> {
     (!terms.is_empty()).then(|| Arc::new(NodeFilter { terms, ..NodeFilter::default() }))
 }
 
@@ -81,7 +66,8 @@ pub fn class(ClassManifest { metadata, volume_binding_mode, allowed_topologies }
     let class = Class {
         binds_immediately: volume_binding_mode != *"WaitForFirstConsumer",
         is_default: metadata.annotations.as_ref().is_some_and(|annotations| annotations.is_default_class),
-        reach: reach(terms.collect()),
+        created_at: metadata.created_at(),
+        allowed_nodes: filter_of(terms.collect()),
     };
     (metadata, Some(Record::StorageClass(class)))
 }
@@ -105,5 +91,5 @@ pub fn volume(Manifest { metadata, spec, .. }: Manifest<VolumeSpec>) -> Read {
         let term = |key| NodeTerm::from(Requirement::new(key, Operator::In, zones.split("__").map(Text::from)));
         terms = vec![term(ZONE), term(LEGACY_ZONE)];
     }
-    (metadata, Some(Record::Volume(reach(terms))))
+    (metadata, Some(Record::Volume(Volume { allowed_nodes: filter_of(terms), is_host_path: spec.host_path.is_some() })))
 }

@@ -25,7 +25,7 @@ const STEPS: usize = 2_000_000;
 pub fn place_all<'t>(board: &mut Board<'_>, tasks: &[&'t Task<'t>]) {
     let mut order = tasks.to_vec();
     // The hardest first. If some must wait, every shard gets a member before any gets a second.
-    order.sort_by_key(|task| (!task.is_confined(), Reverse(task.requests), task.id.position));
+    order.sort_by_key(|task| (task.choice(), Reverse(task.requests), task.id.position));
     let is_exact = tasks.len() * board.ring.len() <= EXACT;
     let mut paths = Paths { board, residents: HashMap::default(), steps: STEPS };
     let mut stuck = HashMap::<usize, &Task<'_>>::default();

@@ -1,15 +1,18 @@
 //! A layout in the making, with the counts that say whether one more member fits.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::{Plan, Start};
 use crate::placement::caps::UNLIMITED;
+use crate::placement::level::DomainId;
 use crate::placement::ring::Ring;
 use crate::placement::tally::Tally;
-use crate::placement::topology::DomainId;
-use crate::placement::{Confinement, NodeId, Problem, Resources, SlotId, Tier};
+use crate::placement::{
+    AllowedNodes, ClosedDomains, LevelKind, NodeId, OwnCap, Problem, Resources, SlotId, Text, UsableNodes,
+};
 
 /// Shards up to this size have their positions rotated for evenness.
 pub const ROTATED: usize = 8;
@@ -33,23 +36,36 @@ pub struct Task<'a> {
     pub requests: Resources,
     /// Where its walk of the ring begins.
     pub start: usize,
-    volume: Option<&'a Confinement>,
-    pool: Option<&'a Confinement>,
+    volume: Option<&'a AllowedNodes>,
+    usable: &'a Arc<UsableNodes>,
+    closed: Option<&'a ClosedDomains>,
     caps: Rc<[usize]>,
+    /// A bit for each depth at which its domain is counted from the outset, and never refused to it.
+    pinned: u64,
+    pinned_zone: Option<DomainId>,
+    /// A bit for each of the problem's own caps that counts it.
+    own_caps: u64,
 }
 
 impl Task<'_> {
-    pub fn is_confined(&self) -> bool {
-        self.volume.is_some() || self.pool.is_some()
+    /// Lower for a task that has fewer nodes to choose from.
+    pub fn choice(&self) -> (bool, usize) {
+        (self.volume.is_none() && self.closed.is_none(), self.usable.count())
+    }
+
+    pub fn has_own_caps(&self) -> bool {
+        self.own_caps != 0
     }
 
     pub fn is_like(&self, other: &Self) -> bool {
-        self.requests == other.requests && !self.is_confined() && !other.is_confined()
+        (self.requests, self.own_caps) == (other.requests, other.own_caps)
+            && (self.volume.is_none() && other.volume.is_none())
+            && Arc::ptr_eq(self.usable, other.usable)
+            && self.closed.map(std::ptr::from_ref) == other.closed.map(std::ptr::from_ref)
     }
 
-    /// A domain that its volume holds is counted from the outset, and is never refused to it.
     fn is_pinned(&self, depth: usize) -> bool {
-        self.volume.is_some_and(|volume| volume.pin(depth).is_some())
+        self.pinned >> depth & 1 == 1
     }
 }
 
@@ -99,6 +115,8 @@ pub struct Board<'a> {
     pub zones: Spreading<Option<DomainId>>,
     /// By shard, depth and domain.
     siblings: Tally<(usize, usize, DomainId)>,
+    /// By own cap and domain.
+    under_own_caps: Tally<(usize, &'a Text)>,
     /// Requests on top of the cluster's load.
     taken: HashMap<NodeId, Resources>,
     layout: Plan,
@@ -114,44 +132,77 @@ impl<'a> Board<'a> {
             nodes: Spreading::new(shards, leeway.ring.len()),
             zones: Spreading::new(shards, leeway.ring.lanes().len()),
             siblings: Tally::default(),
+            under_own_caps: Tally::default(),
             taken: HashMap::default(),
             layout: Plan(problem.shards.iter().map(|shard| vec![None; shard.slots.len()]).collect()),
         };
-        let mut caps_by_size = HashMap::default();
         let mut starts = Starts::new(problem, leeway.ring);
         let mut tasks = Vec::new();
+        let mut caps_by_size = HashMap::default();
         for (index, shard) in problem.shards.iter().enumerate() {
-            let size = (shard.slots.len(), shard.is_undivided);
-            let caps = caps_by_size.entry(size).or_insert_with(|| loosened(problem, index, leeway));
             for leftover in &shard.leftovers {
-                board.hold(index, leftover, leeway.leftovers_from);
+                for depth in leeway.leftovers_from..problem.topology.levels.len() {
+                    board.hold(index, depth, leftover.pin(depth));
+                }
             }
+            // Shards that are alike and have no place yet share their caps, which saves most of a first plan.
+            let is_blank =
+                !shard.is_mixed && shard.slots.iter().all(|slot| slot.node.is_none() && slot.volume.is_none());
+            let size = (shard.slots.len(), shard.separation, (!is_blank).then_some(index));
             for ((id, slot), start_at) in problem.slots_of(index).zip(starts.next_shard(shard.slots.len())) {
-                let (requests, pool) = (slot.requests, slot.pool.as_deref());
-                let mut task = Task { id, requests, start: start_at, volume: None, pool, caps: caps.clone() };
+                let fixed_node = if start == Start::Present { slot.fixed_node() } else { None };
+                let caps = caps_by_size
+                    .entry((size, Arc::as_ptr(&slot.usable)))
+                    .or_insert_with(|| loosened(problem, id, leeway));
+                let own_caps = problem.own_caps.iter().take(OwnCap::MOST).enumerate();
+                let mut task = Task {
+                    id,
+                    requests: slot.requests,
+                    start: start_at,
+                    volume: slot.volume.as_deref().filter(|_| start == Start::Present),
+                    usable: &slot.usable,
+                    closed: slot.closed.as_deref(),
+                    caps: caps.clone(),
+                    pinned: 0,
+                    pinned_zone: None,
+                    own_caps: own_caps.fold(0, |bits, (bit, cap)| bits | u64::from(cap.slots.contains(&id)) << bit),
+                };
                 if let Some(node) = slot.node {
-                    board.take(node, Resources::default() - requests);
+                    board.take(node, Resources::default() - slot.requests);
                 }
-                match (start, slot.fixed_node(), slot.volume.as_deref()) {
-                    (Start::Present, Some(node), _) => board.put(&task, node),
-                    (Start::Present, None, Some(volume)) => {
-                        board.hold(index, volume, 0);
-                        task.volume = Some(volume);
-                        tasks.push(task);
+                if let Some(node) = fixed_node {
+                    // A member with no cap of its own still counts against its siblings' caps.
+                    if shard.is_mixed {
+                        task.caps = task.caps.iter().map(|cap| (*cap).min(UNLIMITED - 1)).collect();
                     }
-                    _ => tasks.push(task),
+                    board.put(&task, node);
+                    continue;
                 }
+                if start == Start::Present || slot.volume.is_none() {
+                    board.pin(&mut task);
+                }
+                tasks.push(task);
             }
         }
         (board, tasks)
     }
 
-    fn hold(&mut self, shard: usize, volume: &Confinement, from_depth: usize) {
-        for (depth, level) in self.problem.topology.levels.iter().enumerate().skip(from_depth) {
-            if let Some(domain) = volume.pin(depth).and_then(|_| level.domain(*volume.nodes.first()?)) {
-                self.siblings.add((shard, depth, domain));
+    fn pin(&mut self, task: &mut Task<'_>) {
+        for (depth, level) in self.problem.topology.levels.iter().enumerate() {
+            let pin = self.problem.pin(task.id, depth);
+            let domain = self.hold(task.id.shard, depth, pin);
+            task.pinned |= u64::from(pin.is_some()) << depth;
+            if level.kind == LevelKind::Zone {
+                task.pinned_zone = domain;
             }
         }
+    }
+
+    fn hold(&mut self, shard: usize, depth: usize, name: Option<&Text>) -> Option<DomainId> {
+        let topology = &self.problem.topology;
+        let domain = topology.levels.get(depth)?.find(&topology.nodes, name?)?;
+        self.siblings.add((shard, depth, domain));
+        Some(domain)
     }
 
     fn take(&mut self, node: NodeId, requests: Resources) {
@@ -174,20 +225,35 @@ impl<'a> Board<'a> {
         node: NodeId,
     ) -> impl Iterator<Item = (usize, DomainId, usize)> + use<'a, 't> {
         let levels = self.problem.topology.levels.iter().zip(task.caps.iter()).enumerate();
-        let pinned = (0..task.caps.len()).fold(0_u64, |mask, depth| mask | u64::from(task.is_pinned(depth)) << depth);
+        let pinned = task.pinned;
         levels
             .filter(move |(depth, (_, cap))| **cap != UNLIMITED && pinned >> depth & 1 == 0)
             .filter_map(move |(depth, (level, cap))| Some((depth, level.domain(node)?, *cap)))
     }
 
-    /// Whether the task's volume and siblings let it onto a node, once it has left its present one.
+    /// The domains under the pods' own caps that a task would enter on a node, each with its cap.
+    fn entered_own(&self, task: &Task<'_>, node: NodeId) -> impl Iterator<Item = ((usize, &'a Text), usize)> + use<'a> {
+        let (problem, bits) = (self.problem, task.own_caps);
+        let caps = problem.own_caps.iter().take(OwnCap::MOST).enumerate().filter(move |(bit, _)| bits >> bit & 1 == 1);
+        caps.filter_map(move |(bit, own)| Some(((bit, problem.node(node)?.labels.get(&own.key)?), own.cap)))
+    }
+
+    /// Whether the task may go on a node in this layout, once it has left its present one.
     pub fn allows(&self, task: &Task<'_>, node: NodeId) -> bool {
         let levels = &self.problem.topology.levels;
         let leaves = |depth: usize, domain| {
             self.node_of(task)
                 .is_some_and(|from| levels.get(depth).and_then(|level| level.domain(from)) == Some(domain))
         };
-        [task.volume, task.pool].into_iter().flatten().all(|confinement| confinement.contains(node))
+        let leaves_own = |domain| {
+            self.node_of(task).is_some_and(|from| self.entered_own(task, from).any(|(left, _)| left == domain))
+        };
+        task.usable.is_open(node)
+            && task.volume.is_none_or(|volume| volume.contains(node))
+            && task.closed.is_none_or(|closed| self.problem.node(node).is_some_and(|node| !closed.contains(node)))
+            && self
+                .entered_own(task, node)
+                .all(|(domain, cap)| self.under_own_caps.get(&domain) < cap || leaves_own(domain))
             && self.entered(task, node).all(|(depth, domain, cap)| {
                 self.siblings.get(&(task.id.shard, depth, domain)) < cap || leaves(depth, domain)
             })
@@ -197,13 +263,13 @@ impl<'a> Board<'a> {
     pub fn intake(&self, zone: Option<DomainId>, tasks: &[&Task<'_>]) -> usize {
         let Some(zone) = zone.filter(|_| self.ring.lanes().len() <= MANY_ZONES) else { return UNLIMITED };
         let of_shard = |tasks: &[&Task<'_>]| {
-            let free = tasks
-                .first()
-                .and_then(|task| Some(task.caps.first()?.saturating_sub(self.siblings.get(&(task.id.shard, 0, zone)))));
-            let is_tied_here =
-                |task: &Task<'_>| task.volume.and_then(|volume| self.zone(*volume.nodes.first()?)) == Some(zone);
+            let free = tasks.iter().filter(|task| !task.is_pinned(0)).filter_map(|task| {
+                Some(task.caps.first()?.saturating_sub(self.siblings.get(&(task.id.shard, 0, zone))))
+            });
+            let free = free.max();
             let (pinned, loose): (Vec<&Task<'_>>, Vec<_>) = tasks.iter().partition(|task| task.is_pinned(0));
-            loose.len().min(free.unwrap_or(0)) + pinned.into_iter().filter(|task| is_tied_here(task)).count()
+            loose.len().min(free.unwrap_or(0))
+                + pinned.into_iter().filter(|task| task.pinned_zone == Some(zone)).count()
         };
         tasks.chunk_by(|a, b| a.id.shard == b.id.shard).map(of_shard).sum()
     }
@@ -219,6 +285,9 @@ impl<'a> Board<'a> {
         for (depth, domain, _) in self.entered(task, node) {
             self.siblings.add((task.id.shard, depth, domain));
         }
+        for (domain, _) in self.entered_own(task, node) {
+            self.under_own_caps.add(domain);
+        }
         self.nodes.add(task.id.position, node);
         self.zones.add(task.id.position, self.zone(node));
         self.take(node, task.requests);
@@ -229,6 +298,9 @@ impl<'a> Board<'a> {
         let Some(node) = self.node_of(task) else { return };
         for (depth, domain, _) in self.entered(task, node) {
             self.siblings.remove((task.id.shard, depth, domain));
+        }
+        for (domain, _) in self.entered_own(task, node) {
+            self.under_own_caps.remove(domain);
         }
         self.nodes.remove(task.id.position, node);
         self.zones.remove(task.id.position, self.zone(node));
@@ -247,11 +319,11 @@ impl<'a> Board<'a> {
     }
 }
 
-fn loosened(problem: &Problem, shard: usize, leeway: Leeway<'_>) -> Rc<[usize]> {
-    let caps = problem.caps(shard).into_iter().zip(&problem.topology.levels);
-    caps.map(|(cap, level)| match level.tier {
+fn loosened(problem: &Problem, slot: SlotId, leeway: Leeway<'_>) -> Rc<[usize]> {
+    let caps = problem.caps(slot).into_iter().zip(&problem.topology.levels);
+    caps.map(|(cap, level)| match level.kind {
         _ if level.mode.is_hard() => cap,
-        Tier::Node => cap.saturating_add(leeway.node_slack),
+        LevelKind::Node => cap.saturating_add(leeway.node_slack),
         _ => cap.saturating_add(leeway.wide_slack),
     })
     .collect()

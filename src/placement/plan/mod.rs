@@ -66,16 +66,19 @@ impl Problem {
         plan_from(Start::Present)
     }
 
-    /// What may be given up, in order: keeping off leftover volumes, off nodes that lack a label, and
-    /// the caps of `preferred` levels.
+    /// What may be given up, in order: keeping off leftover volumes, off nodes that the pods like less,
+    /// off nodes that lack a label, and the caps of `preferred` levels.
     fn leeways(&self) -> Vec<Leeway<'_>> {
         let strict = Leeway { ring: &self.topology.ring, wide_slack: 0, node_slack: 0, leftovers_from: UNLIMITED };
         let mut steps = Vec::new();
-        if self.shards.iter().any(|shard| !shard.leftovers.is_empty()) {
-            steps.extend([0, self.topology.levels.len() - 1].map(|leftovers_from| Leeway { leftovers_from, ..strict }));
+        for ring in self.topology.preferred.iter().chain([strict.ring]) {
+            if self.shards.iter().any(|shard| !shard.leftovers.is_empty()) {
+                let depths = [0, self.topology.levels.len() - 1];
+                steps.extend(depths.map(|leftovers_from| Leeway { ring, leftovers_from, ..strict }));
+            }
+            steps.push(Leeway { ring, ..strict });
         }
         let loose = Leeway { ring: self.topology.last_resort.as_ref().unwrap_or(strict.ring), ..strict };
-        steps.push(strict);
         steps.extend(self.topology.last_resort.as_ref().map(|_| loose));
         if self.topology.levels.iter().any(|level| level.mode == Mode::Preferred) {
             let slack = [(1, 0), (UNLIMITED, 0), (UNLIMITED, 1), (UNLIMITED, UNLIMITED)];
@@ -84,7 +87,7 @@ impl Problem {
         steps
     }
 
-    /// The first complete plan as wishes are given up, or else the fullest.
+    /// The first complete plan as leeway is taken, or else the fullest.
     fn plan_from(&self, start: Start) -> Plan {
         let mut fullest: Option<Plan> = None;
         for leeway in self.leeways() {
@@ -135,7 +138,7 @@ fn most_even<'t>(board: &mut Board<'_>, all: &[&'t Task<'t>], backtracks: usize)
     let placed: Vec<_> = all.iter().copied().filter(|task| levelled.node_of(task).is_some()).collect();
     // Augmenting paths are exact only for members that are alike. Searching may still fit them all.
     if placed.len() < all.len()
-        && !all.iter().all(|task| all.first().is_some_and(|first| task.is_like(first)))
+        && !all.iter().all(|task| all.first().is_some_and(|first| task.is_like(first) && !task.has_own_caps()))
         && let Some(plan) = search::first(board, all, &Evenness::any(), backtracks)
     {
         return plan;

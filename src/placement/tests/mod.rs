@@ -1,6 +1,7 @@
 //! Builders that fit a cluster and a workload on one line each.
 
 mod plan;
+mod pools;
 mod properties;
 mod rules;
 mod values;
@@ -10,7 +11,7 @@ use std::sync::Arc;
 use super::*;
 
 pub const RACK: &str = "example.com/rack";
-const POD: Resources = Resources { milli_cpu: 1000, memory: 0, pods: 1 };
+const POD: Resources = Resources { milli_cpu: 1000, memory: 0, ephemeral_storage: 0, pods: 1 };
 
 /// `a1` is in zone `a`, and `x1` in none. `a1/r2` is in rack `r2`, `a1*3` has room for three pods,
 /// `a1!` is cordoned, and `a1#` has a lasting taint.
@@ -31,24 +32,26 @@ pub fn node(text: &str) -> Node {
         labels: labels.collect(),
         taints,
         ready: true,
-        allocatable: Resources { milli_cpu: room * 1000, memory: 0, pods: 110 },
+        allocatable: Resources { milli_cpu: room * 1000, pods: 110, ..POD },
+        has_false_zone: false,
     }
 }
 
-pub fn topology(nodes: &str, policy: &Policy) -> Arc<Topology> {
-    Fleet::new(nodes.split_whitespace().map(|text| node(text).into())).topology(Needs::default(), policy)
-}
-
-fn volume(topology: &Topology, place: &str) -> Option<Arc<Confinement>> {
+fn volume(topology: &Topology, place: &str) -> Option<Arc<AllowedNodes>> {
     let key = if place.len() == 1 { ZONE } else { HOSTNAME };
     let terms = vec![Requirement::new(key, Operator::In, [place.into()]).into()];
-    topology.confinement(&[Arc::new(NodeFilter { terms, ..NodeFilter::default() })])
+    topology.allowed_nodes(&[Arc::new(NodeFilter { terms, ..NodeFilter::default() })])
 }
 
 /// Shards are separated by `|`. A member is `?` (absent), `a1` (running there), `a1+` (and with our
-/// anti-affinity), `@a` or `@a1` (absent, with a volume there) or `a1@a`. `~a` is a leftover volume.
+/// node rule), `@a` or `@a1` (absent, with a volume there) or `a1@a`. `~a` is a leftover volume.
 pub fn problem(nodes: &str, shards: &str, policy: &Policy) -> Problem {
-    let topology = topology(nodes, policy);
+    problem_with(nodes, Vec::new(), &PodNeeds::default(), shards, policy)
+}
+
+pub fn problem_with(nodes: &str, pools: Vec<NodePool>, needs: &PodNeeds, shards: &str, policy: &Policy) -> Problem {
+    let topology = Topologies::new(nodes.split_whitespace().map(|text| node(text).into()), pools)
+        .topology(vec![needs.clone()], policy);
     let mut load = Load::default();
     let mut slot = |text: &str| {
         let (at, place) = text
@@ -61,19 +64,24 @@ pub fn problem(nodes: &str, shards: &str, policy: &Policy) -> Problem {
             *taken = *taken + POD;
         }
         Slot {
-            requests: POD,
             node,
             volume: place.and_then(|place| volume(&topology, place)),
-            pool: None,
-            repels: text.ends_with('+'),
+            has_node_rule: text.ends_with('+'),
+            ..Slot::new(POD, topology.usable[0].clone())
         }
     };
     let shards = shards.split('|').map(|shard| Shard {
-        slots: shard.split_whitespace().filter(|text| !text.starts_with('~')).map(&mut slot).collect(),
         leftovers: shard.split_whitespace().filter_map(|text| volume(&topology, text.strip_prefix('~')?)).collect(),
-        is_undivided: false,
+        ..Shard::new(shard.split_whitespace().filter(|text| !text.starts_with('~')).map(&mut slot).collect())
     });
-    Problem { shards: shards.collect(), topology, seed: 0, load: load.into(), released: Vec::new() }
+    Problem {
+        shards: shards.collect(),
+        topology,
+        seed: 0,
+        own_caps: Arc::default(),
+        load: load.into(),
+        released: Vec::new(),
+    }
 }
 
 pub fn empty(shards: usize, members: usize) -> String {
@@ -92,4 +100,9 @@ pub fn racks() -> Policy {
 
 pub fn name(problem: &Problem, node: Option<NodeId>) -> &str {
     node.map_or("?", |node| &problem.node(node).unwrap().name)
+}
+
+/// The last slot of the first shard.
+pub fn last(problem: &Problem) -> SlotId {
+    problem.slots_of(0).last().unwrap().0
 }

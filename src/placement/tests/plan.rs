@@ -26,7 +26,8 @@ fn a_cap_is_the_smallest_under_which_the_members_fit() {
         ("a1/p a2/p b1/q b2/r b3/s", 4, &racks(), vec![2, 2, 1]),
         ("a1/p a2/q b1/p b2/q", 4, &racks(), vec![2, 2, 1]),
     ] {
-        assert_eq!(topology(nodes, policy).caps(members), caps, "{members} on {nodes}");
+        let problem = problem(nodes, &empty(1, members), policy);
+        assert_eq!(problem.caps(last(&problem)), caps, "{members} on {nodes}");
     }
 }
 
@@ -96,42 +97,16 @@ fn full_and_large_clusters_are_planned_whole_and_evenly() {
 }
 
 #[test]
-fn the_fewest_members_move_and_replicas_before_primaries() {
-    let mobility = |id: SlotId| if id.position == 0 { Mobility::Primary } else { Mobility::Replica };
-    for (nodes, shards, expected) in [
-        ("a1 b1 c1", "a1 b1 c1", ""),
-        ("a1 a2 b1 c1", "a1 a2 b1", "1:c1"),
-        ("a1 a2 b1 c1", "a1 a1 b1", "1:c1"),
-        ("a1 a2 a3 b1 c1", "a1 a1 a2 b1 c1", "1:a3"),
-        ("a1 a2 b1 c1", "a1 a2@a b1", "0:c1"),
-        ("a1 a2 b1 c1", "a1@a a2@a b1", "1:c1 with a new volume"),
-        ("a1 a2 b1 c1", "a1@a a1@a b1", "1:c1 with a new volume"),
-        ("a1 a2 b1 c1*0", "a1 a2 b1", ""),
-        ("a1 a2 b1 c1!", "a1 a2 b1", ""),
-    ] {
-        let problem = problem(nodes, shards, &Policy::default());
-        let moves = problem.moves(&mobility, 9).into_iter().map(|next| {
-            format!(
-                "{}:{}{}",
-                next.slot.position,
-                name(&problem, Some(next.to)),
-                if next.needs_new_volume { " with a new volume" } else { "" }
-            )
-        });
-        assert_eq!(moves.collect::<Vec<_>>().join(", "), expected, "{shards} on {nodes}");
-    }
-}
-
-#[test]
 fn what_is_lacking_is_named() {
     let default = Policy::default();
     for (nodes, shards, policy, expected) in [
         ("a1 b1", "a1 b1 ?", &default, "has 3 members and 2 usable nodes"),
         ("a1 a2 b1", "a1 b1 ?", &with(|policy| policy.zone = Mode::Required), "has 3 members and 2 usable zones"),
-        ("a1 b1 c1!", "a1 b1 ?", &default, "has no free place while 1 node is cordoned or not ready"),
-        ("a1 b1 c1*0", "a1 b1 ?", &default, "has no node left with room for a member that keeps it apart"),
+        ("a1 b1 c1!", "a1 b1 ?", &default, "waits for a node in zone c"),
+        ("a1 a2 a3!", "a1 a2 ?", &default, "has no free place while 1 node is cordoned or not ready"),
+        ("a1 a2 a3*0", "a1 a2 ?", &default, "has no node left with room for a member that keeps it apart"),
     ] {
-        assert_eq!(problem(nodes, shards, policy).lack(SlotId { shard: 0, position: 2 }).to_string(), expected);
+        assert_eq!(problem(nodes, shards, policy).shortage(SlotId { shard: 0, position: 2 }).to_string(), expected);
     }
 }
 
@@ -147,9 +122,12 @@ fn a_failure_costs_a_shard_or_a_majority() {
         (Quorum::Primaries, "xo ox oo", vec![]),
         (Quorum::Primaries, "xo xo ox", vec![Loss::Primaries { left: 1, of: 3 }]),
     ] {
-        let stakes = |shard: &str| {
-            shard.char_indices().map(|(at, c)| Stake { runs: c != '-', fails: c == 'x', is_primary: at == 0 }).collect()
+        let failures = |shard: &str| {
+            shard
+                .char_indices()
+                .map(|(at, c)| SlotFailure { runs: c != '-', fails: c == 'x', is_primary: at == 0 })
+                .collect()
         };
-        assert_eq!(quorum.losses(&shards.split(' ').map(stakes).collect::<Vec<_>>()), expected, "{shards}");
+        assert_eq!(quorum.losses(&shards.split(' ').map(failures).collect::<Vec<_>>()), expected, "{shards}");
     }
 }

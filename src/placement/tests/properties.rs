@@ -1,12 +1,23 @@
 //! The planner against brute force, on small random clusters.
 
-use fastrand::Rng;
+use std::cell::Cell;
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::{RngSeed, TestRunner};
 
 use super::*;
 use crate::placement::tally::Tally;
 
-const CASES: u64 = 600;
+/// The same cases on every run, unless `PROPTEST_RNG_SEED` asks for others.
+fn config(cases: u32) -> ProptestConfig {
+    let default = ProptestConfig::default();
+    let rng_seed = if default.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { default.rng_seed };
+    ProptestConfig { cases, rng_seed, failure_persistence: None, ..default }
+}
 
+#[derive(Clone, Debug)]
 struct Case {
     nodes: Vec<String>,
     shards: String,
@@ -15,49 +26,36 @@ struct Case {
 }
 
 impl Case {
-    /// `started` is the chance, in percent, that a member runs or has a volume.
-    fn random(seed: u64, started: u8) -> Self {
-        let rng = &mut Rng::with_seed(seed);
-        let (zones, has_racks) = (rng.u8(1..=3), rng.u8(0..4) == 0);
-        let names: Vec<_> =
-            (0..rng.usize(2..=5)).map(|index| format!("{}{index}", char::from(b'a' + rng.u8(0..zones)))).collect();
-        let nodes = names.iter().map(|name| {
-            let rack = if has_racks { format!("/{}{}", &name[..1], rng.u8(0..2)) } else { String::new() };
-            format!("{name}{rack}*{}{}", rng.usize(1..=4), if rng.u8(0..12) == 0 { "!" } else { "" })
-        });
-        let nodes = nodes.collect();
-        let (count, members) = [(1, 3), (1, 5), (2, 2), (3, 2), (2, 3), (6, 1)][rng.usize(..6)];
-        let mut member = || match (rng.u8(0..100) < started, rng.bool(), &names[rng.usize(..names.len())]) {
-            (false, ..) => "?".to_owned(),
-            (true, true, name) => name.clone(),
-            (true, false, name) => format!("@{}", &name[..1]),
-        };
-        let shards = (0..count)
-            .map(|_| (0..members).map(|_| member()).collect::<Vec<_>>().join(" "))
-            .collect::<Vec<_>>()
-            .join("|");
-        let mut policy = if has_racks { racks() } else { Policy::default() };
-        policy.node = [Mode::Required, Mode::Required, Mode::Balanced][rng.usize(..3)];
-        policy.zone = [Mode::Balanced, Mode::Balanced, Mode::Required][rng.usize(..3)];
-        Self { nodes, shards, policy, seed }
-    }
-
     fn problem(&self) -> Problem {
         Problem { seed: self.seed, ..problem(&self.nodes.join(" "), &self.shards, &self.policy) }
     }
 }
 
-impl std::fmt::Display for Case {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(
-            f,
-            "seed {}: {} on {} ({:?}, {:?})",
-            self.seed,
-            self.shards,
-            self.nodes.join(" "),
-            self.policy.zone,
-            self.policy.node
-        )
+prop_compose! {
+    /// In half of them, some members run or have a volume.
+    fn cases()(
+        nodes in vec((0..3_u8, 0..2_u8, 1..=4_u8, prop::bool::weighted(0.08)), 2..=5),
+        has_racks in prop::bool::weighted(0.25),
+        (count, size) in select(&[(1, 3), (1, 5), (2, 2), (3, 2), (2, 3), (6, 1)][..]),
+        is_started: bool,
+        members in vec(prop::option::weighted(0.3, any::<(bool, Index)>()), 6),
+        node in select(&[Mode::Required, Mode::Required, Mode::Balanced][..]),
+        zone in select(&[Mode::Balanced, Mode::Balanced, Mode::Required][..]),
+        seed in 0..1000_u64,
+    ) -> Case {
+        let names: Vec<_> = nodes.iter().enumerate().map(|(at, (zone, ..))| format!("{}{at}", char::from(b'a' + zone))).collect();
+        let nodes = names.iter().zip(nodes).map(|(name, (_, rack, room, is_cordoned))| {
+            let rack = if has_racks { format!("/{}{rack}", &name[..1]) } else { String::new() };
+            format!("{name}{rack}*{room}{}", if is_cordoned { "!" } else { "" })
+        });
+        let members = members.iter().take(count * size).map(|member| match member.filter(|_| is_started) {
+            None => "?".to_owned(),
+            Some((true, node)) => node.get(&names).clone(),
+            Some((false, node)) => format!("@{}", &node.get(&names)[..1]),
+        });
+        let shards: Vec<_> = members.collect::<Vec<_>>().chunks(size).map(|shard| shard.join(" ")).collect();
+        let policy = Policy { zone, node, ..if has_racks { racks() } else { Policy::default() } };
+        Case { nodes: nodes.collect(), shards: shards.join("|"), policy, seed }
     }
 }
 
@@ -71,7 +69,7 @@ fn is_valid(problem: &Problem, layout: &Layout) -> bool {
             return fixed == *node;
         }
         let here = layout.iter().filter(|(_, other)| other == node).count();
-        let levels = problem.topology.levels.iter().zip(problem.caps(id.shard)).enumerate();
+        let levels = problem.topology.levels.iter().zip(problem.caps(*id)).enumerate();
         let mut chosen =
             levels.filter(|(depth, _)| slot.volume.as_ref().is_none_or(|volume| volume.pin(*depth).is_none()));
         problem.topology.ring.contains(*node)
@@ -120,57 +118,64 @@ fn whole(problem: &Problem) -> Option<Layout> {
 
 #[test]
 fn a_layout_is_found_whenever_one_exists_and_none_is_more_even() {
-    let mut solvable = 0;
-    for case in (0..CASES).map(|seed| Case::random(seed, if seed % 2 == 0 { 0 } else { 30 })) {
+    let solvable = Cell::new(0);
+    let check = |case: Case| {
         let (problem, mut best) = (case.problem(), None);
         layouts(&problem, &mut Vec::new(), &mut |layout| {
             best = best.into_iter().chain([unevenness(&problem, layout)]).min();
         });
         let planned = whole(&problem);
-        assert_eq!(planned.as_ref().map(|layout| unevenness(&problem, layout)), best, "{case}");
-        assert!(problem.quick_plan().is_none_or(|quick| quick == problem.plan()), "{case}");
-        assert!(planned.is_none_or(|layout| is_valid(&problem, &layout)), "{case}");
-        solvable += u64::from(best.is_some());
-    }
-    assert!((CASES / 3..CASES * 9 / 10).contains(&solvable), "{solvable} solvable cases do not try both outcomes");
+        prop_assert_eq!(planned.as_ref().map(|layout| unevenness(&problem, layout)), best);
+        prop_assert!(problem.quick_plan().is_none_or(|quick| quick == problem.plan()));
+        prop_assert!(planned.is_none_or(|layout| is_valid(&problem, &layout)));
+        solvable.update(|count| count + u32::from(best.is_some()));
+        Ok(())
+    };
+    TestRunner::new(config(600)).run(&cases(), check).unwrap();
+    assert!((200..540).contains(&solvable.get()), "{solvable:?} solvable cases do not try both outcomes");
 }
 
-#[test]
-fn the_order_of_nodes_does_not_matter() {
-    for mut case in (0..CASES).map(|seed| Case::random(seed, 30)) {
-        let before = case.problem().plan();
-        Rng::with_seed(case.seed).shuffle(&mut case.nodes);
-        assert_eq!(case.problem().plan(), before, "{case}");
-    }
-}
-
-/// Places the members `batch` at a time, in a random order.
-fn assert_stable(mut problem: Problem, batch: usize, case: &dyn std::fmt::Display) {
-    let Some(mut layout) = whole(&problem) else { return };
+/// Places the members `batch` at a time, in the order of `ranks`.
+fn assert_stable(mut problem: Problem, batch: usize, ranks: &[u8]) {
+    let Some(layout) = whole(&problem) else { return };
     let plan = problem.plan();
-    Rng::with_seed(problem.seed).shuffle(&mut layout);
-    for members in layout.chunks(batch) {
-        for (id, node) in members {
+    let mut ranked: Vec<_> = ranks.iter().zip(layout).collect();
+    ranked.sort();
+    for members in ranked.chunks(batch) {
+        for (_, (id, node)) in members {
             problem.rebind(*id, Some(*node));
         }
-        assert_eq!(problem.plan(), plan, "{case}: after placing {members:?}");
+        assert_eq!(problem.plan(), plan, "after placing {members:?}");
     }
 }
 
-#[test]
-fn placing_members_as_planned_leaves_the_rest_of_the_plan_alone() {
-    for case in (0..CASES).map(|seed| Case::random(seed, if seed % 2 == 0 { 0 } else { 30 })) {
-        assert_stable(case.problem(), 1, &case);
+proptest! {
+    #![proptest_config(config(600))]
+
+    #[test]
+    fn the_order_of_nodes_does_not_matter(
+        (case, nodes) in cases().prop_flat_map(|case| (Just(case.clone()), Just(case.nodes).prop_shuffle())),
+    ) {
+        prop_assert_eq!(case.problem().plan(), Case { nodes, ..case }.problem().plan());
+    }
+
+    #[test]
+    fn placing_members_as_planned_leaves_the_rest_of_the_plan_alone(case in cases(), ranks: [u8; 6]) {
+        assert_stable(case.problem(), 1, &ranks);
     }
 }
 
-#[test]
-fn so_it_does_in_clusters_too_large_to_search_whole() {
-    for seed in 0..6 {
-        let rng = &mut Rng::with_seed(seed);
-        let nodes: Vec<_> =
-            (0..rng.usize(8..20)).map(|index| format!("{}{index}*{}", rng.char('a'..='c'), rng.usize(2..9))).collect();
-        let (nodes, shards) = (nodes.join(" "), empty(rng.usize(8..24), 2));
-        assert_stable(Problem { seed, ..problem(&nodes, &shards, &Policy::default()) }, 9, &format!("seed {seed}"));
+proptest! {
+    #![proptest_config(config(6))]
+
+    #[test]
+    fn so_it_does_in_clusters_too_large_to_search_whole(
+        nodes in vec((select(&['a', 'b', 'c'][..]), 2..9), 8..20),
+        shards in 8..24_usize,
+        seed in 0..1000_u64,
+        ranks in vec(any::<u8>(), 48),
+    ) {
+        let nodes: Vec<_> = nodes.iter().enumerate().map(|(at, (zone, room))| format!("{zone}{at}*{room}")).collect();
+        assert_stable(Problem { seed, ..problem(&nodes.join(" "), &empty(shards, 2), &Policy::default()) }, 9, &ranks);
     }
 }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::placement::node::Standing;
+use crate::placement::node::NodeAvailability;
 
 #[test]
 fn quantities_are_read_in_thousandths_and_rounded_up() {
@@ -45,20 +45,24 @@ fn lasting_taints_rule_a_node_out_and_passing_ones_pause_it() {
         effect: Text::default(),
     };
     for (key, effect, tolerations, expected) in [
-        ("gpu", "NoSchedule", vec![], Standing::Unusable),
-        ("gpu", "PreferNoSchedule", vec![], Standing::Open),
-        ("gpu", "NoExecute", vec![toleration("gpu", "", "yes")], Standing::Open),
-        ("gpu", "NoExecute", vec![toleration("gpu", "Equal", "no")], Standing::Unusable),
-        ("gpu", "NoSchedule", vec![toleration("", "Exists", "")], Standing::Open),
-        ("node-role.kubernetes.io/control-plane", "NoSchedule", vec![], Standing::Unusable),
-        ("node.kubernetes.io/unreachable", "NoExecute", vec![], Standing::Paused),
-        ("ToBeDeletedByClusterAutoscaler", "NoSchedule", vec![], Standing::Paused),
-        ("karpenter.sh/disrupted", "NoSchedule", vec![], Standing::Paused),
-        ("node.cilium.io/agent-not-ready", "NoSchedule", vec![], Standing::Paused),
+        ("gpu", "NoSchedule", vec![], NodeAvailability::Unusable),
+        ("gpu", "PreferNoSchedule", vec![], NodeAvailability::Open),
+        ("gpu", "NoExecute", vec![toleration("gpu", "", "yes")], NodeAvailability::Open),
+        ("gpu", "NoExecute", vec![toleration("gpu", "Equal", "no")], NodeAvailability::Unusable),
+        ("gpu", "NoSchedule", vec![toleration("", "Exists", "")], NodeAvailability::Open),
+        ("node-role.kubernetes.io/control-plane", "NoSchedule", vec![], NodeAvailability::Unusable),
+        ("node.kubernetes.io/unreachable", "NoExecute", vec![], NodeAvailability::Paused),
+        ("ToBeDeletedByClusterAutoscaler", "NoSchedule", vec![], NodeAvailability::Paused),
+        ("karpenter.sh/disrupted", "NoSchedule", vec![], NodeAvailability::Paused),
+        ("node.cilium.io/agent-not-ready", "NoSchedule", vec![], NodeAvailability::Paused),
     ] {
         let tainted =
             Node { taints: vec![Taint { key: key.into(), value: "yes".into(), effect: effect.into() }], ..node("a1") };
-        assert_eq!(NodeFilter { tolerations, ..NodeFilter::default() }.standing(&tainted), expected, "{key}:{effect}");
+        assert_eq!(
+            NodeFilter { tolerations, ..NodeFilter::default() }.availability(&tainted),
+            expected,
+            "{key}:{effect}"
+        );
     }
 }
 

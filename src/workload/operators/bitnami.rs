@@ -1,27 +1,20 @@
-//! Bitnami's Redis and Valkey cluster charts state their shape only in the pod's environment and script.
+//! Bitnami's redis-cluster and valkey-cluster charts, which have no custom resource.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct RedisScript {
-    /// Absent with external access.
-    pub nodes: Option<usize>,
-    pub replicas: usize,
-}
+use super::definition::{FormulaInputs, Operator};
+use crate::workload::sharding::ShardBy;
 
-impl RedisScript {
-    /// Takes a container's environment, and its command and arguments.
-    pub fn read<'a>(
-        env: impl Iterator<Item = (&'a str, &'a str)> + Clone,
-        script: impl Iterator<Item = &'a str>,
-    ) -> Option<Self> {
-        let is = |name: &str, suffix: &str| matches!(name.strip_suffix(suffix), Some("REDIS" | "VALKEY"));
-        let exports = script
-            .flat_map(|text| text.split(['\n', ';']))
-            .filter_map(|line| line.trim().strip_prefix("export ")?.trim().split_once('='));
-        let (_, replicas) = exports.chain(env.clone()).find(|(name, _)| is(name, "_CLUSTER_REPLICAS"))?;
-        let replicas = replicas.split_whitespace().next()?.trim_matches(['"', '\'']).parse::<u16>().ok()?.into();
-        let peers = env.into_iter().find(|(name, _)| is(name, "_NODES"));
-        let nodes =
-            peers.map(|(_, peers)| peers.split([' ', ',', ';', '\n']).filter(|peer| !peer.trim().is_empty()).count());
-        Some(Self { nodes: nodes.filter(|nodes| *nodes > 0), replicas })
-    }
+pub static CHART: Operator = Operator {
+    reader: Some("bitnami-redis-cluster"),
+    resource: None,
+    formula: Some(formula),
+    // `nameOverride` changes the chart's labels, but not its start script.
+    is_recognised_by_script: true,
+};
+
+fn formula(inputs: &FormulaInputs<'_>) -> ShardBy {
+    let pairing = inputs.script.and_then(|script| {
+        let nodes = script.nodes.or_else(|| (inputs.replicas_of)(inputs.set_name?))?;
+        ShardBy::redis_create(nodes, script.replicas)
+    });
+    pairing.unwrap_or(ShardBy::Unknown("its start script gives no replica count; set shardspread.io/shard-by"))
 }

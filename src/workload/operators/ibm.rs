@@ -3,16 +3,43 @@
 use std::collections::BTreeSet;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::definition::{Api, Content, CustomResource, Database, Operator};
+use super::fields::count_or;
+use super::sample::pod;
 use crate::placement::Text;
+use crate::workload::shape::{ObservedShard, Shape};
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct LiveShard {
-    /// Its lowest hash slot, which unlike the primary's id survives a failover.
-    pub name: Text,
-    /// The primary first.
-    pub pods: Vec<Text>,
+const CLUSTER_LABEL: &str = "redis-operator.k8s.io/cluster-name";
+
+pub static OPERATOR: Operator = Operator {
+    reader: Some("ibm-redis"),
+    resource: Some(CustomResource {
+        api: Api { group: "db.ibm.com", versions: &["v1alpha1"], kind: "RedisCluster" },
+        content: Content::Database(Database {
+            name_of: |labels, _| labels.value(CLUSTER_LABEL),
+            cluster_label: None,
+            shape,
+            sample_pods,
+        }),
+    }),
+    formula: None,
+    is_recognised_by_script: false,
+};
+
+fn shape(spec: &Value, status: &Value) -> Result<Shape, String> {
+    Ok(Shape::Later {
+        shards: count_or(spec, "/numberOfPrimaries", 3)?,
+        members: count_or(spec, "/replicationFactor", 1)? + 1,
+        observed: observed_shards(status)?,
+    })
+}
+
+fn sample_pods(name: &str, spec: &Value, shape: &Shape) -> Vec<Value> {
+    let spec = spec.pointer("/podTemplate/spec").cloned().unwrap_or_else(|| json!({}));
+    let labels = json!({CLUSTER_LABEL: name});
+    (0..shape.slots()).map(|index| pod(&format!("rediscluster-{name}-{index}"), &labels, &spec)).collect()
 }
 
 #[derive(Default, Deserialize)]
@@ -25,9 +52,11 @@ struct Server {
     slots: Option<Vec<Text>>,
 }
 
-/// None while the status lists no servers.
-pub fn live_shards(status: &Value) -> Result<Option<Vec<LiveShard>>, String> {
-    let Some(servers) = status.pointer("/cluster/nodes").filter(|nodes| !nodes.is_null()) else { return Ok(None) };
+/// Each shard is named by its lowest hash slot, which unlike the primary's id survives a failover.
+fn observed_shards(status: &Value) -> Result<Vec<ObservedShard>, String> {
+    let Some(servers) = status.pointer("/cluster/nodes").filter(|nodes| !nodes.is_null()) else {
+        return Ok(Vec::new());
+    };
     let servers = Vec::<Server>::deserialize(servers).map_err(|_| "status.cluster.nodes is not a list of servers")?;
     let mut pods = BTreeSet::new();
     if !servers.iter().all(|server| !server.pod_name.is_empty() && pods.insert(&server.pod_name)) {
@@ -52,5 +81,5 @@ pub fn live_shards(status: &Value) -> Result<Option<Vec<LiveShard>>, String> {
     if shards.windows(2).any(|pair| matches!(pair, [(a, _), (b, _)] if a == b)) {
         return Err("its status gives one hash slot to two primaries".into());
     }
-    Ok(Some(shards.into_iter().map(|(lowest, pods)| LiveShard { name: lowest.to_string().into(), pods }).collect()))
+    Ok(shards.into_iter().map(|(lowest, pods)| ObservedShard { name: lowest.to_string().into(), pods }).collect())
 }

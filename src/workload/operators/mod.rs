@@ -1,151 +1,143 @@
 //! What labels cannot say: pairing formulas, and the custom resources that state a shape.
+//!
+//! An operator that needs code has one file here and one entry in `ALL`.
 
+mod altinity;
 mod bitnami;
+mod clickhouse;
+mod cloudnative_pg;
+mod crunchy;
+mod definition;
+mod fields;
 mod ibm;
-mod samples;
-mod shape;
+mod kubeblocks;
+mod opstree;
+mod sample;
+mod strimzi;
+mod valkey;
+mod zalando;
 
-use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::hash::{Hash, Hasher};
 
-pub use self::bitnami::RedisScript;
-pub use self::ibm::LiveShard;
-pub use self::shape::{Grid, Shape};
-use super::identity::Lineage;
-use super::{Kind, Owners, ShardBy, Template};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use self::definition::{Api, CustomResource, Database, Operator};
+pub use self::definition::{Content, FormulaInputs, PodSet};
+use super::sharding::ShardBy;
 use crate::placement::{Labels, Text};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum CustomKind {
-    AltinityClickhouse,
-    AltinityKeeper,
-    Clickhouse,
-    ClickhouseKeeper,
-    Zalando,
-    CloudnativePg,
-    Crunchy,
-    IbmRedis,
-    OtRedisCluster,
-    Valkey,
-    StrimziPodSet,
-    InstanceSet,
-}
+static ALL: &[&Operator] = &[
+    &altinity::CLICKHOUSE,
+    &altinity::KEEPER,
+    &clickhouse::SERVER,
+    &clickhouse::KEEPER,
+    &zalando::OPERATOR,
+    &cloudnative_pg::OPERATOR,
+    &crunchy::OPERATOR,
+    &ibm::OPERATOR,
+    &opstree::OPERATOR,
+    &valkey::OPERATOR,
+    &bitnami::CHART,
+    &strimzi::OPERATOR,
+    &kubeblocks::OPERATOR,
+];
 
-pub struct Api {
-    pub group: &'static str,
-    /// Tried in this order. The fields that are read are the same in each.
-    pub versions: &'static [&'static str],
-    pub kind: &'static str,
-}
+/// A kind of custom resource that is read.
+#[derive(Clone, Copy)]
+pub struct CustomKind(&'static CustomResource);
 
 impl CustomKind {
-    pub const ALL: [Self; 12] = [
-        Self::AltinityClickhouse,
-        Self::AltinityKeeper,
-        Self::Clickhouse,
-        Self::ClickhouseKeeper,
-        Self::Zalando,
-        Self::CloudnativePg,
-        Self::Crunchy,
-        Self::IbmRedis,
-        Self::OtRedisCluster,
-        Self::Valkey,
-        Self::StrimziPodSet,
-        Self::InstanceSet,
-    ];
+    pub fn all() -> impl Iterator<Item = Self> {
+        ALL.iter().filter_map(|operator| operator.resource.as_ref()).map(Self)
+    }
 
-    pub fn api(self) -> Api {
-        let (group, versions, kind): (_, &[_], _) = match self {
-            Self::AltinityClickhouse => ("clickhouse.altinity.com", &["v1"], "ClickHouseInstallation"),
-            Self::AltinityKeeper => ("clickhouse-keeper.altinity.com", &["v1"], "ClickHouseKeeperInstallation"),
-            Self::Clickhouse => ("clickhouse.com", &["v1alpha1"], "ClickHouseCluster"),
-            Self::ClickhouseKeeper => ("clickhouse.com", &["v1alpha1"], "KeeperCluster"),
-            Self::Zalando => ("acid.zalan.do", &["v1"], "postgresql"),
-            Self::CloudnativePg => ("postgresql.cnpg.io", &["v1"], "Cluster"),
-            Self::Crunchy => ("postgres-operator.crunchydata.com", &["v1beta1", "v1"], "PostgresCluster"),
-            Self::IbmRedis => ("db.ibm.com", &["v1alpha1"], "RedisCluster"),
-            Self::OtRedisCluster => ("redis.redis.opstreelabs.in", &["v1beta2", "v1beta1"], "RedisCluster"),
-            Self::Valkey => ("valkey.io", &["v1alpha1"], "ValkeyCluster"),
-            Self::StrimziPodSet => ("core.strimzi.io", &["v1", "v1beta2"], "StrimziPodSet"),
-            Self::InstanceSet => ("workloads.kubeblocks.io", &["v1", "v1alpha1"], "InstanceSet"),
-        };
-        Api { group, versions, kind }
+    pub fn api(self) -> &'static Api {
+        &self.0.api
+    }
+
+    pub fn content(self) -> &'static Content {
+        &self.0.content
     }
 
     /// Whether it is its operator's own kind of StatefulSet.
     pub fn is_set(self) -> bool {
-        matches!(self, Self::StrimziPodSet | Self::InstanceSet)
+        matches!(self.0.content, Content::PodSet(_))
     }
 }
 
-/// The code behind a preset.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Reader {
-    AltinityClickhouse,
-    AltinityKeeper,
-    Clickhouse,
-    ClickhouseKeeper,
-    Zalando,
-    CloudnativePg,
-    Crunchy,
-    IbmRedis,
-    OtRedisCluster,
-    Valkey,
-    BitnamiRedisCluster,
+impl PartialEq for CustomKind {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
 }
 
+impl Eq for CustomKind {}
+
+impl Hash for CustomKind {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self.0, state);
+    }
+}
+
+impl fmt::Debug for CustomKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.api().kind, self.api().group)
+    }
+}
+
+/// The code behind a preset, which names it in `reader`.
+#[derive(Clone, Copy)]
+pub struct Reader(&'static Operator);
+
 impl Reader {
-    /// The custom resource behind a pod.
-    pub fn resource(self, labels: &Labels, set: Option<&str>) -> Option<(Kind, Text)> {
-        let (kind, name) = match self {
-            Self::AltinityClickhouse => (CustomKind::AltinityClickhouse, labels.value("clickhouse.altinity.com/chi")),
-            Self::AltinityKeeper => (CustomKind::AltinityKeeper, labels.value("clickhouse-keeper.altinity.com/chk")),
-            Self::Clickhouse => (CustomKind::Clickhouse, labels.value("app")?.strip_suffix("-clickhouse")),
-            Self::ClickhouseKeeper => (CustomKind::ClickhouseKeeper, labels.value("app")?.strip_suffix("-keeper")),
-            Self::Zalando => (CustomKind::Zalando, labels.value("cluster-name")),
-            Self::CloudnativePg => (CustomKind::CloudnativePg, labels.value("cnpg.io/cluster")),
-            Self::Crunchy => (CustomKind::Crunchy, labels.value("postgres-operator.crunchydata.com/cluster")),
-            Self::IbmRedis => (CustomKind::IbmRedis, labels.value("redis-operator.k8s.io/cluster-name")),
-            Self::Valkey => (CustomKind::Valkey, labels.value("valkey.io/cluster")),
-            // The resource's own labels can overwrite those on its pods, but not the sets' names.
-            Self::OtRedisCluster => {
-                let by_set = set.and_then(|set| set.strip_suffix("-leader").or(set.strip_suffix("-follower")));
-                (CustomKind::OtRedisCluster, by_set.or(labels.value("cluster")))
-            }
-            Self::BitnamiRedisCluster => return None,
-        };
-        Some((Kind::Custom(kind), name?.into()))
+    fn database(self) -> Option<(CustomKind, &'static Database)> {
+        let resource = self.0.resource.as_ref()?;
+        let Content::Database(database) = &resource.content else { return None };
+        Some((CustomKind(resource), database))
+    }
+
+    /// The custom resource behind a pod with these labels, in this set.
+    pub fn resource(self, labels: &Labels, set: Option<&str>) -> Option<(CustomKind, Text)> {
+        let (kind, database) = self.database()?;
+        Some((kind, (database.name_of)(labels, set)?.into()))
     }
 
     /// Which of its resource's clusters a pod is in, where a resource holds several.
     pub fn cluster(self, labels: &Labels) -> Option<&Text> {
-        match self {
-            Self::AltinityClickhouse => labels.get("clickhouse.altinity.com/cluster"),
-            Self::AltinityKeeper => labels.get("clickhouse-keeper.altinity.com/cluster"),
-            _ => None,
-        }
+        labels.get(self.database()?.1.cluster_label?)
     }
 
     /// The pairing that the database is given at creation. Redis may since have changed it.
-    pub fn formula(self, template: &Template, lineage: &Lineage, owners: &Owners) -> Option<ShardBy> {
-        let replicas = |name: &str| Some(owners.get(Kind::StatefulSet, name)?.set.as_ref()?.replicas.count());
-        match self {
-            Self::BitnamiRedisCluster => {
-                let nodes = |script: RedisScript| script.nodes.or_else(|| replicas(&lineage.set_key.as_ref()?.1));
-                let formula =
-                    template.redis_script.and_then(|script| ShardBy::redis_create(nodes(script)?, script.replicas));
-                Some(formula.unwrap_or(ShardBy::Unknown(
-                    "its start script gives no replica count; set shardspread.io/shard-by",
-                )))
-            }
-            Self::OtRedisCluster => {
-                let leaders = match lineage.resource.as_ref().map(|resource| &resource.shape) {
-                    Some(Shape::Followers { leaders, .. }) => Some(*leaders),
-                    _ => lineage.resource_key.as_ref().and_then(|(_, name)| replicas(&format!("{name}-leader"))),
-                };
-                Some(ShardBy::Followers { leaders })
-            }
-            _ => None,
-        }
+    pub fn formula(self, inputs: &FormulaInputs<'_>) -> Option<ShardBy> {
+        self.0.formula.map(|formula| formula(inputs))
+    }
+
+    pub fn is_recognised_by_script(self) -> bool {
+        self.0.is_recognised_by_script
+    }
+}
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.reader.fmt(f)
+    }
+}
+
+impl Serialize for Reader {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.reader.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Reader {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let name = Text::deserialize(deserializer)?;
+        let found =
+            ALL.iter().find(|operator| operator.reader.is_some_and(|known| known.eq_ignore_ascii_case(name.trim())));
+        found.copied().map(Self).ok_or_else(|| {
+            let known: Vec<_> = ALL.iter().filter_map(|operator| operator.reader).collect();
+            de::Error::custom(format!("there is no reader {name:?}; accepted: {}", known.join(", ")))
+        })
     }
 }

@@ -104,8 +104,9 @@ fn a_workload_at_the_limit_still_gets_its_rules() {
 }
 
 #[test]
-fn a_pod_with_no_room_for_the_decision_is_left_alone() {
+fn a_pod_with_no_room_for_the_decision_is_only_marked_as_admitted() {
     let full = merged(member(&postgres(3), 0), &json!({"metadata": {"annotations": {"big": "x".repeat(262_000)}}}));
     let admitted = Webhook::new(&[]).admit(&full);
-    assert!(admitted.patch.is_empty() && admitted.warnings[0].contains("no room for the decision"));
+    assert_eq!((admitted.patch.len(), admitted.label("admitted")), (1, "true"));
+    assert!(admitted.warnings[0].contains("no room for the decision"));
 }

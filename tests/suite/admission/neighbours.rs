@@ -18,8 +18,10 @@ fn terms(pod: &Value) -> &Value {
     &pod["spec"]["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]
 }
 
+/// The sibling has a volume in its node's zone, which is then kept for it.
 fn with_sibling_on(node: &str) -> Webhook {
-    Webhook::new(&[postgres(3), on(node, member(&postgres(3), 0))])
+    let [claim, volume] = zonal_volume("data-orders-0", &node[..1]);
+    Webhook::new(&[postgres(3), volume, claim, on(node, member(&with_volumes(postgres(3), "zonal"), 0))])
 }
 
 #[test]
@@ -53,7 +55,8 @@ fn a_hard_spread_that_another_webhook_adds_takes_the_place_of_ours() {
     let mut pod = webhook.admit(&member(&postgres(3), 1)).pod;
     let theirs = json!({"topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {}});
     pod["spec"]["topologySpreadConstraints"].as_array_mut().unwrap().push(theirs.clone());
-    assert_eq!(webhook.admit(&pod).pod["spec"]["topologySpreadConstraints"], json!([theirs]));
+    let on_hosts = pod["spec"]["topologySpreadConstraints"][1].clone();
+    assert_eq!(webhook.admit(&pod).pod["spec"]["topologySpreadConstraints"], json!([on_hosts, theirs]));
 }
 
 #[test]

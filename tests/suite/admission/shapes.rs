@@ -125,7 +125,8 @@ fn sets_of_one_group_are_one_workload_even_before_they_are_seen() {
     };
     let main = Webhook::new(&[set("main")]).admit(&member(&set("main"), 1));
     let spare = |ordinal| Webhook::new(&[set("spare")]).admit(&member(&set("spare"), ordinal)).pod;
-    assert_eq!([0, 1].map(|ordinal| main.repels(&spare(ordinal))), [false, true]);
+    let counted = &main.rules()["spread"][1]["labelSelector"];
+    assert_eq!([0, 1].map(|ordinal| selects(counted, &spare(ordinal))), [false, true]);
 }
 
 #[test]
@@ -147,8 +148,8 @@ fn an_ibm_pod_is_bound_only_when_its_shard_is_certain() {
     let all = [("p", "a1"), ("q", "b1"), ("r", "c1"), ("s", "a1")];
     for (why, webhook, shard, excluded) in [
         ("the first pod holds every slot", ibm(&[&["p"]], &all[..1]), "unassigned", ""),
-        ("one gap", ibm(&[&["p", "q"], &["r"]], &all[..3]), "100", "c"),
-        ("a gap that the status has yet to show", ibm(&[&["p", "q"], &["r", "s"]], &all[1..]), "0", "b"),
+        ("one gap", ibm(&[&["p", "q"], &["r"]], &all[..3]), "100", "c c1.host"),
+        ("a gap that the status has yet to show", ibm(&[&["p", "q"], &["r", "s"]], &all[1..]), "0", "b b1.host"),
         ("two gaps", ibm(&[&["p"], &["r"]], &[all[0], all[2]]), "unassigned", ""),
         ("a rolling update's extra shard", ibm(&[&["p", "q"], &["r", "s"]], &all), "unassigned", ""),
     ] {

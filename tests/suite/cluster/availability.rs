@@ -21,7 +21,7 @@ fn create_steadily(api: &Api, stream: usize, stop: &AtomicBool) -> (usize, Vec<S
         let member = pod(&format!("p-{stream}-{number}"), &labels("application=spilo,cluster-name=orders"));
         let created = api.try_call("POST", "/api/v1/namespaces/shop/pods", &member).map_err(|(_, why)| why)?;
         api.delete(&format!("/api/v1/namespaces/shop/pods/p-{stream}-{number}"));
-        if created["spec"]["affinity"].is_null() { Err("no rules".to_owned()) } else { Ok(()) }
+        if created["spec"]["topologySpreadConstraints"].is_null() { Err("no rules".to_owned()) } else { Ok(()) }
     });
     let results: Vec<_> = results.collect();
     (results.len(), results.into_iter().filter_map(Result::err).collect())

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::manifests::*;
 use crate::support::trial::{Trial, catch_up, crowding, together};
-use crate::support::{ZONE, pause, text, until};
+use crate::support::{pause, text, until};
 
 const REPAIRS: &str = "moves_total{cause=\"repair\"}";
 /// Three times `--repair-after`.
@@ -66,25 +66,6 @@ fn an_assumed_pairing_is_repaired_only_once_it_is_stated() {
 }
 
 #[test]
-fn a_move_that_did_not_help_is_not_repeated() {
-    let trial = Trial::new();
-    // The plan does not model pod affinity, which here keeps every member in one zone.
-    let term = json!({"topologyKey": ZONE, "labelSelector": {"matchLabels": {"application": "spilo"}}});
-    let affinity = json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
-    crowd(
-        &trial,
-        &merged(
-            with_settings(postgres(2), "repair=on zone=preferred"),
-            &json!({"spec": {"template": {"spec": {"affinity": affinity}}}}),
-        ),
-        2,
-    );
-    trial.await_event("MoveDidNotHelp");
-    pause(LONG_ENOUGH);
-    assert_eq!(trial.install().sum(REPAIRS), 1);
-}
-
-#[test]
 fn ibm_redis_is_untangled_from_its_status_but_not_from_nonsense() {
     let trial = Trial::new();
     trial.plane.define(&ibm_cluster(3, 1));
@@ -120,10 +101,10 @@ fn ibm_redis_is_untangled_from_its_status_but_not_from_nonsense() {
 }
 
 #[test]
-fn a_pod_waits_for_a_zone_that_is_down_but_not_for_one_that_is_gone() {
+fn a_pod_can_wait_for_ever_for_a_zone_that_is_down_but_not_for_one_that_is_gone() {
     let trial = Trial::new();
     trial.add_nodes("a1 a2 b1 b2 c1");
-    trial.create(&store(1, 3));
+    trial.create(&with_settings(store(1, 3), "wait=forever"));
     let (waiting, _) = trial.expect(3, 0).into_iter().find(|(_, node)| node.as_deref() == Some("c1")).unwrap();
     trial.cordon("c1", true);
     catch_up();

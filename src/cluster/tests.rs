@@ -1,0 +1,82 @@
+//! Views of small clusters, built from manifests.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::{Focus, Index, Manifests};
+use crate::view::WorkloadView;
+use crate::workload::{Config, Pod, Scope};
+
+/// `a1` is in zone `a`. `a1!` is cordoned, and `a1*` is full. Members are as in the placement tests,
+/// and the first is the primary.
+fn index(nodes: &str, members: &str) -> Index {
+    let mut objects = Vec::new();
+    for text in nodes.split(' ') {
+        let labels = json!({"kubernetes.io/hostname": &text[..2], "topology.kubernetes.io/zone": &text[..1]});
+        objects.push(json!({
+            "apiVersion": "v1", "kind": "Node", "metadata": {"name": &text[..2], "labels": labels},
+            "spec": {"unschedulable": text.ends_with('!')}, "status": {"allocatable": {"pods": if text.ends_with('*') { 0 } else { 9 }}},
+        }));
+    }
+    for (ordinal, text) in members.split(' ').enumerate() {
+        let (name, (node, zone)) = (format!("db-{ordinal}"), text.split_once('@').unwrap_or((text, "")));
+        let labels = json!({"application": "spilo", "cluster-name": "db", "spilo-role": if ordinal == 0 { "master" } else { "replica" }});
+        let volumes = (!zone.is_empty()).then(|| json!([{"persistentVolumeClaim": {"claimName": name}}]));
+        let term =
+            json!({"matchExpressions": [{"key": "topology.kubernetes.io/zone", "operator": "In", "values": [zone]}]});
+        objects.extend([
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": labels}, "spec": {"nodeName": node, "volumes": volumes}}),
+            json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": {"volumeName": name}}),
+            json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}}),
+        ]);
+    }
+    let mut index = Index::new(Config::parse("").unwrap());
+    Manifests::parse(&Value::from(objects).to_string(), |_| {})
+        .unwrap()
+        .objects
+        .into_iter()
+        .for_each(|(object, _)| index.apply(object));
+    index
+}
+
+fn view(index: &Index, focus: Focus<'_>) -> WorkloadView {
+    let identity = index.overrides("", "zalando-postgres.db").representative_pod().unwrap().clone();
+    index.view_inputs("", identity, focus).unwrap().into_view()
+}
+
+#[test]
+fn the_fewest_members_move_and_replicas_before_primaries() {
+    for (nodes, members, expected) in [
+        ("a1 b1 c1", "a1 b1 c1", ""),
+        ("a1 a2 b1 c1", "a1 a2 b1", "1:c1"),
+        ("a1 a2 b1 c1", "a1 a1 b1", "1:c1"),
+        ("a1 a2 a3 b1 c1", "a1 a1 a2 b1 c1", "1:a3"),
+        ("a1 a2 b1 c1", "a1 a2@a b1", "0:c1"),
+        ("a1 a2 b1 c1", "a1@a a2@a b1", "1:c1 with a new volume"),
+        ("a1 a2 b1 c1", "a1@a a1@a b1", "1:c1 with a new volume"),
+        ("a1 a2 b1 c1*", "a1 a2 b1", ""),
+        ("a1 a2 b1 c1!", "a1 a2 b1", ""),
+    ] {
+        let view = view(&index(nodes, members), Focus::default());
+        let moves = view.moves(9).into_iter().map(|next| {
+            let cost = if next.needs_new_volume { " with a new volume" } else { "" };
+            format!("{}:{}{cost}", next.slot.position, view.node(next.to).unwrap().name)
+        });
+        assert_eq!(moves.collect::<Vec<_>>().join(", "), expected, "{members} on {nodes}");
+    }
+}
+
+#[test]
+fn admission_and_the_guard_give_a_slot_the_same_rules() {
+    for members in ["a1 b1 @c", "a1@a @b ", "a1@a a2@a ", "  "] {
+        let index = index("a1 a2 b1 c1", members);
+        let pod: &Arc<Pod> = index.namespace("").pod("db-2").unwrap();
+        let slot = view(&index, Focus::on(pod, Scope::Workload)).subject().unwrap().0;
+        let [whole, around_pod] = [Focus::default(), Focus::on(pod, Scope::Workload)].map(|focus| {
+            let view = view(&index, focus);
+            view.rules(slot, Some(&view.plan())).unwrap().injection.rules
+        });
+        assert!(!whole.hard().is_empty() && whole == around_pod, "{members}: {whole:?} and {around_pod:?}");
+    }
+}

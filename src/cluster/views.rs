@@ -1,0 +1,155 @@
+//! Copies from the index what a view is made of.
+
+use std::sync::Arc;
+
+use super::{Cluster, Index, Resource};
+use crate::placement::Text;
+use crate::view::{NamespaceView, Obstacles, PodOverrides, Storage, Surroundings, ViewInputs, Workload};
+use crate::workload::{Enabled, Identity, MAX_SLOTS, ObservedShard, Pod, PodState, Recognition, Refusal, Scope};
+use crate::workload::{SHARD_LABEL, WORKLOAD_LABEL, WorkloadObjects};
+
+/// Each refused pod costs a view of its own. The rest have their turn once these are freed.
+const MOST_REFUSED: usize = 64;
+/// A refused pod of a larger workload is looked at with its shard alone, which gives the same hard rules.
+const WHOLE_WORKLOAD: usize = 256;
+
+/// Which view of a workload is wanted. The default is all of it, as it stands.
+#[derive(Clone, Copy, Default)]
+pub struct Focus<'a> {
+    pub subject: Option<&'a Arc<Pod>>,
+    pub scope: Scope,
+    pub observed: Option<&'a [ObservedShard]>,
+}
+
+impl<'a> Focus<'a> {
+    pub fn on(subject: &'a Arc<Pod>, scope: Scope) -> Self {
+        Self { subject: Some(subject), scope, observed: None }
+    }
+}
+
+impl Index {
+    fn with_objects<T>(
+        &self,
+        namespace: &str,
+        workload: &str,
+        focus: Focus<'_>,
+        read: impl FnOnce(WorkloadObjects<'_>) -> T,
+    ) -> T {
+        let records = self.namespace(namespace);
+        let members = records.workloads.get(workload);
+        let claims = members.into_iter().flat_map(|members| &members.claims);
+        read(WorkloadObjects {
+            pods: records.members(workload).collect(),
+            sets: members.into_iter().flat_map(|members| &members.sets).collect(),
+            claims: claims.filter_map(|name| Some((name, &records.claims.get(name)?.labels))).collect(),
+            has_claim: &|name| records.claims.contains_key(name),
+            subject: focus.subject,
+            scope: focus.scope,
+            observed: focus.observed,
+        })
+    }
+
+    fn storage(&self, namespace: &str) -> Storage<'_> {
+        Storage { claims: &self.namespace(namespace).claims, volumes: &self.volumes, classes: &self.classes }
+    }
+
+    /// About how many slots a pod's workload has, without building them.
+    pub fn size(&self, namespace: &str, identity: &Identity, pod: &Pod) -> usize {
+        let implied = pod.ordinal().map_or(0, |(_, ordinal)| (ordinal + 1).min(MAX_SLOTS));
+        self.with_objects(namespace, &identity.workload, Focus::default(), |objects| objects.size(identity))
+            .max(implied)
+    }
+
+    pub fn overrides(&self, namespace: &str, workload: &str) -> PodOverrides {
+        PodOverrides::new(self.context(namespace), self.namespace(namespace).members(workload))
+    }
+
+    pub fn view_inputs(&self, namespace: &str, identity: Identity, focus: Focus<'_>) -> Result<ViewInputs, Refusal> {
+        let (records, workload) = (self.namespace(namespace), identity.workload.clone());
+        let ended = self.ended_waits(namespace).iter().filter(|ended| ended.workload == workload);
+        let around = Surroundings {
+            namespace,
+            fails_closed: records.record.as_ref().is_some_and(|record| record.fails_closed),
+            storage: self.storage(namespace),
+            topologies: self.topologies().clone(),
+            load: self.load.clone(),
+            ended_waits: ended.map(|ended| ended.awaited.clone()).collect(),
+            all_pods: &|| records.pods().cloned().collect(),
+            repelling_pods: &|| {
+                records.members(&workload).chain(records.repelling_outside(&workload)).cloned().collect()
+            },
+        };
+        self.with_objects(namespace, &workload, focus, |objects| ViewInputs::new(identity, objects, around))
+    }
+
+    /// What keeps a pod that is in no shard off each node.
+    pub fn obstacles_of_lone_pod(&self, namespace: &str, pod: &Pod) -> Obstacles {
+        let pods: Vec<_> = self.namespace(namespace).pods().cloned().collect();
+        Obstacles::of_lone_pod(pod, &pods, self.storage(namespace), self.topologies(), self.load.clone())
+    }
+}
+
+impl Cluster {
+    /// The lock is taken for one workload at a time, so that watches keep flowing.
+    pub fn namespace_view(&self, name: &Text) -> NamespaceView {
+        let index = self.index();
+        let (records, context) = (index.namespace(name), index.context(name));
+        let mut view = NamespaceView {
+            name: name.clone(),
+            workloads: Vec::new(),
+            budgets: records.budgets.clone(),
+            labelled_non_members: Vec::new(),
+            ended_waits: index.ended_waits(name).to_vec(),
+        };
+        if !records.has_opted_in() {
+            return view;
+        }
+        let is_labelled = |pod: &&Arc<Pod>| [WORKLOAD_LABEL, SHARD_LABEL].iter().any(|key| pod.label(key).is_some());
+        for pod in records.non_members().filter(is_labelled) {
+            if let Recognition::NonMember(faults) = context.identify(&pod.name, &pod.template)
+                && !context.origin(&pod.name, &pod.template).claims_our_labels()
+            {
+                view.labelled_non_members.push((pod.clone(), faults));
+            }
+        }
+        view.labelled_non_members.sort_by(|(a, _), (b, _)| a.name.cmp(&b.name));
+        let workloads = records.workloads();
+        drop(index);
+        view.workloads = workloads.iter().filter_map(|workload| self.workload(name, workload)).collect();
+        view
+    }
+
+    fn workload(&self, namespace: &str, name: &str) -> Option<Workload> {
+        let index = self.index();
+        let overrides = index.overrides(namespace, name);
+        let identity = overrides.representative_pod()?.clone();
+        let inputs = index.view_inputs(namespace, identity.clone(), Focus::default());
+        let is_refused = |(pod, _): &(&Arc<Pod>, &Identity)| {
+            pod.state != PodState::Terminating && pod.unscheduled.as_ref().is_some_and(|found| found.refusal.is_some())
+        };
+        // A pod that is switched off matters only while it carries rules from before.
+        let has_rules =
+            |(pod, own): &(&Arc<Pod>, &Identity)| own.settings.enabled == Enabled::True || pod.has_our_rules();
+        let refused =
+            overrides.iter().filter(is_refused).filter(has_rules).take(MOST_REFUSED).filter_map(|(pod, own)| {
+                let scope =
+                    if index.size(namespace, own, pod) <= WHOLE_WORKLOAD { Scope::Workload } else { Scope::Shard };
+                index.view_inputs(namespace, own.clone(), Focus::on(pod, scope)).ok()
+            });
+        let refused: Vec<_> = refused.collect();
+        drop(index);
+
+        let unread =
+            identity.origin.resource_key.as_ref().map(|(kind, _)| *kind).filter(|kind| !self.is_current(*kind));
+        let into_view = |inputs: ViewInputs| match unread {
+            Some(kind) => inputs.outdated(format!("{} cannot be read", Resource::Owner(kind)).into()).into_view(),
+            None => inputs.into_view(),
+        };
+        Some(Workload {
+            view: inputs.map(into_view),
+            refused: refused.into_iter().map(into_view).collect(),
+            identity,
+            overrides,
+        })
+    }
+}

@@ -1,0 +1,88 @@
+//! How each watch is doing, and from that, how far the cache can be trusted.
+
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+
+use super::Resource;
+
+/// A watch that reconnects to a quiet kind says nothing. One that has not failed for longer than
+/// its pause between tries has reconnected.
+const RECONNECTED: Duration = Duration::from_secs(6);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum WatchState {
+    #[default]
+    Starting,
+    Live,
+    /// A custom kind that the cluster does not have.
+    Absent,
+    Failing {
+        error: String,
+        at: Instant,
+        has_listed: bool,
+    },
+    Relisting,
+}
+
+impl WatchState {
+    pub fn has_listed(&self) -> bool {
+        matches!(self, Self::Live | Self::Relisting | Self::Failing { has_listed: true, .. })
+    }
+
+    fn is_current(&self) -> bool {
+        match self {
+            Self::Live | Self::Absent => true,
+            Self::Failing { at, has_listed, .. } => *has_listed && at.elapsed() > RECONNECTED,
+            Self::Starting | Self::Relisting => false,
+        }
+    }
+}
+
+pub struct WatchStates {
+    by_resource: HashMap<Resource, WatchState>,
+    current_at: Instant,
+}
+
+impl WatchStates {
+    pub fn new() -> Self {
+        Self {
+            by_resource: Resource::watched().map(|resource| (resource, WatchState::Starting)).collect(),
+            current_at: Instant::now(),
+        }
+    }
+
+    pub fn get(&self, resource: Resource) -> &WatchState {
+        self.by_resource.get(&resource).unwrap_or(&WatchState::Starting)
+    }
+
+    pub fn set(&mut self, resource: Resource, state: WatchState) {
+        self.by_resource.insert(resource, state);
+    }
+
+    /// What the first fill of the cache waits for. An optional kind need only have been tried.
+    pub fn awaited(&self, among: impl Fn(Resource) -> bool) -> Option<String> {
+        Resource::watched().filter(|resource| among(*resource)).find_map(|resource| match self.get(resource) {
+            WatchState::Starting => Some(format!("listing {resource}")),
+            WatchState::Failing { error, has_listed: false, .. } if !resource.is_optional() => {
+                Some(format!("cannot list {resource}: {error}"))
+            }
+            _ => None,
+        })
+    }
+
+    pub fn is_current(&self, resource: Resource) -> bool {
+        self.get(resource).is_current()
+    }
+
+    /// Called when the API server has just answered. Silence on a watch alone proves nothing.
+    pub fn confirm(&mut self) {
+        if Resource::all().all(|resource| resource.is_optional() || self.is_current(resource)) {
+            self.current_at = Instant::now();
+        }
+    }
+
+    pub fn age(&self) -> Duration {
+        self.current_at.elapsed()
+    }
+}

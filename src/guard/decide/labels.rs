@@ -1,0 +1,50 @@
+//! Keeps our workload and shard labels true on running pods.
+
+use std::time::Duration;
+
+use super::{Decider, Write};
+use crate::placement::Labels;
+use crate::view::{Workload, WorkloadView};
+use crate::workload::{Enabled, Pod, PodState, SHARD_LABEL, Stage, WORKLOAD_LABEL};
+
+/// A pod can be seen before the owner whose settings make it a member.
+const OWNER_GRACE: Duration = Duration::from_secs(10);
+
+fn carries(pod: &Pod, labels: &Labels) -> bool {
+    [WORKLOAD_LABEL, SHARD_LABEL].iter().all(|key| pod.template.labels.get(key) == labels.get(key))
+}
+
+impl Decider<'_> {
+    pub(super) fn label_members(&mut self, workload: &Workload, view: &WorkloadView) {
+        if workload.has_unknown_shards() {
+            return;
+        }
+        let (identity, membership) = (view.identity(), view.membership());
+        let in_shards = membership.shards.iter().flat_map(|shard| shard.pods().map(move |pod| (pod, Some(shard))));
+        for (pod, shard) in in_shards.chain(membership.without_slot.iter().map(|pod| (pod, None))) {
+            if pod.state == PodState::Terminating
+                || workload.overrides.enabled(pod) == Enabled::False
+                || identity.is_stand_in(&pod.template)
+            {
+                continue;
+            }
+            // While the database reports no shards, the labels are the last that is known of them.
+            let is_undivided =
+                shard.is_some_and(|shard| shard.stage == Stage::Undivided) && identity.origin.resource_key.is_some();
+            let kept = pod.template.labels.get(SHARD_LABEL).filter(|_| is_undivided);
+            let labels = identity.labels(kept.or(shard.map(|shard| &shard.name)));
+            if !carries(pod, &labels) {
+                self.write(Write::Label { pod: pod.clone(), labels });
+            }
+        }
+    }
+
+    /// A pod whose annotation is misspelt keeps its labels, and with them its budget.
+    pub(super) fn unlabel_non_members(&mut self) {
+        for (pod, _) in self.namespace.labelled_non_members.iter().filter(|(_, faults)| faults.is_empty()) {
+            if self.has_stood(("no member", pod.uid), OWNER_GRACE) {
+                self.write(Write::Label { pod: pod.clone(), labels: Labels::default() });
+            }
+        }
+    }
+}

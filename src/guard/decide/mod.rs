@@ -1,0 +1,138 @@
+//! A view of one namespace, its timers and the time in; actions out.
+
+mod action;
+mod budgets;
+mod labels;
+mod pending;
+mod repair;
+mod timers;
+mod waits;
+
+use std::cmp::Reverse;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use self::action::{Action, Write, WriteOutcome};
+pub use self::timers::Timers;
+use crate::telemetry::{EventNote, Findings, Reason};
+use crate::view::{NamespaceView, Workload};
+use crate::workload::{Enabled, Identity, MembershipSource, OwnerRef};
+
+/// How long something must last before it is worth an Event. Rollouts and failovers pass sooner.
+const WORTH_SAYING: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub struct Options {
+    pub repair_after: Duration,
+    /// Owns all that we create, so that an uninstall removes it. None while it cannot be read.
+    pub owner: Option<OwnerRef>,
+}
+
+#[derive(Default)]
+pub struct Decided {
+    /// The most urgent first.
+    pub actions: Vec<Action>,
+    pub findings: Findings,
+}
+
+struct Decider<'a> {
+    namespace: &'a NamespaceView,
+    timers: &'a mut Timers,
+    options: &'a Options,
+    now: Instant,
+    out: Decided,
+}
+
+pub fn decide(namespace: &NamespaceView, timers: &mut Timers, options: &Options, now: Instant) -> Decided {
+    timers.begin(now);
+    let is_present =
+        |name| namespace.workloads.binary_search_by_key(&name, |found| found.identity.workload.clone()).is_ok();
+    timers.last_moves.retain(|workload, _| is_present(workload.clone()));
+    timers.futile.retain(|(workload, _), _| is_present(workload.clone()));
+
+    let mut decider = Decider { namespace, timers, options, now, out: Decided::default() };
+    let mut ended = Vec::new();
+    for workload in &namespace.workloads {
+        decider.report(workload);
+        if let Ok(view) = &workload.view {
+            decider.label_members(workload, view);
+            decider.repair(workload, view);
+        }
+        for refused in &workload.refused {
+            ended.extend(decider.tend_pending(refused));
+        }
+    }
+    decider.unlabel_non_members();
+    decider.keep_budgets();
+    decider.record_waits(ended);
+    decider.out.actions.sort_by_key(|action| match action {
+        Action::Publish(_) => Reverse(u8::MAX),
+        Action::Write(write) => Reverse(write.urgency()),
+    });
+    decider.out
+}
+
+impl Decider<'_> {
+    fn report(&mut self, Workload { identity, overrides, view, .. }: &Workload) {
+        for (pod, own) in
+            overrides.iter().filter(|(pod, own)| pod.node.is_some() && own.settings.enabled != Enabled::False)
+        {
+            self.out.findings.members += 1;
+            self.out.findings.members_without_rules +=
+                i64::from(!pod.has_our_rules() && own.settings.enabled == Enabled::True);
+        }
+        for fault in &identity.settings.faults {
+            self.say(identity, Reason::BadSetting, fault.to_string());
+        }
+        match view.as_ref().map(|view| &view.membership().source) {
+            Err(refusal) => self.say(identity, Reason::NoRules, format!("its pods get no rules: {refusal}")),
+            Ok(MembershipSource::Outdated(why)) => {
+                let text = format!("keeping the last known membership, and evicting nothing: {why}");
+                self.say_if_lasting(identity, Reason::MembershipUnknown, text);
+            }
+            Ok(_) => {}
+        }
+    }
+
+    /// Whether every decision for this long has asked about the same condition.
+    fn has_stood(&mut self, condition: impl Hash, long: Duration) -> bool {
+        let since = self.timers.since(condition, self.now);
+        self.timers.has_reached(since + long, self.now)
+    }
+
+    fn write(&mut self, write: Write) {
+        if self.timers.may_write(&write, self.now) {
+            self.out.actions.push(Action::Write(write));
+        }
+    }
+
+    fn note(&self, identity: &Identity, reason: Reason, text: String) -> EventNote {
+        let namespace = self.namespace.name.clone();
+        let Some(subject) = identity.origin.subject(&identity.template) else {
+            let itself = OwnerRef {
+                api_version: "v1".into(),
+                kind: "Namespace".into(),
+                name: namespace.clone(),
+                ..OwnerRef::default()
+            };
+            return EventNote {
+                namespace,
+                subject: Arc::new(itself),
+                reason,
+                text: format!("{}: {text}", identity.workload),
+            };
+        };
+        EventNote { namespace, subject, reason, text }
+    }
+
+    fn say(&mut self, identity: &Identity, reason: Reason, text: String) {
+        self.out.actions.push(Action::Publish(self.note(identity, reason, text)));
+    }
+
+    fn say_if_lasting(&mut self, identity: &Identity, reason: Reason, text: String) {
+        if self.has_stood((&identity.workload, reason, &text), WORTH_SAYING.min(self.options.repair_after)) {
+            self.say(identity, reason, text);
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Reports crowded shards and, where asked to, moves one member at a time.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::action::{Eviction, Purpose};
+use super::timers::Progress;
+use super::{Decider, Write};
+use crate::placement::{LevelKind, Text};
+use crate::telemetry::Reason;
+use crate::view::{Mobility, Move, Workload, WorkloadView};
+use crate::workload::{Enabled, MembershipSource, PodState, Settings, Shard, Stage, Switch};
+
+/// Operators restart pods without asking any budget, and a shard looks whole between two of their
+/// steps. So the same pods must have been ready for this long.
+const SETTLED: Duration = Duration::from_mins(1);
+/// The API server gives up on a request after this long.
+const REQUEST_LIFE: Duration = Duration::from_mins(1);
+/// Slots planned in one decision about a workload. Its other shards have their turn in later ones.
+const EFFORT: usize = 2000;
+
+fn allows_repair(settings: &Settings) -> bool {
+    settings.repair == Switch::On && settings.enabled == Enabled::True
+}
+
+impl Decider<'_> {
+    pub(super) fn repair(&mut self, workload: &Workload, view: &WorkloadView) {
+        let crowded = self.report_crowding(view);
+        let is_resting = self.is_resting(view);
+        if crowded.is_empty() {
+            return;
+        }
+        let identity = view.identity();
+        let is_on = allows_repair(&identity.settings);
+        // A pod with other settings than its workload's would get other rules than those that were judged.
+        let may_move = |own: &Settings| allows_repair(own) && own.policy == workload.identity.settings.policy;
+        let mobility = |id| match view.pod(id) {
+            Some(pod) if !is_on || workload.overrides.settings(pod).is_some_and(may_move) => view.mobility(id),
+            _ => Mobility::Fixed,
+        };
+        let turns = (EFFORT / view.slot_count().max(1)).clamp(1, crowded.len());
+        let mut may_evict = is_on && !is_resting;
+        for (index, shard) in crowded.iter().cycle().skip(self.timers.decisions * turns % crowded.len()).take(turns) {
+            let excess = view.excess(*index);
+            let tried = self.timers.futile.get(&(identity.workload.clone(), shard.name.clone()));
+            let is_futile = tried.is_some_and(|tried| excess >= *tried);
+            match view.next_move(*index, &mobility) {
+                Some(next) if next.needs_new_volume => self.report_manual_move(view, shard, next),
+                Some(next) if may_evict && !is_futile => may_evict = self.evict(view, shard, next, excess).is_none(),
+                _ => {}
+            }
+        }
+    }
+
+    /// Returns the crowded shards that are ripe for a move: trusted, whole, and crowded for long enough.
+    fn report_crowding<'v>(&mut self, view: &'v WorkloadView) -> Vec<(usize, &'v Shard)> {
+        let (identity, membership) = (view.identity(), view.membership());
+        let mut ripe = Vec::new();
+        for (index, shard) in membership.shards.iter().enumerate().filter(|(_, shard)| shard.stage == Stage::Formed) {
+            let violations = view.violations(index);
+            let Some(worst) = violations.last() else {
+                if !self.timers.futile.is_empty() {
+                    self.timers.futile.remove(&(identity.workload.clone(), shard.name.clone()));
+                }
+                continue;
+            };
+            let level = |kind: &LevelKind| {
+                if let LevelKind::Other(_) = kind { LevelKind::Other(Text::default()) } else { kind.clone() }
+            };
+            for kind in violations.iter().map(|violation| level(&violation.kind)).collect::<BTreeSet<_>>() {
+                self.out.findings.count_violating_shard(&kind);
+            }
+            let hint = match (&membership.source, identity.settings.repair) {
+                (MembershipSource::Assumed, _) => {
+                    "; its membership is assumed, so it is not repaired: check it with audit --redis-nodes"
+                }
+                (_, Switch::Off) => "; shardspread audit lists the moves that mend it",
+                _ => "",
+            };
+            self.say_if_lasting(identity, Reason::ShardCrowded, format!("shard {} {worst}{hint}", shard.name));
+
+            let has_stood = self.has_stood(("crowded", &identity.workload, &shard.name), self.options.repair_after);
+            let pods: Vec<_> = shard.pods().map(|pod| pod.uid).collect();
+            let is_settled =
+                view.can_spare_member(index) && self.has_stood(pods, SETTLED.min(self.options.repair_after));
+            if has_stood
+                && is_settled
+                && matches!(membership.source, MembershipSource::Stated | MembershipSource::Observed)
+            {
+                ripe.push((index, shard));
+            }
+        }
+        ripe
+    }
+
+    /// Whether the workload's last move is unfinished or too recent. Judges that move once it is over.
+    fn is_resting(&mut self, view: &WorkloadView) -> bool {
+        let (identity, membership) = (view.identity(), view.membership());
+        let Some(last) = self.timers.last_moves.get_mut(&identity.workload) else { return false };
+        let evicted = membership.pods().find(|pod| pod.uid == last.evicted);
+        let mut rested_at = last.at + self.options.repair_after;
+        if last.progress == Progress::Unconfirmed && evicted.is_some_and(|pod| pod.state != PodState::Terminating) {
+            rested_at = rested_at.max(last.at + REQUEST_LIFE);
+        } else if last.progress != Progress::Over {
+            let shard = membership.shards.iter().position(|shard| shard.name == last.shard);
+            if evicted.is_some() || shard.is_some_and(|shard| !view.can_spare_member(shard)) {
+                return true;
+            }
+            last.progress = Progress::Over;
+            if shard.is_some_and(|shard| view.excess(shard) >= last.excess) {
+                let text = format!("moving a member of shard {} did not help, and is not repeated", last.shard);
+                self.timers.futile.insert((identity.workload.clone(), last.shard.clone()), last.excess);
+                self.say(identity, Reason::MoveDidNotHelp, text);
+            }
+        }
+        !self.timers.has_reached(rested_at, self.now)
+    }
+
+    fn evict(&mut self, view: &WorkloadView, shard: &Shard, next: Move, excess: usize) -> Option<()> {
+        let (identity, pod) = (view.identity(), view.pod(next.slot)?.clone());
+        let (from, to) = (&view.node(next.from)?.name, &view.node(next.to)?.name);
+        let text = format!("evicted {} from {from} to spread shard {}; its planned node is {to}", pod.name, shard.name);
+        self.write(Write::Evict(Box::new(Eviction {
+            pod,
+            workload: identity.workload.clone(),
+            shard: shard.name.clone(),
+            purpose: Purpose::Repair { excess },
+            note: self.note(identity, Reason::MemberMoved, text),
+        })));
+        Some(())
+    }
+
+    fn report_manual_move(&mut self, view: &WorkloadView, shard: &Shard, next: Move) {
+        let Some(pod) = view.pod(next.slot) else { return };
+        let (name, namespace, claims) = (&pod.name, &self.namespace.name, pod.claims.join(" "));
+        let text = format!(
+            "shard {} is spread only by giving {name} a new volume. Once the other members hold its data, run: \
+             kubectl -n {namespace} delete pvc {claims} --wait=false; kubectl -n {namespace} delete pod {name}",
+            shard.name
+        );
+        self.say(view.identity(), Reason::ManualMoveNeeded, text);
+    }
+}

@@ -1,0 +1,92 @@
+//! A replica without a network, for tests, the simulator, benchmarks and fuzzing.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use crate::admission::Admitter;
+use crate::cluster::{Cluster, Index, Manifests, Resource};
+use crate::guard::{Action, Options, Request, Timers, WriteOutcome, decide};
+use crate::placement::Text;
+use crate::telemetry::Events;
+use crate::workload::{Config, OwnerRef};
+
+/// Answers reviews and leads in process, from objects that it is given.
+pub struct Offline {
+    cluster: Arc<Cluster>,
+    admitter: Admitter,
+    timers: Mutex<HashMap<Text, Timers>>,
+}
+
+fn resource(api_version: &str, kind: &str) -> anyhow::Result<Resource> {
+    let ours = (kind == "ConfigMap").then_some(Resource::EndedWaits);
+    ours.or_else(|| Resource::find(api_version, kind)).context("no such kind is read")
+}
+
+impl Offline {
+    /// Takes the text of a `--config` file and of any manifests, and fails if either cannot be read.
+    pub fn new(config: &str, manifests: &str) -> anyhow::Result<Self> {
+        let mut index = Index::new(Config::parse(config)?);
+        Manifests::parse(manifests, |_| {})?.objects.into_iter().for_each(|(object, _)| index.apply(object));
+        let cluster = Cluster::new(index, None);
+        let admitter = Admitter::new(cluster.clone(), Arc::default(), Arc::new(Events::discarding()));
+        Ok(Self { cluster, admitter, timers: Mutex::default() })
+    }
+
+    /// Each kind that a replica lists and watches, as RBAC names it.
+    pub fn watched_resources() -> Vec<String> {
+        Resource::watched().map(|resource| resource.to_string()).collect()
+    }
+
+    /// Replaces every object of a kind, from the API server's pages, as a watch does when it relists.
+    pub fn relist(&self, api_version: &str, kind: &str, pages: impl Iterator<Item = String>) -> anyhow::Result<()> {
+        Ok(self.cluster.relist(resource(api_version, kind)?, pages)?)
+    }
+
+    /// Takes one object as a watch does. A ConfigMap is the record of ended waits.
+    pub fn observe(&self, api_version: &str, kind: &str, json: &str, is_deleted: bool) -> anyhow::Result<()> {
+        Ok(self.cluster.observe(resource(api_version, kind)?, json, is_deleted)?)
+    }
+
+    /// The answer to an `AdmissionReview`, or an error for a body that is none.
+    pub async fn review(&self, body: &[u8]) -> anyhow::Result<Vec<u8>> {
+        Ok(self.admitter.review(body).await?)
+    }
+
+    /// One turn of the leader's loop at the time `now`. Each write goes to `send`, with its namespace.
+    /// Returns the Events, each as `REASON: TEXT`.
+    pub fn lead(
+        &self,
+        now: Instant,
+        repair_after: Duration,
+        mut send: impl FnMut(&str, &Request) -> WriteOutcome,
+    ) -> Vec<String> {
+        let owner =
+            OwnerRef { kind: "MutatingWebhookConfiguration".into(), uid: "offline".into(), ..OwnerRef::default() };
+        let options = Options { repair_after, owner: Some(owner) };
+        let namespaces: Vec<_> = self.cluster.index().guarded_namespaces().into_iter().cloned().collect();
+        let mut notes = Vec::new();
+        for namespace in namespaces {
+            let mut all = self.timers.lock();
+            let timers = all.entry(namespace.clone()).or_default();
+            for action in decide(&self.cluster.namespace_view(&namespace), timers, &options, now).actions {
+                match action {
+                    Action::Publish(note) => notes.push(note),
+                    Action::Write(write) => {
+                        let outcome = send(&namespace, &write.request(&namespace));
+                        notes.extend(timers.note_write(write, outcome, &options, now));
+                    }
+                }
+            }
+        }
+        notes.into_iter().map(|note| format!("{:?}: {}", note.reason, note.text)).collect()
+    }
+
+    /// Forgets every timer, as a replica does when it stops leading.
+    pub fn step_down(&self) {
+        self.timers.lock().clear();
+    }
+}

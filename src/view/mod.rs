@@ -1,0 +1,138 @@
+//! One workload as it stands, and every question about it. Pure: no client, lock or clock.
+//!
+//! [`ViewInputs`] are copied from the cache while it is locked, and become a [`WorkloadView`] after.
+//! Admission, the guard and every command ask that view, so each question has one answer.
+
+mod build;
+mod fit;
+mod health;
+mod inputs;
+mod moves;
+mod namespace;
+mod own_rules;
+mod pending;
+mod rules;
+mod spare;
+mod storage;
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+pub use self::fit::{Obstacle, Obstacles, Whose};
+pub use self::health::Losses;
+pub use self::inputs::{Surroundings, ViewInputs};
+pub use self::moves::{Mobility, Move};
+pub use self::namespace::{Allowance, Budget, EndedWait, NamespaceView, PodOverrides, Workload};
+pub use self::pending::{Diagnosis, Recreation};
+pub use self::rules::SlotRules;
+use self::storage::VolumeAffinity;
+pub use self::storage::{Claim, Class, Storage, Volume};
+use crate::placement::{
+    AllowedNodes, Awaited, Basis, Node, NodeId, Plan, Problem, Quorum, Shortage, SlotId, Text, Violation,
+};
+use crate::workload::{Identity, Membership, MembershipSource, Pod, Template};
+
+pub struct WorkloadView {
+    identity: Identity,
+    membership: Membership,
+    problem: Problem,
+    /// By shard and position: the template that the slot's pod has, or would be made from.
+    templates: Vec<Vec<Arc<Template>>>,
+    volumes: HashMap<SlotId, VolumeAffinity>,
+    neighbours: Vec<fit::Neighbour>,
+    immediate_class: Option<Text>,
+    fails_closed: bool,
+}
+
+impl WorkloadView {
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    pub fn membership(&self) -> &Membership {
+        &self.membership
+    }
+
+    /// The pod that the view was built around, and its slot.
+    pub fn subject(&self) -> Option<(SlotId, &Arc<Pod>)> {
+        let id = self.membership.subject?;
+        Some((id, self.pod(id)?))
+    }
+
+    pub fn pod(&self, id: SlotId) -> Option<&Arc<Pod>> {
+        self.membership.slot(id)?.pod.as_ref()
+    }
+
+    /// The slot's pod or, in a Deployment's rollout, an older pod that has yet to make way for one.
+    pub fn serving_pod(&self, id: SlotId) -> Option<&Arc<Pod>> {
+        self.pod(id).or_else(|| {
+            let shard = self.membership.shards.get(id.shard).filter(|shard| !shard.outgoing.is_empty())?;
+            shard.outgoing.get(shard.slots.iter().take(id.position).filter(|slot| slot.pod.is_none()).count())
+        })
+    }
+
+    /// Where the slot's serving pod is bound.
+    pub fn node_of(&self, id: SlotId) -> Option<&Node> {
+        self.node(self.problem.topology.nodes.find(self.serving_pod(id)?.node.as_ref()?)?)
+    }
+
+    pub fn node(&self, id: NodeId) -> Option<&Node> {
+        self.problem.node(id)
+    }
+
+    pub fn slot_count(&self) -> usize {
+        self.membership.shards.iter().map(|shard| shard.slots.len()).sum()
+    }
+
+    /// A database that reports its own shards is a Redis Cluster, whatever its preset.
+    pub fn quorum(&self) -> Quorum {
+        if self.membership.source == MembershipSource::Observed { Quorum::Primaries } else { self.identity.quorum() }
+    }
+
+    pub fn plan(&self) -> Plan {
+        self.problem.plan()
+    }
+
+    /// The same plan, if first fit alone finds it.
+    pub fn quick_plan(&self) -> Option<Plan> {
+        self.problem.quick_plan()
+    }
+
+    pub fn violations(&self, shard: usize) -> Vec<Violation> {
+        self.problem.violations(shard)
+    }
+
+    pub fn excess(&self, shard: usize) -> usize {
+        self.problem.excess(shard)
+    }
+
+    /// Why the plan has no node for a slot.
+    pub fn shortage(&self, id: SlotId) -> Shortage {
+        self.problem.shortage(id)
+    }
+
+    /// The zones that count for a slot, and why.
+    pub fn zones(&self, id: SlotId) -> Vec<(Option<&Text>, &Basis)> {
+        self.problem.zones(id)
+    }
+
+    /// Whether a node has come that could take the slot, where the slot once waited for one.
+    pub fn has_come(&self, id: SlotId, awaited: &Awaited) -> bool {
+        self.problem.has_come(id, awaited)
+    }
+
+    /// The nodes that can reach a slot's volumes, if not all can.
+    pub fn volume(&self, id: SlotId) -> Option<Arc<AllowedNodes>> {
+        self.problem.topology.allowed_nodes(&self.volumes.get(&id)?.filters)
+    }
+
+    /// The class of a claim of the subject that is bound, or will be, without regard to any pod.
+    pub fn immediate_class(&self) -> Option<&Text> {
+        self.immediate_class.as_ref()
+    }
+
+    fn template(&self, id: SlotId) -> &Arc<Template> {
+        self.templates.get(id.shard).and_then(|shard| shard.get(id.position)).unwrap_or(&self.identity.template)
+    }
+}

@@ -1,0 +1,136 @@
+//! The fewest restarts that bring a shard back under its caps.
+
+use std::cmp::Reverse;
+
+use super::WorkloadView;
+use crate::placement::{NodeId, Problem, Shortage, SlotId};
+use crate::workload::Role;
+
+/// Members tried for one move. Each costs a plan.
+const CANDIDATES: usize = 12;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Move {
+    pub slot: SlotId,
+    pub from: NodeId,
+    pub to: NodeId,
+    /// Its volume would bring it back, so the move is for a person to make.
+    pub needs_new_volume: bool,
+}
+
+/// How readily a member is restarted, most readily first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mobility {
+    Replica,
+    Unknown,
+    Primary,
+    Fixed,
+}
+
+impl WorkloadView {
+    /// For a person who weighs moves, only the role matters.
+    fn role_mobility(&self, id: SlotId) -> Mobility {
+        match self.membership.slot(id).map(|slot| slot.role) {
+            Some(Role::Replica) => Mobility::Replica,
+            Some(Role::Unknown) => Mobility::Unknown,
+            Some(Role::Primary) => Mobility::Primary,
+            None => Mobility::Fixed,
+        }
+    }
+
+    /// For repair. A member stays if nothing would recreate it, if a move would lose its data, or if
+    /// we cannot tell that its next pod would start.
+    pub fn mobility(&self, id: SlotId) -> Mobility {
+        let Some(pod) = self.pod(id) else { return Mobility::Fixed };
+        let is_recreated = pod.template.owner.is_some() && !pod.template.is_owned_by("Job");
+        let constraints = &pod.template.constraints;
+        let are_volumes_known = self.volumes.get(&id).is_none_or(|found| !found.is_partial && !found.has_host_path);
+        // A set whose template has changed would make another pod than the one that we have judged.
+        let is_current = std::sync::Arc::ptr_eq(self.template(id), &pod.template);
+        if is_recreated
+            && is_current
+            && are_volumes_known
+            && !constraints.has_host_path
+            && constraints.unmodelled.is_empty()
+        {
+            self.role_mobility(id)
+        } else {
+            Mobility::Fixed
+        }
+    }
+
+    /// The restart that helps a shard most.
+    pub fn next_move(&self, shard: usize, mobility: &impl Fn(SlotId) -> Mobility) -> Option<Move> {
+        self.next_move_in(&self.problem, shard, mobility)
+    }
+
+    /// Moves that mend every shard that can be mended, in order, and at most `limit` of them.
+    pub fn moves(&self, limit: usize) -> Vec<Move> {
+        let mut after = self.problem.clone();
+        let mut moves = Vec::<Move>::new();
+        for shard in 0..after.shards.len() {
+            while moves.len() < limit
+                && let Some(mut next) = self.next_move_in(&after, shard, &|id| self.role_mobility(id))
+            {
+                after.rebind(next.slot, Some(next.to));
+                if let Some(slot) = after.slot_mut(next.slot).filter(|_| next.needs_new_volume) {
+                    slot.volume = None;
+                }
+                // Moving within its volume's zone first and out of it later is one move, not two.
+                if let Some(earlier) = moves.iter().position(|earlier| earlier.slot == next.slot) {
+                    let earlier = moves.remove(earlier);
+                    next.from = earlier.from;
+                    next.needs_new_volume |= earlier.needs_new_volume;
+                }
+                moves.push(next);
+            }
+        }
+        moves
+    }
+
+    /// Why a running member would stay Pending if it were recreated with our rules, if it would.
+    pub fn would_not_return(&self, id: SlotId) -> Option<Shortage> {
+        let after = self.without_pod(&self.problem, id);
+        let injection = self.rules_in(&after, id, Some(&after.plan()))?.injection;
+        let obstacles = self.obstacles(&after, id, &self.as_admitted(id, &injection)?, &injection.rules);
+        (!obstacles.leave_a_node()).then(|| after.shortage(id))
+    }
+
+    fn next_move_in(&self, problem: &Problem, shard: usize, mobility: &impl Fn(SlotId) -> Mobility) -> Option<Move> {
+        let violations = problem.violations(shard);
+        let breaks = |node: NodeId| {
+            let node = problem.node(node);
+            violations.iter().filter(|found| node.and_then(|node| found.kind.of(node)) == Some(&found.domain)).count()
+        };
+        let mut candidates: Vec<_> = (problem.slots_of(shard))
+            .filter_map(|(id, slot)| Some((id, slot.node?, slot.volume.is_some())))
+            .filter(|(id, node, _)| breaks(*node) > 0 && mobility(*id) != Mobility::Fixed)
+            .collect();
+        candidates.sort_by_key(|(id, node, _)| (Reverse(breaks(*node)), mobility(*id), Reverse(id.position)));
+        candidates.truncate(CANDIDATES);
+
+        let excess = problem.excess(shard);
+        let best = |needs_new_volume: bool| {
+            let eligible = candidates.iter().filter(|(.., has_volume)| *has_volume || !needs_new_volume);
+            let tried = eligible.filter_map(|&(slot, from, _)| {
+                let mut after = self.without_pod(problem, slot);
+                if needs_new_volume {
+                    after.slot_mut(slot)?.volume = None;
+                }
+                let to = self.destination(&after, slot)?;
+                after.rebind(slot, Some(to));
+                Some((after.excess(shard), Move { slot, from, to, needs_new_volume }))
+            });
+            tried.filter(|(left, _)| *left < excess).min_by_key(|(left, _)| *left).map(|(_, found)| found)
+        };
+        best(false).or_else(|| best(true))
+    }
+
+    /// The node that admission would plan for a slot's next pod, if that pod could run there.
+    fn destination(&self, after: &Problem, id: SlotId) -> Option<NodeId> {
+        let plan = after.plan();
+        let (planned, injection) = (plan.node(id)?, self.rules_in(after, id, Some(&plan))?.injection);
+        let obstacles = self.obstacles(after, id, &self.as_admitted(id, &injection)?, &injection.rules);
+        obstacles.open_nodes().find(|node| *node == planned)
+    }
+}

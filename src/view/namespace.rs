@@ -1,0 +1,139 @@
+//! One namespace as the guard sees it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde::{Deserialize, Serialize};
+
+use super::WorkloadView;
+use crate::placement::{Awaited, Selector, Text};
+use crate::workload::{
+    Context, Enabled, Fault, Identity, Pod, PodState, Recognition, Refusal, Settings, ShardBy, Switch,
+};
+
+pub struct NamespaceView {
+    pub name: Text,
+    /// Sorted by name. Empty if the namespace has not opted in.
+    pub workloads: Vec<Workload>,
+    pub budgets: BTreeMap<Text, Budget>,
+    /// Pods that carry our labels and are no members, each with the annotations that may have been meant to make it one.
+    pub labelled_non_members: Vec<(Arc<Pod>, Vec<Fault>)>,
+    pub ended_waits: Vec<EndedWait>,
+}
+
+pub struct Workload {
+    /// That of its representative pod.
+    pub identity: Identity,
+    pub overrides: PodOverrides,
+    pub view: Result<WorkloadView, Refusal>,
+    /// A view around each member that the scheduler has refused, under that member's own settings.
+    pub refused: Vec<WorkloadView>,
+}
+
+impl Workload {
+    /// Whether no pod's shard can be told, as after a typo in `shard-by`.
+    pub fn has_unknown_shards(&self) -> bool {
+        match &self.view {
+            Ok(view) => view.membership().shards.iter().all(|shard| shard.pods().next().is_none()),
+            Err(refusal) => matches!(refusal, Refusal::UnknownShard(_)),
+        }
+    }
+}
+
+/// Each pod's own settings, which may differ from its workload's.
+pub struct PodOverrides(BTreeMap<Text, (Arc<Pod>, Arc<Identity>)>);
+
+impl PodOverrides {
+    pub fn new<'a>(context: Context<'_>, pods: impl Iterator<Item = &'a Arc<Pod>>) -> Self {
+        let mut by_template = HashMap::default();
+        let identified = pods.filter_map(|pod| {
+            // A pod with no owner is found in its set by its name.
+            let key = (Arc::as_ptr(&pod.template), pod.template.owner.is_none().then_some(&pod.name));
+            let identity = by_template.entry(key).or_insert_with(|| match context.identify(&pod.name, &pod.template) {
+                Recognition::Member(identity) => Some(Arc::from(identity)),
+                Recognition::NonMember(_) => None,
+            });
+            Some((pod.name.clone(), (pod.clone(), identity.clone()?)))
+        });
+        Self(identified.collect())
+    }
+
+    /// The identity whose settings stand for the workload's: that of a member which is switched on, and staying.
+    pub fn representative_pod(&self) -> Option<&Identity> {
+        let switched_on = || self.0.values().rev().filter(|(_, identity)| identity.settings.enabled != Enabled::False);
+        let typical = switched_on().find(|(pod, identity)| {
+            pod.state != PodState::Terminating
+                && !matches!(identity.settings.shard_by, ShardBy::Unknown(_))
+                && !identity.is_stand_in(&pod.template)
+        });
+        typical.or(switched_on().next()).map(|(_, identity)| identity.as_ref())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Arc<Pod>, &Identity)> {
+        self.0.values().map(|(pod, identity)| (pod, identity.as_ref()))
+    }
+
+    pub fn settings(&self, pod: &Pod) -> Option<&Settings> {
+        self.0.get(&pod.name).map(|(_, identity)| &identity.settings)
+    }
+
+    pub fn enabled(&self, pod: &Pod) -> Enabled {
+        self.settings(pod).map_or(Enabled::False, |settings| settings.enabled)
+    }
+
+    pub fn wants_budget(&self, pod: &Pod) -> bool {
+        self.settings(pod).is_some_and(|settings| settings.enabled == Enabled::True && settings.budget == Switch::On)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Budget {
+    pub uid: Text,
+    /// None selects no pod.
+    pub selector: Option<Selector>,
+    pub allowance: Allowance,
+    /// For one of ours, the uid of its owner.
+    pub ours: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Allowance {
+    MinAvailable(IntOrString),
+    MaxUnavailable(IntOrString),
+    Unlimited,
+}
+
+impl Budget {
+    pub fn selects(&self, pod: &Pod) -> bool {
+        self.selector.as_ref().is_some_and(|selector| selector.matches(|key| pod.label(key)))
+    }
+}
+
+impl Allowance {
+    /// How many of `selected` healthy pods it lets go at once. Percentages round up.
+    pub fn disruptions(&self, selected: usize) -> usize {
+        let count = |amount: &IntOrString| match amount {
+            IntOrString::Int(count) => usize::try_from(*count).unwrap_or(0),
+            IntOrString::String(percent) => {
+                (percent.trim_end_matches('%').parse::<u8>().map_or(0, usize::from) * selected).div_ceil(100)
+            }
+        };
+        match self {
+            Self::MinAvailable(amount) => selected.saturating_sub(count(amount)),
+            Self::MaxUnavailable(amount) => count(amount),
+            Self::Unlimited => selected,
+        }
+    }
+}
+
+/// Something that a workload has stopped waiting for. Shared records store it in this form.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct EndedWait {
+    pub workload: Text,
+    pub awaited: Awaited,
+    /// The slot that waited. The record goes once what was awaited could take that slot.
+    pub shard: Text,
+    pub position: usize,
+}

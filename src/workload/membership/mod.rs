@@ -1,0 +1,214 @@
+//! A workload's shards and their slots, whether they come from a formula, a statement or an observation.
+
+mod formula;
+mod observed;
+mod shard_builder;
+
+use std::sync::Arc;
+
+use self::observed::Target;
+use super::shape::Grid;
+use super::{Identity, ObservedShard, Owner, Pod, Shape, ShardBy};
+use crate::placement::{Labels, SlotId, Text};
+
+pub const MAX_SLOTS: usize = 20_000;
+/// The shard label of a pod that has no shard yet.
+const UNASSIGNED: &str = "unassigned";
+
+/// How much of a workload is looked at.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Scope {
+    #[default]
+    Workload,
+    /// The subject's shard, which is all that its hard rules depend on.
+    Shard,
+}
+
+/// Everything known to belong to one workload.
+pub struct WorkloadObjects<'a> {
+    pub pods: Vec<&'a Arc<Pod>>,
+    /// Sorted by name.
+    pub sets: Vec<&'a Arc<Owner>>,
+    /// Claims that name their member in a label.
+    pub claims: Vec<(&'a Text, &'a Labels)>,
+    pub has_claim: &'a dyn Fn(&str) -> bool,
+    /// The pod that is being admitted or asked about. It takes the place of any other pod of its member.
+    pub subject: Option<&'a Arc<Pod>>,
+    pub scope: Scope,
+    /// The shards as the database reports them, which outrank any formula or statement.
+    pub observed: Option<&'a [ObservedShard]>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Role {
+    Primary,
+    Replica,
+    #[default]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Slot {
+    /// None where the pod's name cannot be known in advance.
+    pub name: Option<Text>,
+    pub pod: Option<Arc<Pod>>,
+    pub set: Option<Arc<Owner>>,
+    pub claims: Box<[Text]>,
+    pub role: Role,
+    /// Whether its name is a StatefulSet pod's, and so a label too.
+    pub is_numbered: bool,
+    /// Whether its shard is deduced from a gap, and the database has yet to confirm it.
+    pub is_presumed: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Shard {
+    pub name: Text,
+    pub slots: Vec<Slot>,
+    pub stage: Stage,
+    /// The pods of a Deployment's older revisions. They are members, and keep no slot from the new ones.
+    pub outgoing: Vec<Arc<Pod>>,
+    /// The claims of each member that a scale-down removed.
+    pub leftovers: Vec<Box<[Text]>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Stage {
+    #[default]
+    Formed,
+    /// Pods that are expected to become one shard.
+    Forming,
+    /// Pods that will become several.
+    Undivided,
+}
+
+/// Where the division into shards comes from, and so how far it can be relied on.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum MembershipSource {
+    /// Labels or a setting.
+    #[default]
+    Stated,
+    /// A preset's formula, which a scale-out or a replica's migration makes wrong.
+    Assumed,
+    /// The database's own report.
+    Observed,
+    /// The last that was known, with why it is not known now.
+    Outdated(Text),
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("the workload has more than {MAX_SLOTS} slots, so it is only reported")]
+    TooManySlots,
+    #[error("its node selector, node affinity and tolerations have more than {0} entries")]
+    FilterTooLarge(usize),
+    #[error("its shard cannot be told: {0}")]
+    UnknownShard(String),
+    #[error("its owner's template sets the shardspread.io labels, which are ours to write; remove them there")]
+    LabelsTaken,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Membership {
+    pub shards: Vec<Shard>,
+    pub source: MembershipSource,
+    pub subject: Option<SlotId>,
+    /// The cached pod that the subject takes the place of.
+    pub replaced: Option<Arc<Pod>>,
+    /// Pods of the workload that are in no shard: theirs cannot be told, or they are leaving.
+    pub without_slot: Vec<Arc<Pod>>,
+    /// Whether an owner or a setting states the size, which otherwise follows the pods that exist.
+    pub is_size_stated: bool,
+    /// Whether the subject is more than its owners account for, so that the cached owners may be stale.
+    pub exceeds_owners: bool,
+    pub sets: usize,
+}
+
+impl Membership {
+    pub fn new(identity: &Identity, mut objects: WorkloadObjects<'_>) -> Result<Self, Refusal> {
+        if objects.size(identity) > MAX_SLOTS {
+            return Err(Refusal::TooManySlots);
+        }
+        let mut replaced = None;
+        if let Some(subject) = objects.subject {
+            let is_same_member = |pod: &mut &Arc<Pod>| identity.member_name(pod) == identity.member_name(subject);
+            replaced = objects.pods.extract_if(.., is_same_member).last().cloned();
+            objects.pods.push(subject);
+        }
+        let resource = identity.origin.resource.as_ref();
+        let mut membership = match (objects.observed, &identity.settings.shard_by, resource.map(|owner| &owner.shape)) {
+            (Some(observed), ..) => observed::build(identity, &objects, observed, None),
+            (None, ShardBy::Later, Some(Shape::Later { shards, members, observed })) => {
+                observed::build(identity, &objects, observed, Some(Target { shards: *shards, members: *members }))
+            }
+            _ => formula::build(identity, &objects)?,
+        };
+        if let Some(fault) = resource.and_then(|resource| resource.fault.clone())
+            && objects.observed.is_none()
+        {
+            membership.source = MembershipSource::Outdated(fault);
+        }
+        let is_subject = |slot: &Slot| slot.pod.as_ref().is_some_and(|pod| objects.is_subject(pod));
+        let subject = membership.slots().find(|(_, slot)| is_subject(slot)).map(|(id, _)| id);
+        Ok(Self { subject, replaced, sets: objects.sets.len(), ..membership })
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = (SlotId, &Slot)> {
+        (0..self.shards.len()).flat_map(|shard| self.slots_of(shard))
+    }
+
+    pub fn slots_of(&self, shard: usize) -> impl Iterator<Item = (SlotId, &Slot)> {
+        let slots = self.shards.get(shard).into_iter().flat_map(|found| found.slots.iter().enumerate());
+        slots.map(move |(position, slot)| (SlotId { shard, position }, slot))
+    }
+
+    pub fn slot(&self, id: SlotId) -> Option<&Slot> {
+        self.shards.get(id.shard)?.slots.get(id.position)
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.shards.iter().flat_map(Shard::pods).chain(&self.without_slot)
+    }
+}
+
+impl Shard {
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> + Clone {
+        self.slots.iter().filter_map(|slot| slot.pod.as_ref()).chain(&self.outgoing)
+    }
+}
+
+impl<'a> WorkloadObjects<'a> {
+    /// At least how many slots there are. It costs the same for any counts that owners state.
+    pub fn size(&self, identity: &Identity) -> usize {
+        let of_sets = self.sets.iter().filter_map(|owner| owner.set.as_ref()).map(|set| set.replicas.count()).sum();
+        let of_resource = match identity.origin.resource.as_ref().map(|resource| &resource.shape) {
+            Some(Shape::Grids(_)) => formula::grid(identity).map_or(0, Grid::slots),
+            other => other.map_or(0, Shape::slots),
+        };
+        let stated = identity.settings.shards.unwrap_or(1) * identity.settings.members.unwrap_or(1);
+        [self.pods.len(), of_sets, of_resource, stated].into_iter().max().unwrap_or(0)
+    }
+
+    fn is_subject(&self, pod: &Pod) -> bool {
+        self.subject.is_some_and(|subject| std::ptr::eq(pod, subject.as_ref()))
+    }
+
+    fn set_named(&self, name: &str) -> Option<&'a Arc<Owner>> {
+        let place = self.sets.binary_search_by(|owner| owner.reference.name.as_str().cmp(name)).ok()?;
+        self.sets.get(place).copied()
+    }
+}
+
+impl Slot {
+    fn of(identity: &Identity, pod: &Arc<Pod>) -> Self {
+        let name = identity.member_name(pod);
+        Self {
+            name: (!name.is_empty()).then(|| name.clone()),
+            pod: Some(pod.clone()),
+            claims: pod.claims.clone(),
+            role: identity.origin.preset.as_ref().map(|preset| preset.role(&pod.template.labels)).unwrap_or_default(),
+            is_numbered: pod.template.is_numbered,
+            ..Self::default()
+        }
+    }
+}

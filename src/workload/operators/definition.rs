@@ -1,0 +1,63 @@
+//! What an operator's file must state. No field has a default, so leaving one out does not compile.
+
+use serde_json::Value;
+
+use crate::placement::Labels;
+use crate::workload::redis_script::RedisScript;
+use crate::workload::shape::Shape;
+use crate::workload::sharding::ShardBy;
+
+pub struct Operator {
+    /// What a preset's `reader` calls it.
+    pub reader: Option<&'static str>,
+    pub resource: Option<CustomResource>,
+    pub formula: Option<fn(&FormulaInputs<'_>) -> ShardBy>,
+    /// Whether a Redis start script marks its pods, whatever their labels.
+    pub is_recognised_by_script: bool,
+}
+
+pub struct CustomResource {
+    pub api: Api,
+    pub content: Content,
+}
+
+pub struct Api {
+    pub group: &'static str,
+    /// Tried in this order. The fields that are read are the same in each.
+    pub versions: &'static [&'static str],
+    pub kind: &'static str,
+}
+
+pub enum Content {
+    Database(Database),
+    PodSet(PodSet),
+}
+
+/// A resource that describes a whole database.
+pub struct Database {
+    /// The resource's name, from a pod's labels and the name of its set.
+    pub name_of: for<'a> fn(&'a Labels, Option<&'a str>) -> Option<&'a str>,
+    /// The label that tells the clusters of one resource apart.
+    pub cluster_label: Option<&'static str>,
+    /// From `spec` and `status`, with the operator's own defaults. Fails with what makes no sense.
+    pub shape: fn(&Value, &Value) -> Result<Shape, String>,
+    /// The pods that the operator would make from a name, a `spec` and a shape within the limit on slots.
+    pub sample_pods: fn(&str, &Value, &Shape) -> Vec<Value>,
+}
+
+/// An operator's own kind of StatefulSet.
+pub struct PodSet {
+    /// Whether `spec.pods` spells out each pod, in place of a template and a count.
+    pub lists_pods: bool,
+    /// The labels that its controller adds to the template's.
+    pub pod_labels: &'static [(&'static str, &'static str)],
+}
+
+pub struct FormulaInputs<'a> {
+    pub script: Option<RedisScript>,
+    pub set_name: Option<&'a str>,
+    pub resource_name: Option<&'a str>,
+    pub shape: Option<&'a Shape>,
+    /// The size of a StatefulSet in the pod's namespace.
+    pub replicas_of: &'a dyn Fn(&str) -> Option<usize>,
+}

@@ -1,0 +1,24 @@
+//! Reads single fields of a custom resource, which may hold anything.
+
+use serde_json::Value;
+
+use crate::placement::Text;
+
+pub fn list<'a>(value: &'a Value, pointer: &str) -> &'a [Value] {
+    value.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+}
+
+pub fn count_or(value: &Value, pointer: &str, default: usize) -> Result<usize, String> {
+    let number = match value.pointer(pointer) {
+        None | Some(Value::Null) => return Ok(default),
+        Some(Value::String(text)) => text.trim().parse::<u32>().ok(),
+        Some(other) => other.as_u64().and_then(|number| u32::try_from(number).ok()),
+    };
+    let field = pointer.rsplit('/').next().unwrap_or_default();
+    number.map(|number| number as usize).ok_or_else(|| format!("its {field} is not a count"))
+}
+
+pub fn name_or(value: &Value, fallback: &dyn ToString) -> Text {
+    let name = value.get("name").and_then(|name| serde::Deserialize::deserialize(name).ok());
+    name.unwrap_or_else(|| fallback.to_string().into())
+}

@@ -1,0 +1,55 @@
+//! OT-CONTAINER-KIT's RedisCluster: a set of leaders and a set of followers.
+
+use serde_json::{Value, json};
+
+use super::definition::{Api, Content, CustomResource, Database, FormulaInputs, Operator};
+use super::fields::count_or;
+use super::sample::{numbered_pod, pod_spec};
+use crate::placement::Labels;
+use crate::workload::shape::Shape;
+use crate::workload::sharding::ShardBy;
+
+pub static OPERATOR: Operator = Operator {
+    reader: Some("ot-redis-cluster"),
+    resource: Some(CustomResource {
+        api: Api { group: "redis.redis.opstreelabs.in", versions: &["v1beta2", "v1beta1"], kind: "RedisCluster" },
+        content: Content::Database(Database { name_of: resource_name, cluster_label: None, shape, sample_pods }),
+    }),
+    formula: Some(formula),
+    is_recognised_by_script: false,
+};
+
+/// The resource's own labels can overwrite those on its pods, but not the sets' names.
+fn resource_name<'a>(labels: &'a Labels, set: Option<&'a str>) -> Option<&'a str> {
+    set.and_then(|set| set.strip_suffix("-leader").or(set.strip_suffix("-follower"))).or(labels.value("cluster"))
+}
+
+fn shape(spec: &Value, _status: &Value) -> Result<Shape, String> {
+    let size = count_or(spec, "/clusterSize", 3)?;
+    Ok(Shape::Followers {
+        leaders: count_or(spec, "/redisLeader/replicas", size)?,
+        followers: count_or(spec, "/redisFollower/replicas", size)?,
+    })
+}
+
+fn formula(inputs: &FormulaInputs<'_>) -> ShardBy {
+    let leaders = match inputs.shape {
+        Some(Shape::Followers { leaders, .. }) => Some(*leaders),
+        _ => inputs.resource_name.and_then(|name| (inputs.replicas_of)(&format!("{name}-leader"))),
+    };
+    ShardBy::Followers { leaders }
+}
+
+fn sample_pods(name: &str, spec: &Value, shape: &Shape) -> Vec<Value> {
+    let Shape::Followers { leaders, followers } = shape else { return Vec::new() };
+    let labels = json!({"redis_setup_type": "cluster", "cluster": name});
+    let mut pods = Vec::new();
+    for (role, section, count) in [("leader", "redisLeader", leaders), ("follower", "redisFollower", followers)] {
+        let resources = spec.pointer(&format!("/{section}/resources")).or(spec.pointer("/kubernetesConfig/resources"));
+        let spec = pod_spec(resources, spec.get(section));
+        pods.extend(
+            (0..*count).map(|ordinal| numbered_pod(&format!("{name}-{role}-{ordinal}"), labels.clone(), &spec)),
+        );
+    }
+    pods
+}

@@ -1,0 +1,13 @@
+//! Strimzi's StrimziPodSet, which spells out its pods.
+
+use super::definition::{Api, Content, CustomResource, Operator, PodSet};
+
+pub static OPERATOR: Operator = Operator {
+    reader: None,
+    resource: Some(CustomResource {
+        api: Api { group: "core.strimzi.io", versions: &["v1", "v1beta2"], kind: "StrimziPodSet" },
+        content: Content::PodSet(PodSet { lists_pods: true, pod_labels: &[] }),
+    }),
+    formula: None,
+    is_recognised_by_script: false,
+};

@@ -1,0 +1,29 @@
+//! The simulator on fixed seeds, and the tests of the simulator itself.
+
+use crate::simulator::replicas::Fault;
+use crate::simulator::{Promise, simulate};
+
+#[test]
+fn the_promises_hold_through_seeded_histories() {
+    for seed in 0..10 {
+        if let Err(failure) = simulate(seed, None) {
+            panic!("{failure}");
+        }
+    }
+}
+
+#[test]
+fn a_seed_gives_the_same_run_each_time() {
+    let [first, second] = [(); 2].map(|()| simulate(11, None).ok().unwrap());
+    assert!(first.log.len() > 50 && first == second);
+}
+
+#[test]
+fn it_finds_the_faults_of_an_earlier_release() {
+    for (fault, seed, promise) in [
+        (Fault::TwoWayAntiAffinity, 34, Promise::OlderPodsKeepNobodyOut),
+        (Fault::RunningVolumesUnseen, 19, Promise::VolumesKeepTheirPlace),
+    ] {
+        assert_eq!(simulate(seed, Some(fault)).err().map(|failure| failure.broken.promise), Some(promise));
+    }
+}
