@@ -170,3 +170,25 @@ fn the_manual_shows_a_spec_that_is_really_injected() {
     let injected = merged(pod["spec"].clone(), &json!({"containers": null, "volumes": null}));
     assert_eq!(serde_saphyr::from_str::<Value>(&shown).unwrap(), injected);
 }
+
+#[test]
+fn karpenters_own_objects_are_read_as_it_writes_them() {
+    let requirements = |zones: &[&str]| {
+        let of_provider = json!({"key": "karpenter.kwok.sh/instance-cpu", "operator": "In", "values": ["4"]});
+        let in_zones = (!zones.is_empty()).then(|| json!({"key": ZONE, "operator": "In", "values": zones}));
+        [of_provider].into_iter().chain(in_zones).collect::<Value>()
+    };
+    let joining = json!({
+        "metadata": {"labels": {"karpenter.sh/nodepool": "general"}},
+        "spec": {"taints": [{"key": "karpenter.sh/unregistered", "effect": "NoExecute"}]},
+    });
+    // The class of this provider says nothing of zones, so with no requirement they are guessed.
+    for (zones, expected) in [(&["a", "b", "c"][..], 1), (&["a", "b"], 2), (&[], 1)] {
+        let class = json!({"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"});
+        let spec = json!({"requirements": requirements(zones), "nodeClassRef": class, "expireAfter": "720h"});
+        let pool = custom("karpenter.sh/v1", "NodePool", "general", &json!({"template": {"spec": spec}}));
+        let objects = [changed("b1", &joining), vec![pool, postgres(3)]].concat();
+        let admitted = Webhook::on("a1 a2 a3", "", &objects).admit(&member(&postgres(3), 0));
+        assert_eq!((cap(&admitted, ZONE), steered_host(&admitted)), (Some(expected), None), "{zones:?}");
+    }
+}

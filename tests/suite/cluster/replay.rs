@@ -13,27 +13,25 @@ use crate::support::trial::{Trial, catch_up};
 use crate::support::{text, within};
 
 const SAMPLES: usize = 16;
-const FIRST_EVENTS: usize = 8;
+const FIRST_EVENTS: usize = 6;
 
 fn open_nodes(cluster: &Cluster, pod: &Pod, rules: Rules) -> BTreeSet<String> {
     Attempt::new(cluster, pod, rules).open_nodes().iter().map(|node| node.name.clone()).collect()
 }
 
-/// One state from each history: a pod with no node, for which our rules close some. Most leave it a node.
+/// States in which a rule of ours closes some node to a pod, once that pod is taken off its own.
 fn samples() -> Vec<(Cluster, String)> {
-    let mut seeds = 100..400;
-    let sample = |number: usize| {
-        let telling = |cluster: Cluster| {
-            let is_telling = |pod: &&Pod| {
-                let open = open_nodes(&cluster, pod, Rules::All);
-                open != open_nodes(&cluster, pod, Rules::NoWebhook) && open.is_empty() == number.is_multiple_of(4)
-            };
-            let name = cluster.pods.values().filter(|pod| pod.node.is_none()).find(is_telling)?.name.clone();
-            Some((cluster, name))
-        };
-        seeds.find_map(|seed| states(seed).take(FIRST_EVENTS).find_map(telling)).unwrap()
+    let sample = |(turn, mut cluster): (usize, Cluster)| {
+        let is_telling =
+            |pod: &&Pod| open_nodes(&cluster, pod, Rules::All) != open_nodes(&cluster, pod, Rules::NoWebhook);
+        let name = cluster.pods.values().filter(is_telling).cycle().nth(turn)?.name.clone();
+        cluster.pods.get_mut(&name)?.node = None;
+        Some((cluster, name))
     };
-    (0..SAMPLES).map(sample).collect()
+    let states = (100..200).flat_map(|seed| states(seed).take(FIRST_EVENTS).skip(2).step_by(3));
+    let samples: Vec<_> = states.enumerate().filter_map(sample).take(SAMPLES).collect();
+    assert_eq!(samples.len(), SAMPLES);
+    samples
 }
 
 /// The pod with nothing that would change it: no owner, no kubelet, and no claim that has yet to be bound.
