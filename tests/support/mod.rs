@@ -14,6 +14,9 @@ pub mod trial;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use proptest::strategy::{Strategy, ValueTree};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
 pub const HOST: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 
@@ -45,4 +48,15 @@ pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
 
 pub fn text(value: &serde_json::Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+/// The same cases on every run.
+pub fn seeded(seed: u64, cases: u32) -> TestRunner {
+    let (rng_seed, default) = (RngSeed::Fixed(seed), Config::default());
+    TestRunner::new(Config { cases, rng_seed, failure_persistence: None, max_shrink_iters: 200, ..default })
+}
+
+/// One value, for a case that costs too much to shrink.
+pub fn sample<S: Strategy>(seed: u64, strategy: S) -> S::Value {
+    strategy.new_tree(&mut seeded(seed, 1)).unwrap().current()
 }

@@ -2,12 +2,37 @@
 //!
 //! Every zone keeps enough open nodes, outside the outage step, so a layout always exists.
 
-use fastrand::Rng;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::Index;
 
 use crate::support::manifests::*;
+use crate::support::sample;
 use crate::support::trial::{Layout, Trial, catch_up, crowding, ordinal_mod};
 
 const SHARDS: usize = 3;
+
+#[derive(Clone, Debug)]
+enum Step {
+    /// Says of each pod, in order, whether it is restarted.
+    Restart(Vec<bool>),
+    Scale(usize),
+    Drain,
+    ReplaceNode,
+    CordonZone,
+}
+
+/// Each with the node that it befalls.
+fn steps() -> impl Strategy<Value = Vec<(Step, Index)>> {
+    let step = prop_oneof![
+        vec(proptest::bool::weighted(0.33), 12).prop_map(Step::Restart),
+        (2..=6_usize).prop_map(Step::Scale),
+        Just(Step::Drain),
+        Just(Step::ReplaceNode),
+        Just(Step::CordonZone),
+    ];
+    vec((step, any::<Index>()), 36)
+}
 
 fn shard(pod: &str) -> String {
     if pod.starts_with("store") { ordinal_mod(SHARDS)(pod) } else { "orders".into() }
@@ -22,7 +47,7 @@ fn is_within_cap(layout: &Layout, pod: &str) -> bool {
 
 #[test]
 fn the_promises_hold_after_every_step() {
-    let (trial, rng) = (Trial::new(), &mut Rng::with_seed(7));
+    let trial = Trial::new();
     let mut nodes: Vec<String> =
         ["a", "b", "c"].iter().flat_map(|zone| (0..3).map(move |index| format!("{zone}{index}"))).collect();
     trial.add_nodes(
@@ -36,7 +61,7 @@ fn the_promises_hold_after_every_step() {
     trial.create(&postgres(3));
     let (mut total, mut cordoned) = (9, None::<String>);
     let mut before = trial.expect(total, 0);
-    for step in 0..36 {
+    for (step, (what, victim)) in sample(7, steps()).into_iter().enumerate() {
         let on = |wanted: &dyn Fn(&str) -> bool| {
             before
                 .iter()
@@ -44,20 +69,22 @@ fn the_promises_hold_after_every_step() {
                 .map(|(pod, _)| pod.clone())
                 .collect::<Vec<_>>()
         };
-        let (victim, mut restarted) = (nodes[rng.usize(..nodes.len())].clone(), Vec::new());
-        match rng.u8(..5) {
-            0 => restarted = on(&|_| true).into_iter().filter(|_| rng.u8(..3) == 0).collect(),
-            1 => {
-                let size = rng.usize(2..=6);
+        let (victim, mut restarted) = (victim.get(&nodes).clone(), Vec::new());
+        match what {
+            Step::Restart(chosen) => {
+                restarted =
+                    before.keys().zip(chosen).filter(|(_, is_chosen)| *is_chosen).map(|(pod, _)| pod.clone()).collect();
+            }
+            Step::Scale(size) => {
                 trial.scale("orders", size);
                 total = 2 * SHARDS + size;
             }
-            2 => {
+            Step::Drain => {
                 cordoned.replace(victim.clone()).inspect(|old| trial.cordon(old, false));
                 trial.cordon(&victim, true);
                 restarted = on(&|node| node == victim);
             }
-            3 => {
+            Step::ReplaceNode => {
                 let successor = format!("{}{}", &victim[..1], step + 10);
                 trial.add_nodes(&format!("{successor}*256"));
                 trial.remove_node(&victim);
@@ -66,7 +93,7 @@ fn the_promises_hold_after_every_step() {
                 nodes.push(successor);
                 restarted = on(&|node| node == victim);
             }
-            _ => {
+            Step::CordonZone => {
                 let zone: Vec<_> = nodes.iter().filter(|node| node[..1] == victim[..1]).collect();
                 zone.iter().for_each(|node| trial.cordon(node, true));
                 catch_up();

@@ -1,75 +1,91 @@
 //! Random pods on random clusters, through the real API server's validation.
 
-use fastrand::Rng;
+use std::cell::Cell;
+
+use proptest::collection::vec;
+use proptest::option;
+use proptest::prelude::*;
+use proptest::sample::{Index, select, subsequence};
 use serde_json::{Value, json};
 
 use crate::support::manifests::*;
 use crate::support::trial::{Trial, catch_up};
-use crate::support::{HOST, ZONE, text};
+use crate::support::{HOST, ZONE, sample, seeded, text};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+const SETTINGS: [&str; 19] = [
+    "node=balanced",
+    "node=preferred",
+    "node=off",
+    "zone=required",
+    "zone=preferred",
+    "levels=rack",
+    "levels=RACK=required,row",
+    "zones=a,b,z",
+    "max-per-node=1",
+    "max-per-node=2",
+    "mechanism=spread",
+    "enabled=report",
+    "shard-by=ordinal-mod:2",
+    "shard-by=later",
+    "shard-by=label:x",
+    "members=7",
+    "group=LONG",
+    "zones=-",
+    "group=_",
+];
 
-fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
-    choices[rng.usize(..choices.len())].clone()
+/// A list, or null in place of an empty one.
+fn some(item: impl Strategy<Value = Value>, most: usize) -> impl Strategy<Value = Value> {
+    vec(item, 0..=most).prop_map(|items| if items.is_empty() { Value::Null } else { items.into() })
 }
 
-fn some(rng: &mut Rng, most: usize, mut make: impl FnMut(&mut Rng) -> Value) -> Value {
-    let items: Vec<_> = (0..rng.usize(0..=most)).map(|_| make(rng)).collect();
-    if items.is_empty() { Value::Null } else { items.into() }
+fn selector() -> Value {
+    json!({"matchLabels": {"application": "spilo", "cluster-name": "orders"}})
 }
 
-fn node_term(rng: &mut Rng) -> Value {
-    let requirement = |rng: &mut Rng| {
-        let (key, value) = pick(rng, &[(ZONE, "a"), (ZONE, "b"), ("rack", "r1"), (HOST, "a0.host")]);
-        json!({"key": key, "operator": pick(rng, &["In", "NotIn", "NotIn"]), "values": [value]})
-    };
-    let by_name = (rng.u8(..5) == 0).then(|| json!([{"key": "metadata.name", "operator": "NotIn", "values": ["b1"]}]));
-    json!({"matchExpressions": some(rng, 2, requirement), "matchFields": by_name})
+fn node_term() -> impl Strategy<Value = Value> {
+    let label = select(&[(ZONE, "a"), (ZONE, "b"), ("rack", "r1"), (HOST, "a0.host")][..]);
+    let requirement = (label, select(&["In", "NotIn", "NotIn"][..]))
+        .prop_map(|((key, value), operator)| json!({"key": key, "operator": operator, "values": [value]}));
+    let by_name = option::weighted(0.2, Just(json!([{"key": "metadata.name", "operator": "NotIn", "values": ["b1"]}])));
+    (some(requirement, 2), by_name)
+        .prop_map(|(labels, fields)| json!({"matchExpressions": labels, "matchFields": fields}))
 }
 
-fn random_pod(rng: &mut Rng) -> Value {
-    let selector = json!({"matchLabels": {"application": "spilo", "cluster-name": "orders"}});
-    let pod_term = |rng: &mut Rng| json!({"topologyKey": pick(rng, &[HOST, ZONE]), "labelSelector": selector});
-    let mut spreads =
-        vec![(HOST, "DoNotSchedule"), (ZONE, "DoNotSchedule"), (ZONE, "ScheduleAnyway"), ("rack", "DoNotSchedule")];
-    spreads.retain(|_| rng.u8(..4) == 0);
-    let spreads: Vec<_> = spreads.iter().map(|(key, when)| json!({"topologyKey": key, "whenUnsatisfiable": when, "maxSkew": 2, "labelSelector": selector})).collect();
-    let terms = some(rng, 3, node_term);
-    let required = (!terms.is_null()).then(|| json!({"nodeSelectorTerms": terms}));
-    let nodes =
-        json!({REQUIRED: required, PREFERRED: some(rng, 1, |rng| json!({"weight": 5, "preference": node_term(rng)}))});
-    let pods = json!({REQUIRED: some(rng, 1, pod_term), PREFERRED: some(rng, 1, |rng| json!({"weight": 5, "podAffinityTerm": pod_term(rng)}))});
-    let affinity = json!({"nodeAffinity": rng.bool().then_some(nodes), "podAntiAffinity": rng.bool().then_some(pods)});
-    let long = format!("group={}", "g".repeat(200));
-    let choices = [
-        "node=balanced",
-        "node=preferred",
-        "node=off",
-        "zone=required",
-        "zone=preferred",
-        "levels=rack",
-        "levels=RACK=required,row",
-        "zones=a,b,z",
-        "max-per-node=1",
-        "max-per-node=2",
-        "mechanism=spread",
-        "enabled=report",
-        "shard-by=ordinal-mod:2",
-        "shard-by=later",
-        "shard-by=label:x",
-        "members=7",
-        &long,
-        "zones=-",
-        "group=_",
-    ];
-    let chosen: Vec<_> = (0..rng.usize(0..4)).map(|_| pick(rng, &choices)).collect();
-    let own = json!({"spec": {"affinity": (rng.u8(..4) > 0).then_some(affinity), "topologySpreadConstraints": (!spreads.is_empty()).then_some(spreads)}});
-    let pod = merged(
-        merged(member(&postgres(3), rng.usize(2..5)), &own),
-        &json!({"metadata": {"ownerReferences": null}, "spec": {"automountServiceAccountToken": false}}),
+fn affinity() -> impl Strategy<Value = Value> {
+    let pod_term =
+        || select(&[HOST, ZONE][..]).prop_map(|key| json!({"topologyKey": key, "labelSelector": selector()}));
+    let liked_nodes = some(node_term().prop_map(|term| json!({"weight": 5, "preference": term})), 1);
+    let nodes = (some(node_term(), 3), liked_nodes).prop_map(|(terms, liked)| {
+        json!({REQUIRED: (!terms.is_null()).then(|| json!({"nodeSelectorTerms": terms})), PREFERRED: liked})
+    });
+    let disliked_pods = some(pod_term().prop_map(|term| json!({"weight": 5, "podAffinityTerm": term})), 1);
+    let pods = (some(pod_term(), 1), disliked_pods)
+        .prop_map(|(terms, disliked)| json!({REQUIRED: terms, PREFERRED: disliked}));
+    (option::of(nodes), option::of(pods))
+        .prop_map(|(nodes, pods)| json!({"nodeAffinity": nodes, "podAntiAffinity": pods}))
+}
+
+fn any_pod() -> impl Strategy<Value = Value> {
+    let spreads = [
+        (HOST, "DoNotSchedule"),
+        (ZONE, "DoNotSchedule"),
+        (ZONE, "ScheduleAnyway"),
+        ("rack", "DoNotSchedule"),
+    ]
+    .map(
+        |(key, when)| json!({"topologyKey": key, "whenUnsatisfiable": when, "maxSkew": 2, "labelSelector": selector()}),
     );
-    if chosen.is_empty() { pod } else { with_settings(pod, &chosen.join(" ")) }
+    let spreads = subsequence(spreads.to_vec(), 0..=2).prop_map(|spreads| Some(spreads).filter(|all| !all.is_empty()));
+    let parts = (2..5_usize, option::weighted(0.75, affinity()), spreads, vec(select(&SETTINGS[..]), 0..4));
+    parts.prop_map(|(ordinal, affinity, spreads, chosen)| {
+        let spec =
+            json!({"affinity": affinity, "topologySpreadConstraints": spreads, "automountServiceAccountToken": false});
+        let pod = merged(member(&postgres(3), ordinal), &json!({"metadata": {"ownerReferences": null}, "spec": spec}));
+        if chosen.is_empty() { pod } else { with_settings(pod, &chosen.join(" ").replace("LONG", &"g".repeat(200))) }
+    })
 }
 
 fn allows(pod: &Value, node: &Value) -> bool {
@@ -99,37 +115,39 @@ fn keeps(patched: &Value, own: &Value) -> bool {
 #[test]
 fn a_patch_is_valid_idempotent_and_only_narrows() {
     let mut trial = Trial::new();
-    let mut narrowed = 0;
+    let narrowed = Cell::new(0);
     for seed in 0..6 {
-        let rng = &mut Rng::with_seed(seed);
         trial.reset(&format!("seed-{seed}"), true);
-        trial.label_namespace(&json!({"shardspread.io/on-failure": "fail"}));
-        let names: Vec<_> = (0..rng.usize(2..8))
-            .map(|index| format!("{}{index}", pick(rng, &["a", "a", "b", "b", "c", "x"])))
-            .collect();
-        let rack = |rng: &mut Rng| json!({"metadata": {"labels": {"rack": pick(rng, &[Some("r1"), Some("r2"), Some("r3"), None])}}});
-        let nodes: Vec<_> = names.iter().map(|name| trial.create(&merged(node(name, 16), &rack(rng)))).collect();
-        for ordinal in 0..2 {
-            let sibling = json!({"metadata": {"ownerReferences": null}, "spec": {"nodeName": pick(rng, &names)}});
-            trial.create(&merged(member(&postgres(3), ordinal), &sibling));
+        trial.label_namespace(&json!({"shardspread.io/on-failure": (seed % 2 == 0).then_some("fail")}));
+        let place =
+            (select(&["a", "a", "b", "b", "c", "x"][..]), option::weighted(0.75, select(&["r1", "r2", "r3"][..])));
+        let (places, siblings) = sample(seed, (vec(place, 2..8), [any::<Index>(), any::<Index>()]));
+        let nodes = places.iter().enumerate().map(|(index, (zone, rack))| {
+            trial.create(&merged(node(&format!("{zone}{index}"), 16), &json!({"metadata": {"labels": {"rack": rack}}})))
+        });
+        let nodes: Vec<_> = nodes.collect();
+        for (ordinal, place) in siblings.iter().enumerate() {
+            let name = text(&place.get(&nodes)["metadata"]["name"]);
+            trial.bind_volume(&format!("data-orders-{ordinal}"), "local", name);
+            let sibling = json!({"metadata": {"ownerReferences": null}, "spec": {"nodeName": name}});
+            trial.create(&merged(member(&with_volumes(postgres(3), "local"), ordinal), &sibling));
         }
         catch_up();
         let dry_run = |namespace: &str, pod: &Value| {
             trial.api.call("POST", &format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"), pod)
         };
-        for pod in (0..60).map(|_| random_pod(rng)) {
+        let outcome = seeded(seed, 60).run(&any_pod(), |pod| {
             let (own, patched) = (dry_run("default", &pod), dry_run(&trial.namespace, &pod));
             let parts = |pod: &Value| json!({"spec": pod["spec"], "metadata": {"labels": pod["metadata"]["labels"], "annotations": pod["metadata"]["annotations"]}});
-            assert!(!patched["metadata"]["annotations"]["shardspread.io/decision"].is_null(), "seed {seed}: {pod}");
-            assert!(keeps(&patched, &merged(json!({}), &parts(&own))), "seed {seed}: {pod}");
-            assert_eq!(
-                parts(&dry_run(&trial.namespace, &merged(pod.clone(), &parts(&patched)))),
-                parts(&patched),
-                "seed {seed}"
-            );
-            assert!(nodes.iter().all(|node| allows(&own, node) || !allows(&patched, node)), "seed {seed}: {pod}");
-            narrowed += usize::from(nodes.iter().any(|node| allows(&own, node) && !allows(&patched, node)));
-        }
+            prop_assert!(!patched["metadata"]["annotations"]["shardspread.io/decision"].is_null());
+            prop_assert!(keeps(&patched, &merged(json!({}), &parts(&own))), "a field is lost");
+            prop_assert_eq!(parts(&dry_run(&trial.namespace, &merged(pod.clone(), &parts(&patched)))), parts(&patched));
+            prop_assert!(nodes.iter().all(|node| allows(&own, node) || !allows(&patched, node)));
+            let is_narrowed = nodes.iter().any(|node| allows(&own, node) && !allows(&patched, node));
+            narrowed.set(narrowed.get() + usize::from(is_narrowed));
+            Ok(())
+        });
+        outcome.unwrap_or_else(|failure| panic!("seed {seed}: {failure}"));
     }
-    assert!(narrowed > 20, "only {narrowed} cases were given an exclusion");
+    assert!(narrowed.get() > 20, "only {narrowed:?} cases were given an exclusion");
 }
