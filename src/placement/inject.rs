@@ -241,10 +241,9 @@ impl<'a> Injector<'a, '_> {
         if let Some(volume) = &self.slot.volume {
             let others: Tally<_> =
                 problem.slots().filter(|(id, _)| *id != me).filter_map(|(_, slot)| slot.fixed_node()).collect();
-            let is_siblings = |node: NodeId| problem.siblings(me).any(|(_, slot)| slot.fixed_node() == Some(node));
-            let is_spare =
-                |node: &NodeId| others.get(node) < cap && self.slot.usable.contains(*node) && !is_siblings(*node);
-            if !volume.nodes.iter().any(is_spare) {
+            let is_at_cap = |node: &NodeId| others.get(node) >= cap;
+            let mut spare = problem.spare_nodes(me).filter(|node| volume.contains(*node) && !is_at_cap(node));
+            if volume.nodes.iter().any(is_at_cap) && spare.next().is_none() {
                 self.out.weakenings.push(Weakening::VolumeOverMaxPerNode);
                 return;
             }

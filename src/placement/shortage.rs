@@ -90,7 +90,7 @@ impl Problem {
 
     /// The open nodes with room for a slot, less those that hold a sibling where nodes are `required`.
     /// To a slot with no volume, a node at `max-per-node` is as good as full.
-    fn spare_nodes(&self, me: SlotId) -> impl Iterator<Item = NodeId> {
+    pub(super) fn spare_nodes(&self, me: SlotId) -> impl Iterator<Item = NodeId> {
         let is_exclusive = self.topology.policy.node == Mode::Required;
         let mut taken: foldhash::HashSet<_> =
             self.siblings(me).filter_map(|(_, slot)| slot.fixed_node().filter(|_| is_exclusive)).collect();

@@ -230,5 +230,6 @@ fn is_kept_off(cluster: &Cluster, set: &Set, pod: &Pod, node: &Node) -> bool {
         cluster.pods.values().filter(|other| other.set == pod.set && other.node.as_ref() == Some(&node.name));
     (is_firm(set.setting("node", "required")) && is_node_held)
         || (is_firm(set.setting("zone", "balanced")) && own_volume.is_none() && holding(ZONE) > 0)
-        || set.settings.get("max-per-node").is_some_and(|cap| of_workload.count() >= cap.parse().unwrap())
+        || own_volume.is_none()
+            && set.settings.get("max-per-node").is_some_and(|cap| of_workload.count() >= cap.parse().unwrap())
 }

@@ -66,6 +66,12 @@ fn each_situation_gets_its_rules() {
             &with(|policy| policy.max_per_node = Some(1)),
             "node<=1 guard not-b VolumeOverMaxPerNode",
         ),
+        (
+            "a1 a2! b1",
+            "b1 @a | a1",
+            &with(|policy| policy.max_per_node = Some(1)),
+            "node<=1 guard not-b VolumeOverMaxPerNode",
+        ),
         ("a1 b1 c1", "? ? ?", &spread, "zone<=1 node<=1"),
         ("a1 a2 b1", "? ? ?", &spread, "zone<=2 node<=1 guard"),
         ("a1 a2 b1", "a1 b1 ?", &declared(&["a", "b", "c"]), "zone<=1 node<=1 guard"),
