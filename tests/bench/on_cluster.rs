@@ -32,7 +32,7 @@ fn cluster(api_server_flags: &[&str], nodes: usize) -> Trial {
     create_all(&trial, 8, (0..nodes).map(|index| node(&format!("{}{index}", ["a", "b", "c"][index % 3]), 16)));
     trial.install_webhook(&[]);
     trial.api.patch("/api/v1/namespaces/shop", &json!({"metadata": {"annotations": settings("budget=off")}}));
-    trial.label_namespace(&settings("enabled=true on-failure=fail"));
+    trial.label_namespace(&settings("enabled=true"));
     trial
 }
 
@@ -152,6 +152,7 @@ pub fn create() {
 
 pub fn burst() {
     let trial = cluster(&[], 1000);
+    trial.label_namespace(&settings("on-failure=fail"));
     let grouped = |ordinal: usize| {
         held(with_settings(
             member(&store(500, 3), ordinal),
