@@ -144,6 +144,29 @@ fn explain_says_why_a_pod_is_pending_and_whose_rule_it_is() {
 }
 
 #[test]
+fn explain_names_the_pod_whose_rules_from_the_first_release_hold_a_member_out() {
+    let mut trial = Trial::bare(&[]);
+    trial.add_nodes("a1");
+    let term = json!({"topologyKey": HOST, "labelSelector": {"matchLabels": {"application": "spilo", "cluster-name": "orders"}}});
+    let decision =
+        json!({"version": 1, "workload": "zalando-postgres.orders", "shard": "0", "rules": {"antiAffinity": [term]}});
+    let old = json!({
+        "metadata": {"ownerReferences": null, "annotations": {"shardspread.io/decision": decision.to_string()}},
+        "spec": {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}},
+    });
+    trial.create(&merged(member(&postgres(2), 0), &old));
+    trial.expect(1, 0);
+    trial.install_webhook(&["--repair-after=2s"]);
+    trial.label_namespace(&json!({"shardspread.io/enabled": "true"}));
+    trial.create(&with_settings(postgres(2), "node=preferred"));
+    trial.expect(1, 1);
+    assert!(trial.await_event("HeldByOldRules").ends_with("delete pod orders-0"));
+    assert!(trial.shardspread("explain orders-1").ok().contains("recreate orders-0, whose rules"));
+    trial.restart("orders-0");
+    trial.expect(2, 0);
+}
+
+#[test]
 fn the_scheduler_produces_the_layout_that_plan_prints() {
     let mut trial = Trial::new();
     for (round, (nodes, set, pods)) in [
