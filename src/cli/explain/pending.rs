@@ -60,8 +60,11 @@ fn advice(namespace: &Text, pod: &Pod, diagnosis: &Diagnosis) -> Vec<String> {
     }
     let holders = some_of(diagnosis.held_by.iter().map(Text::as_str));
     let advice = [
-        (!holders.is_empty())
-            .then(|| format!("recreate {holders}, whose rules from an earlier release keep this pod off a node")),
+        (!holders.is_empty()).then(|| {
+            format!(
+                "recreate {holders}, whose rules from an earlier release keep this pod off a node, and then this pod"
+            )
+        }),
         diagnosis.shortage.as_ref().map(|shortage| format!("add a node, or make one usable: its shard {shortage}")),
         (!diagnosis.awaited.is_empty()).then(|| {
             format!(

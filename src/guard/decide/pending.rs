@@ -21,9 +21,11 @@ impl Decider<'_> {
         if !diagnosis.held_by.is_empty() {
             let holders = diagnosis.held_by.iter().map(Text::as_str).collect::<Vec<_>>().join(" ");
             let text = format!(
-                "{} is kept off a node by the rules that {holders} got from an earlier release. \
-                 When it is safe to restart, run: kubectl -n {} delete pod {holders}",
-                pod.name, self.namespace.name
+                "{name} is kept off a node by the rules that {holders} got from an earlier release. \
+                 When it is safe to restart, run: kubectl -n {} delete pod {holders}. \
+                 If {name} is then still Pending, delete it too",
+                self.namespace.name,
+                name = pod.name
             );
             self.say_if_lasting(view.identity(), Reason::HeldByOldRules, text);
         }

@@ -145,7 +145,9 @@ fn a_pod_that_holds_a_member_out_with_old_rules_is_named() {
     });
     let old: Vec<_> = placed(&set, "a1 b1").into_iter().take(2).map(|pod| merged(pod, &old)).collect();
     let (mut leader, _) = waiting("a1 b1", &old, &set);
-    assert!(leader.run(60).event("HeldByOldRules").unwrap().ends_with("kubectl -n shop delete pod orders-0"));
+    assert!(
+        leader.run(60).event("HeldByOldRules").unwrap().contains("kubectl -n shop delete pod orders-0. If orders-2")
+    );
     assert_eq!(leader.first_evicted(), None);
 }
 
