@@ -112,7 +112,7 @@ rules:
     resources: [events]
     verbs: [create]
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [shardspread]
     verbs: [get, patch]
 ---
@@ -140,13 +140,10 @@ metadata:
     app.kubernetes.io/name: shardspread
     app.kubernetes.io/version: "0.1.0"
 rules:
+  # One for the election, and one for each shard that has just had an eviction.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [create]
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: [shardspread]
-    verbs: [get, update]
+    verbs: [get, list, watch, create, update, delete]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [shardspread-waits]
@@ -339,6 +336,41 @@ webhooks:
         - key: shardspread.io/on-failure
           operator: In
           values: [fail]
+---
+# Source: shardspread/templates/webhook.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: shardspread
+  labels:
+    app.kubernetes.io/name: shardspread
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  - name: evictions.shardspread.io
+    # Never Fail: kubectl drain gives up at the first error, and the budgets guard while we are down.
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    clientConfig:
+      service:
+        name: shardspread
+        namespace: "shardspread"
+        path: /evict
+        port: 443
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods/eviction]
+        scope: Namespaced
+    namespaceSelector:
+      matchLabels:
+        shardspread.io/enabled: "true"
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, "shardspread"]
 
 ---
 # Source: shardspread/templates/policy.yaml
@@ -357,6 +389,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods]}
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}
       - {apiGroups: [policy], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [poddisruptionbudgets]}
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [leases]}
   matchConditions:
     - name: our-account
       expression: request.userInfo.username == 'system:serviceaccount:shardspread:shardspread'
@@ -364,7 +397,7 @@ spec:
     - name: isPodUpdate
       expression: request.resource.resource == 'pods' && request.operation == 'UPDATE'
     - name: ours
-      expression: "['shardspread.io/workload', 'shardspread.io/shard']"
+      expression: "['shardspread.io/workload', 'shardspread.io/shard', 'shardspread.io/handed-over']"
     - name: before
       expression: dyn(oldObject).metadata.?labels.orValue({})
     - name: after
@@ -372,7 +405,7 @@ spec:
   validations:
     - message: shardspread may write only in namespaces that opted in
       expression: >-
-        request.operation == 'DELETE' ||
+        request.operation == 'DELETE' || request.resource.resource == 'leases' ||
         (has(namespaceObject.metadata.labels) && 'shardspread.io/enabled' in namespaceObject.metadata.labels &&
         namespaceObject.metadata.labels['shardspread.io/enabled'] == 'true')
     - message: shardspread may change only its own labels on a pod
@@ -385,6 +418,8 @@ spec:
         dyn(object).metadata.?generateName == dyn(oldObject).metadata.?generateName &&
         variables.after.all(key, key in variables.ours || (key in variables.before && variables.before[key] == variables.after[key])) &&
         variables.before.all(key, key in variables.ours || key in variables.after))
+    - message: shardspread may write only its own Leases
+      expression: request.resource.resource != 'leases' || request.name.startsWith('shardspread')
     - message: shardspread may write only its own budgets
       expression: >-
         request.resource.resource != 'poddisruptionbudgets' ||

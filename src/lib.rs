@@ -17,6 +17,7 @@ pub use cli::main;
 // For this crate's own tests, benchmarks and fuzz targets.
 #[doc(hidden)]
 pub use {
+    cluster::Direct,
     guard::{Request, Verb, WriteOutcome},
     placement::milli_units,
     server::Offline,

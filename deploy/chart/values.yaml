@@ -17,6 +17,7 @@ repairAfter: 10m
 webhook:
   timeoutSeconds: 5
   # For namespaces without the label shardspread.io/on-failure=fail. Those always fail closed.
+  # Evictions always fail open.
   failurePolicy: Ignore
 
 tls:

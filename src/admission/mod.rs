@@ -1,6 +1,7 @@
-//! A review in, a patch out. Every answer allows the pod.
+//! Reviews in, answers out. A pod is always allowed; an eviction may be told to try again.
 
 mod admitter;
+mod evictor;
 mod member;
 mod patch;
 mod queue;
@@ -8,4 +9,6 @@ mod review;
 mod verdict;
 
 pub use admitter::Admitter;
+pub use evictor::Evictor;
+pub use review::NotAReview;
 pub use verdict::Verdict;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cluster::PodManifest;
 use crate::placement::Text;
+use crate::workload;
 
 /// The API server cuts warnings to this once there are many, and drops one with a control character.
 const MAX_WARNING: usize = 256;
@@ -83,6 +84,69 @@ pub fn parse(body: &[u8]) -> Result<(String, Request), NotAReview> {
     Ok((fields.uid, request))
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct EvictionFields {
+    uid: String,
+    namespace: Text,
+    name: Option<Text>,
+    operation: Text,
+    sub_resource: Text,
+    dry_run: Option<bool>,
+    object: EvictionObject,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct EvictionObject {
+    metadata: Option<Named>,
+    delete_options: Option<DeleteOptions>,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    name: Option<Text>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct DeleteOptions {
+    dry_run: Option<Vec<Text>>,
+    preconditions: Option<Preconditions>,
+}
+
+#[derive(Deserialize)]
+struct Preconditions {
+    uid: Option<workload::Uid>,
+}
+
+pub struct Eviction {
+    pub namespace: Text,
+    pub pod: Text,
+    /// The pod that the caller means, if it says.
+    pub uid: Option<workload::Uid>,
+    pub is_dry_run: bool,
+}
+
+/// The review's uid, and the eviction or why it is none.
+pub fn parse_eviction(body: &[u8]) -> Result<(String, Result<Eviction, String>), NotAReview> {
+    let fields = match serde_json::from_slice::<Review<EvictionFields>>(body) {
+        Ok(review) => review.request,
+        Err(error) => return Ok((serde_json::from_slice::<Review<Uid>>(body)?.request.uid, Err(error.to_string()))),
+    };
+    let options = fields.object.delete_options.unwrap_or_default();
+    let name = fields.name.filter(|name| !name.is_empty()).or(fields.object.metadata.and_then(|meta| meta.name));
+    let name = name.filter(|_| fields.operation == *"CREATE" && fields.sub_resource == *"eviction");
+    let eviction = name.map(|pod| Eviction {
+        namespace: fields.namespace,
+        pod,
+        uid: options.preconditions.and_then(|meant| meant.uid),
+        // `kubectl drain --dry-run=server` says so only in the body.
+        is_dry_run: fields.dry_run == Some(true) || options.dry_run.is_some_and(|stages| !stages.is_empty()),
+    });
+    Ok((fields.uid, eviction.ok_or_else(|| "it does not evict a named pod".into())))
+}
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Answer<'a> {
@@ -102,6 +166,15 @@ struct Response<'a> {
     patch: Option<ByteString>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status>,
+}
+
+#[derive(Serialize)]
+struct Status {
+    code: u16,
+    reason: &'static str,
+    message: String,
 }
 
 pub fn allow<'a>(uid: &str, patch: &Patch, warnings: impl Iterator<Item = &'a str>) -> Vec<u8> {
@@ -110,7 +183,18 @@ pub fn allow<'a>(uid: &str, patch: &Patch, warnings: impl Iterator<Item = &'a st
         "shardspread: ".chars().chain(warning.chars().filter(|c| !c.is_control())).take(MAX_WARNING).collect()
     };
     let warnings = warnings.take(MAX_WARNINGS).map(clean).collect();
-    let response = Response { uid, allowed: true, patch_type: patch.as_ref().map(|_| "JSONPatch"), patch, warnings };
+    let patch_type = patch.as_ref().map(|_| "JSONPatch");
+    answer(Response { uid, allowed: true, patch_type, patch, warnings, status: None })
+}
+
+/// Only 429 makes every drainer try again. With `retryAfterSeconds`, client-go would retry unseen, and
+/// hide the message.
+pub fn refuse_for_now(uid: &str, why: &str) -> Vec<u8> {
+    let status = Some(Status { code: 429, reason: "TooManyRequests", message: why.into() });
+    answer(Response { uid, allowed: false, patch_type: None, patch: None, warnings: Vec::new(), status })
+}
+
+fn answer(response: Response<'_>) -> Vec<u8> {
     serde_json::to_vec(&Answer { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response })
         .unwrap_or_default()
 }

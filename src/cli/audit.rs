@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::input::{ClusterFlags, Snapshot, parse_file, shown};
 use super::output::{BOLD, DIM, Done, Format};
-use super::report::{self, Failure, Report};
-use crate::cluster::{Focus, Index, Resource};
+use super::report::{self, Failure, Guards, Report};
+use crate::cluster::{Focus, Index, Resource, has_eviction_webhook};
 use crate::placement::{Selector, Text};
 use crate::workload::{RedisNodes, ShardBy, stated_as_list};
 
@@ -52,8 +52,9 @@ struct Audited {
 impl Audit {
     pub async fn run(self) -> anyhow::Result<Done> {
         let pairing = self.redis_nodes.as_deref().map(|path| parse_file(path, RedisNodes::parse)).transpose()?;
-        let Snapshot { index, namespace, gaps } =
-            self.cluster.snapshot(&self.cluster.connect().await?, self.all_namespaces).await?;
+        let client = self.cluster.connect().await?;
+        let Snapshot { index, namespace, gaps } = self.cluster.snapshot(&client, self.all_namespaces).await?;
+        let has_webhook = has_eviction_webhook(&client).await;
         for failure in &self.lose {
             ensure!(
                 index.topologies().nodes.iter().any(|(_, node)| failure.takes(node) == Some(true)),
@@ -70,8 +71,9 @@ impl Audit {
                     .as_ref()
                     .is_none_or(|selector| records.members(workload).any(|pod| selector.matches(|key| pod.label(key))))
             };
+            let guards = Guards::new(&index, namespace, has_webhook, !gaps.unread.contains(&Resource::Budget));
             for workload in records.workloads().into_iter().filter(is_selected) {
-                workloads.extend(self.report(&index, namespace, &workload, pairing.as_ref(), &gaps.unread)?);
+                workloads.extend(self.report(&index, namespace, &workload, pairing.as_ref(), &gaps.unread, &guards)?);
             }
         }
         if let Some(path) = self.redis_nodes.as_deref().filter(|_| workloads.iter().all(|report| !report.is_observed)) {
@@ -115,8 +117,10 @@ impl Audit {
         workload: &str,
         pairing: Option<&RedisNodes>,
         unread: &[Resource],
+        guards: &Guards<'_>,
     ) -> anyhow::Result<Option<Report>> {
-        let Some(identity) = index.overrides(namespace, workload).representative_pod().cloned() else {
+        let overrides = index.overrides(namespace, workload);
+        let Some(identity) = overrides.representative_pod().cloned() else {
             return Ok(None);
         };
         let pods: Vec<_> = index.namespace(namespace).members(workload).map(AsRef::as_ref).collect();
@@ -139,6 +143,7 @@ impl Audit {
         };
         let mut report = Report::new(namespace, &view);
         report.add_advice(&view);
+        report.add_guards(&view, &overrides, guards);
         report.suppose(&view, &self.lose);
         (report.is_observed, report.shard_by) = (observed.is_some(), observed.as_deref().and_then(stated_as_list));
         report.warnings.extend(

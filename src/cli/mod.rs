@@ -1,6 +1,7 @@
 //! Arguments, and how results look.
 
 mod audit;
+mod drain_plan;
 mod explain;
 mod input;
 mod output;
@@ -24,7 +25,9 @@ const MAX_THREADS: usize = 4;
 /// Keeps the members of each database shard on different nodes and zones
 #[derive(Parser)]
 #[command(name = "shardspread", version)]
-#[command(after_help = "audit and plan exit 0 if every shard is apart and can run, 1 if not, and 2 on an error.")]
+#[command(
+    after_help = "audit and plan exit 0 if every shard is apart and can run, 1 if not, and 2 on an error. drain-plan exits 1 if a node is blocked."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -38,6 +41,8 @@ enum Command {
     Plan(plan::Plan),
     /// Say how a pod was recognised and placed, or why it is Pending
     Explain(explain::Explain),
+    /// Divide nodes into the fewest waves that can be drained together, and say what blocks a drain
+    DrainPlan(drain_plan::DrainPlan),
     /// List the presets, or print one in the format that --config takes
     Presets(presets::Presets),
     /// Run the admission webhook
@@ -72,6 +77,7 @@ fn run(command: Command) -> anyhow::Result<Done> {
         Command::Audit(audit) => runtime()?.block_on(audit.run()),
         Command::Plan(plan) => plan.run(),
         Command::Explain(explain) => runtime()?.block_on(explain.run()),
+        Command::DrainPlan(plan) => runtime()?.block_on(plan.run()),
         Command::Presets(presets) => presets.run(),
         Command::Serve(serve) => runtime()?.block_on(serve.run()).map(|()| Done::ok(String::new())),
         Command::Completion { shell } => {

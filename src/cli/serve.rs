@@ -14,7 +14,7 @@ use crate::workload::duration;
 #[derive(clap::Args)]
 #[command(args_override_self = true)]
 pub struct Serve {
-    /// Where to serve /mutate, over HTTPS
+    /// Where to serve /mutate and /evict, over HTTPS
     #[arg(long, env = "SHARDSPREAD_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8443")]
     listen: SocketAddr,
     /// Where to serve /healthz, /readyz and /metrics, over HTTP

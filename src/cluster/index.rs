@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use foldhash::HashMap;
 
 use super::intern::Interner;
-use super::manifest::{NODE_POOL_LABEL, NodePoolRecord, Object, Record};
+use super::manifest::{NODE_POOL_LABEL, NodePoolRecord, Object, Record, StoredGrants};
 use super::resource::NodeClassKind;
 use super::{Namespace, Resource};
 use crate::placement::{Load, Node, NodePool, Resources, Text, Topologies};
@@ -24,6 +24,8 @@ pub struct Index {
     node_classes: HashMap<(NodeClassKind, Text), Vec<Text>>,
     /// By namespace.
     ended_waits: HashMap<Text, Vec<EndedWait>>,
+    /// By the name of their Lease.
+    pub grants: HashMap<Text, StoredGrants>,
     /// Made when first asked for after a node or NodePool has changed. Heartbeats change nothing that is kept.
     topologies: OnceLock<Arc<Topologies>>,
     /// Copied on write only while a plan holds it, so a plan needs no lock.
@@ -125,6 +127,8 @@ impl Index {
             (None, Resource::EndedWaits) => {
                 (self.ended_waits, self.all_changed_at) = (HashMap::default(), self.changes);
             }
+            (Some(Record::Grants(grants)), _) => drop(self.grants.insert(name.clone(), grants)),
+            (None, Resource::Grants) => drop(self.grants.remove(name)),
             (Some(Record::Volume(volume)), _) => {
                 let allowed_nodes = volume.allowed_nodes.map(|filter| self.interner.filter(&filter));
                 self.volumes.insert(name.clone(), Volume { allowed_nodes, ..volume });
@@ -194,6 +198,7 @@ impl Index {
         }
         if let Some(set) = &mut owner.set {
             set.template = self.interner.template(&set.template);
+            set.match_labels = self.interner.labels(&set.match_labels);
         }
         self.edit(namespace, |records, config| records.set_owner(config, kind, &name, Some(&Arc::new(owner))));
     }
@@ -242,6 +247,7 @@ impl Index {
             }
             // One object, which the watch removes when it lists none.
             Resource::EndedWaits => {}
+            Resource::Grants => check(&none, &mut self.grants.keys()),
             Resource::StorageClass => check(&none, &mut self.classes.keys()),
             Resource::Volume => check(&none, &mut self.volumes.keys()),
             Resource::Namespace => check(&none, &mut self.namespaces.keys()),

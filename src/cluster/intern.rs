@@ -6,13 +6,14 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use crate::placement::{Labels, NodeFilter, PodTerm, Text};
-use crate::workload::{Constraints, OwnerRef, Template};
+use crate::workload::{Constraints, Container, OwnerRef, Template};
 
 #[derive(Default)]
 pub struct Interner {
     texts: HashSet<Text>,
     filters: HashSet<Arc<NodeFilter>>,
     constraints: HashSet<Arc<Constraints>>,
+    containers: HashSet<Arc<[Container]>>,
     terms: HashSet<Arc<Vec<PodTerm>>>,
     owners: HashSet<Arc<OwnerRef>>,
     templates: HashSet<Arc<Template>>,
@@ -52,6 +53,7 @@ impl Interner {
             owner: template.owner.as_ref().map(|owner| shared(&mut self.owners, owner)),
             filter: self.filter(&template.filter),
             constraints: shared(&mut self.constraints, &template.constraints),
+            containers: shared(&mut self.containers, &template.containers),
             ..*template
         });
         self.templates.insert(compact.clone());
@@ -62,6 +64,7 @@ impl Interner {
     pub fn sweep(&mut self) {
         self.templates.retain(|template| Arc::strong_count(template) > 1);
         self.constraints.retain(|constraints| Arc::strong_count(constraints) > 1);
+        self.containers.retain(|containers| Arc::strong_count(containers) > 1);
         self.terms.retain(|terms| Arc::strong_count(terms) > 1);
         self.owners.retain(|owner| Arc::strong_count(owner) > 1);
         self.filters.retain(|filter| Arc::strong_count(filter) > 1);

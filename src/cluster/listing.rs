@@ -1,5 +1,6 @@
 //! Fills an index once, for the commands that only look.
 
+use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
@@ -59,6 +60,14 @@ pub async fn read_decision(client: &Client, namespace: &str, pod: &str) -> Resul
     let found = Api::<Pod>::namespaced(client.clone(), namespace).list_metadata(&params).await;
     let found = found.map_err(|error| ListError::Failed(Resource::Pod, error))?;
     Ok(found.iter().find_map(|pod| serde_json::from_str(pod.annotations().get(DECISION_ANNOTATION)?).ok()))
+}
+
+/// Whether some configuration sends evictions to us. None if they cannot be listed.
+pub async fn has_eviction_webhook(client: &Client) -> Option<bool> {
+    let all = Api::<ValidatingWebhookConfiguration>::all(client.clone()).list(&ListParams::default()).await.ok()?;
+    Some(
+        all.iter().flat_map(|found| found.webhooks.iter().flatten()).any(|hook| hook.name.ends_with(".shardspread.io")),
+    )
 }
 
 fn code(error: &kube::Error) -> Option<u16> {

@@ -100,7 +100,7 @@ impl Cluster {
     }
 
     pub fn age(&self) -> Duration {
-        self.watch_states.lock().age()
+        if self.client.is_some() { self.watch_states.lock().age() } else { Duration::ZERO }
     }
 
     pub fn is_current(&self, kind: Kind) -> bool {

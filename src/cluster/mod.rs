@@ -1,5 +1,6 @@
 //! What is known of the cluster, as small indexed records: from watches, one listing, or files.
 
+mod direct;
 mod files;
 mod index;
 mod intern;
@@ -14,15 +15,18 @@ mod views;
 mod watch;
 mod watch_state;
 
+pub use direct::{ApiServer, Direct, now, read_pod};
 pub use files::{Manifests, decode};
 pub use index::Index;
-pub use listing::{Gaps, list_once, read_decision};
+pub use listing::{Gaps, has_eviction_webhook, list_once, read_decision};
 pub use lookup::Cluster;
-pub use manifest::{Object, PodManifest, Record, RuleList, waits_entry};
+pub use manifest::{Object, PodManifest, Record, RuleList, StoredGrants, waits_entry};
 use namespace::Namespace;
 pub use resource::Resource;
 pub use views::Focus;
 pub use watch::RecordName;
 
-/// Marks the budgets, the ConfigMap and the Secret that are ours.
+/// Marks the budgets, the shared records and the Secret that are ours.
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "shardspread");
+/// Velero would restore a budget without its owner, perhaps into a cluster where nothing keeps it true.
+pub const NO_BACKUP: (&str, &str) = ("velero.io/exclude-from-backup", "true");

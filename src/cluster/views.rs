@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::{Cluster, Index, Resource};
-use crate::placement::Text;
-use crate::view::{NamespaceView, Obstacles, PodOverrides, Storage, Surroundings, ViewInputs, Workload};
+use crate::placement::{NodeId, Text};
+use crate::view::{
+    DrainPlan, NamespaceView, Obstacles, PodOverrides, Storage, Surroundings, ViewInputs, Workload, WorkloadView,
+};
 use crate::workload::{Enabled, Identity, MAX_SLOTS, ObservedShard, Pod, PodState, Recognition, Refusal, Scope};
 use crate::workload::{SHARD_LABEL, WORKLOAD_LABEL, WorkloadObjects};
 
@@ -74,6 +76,9 @@ impl Index {
             topologies: self.topologies().clone(),
             load: self.load.clone(),
             ended_waits: ended.map(|ended| ended.awaited.clone()).collect(),
+            outsider: &|name| {
+                records.pods.get(name).filter(|(_, own)| own.as_ref() != Some(&workload)).map(|(pod, _)| pod.clone())
+            },
             all_pods: &|| records.pods().cloned().collect(),
             repelling_pods: &|| {
                 records.members(&workload).chain(records.repelling_outside(&workload)).cloned().collect()
@@ -90,20 +95,40 @@ impl Index {
 }
 
 impl Cluster {
-    /// The lock is taken for one workload at a time, so that watches keep flowing.
+    /// For the guard, to which a namespace that has not opted in has no pods.
     pub fn namespace_view(&self, name: &Text) -> NamespaceView {
+        let has_opted_in = self.index().namespace(name).has_opted_in();
+        self.view_of_namespace(name, has_opted_in)
+    }
+
+    /// For these nodes, and every namespace, whether or not it has opted in.
+    pub fn drain_plan(&self, nodes: &[NodeId]) -> DrainPlan {
+        let index = self.index();
+        let mut names: Vec<_> = index.namespaces().map(|(name, _)| name).collect();
+        names.sort();
+        let views: Vec<_> =
+            names.iter().map(|name| (self.view_of_namespace(name, true), index.storage(name))).collect();
+        DrainPlan::new(&index.topologies().nodes, &index.load, &views, nodes)
+    }
+
+    /// The lock is taken for one workload at a time, so that watches keep flowing.
+    fn view_of_namespace(&self, name: &Text, with_pods: bool) -> NamespaceView {
         let index = self.index();
         let (records, context) = (index.namespace(name), index.context(name));
         let mut view = NamespaceView {
             name: name.clone(),
+            has_opted_in: records.has_opted_in(),
             workloads: Vec::new(),
+            pods: Vec::new(),
             budgets: records.budgets.clone(),
             labelled_non_members: Vec::new(),
             ended_waits: index.ended_waits(name).to_vec(),
         };
-        if !records.has_opted_in() {
+        if !with_pods {
             return view;
         }
+        view.pods.extend(records.pods().cloned());
+        view.pods.sort_by(|a, b| a.name.cmp(&b.name));
         let is_labelled = |pod: &&Arc<Pod>| [WORKLOAD_LABEL, SHARD_LABEL].iter().any(|key| pod.label(key).is_some());
         for pod in records.non_members().filter(is_labelled) {
             if let Recognition::NonMember(faults) = context.identify(&pod.name, &pod.template)
@@ -117,6 +142,14 @@ impl Cluster {
         drop(index);
         view.workloads = workloads.iter().filter_map(|workload| self.workload(name, workload)).collect();
         view
+    }
+
+    /// Call it with the index unlocked.
+    pub fn finish_view(&self, inputs: ViewInputs) -> WorkloadView {
+        match inputs.resource_kind().filter(|kind| !self.is_current(*kind)) {
+            Some(kind) => inputs.outdated(format!("{} cannot be read", Resource::Owner(kind)).into()).into_view(),
+            None => inputs.into_view(),
+        }
     }
 
     fn workload(&self, namespace: &str, name: &str) -> Option<Workload> {
@@ -139,12 +172,7 @@ impl Cluster {
         let refused: Vec<_> = refused.collect();
         drop(index);
 
-        let unread =
-            identity.origin.resource_key.as_ref().map(|(kind, _)| *kind).filter(|kind| !self.is_current(*kind));
-        let into_view = |inputs: ViewInputs| match unread {
-            Some(kind) => inputs.outdated(format!("{} cannot be read", Resource::Owner(kind)).into()).into_view(),
-            None => inputs.into_view(),
-        };
+        let into_view = |inputs| self.finish_view(inputs);
         Some(Workload {
             view: inputs.map(into_view),
             refused: refused.into_iter().map(into_view).collect(),

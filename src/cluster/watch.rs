@@ -13,6 +13,7 @@ use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client};
 use tokio::time::{sleep, timeout};
 
+use super::manifest::GRANTS_SELECTOR;
 use super::resource::Raw;
 use super::watch_state::WatchState;
 use super::{Cluster, Resource};
@@ -60,15 +61,16 @@ impl Cluster {
     }
 
     async fn follow(&self, client: &Client, resource: Resource, api: &ApiResource, waits: &RecordName) -> End {
-        let (api, field_selector) = if resource == Resource::EndedWaits {
-            (
-                Api::<Raw>::namespaced_with(client.clone(), &waits.namespace, api),
-                Some(format!("metadata.name={}", waits.name)),
-            )
-        } else {
-            (Api::all_with(client.clone(), api), resource.fields().map(Into::into))
+        let own = || Api::<Raw>::namespaced_with(client.clone(), &waits.namespace, api);
+        let config = watcher::Config::default();
+        let (api, config) = match resource {
+            Resource::EndedWaits => (own(), config.fields(&format!("metadata.name={}", waits.name))),
+            Resource::Grants => (own(), config.labels(GRANTS_SELECTOR)),
+            _ => (
+                Api::all_with(client.clone(), api),
+                watcher::Config { field_selector: resource.fields().map(Into::into), ..config },
+            ),
         };
-        let config = watcher::Config { field_selector, ..watcher::Config::default() };
         let mut events = pin!(watcher::watcher(api, config.timeout(WATCH_SECONDS).page_size(PAGE)));
         let mut relist = Relist::default();
         let (mut failures, mut failed_at) = (0, Instant::now());
@@ -113,7 +115,9 @@ impl Cluster {
                 if relist.seen.is_empty() && self.watch_states.lock().get(resource).has_listed() {
                     self.watch_states.lock().set(resource, WatchState::Relisting);
                 }
-                relist.seen.insert(relist.key(raw.key()));
+                // Our own records are all in one namespace, which the index does not keep.
+                let (namespace, name) = raw.key();
+                relist.seen.insert(relist.key((if resource == Resource::Grants { "" } else { namespace }, name)));
                 self.store(resource, &raw);
             }
             Event::InitDone => {

@@ -6,6 +6,7 @@
 mod decide;
 mod request;
 mod run;
+mod sweep;
 
 pub use decide::{Action, Options, Timers, WriteOutcome, decide};
 pub use request::{Request, Verb};

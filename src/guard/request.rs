@@ -3,10 +3,10 @@
 
 use serde_json::{Value, json};
 
-use super::decide::Write;
-use crate::cluster::{MANAGED_BY, waits_entry};
+use super::decide::{NewBudget, Write};
+use crate::cluster::{MANAGED_BY, NO_BACKUP, waits_entry};
 use crate::placement::Labels;
-use crate::workload::{OwnerRef, SHARD_LABEL, WORKLOAD_LABEL};
+use crate::workload::OwnerRef;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verb {
@@ -35,18 +35,18 @@ pub fn owner_references(owner: Option<&OwnerRef>) -> Value {
 impl Write {
     pub fn request(&self, namespace: &str) -> Request {
         let (verb, body) = match self {
-            Self::Label { pod, labels } => {
-                let labels = json!({WORKLOAD_LABEL: labels.get(WORKLOAD_LABEL), SHARD_LABEL: labels.get(SHARD_LABEL)});
+            Self::Label { pod, changes } => {
+                let labels: Value = changes.iter().map(|(key, value)| (*key, json!(value))).collect();
                 (Verb::PatchPod, json!({"metadata": {"uid": pod.uid.to_string(), "labels": labels}}))
             }
-            Self::PutBudget { name, selector, min_available, owner } => {
-                let labels: Labels =
-                    selector.iter().map(|(key, value)| (key.as_str(), value.as_str())).chain([MANAGED_BY]).collect();
+            Self::PutBudget(budget) => {
+                let NewBudget { name, labels, selector, min_available, owner, .. } = &**budget;
+                let labels: Labels = labels.pairs().chain([MANAGED_BY, NO_BACKUP]).collect();
                 // `maxUnavailable` is measured against the whole StatefulSet, and would allow no eviction.
                 let budget = json!({
                     "apiVersion": "policy/v1", "kind": "PodDisruptionBudget",
                     "metadata": {"name": name, "labels": labels, "ownerReferences": owner_references(Some(owner))},
-                    "spec": {"selector": {"matchLabels": selector}, "minAvailable": min_available, "unhealthyPodEvictionPolicy": "AlwaysAllow"},
+                    "spec": {"selector": selector, "minAvailable": min_available, "unhealthyPodEvictionPolicy": "AlwaysAllow"},
                 });
                 (Verb::ApplyBudget, budget)
             }

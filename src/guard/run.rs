@@ -24,12 +24,12 @@ use crate::workload::OwnerRef;
 
 const TICK: Duration = Duration::from_millis(100);
 /// Fifty writes a second, at most.
-const WRITE_GAP: Duration = Duration::from_millis(20);
+pub(super) const WRITE_GAP: Duration = Duration::from_millis(20);
 const WRITES_PER_TICK: usize = 20;
 /// Decisions take at most a tenth of one core, however large the cluster is.
 const REST_FACTOR: u32 = 9;
 const OWNER_CHECK: Duration = Duration::from_secs(2);
-const DEADLINE: Duration = Duration::from_secs(5);
+pub(super) const DEADLINE: Duration = Duration::from_secs(5);
 /// Nothing is written from a cache older than this.
 const MAX_CACHE_AGE: Duration = Duration::from_secs(6);
 
@@ -60,6 +60,13 @@ type Namespaces = HashMap<Text, Guarded>;
 impl Guard {
     /// Runs for one term. Each starts with no timers, so a new leader waits out every pause afresh.
     pub async fn lead(self: Arc<Self>) -> Result<Infallible, tokio::task::JoinError> {
+        tokio::select! {
+            ended = self.clone().keep_namespaces() => ended,
+            never = self.sweep_grants() => Ok(never),
+        }
+    }
+
+    async fn keep_namespaces(self: Arc<Self>) -> Result<Infallible, tokio::task::JoinError> {
         let mut namespaces = Namespaces::default();
         let mut options = Options { repair_after: self.repair_after, owner: None };
         let (mut check_owner_at, mut decide_at) = (Instant::now(), Instant::now());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::level::Level;
 use super::tally::Tally;
 use super::usable::{Guesses, NodeGroup};
-use super::{Basis, LevelKind, Mode, Problem, Separation, Shard, SlotId, Text, UsableNodes};
+use super::{Basis, LevelKind, Mode, Node, Problem, Separation, Shard, SlotId, Text, UsableNodes};
 
 pub const UNLIMITED: usize = usize::MAX;
 
@@ -13,6 +13,19 @@ impl Problem {
     /// The caps that a slot's rules enforce, one for each level.
     pub(super) fn caps(&self, id: SlotId) -> Vec<usize> {
         self.caps_with(id, self.guesses(id))
+    }
+
+    /// The siblings' nodes whose domain is full under a hard rule of this slot, each with its level.
+    pub fn full_domains(&self, id: SlotId) -> Vec<(&Text, Mode, &Node)> {
+        let siblings = self.slots_of(id.shard).filter(|(other, _)| *other != id);
+        let nodes: Vec<_> = siblings.filter_map(|(_, slot)| self.node(slot.node?)).collect();
+        let mut full = Vec::new();
+        for (level, cap) in self.topology.levels.iter().zip(self.caps(id)).filter(|(level, _)| level.mode.is_hard()) {
+            let members: Tally<_> = nodes.iter().filter_map(|node| level.name(node)).collect();
+            let is_full = |node: &&&Node| level.name(node).is_some_and(|domain| members.get(&domain) >= cap);
+            full.extend(nodes.iter().filter(is_full).map(|node| (&level.key, level.mode, *node)));
+        }
+        full
     }
 
     pub(super) fn caps_with(&self, id: SlotId, guesses: Guesses) -> Vec<usize> {

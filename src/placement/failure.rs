@@ -9,7 +9,7 @@ pub enum Quorum {
     /// One member of each shard is enough.
     #[default]
     None,
-    /// Most members of each shard, as in ZooKeeper.
+    /// Most voting members of each shard, as in ZooKeeper.
     Members,
     /// Most shards' primaries, as in Redis Cluster: without them no replica is promoted.
     Primaries,
@@ -18,9 +18,10 @@ pub enum Quorum {
 /// One slot of a shard, before and after a failure.
 #[derive(Clone, Copy, Debug)]
 pub struct SlotFailure {
-    pub runs: bool,
-    pub fails: bool,
+    /// None for a member that is down already.
+    pub fails: Option<bool>,
     pub is_primary: bool,
+    pub has_vote: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,17 +36,19 @@ impl Quorum {
     pub fn losses(self, shards: &[Vec<SlotFailure>]) -> Vec<Loss> {
         let mut losses = Vec::new();
         for (shard, slots) in
-            shards.iter().enumerate().filter(|(_, slots)| slots.iter().any(|slot| slot.runs && slot.fails))
+            shards.iter().enumerate().filter(|(_, slots)| slots.iter().any(|slot| slot.fails == Some(true)))
         {
-            let (left, of) = (slots.iter().filter(|slot| slot.runs && !slot.fails).count(), slots.len());
-            if left == 0 {
+            let survives = |slot: &&SlotFailure| slot.fails == Some(false);
+            let voters = || slots.iter().filter(|slot| slot.has_vote);
+            let (left, of) = (voters().filter(survives).count(), voters().count());
+            if !slots.iter().any(|slot| survives(&slot)) {
                 losses.push(Loss::Shard(shard));
-            } else if self == Self::Members && left * 2 <= of {
+            } else if self == Self::Members && left * 2 <= of && voters().any(|slot| slot.fails == Some(true)) {
                 losses.push(Loss::Majority { shard, left, of });
             }
         }
         let failed =
-            shards.iter().filter(|slots| slots.iter().any(|slot| slot.is_primary && slot.runs && slot.fails)).count();
+            shards.iter().filter(|slots| slots.iter().any(|slot| slot.is_primary && slot.fails == Some(true))).count();
         let (left, of) = (shards.len() - failed, shards.len());
         if self == Self::Primaries && failed > 0 && left * 2 <= of {
             losses.push(Loss::Primaries { left, of });

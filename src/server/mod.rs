@@ -24,8 +24,8 @@ pub use self::offline::Offline;
 use self::routes::Health;
 use self::tls::Serving;
 pub use self::tls::{CertificateSource, Lifetimes};
-use crate::admission::Admitter;
-use crate::cluster::{Cluster, Index, RecordName, Resource};
+use crate::admission::{Admitter, Evictor};
+use crate::cluster::{ApiServer, Cluster, Index, RecordName, Resource};
 use crate::guard::Guard;
 use crate::telemetry::{Events, Metrics};
 use crate::workload::Config;
@@ -96,9 +96,11 @@ pub async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
     tasks.spawn("writes Events", writer);
 
     let bind = async |address| TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"));
-    let admitter = Arc::new(Admitter::new(cluster.clone(), metrics.clone(), events.clone()));
+    let admitter = Admitter::new(cluster.clone(), metrics.clone(), events.clone());
+    let evictor = Evictor::new(cluster.clone(), metrics.clone(), events.clone(), &name, repair_after);
+    let api = ApiServer { client: client.clone(), namespace: namespace.clone() };
     let webhook = Listener::new(bind(listen).await?, Some(serving.acceptor()?), WEBHOOK_CONNECTIONS, phases.clone());
-    let mut webhook = tokio::spawn(webhook.serve(routes::webhook(admitter)));
+    let mut webhook = tokio::spawn(webhook.serve(routes::webhook(admitter, evictor, api)));
     let health = Health { cluster: cluster.clone(), serving, metrics: metrics.clone(), phases: phases.clone() };
     let admin = Listener::new(bind(admin_listen).await?, None, ADMIN_CONNECTIONS, phases.clone());
     tasks.spawn("serves health", admin.serve(routes::admin(health)));

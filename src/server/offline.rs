@@ -7,23 +7,28 @@ use anyhow::Context;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use crate::admission::Admitter;
-use crate::cluster::{Cluster, Index, Manifests, Resource};
+use crate::admission::{Admitter, Evictor};
+use crate::cluster::{Cluster, Direct, Index, Manifests, Resource};
 use crate::guard::{Action, Options, Request, Timers, WriteOutcome, decide};
 use crate::placement::Text;
-use crate::telemetry::Events;
+use crate::telemetry::{Events, Metrics};
+use crate::view::Moment;
 use crate::workload::{Config, OwnerRef};
 
 /// Answers reviews and leads in process, from objects that it is given.
 pub struct Offline {
     cluster: Arc<Cluster>,
     admitter: Admitter,
+    metrics: Arc<Metrics>,
     timers: Mutex<HashMap<Text, Timers>>,
 }
 
 fn resource(api_version: &str, kind: &str) -> anyhow::Result<Resource> {
-    let ours = (kind == "ConfigMap").then_some(Resource::EndedWaits);
-    ours.or_else(|| Resource::find(api_version, kind)).context("no such kind is read")
+    match kind {
+        "ConfigMap" => Ok(Resource::EndedWaits),
+        "Lease" => Ok(Resource::Grants),
+        _ => Resource::find(api_version, kind).context("no such kind is read"),
+    }
 }
 
 impl Offline {
@@ -33,7 +38,7 @@ impl Offline {
         Manifests::parse(manifests, |_| {})?.objects.into_iter().for_each(|(object, _)| index.apply(object));
         let cluster = Cluster::new(index, None);
         let admitter = Admitter::new(cluster.clone(), Arc::default(), Arc::new(Events::discarding()));
-        Ok(Self { cluster, admitter, timers: Mutex::default() })
+        Ok(Self { cluster, admitter, metrics: Arc::default(), timers: Mutex::default() })
     }
 
     /// Each kind that a replica lists and watches, as RBAC names it.
@@ -46,7 +51,7 @@ impl Offline {
         Ok(self.cluster.relist(resource(api_version, kind)?, pages)?)
     }
 
-    /// Takes one object as a watch does. A ConfigMap is the record of ended waits.
+    /// Takes one object as a watch does. A ConfigMap is the record of ended waits, and a Lease one of grants.
     pub fn observe(&self, api_version: &str, kind: &str, json: &str, is_deleted: bool) -> anyhow::Result<()> {
         Ok(self.cluster.observe(resource(api_version, kind)?, json, is_deleted)?)
     }
@@ -54,6 +59,26 @@ impl Offline {
     /// The answer to an `AdmissionReview`, or an error for a body that is none.
     pub async fn review(&self, body: &[u8]) -> anyhow::Result<Vec<u8>> {
         Ok(self.admitter.review(body).await?)
+    }
+
+    /// The answer to the review of an eviction, at a time since 1970.
+    pub async fn review_eviction(
+        &self,
+        body: &[u8],
+        api: &impl Direct,
+        now: Duration,
+        repair_after: Duration,
+    ) -> anyhow::Result<Vec<u8>> {
+        let (events, now) = (Arc::new(Events::discarding()), Moment(now.as_millis().try_into()?));
+        let evictor = Evictor::new(self.cluster.clone(), self.metrics.clone(), events, "shardspread", repair_after);
+        Ok(evictor.review(body, api, || now).await?)
+    }
+
+    /// The waves in which `drain-plan` would put every node.
+    pub fn drain_waves(&self) -> Vec<Vec<String>> {
+        let nodes: Vec<_> = self.cluster.index().topologies().nodes.iter().map(|(id, _)| id).collect();
+        let waves = self.cluster.drain_plan(&nodes).waves;
+        waves.iter().map(|wave| wave.iter().map(ToString::to_string).collect()).collect()
     }
 
     /// One turn of the leader's loop at the time `now`. Each write goes to `send`, with its namespace.

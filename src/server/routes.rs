@@ -1,4 +1,4 @@
-//! `/mutate` on one listener; health and metrics on the other.
+//! `/mutate` and `/evict` on one listener; health and metrics on the other.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,8 +16,8 @@ use tokio::time::timeout;
 use super::Phase;
 use super::listener::Activity;
 use super::tls::Serving;
-use crate::admission::Admitter;
-use crate::cluster::Cluster;
+use crate::admission::{Admitter, Evictor, NotAReview};
+use crate::cluster::{ApiServer, Cluster, now};
 use crate::telemetry::Metrics;
 
 const MAX_BODY: usize = 8 << 20;
@@ -30,14 +30,15 @@ const SHARED_BODIES: usize = 32 << 20;
 type Refusal = (StatusCode, String);
 
 struct Webhook {
-    admitter: Arc<Admitter>,
+    admitter: Admitter,
+    evictor: Evictor,
+    api: ApiServer,
     allowance: Semaphore,
 }
 
-pub fn webhook(admitter: Arc<Admitter>) -> Router {
-    Router::new()
-        .route("/mutate", post(mutate))
-        .with_state(Arc::new(Webhook { admitter, allowance: Semaphore::new(SHARED_BODIES) }))
+pub fn webhook(admitter: Admitter, evictor: Evictor, api: ApiServer) -> Router {
+    let webhook = Webhook { admitter, evictor, api, allowance: Semaphore::new(SHARED_BODIES) };
+    Router::new().route("/mutate", post(mutate)).route("/evict", post(evict)).with_state(Arc::new(webhook))
 }
 
 async fn mutate(
@@ -45,12 +46,31 @@ async fn mutate(
     Extension(activity): Extension<Activity>,
     body: Body,
 ) -> Result<impl IntoResponse, Refusal> {
-    let late = |_| (StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time\n".into());
-    let (body, _held) = timeout(BODY_DEADLINE, read(body, &webhook.allowance)).await.map_err(late)??;
-    activity.begin_answer();
-    let answer =
-        webhook.admitter.review(&body).await.map_err(|error| (StatusCode::BAD_REQUEST, format!("{error}\n")))?;
+    let (body, _held) = webhook.receive(&activity, body).await?;
+    as_json(webhook.admitter.review(&body).await)
+}
+
+async fn evict(
+    State(webhook): State<Arc<Webhook>>,
+    Extension(activity): Extension<Activity>,
+    body: Body,
+) -> Result<impl IntoResponse, Refusal> {
+    let (body, _held) = webhook.receive(&activity, body).await?;
+    as_json(webhook.evictor.review(&body, &webhook.api, now).await)
+}
+
+fn as_json(answer: Result<Vec<u8>, NotAReview>) -> Result<impl IntoResponse, Refusal> {
+    let answer = answer.map_err(|error| (StatusCode::BAD_REQUEST, format!("{error}\n")))?;
     Ok(([(header::CONTENT_TYPE, "application/json")], answer))
+}
+
+impl Webhook {
+    async fn receive(&self, activity: &Activity, body: Body) -> Result<(Vec<u8>, Vec<SemaphorePermit<'_>>), Refusal> {
+        let late = |_| (StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time\n".into());
+        let received = timeout(BODY_DEADLINE, read(body, &self.allowance)).await.map_err(late)??;
+        activity.begin_answer();
+        Ok(received)
+    }
 }
 
 async fn read(body: Body, allowance: &Semaphore) -> Result<(Vec<u8>, Vec<SemaphorePermit<'_>>), Refusal> {

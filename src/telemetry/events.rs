@@ -37,6 +37,8 @@ pub enum Reason {
     ManualMoveNeeded,
     MembershipUnknown,
     BudgetTooLoose,
+    BudgetRefused,
+    DrainHeld,
     MemberMoved,
     MoveDidNotHelp,
     MoveRefused,

@@ -1,7 +1,7 @@
 //! Prometheus metrics. Every label value is a constant, so no tenant can add a series.
 
 use std::ops::AddAssign;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
@@ -10,6 +10,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
+use super::holds::Holds;
 use crate::placement::LevelKind;
 
 type Label = [(&'static str, &'static str); 1];
@@ -42,6 +43,30 @@ impl Outcome {
             Self::Ignored => "ignored",
             Self::Unreadable => "unreadable",
         }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum EvictionOutcome {
+    Granted,
+    Refused,
+    /// Not ours to judge.
+    Ignored,
+    /// Allowed, since it could not be judged.
+    Unsure,
+}
+
+impl EvictionOutcome {
+    const ALL: [Self; 4] = [Self::Granted, Self::Refused, Self::Ignored, Self::Unsure];
+
+    fn label(self) -> Label {
+        let name = match self {
+            Self::Granted => "granted",
+            Self::Refused => "refused",
+            Self::Ignored => "ignored",
+            Self::Unsure => "unsure",
+        };
+        [("outcome", name)]
     }
 }
 
@@ -93,6 +118,9 @@ pub struct Metrics {
     registry: Registry,
     admissions: Family<Label, Counter>,
     latency: Histogram,
+    evictions: Family<Label, Counter>,
+    pub holds: Holds,
+    drain_held: Gauge,
     cache_age: Gauge,
     certificate_expiry: Gauge,
     leader: Gauge,
@@ -117,6 +145,14 @@ impl Default for Metrics {
         let metrics = Self {
             admissions: register(r, "admissions", "Pod reviews, by outcome", Family::default()),
             latency: register(r, "admission_duration_seconds", "Time to answer a review", buckets),
+            evictions: register(r, "evictions", "Eviction reviews, by outcome", Family::default()),
+            holds: Holds::default(),
+            drain_held: register(
+                r,
+                "drain_held_seconds",
+                "The longest that one pod's eviction has been refused",
+                Gauge::default(),
+            ),
             cache_age: register(
                 r,
                 "cache_age_seconds",
@@ -162,6 +198,9 @@ impl Default for Metrics {
         for outcome in Outcome::ALL {
             metrics.admissions.get_or_create_owned(&[("outcome", outcome.name())]);
         }
+        for outcome in EvictionOutcome::ALL {
+            metrics.evictions.get_or_create_owned(&outcome.label());
+        }
         for cause in [MoveCause::Repair, MoveCause::StaleRules] {
             metrics.moves.get_or_create_owned(&cause.label());
         }
@@ -174,6 +213,10 @@ impl Metrics {
     pub fn count_admission(&self, outcome: Outcome, took: Duration) {
         self.admissions.get_or_create(&[("outcome", outcome.name())]).inc();
         self.latency.observe(took.as_secs_f64());
+    }
+
+    pub fn count_eviction(&self, outcome: EvictionOutcome) {
+        self.evictions.get_or_create(&outcome.label()).inc();
     }
 
     pub fn count_move(&self, cause: MoveCause) {
@@ -205,6 +248,7 @@ impl Metrics {
 
     pub fn render(&self, cache_age: Duration) -> Result<String, std::fmt::Error> {
         self.cache_age.set(cache_age.as_secs().try_into().unwrap_or(i64::MAX));
+        self.drain_held.set(self.holds.longest(Instant::now()).as_secs().try_into().unwrap_or(i64::MAX));
         let mut text = String::new();
         prometheus_text::encode(&mut text, &self.registry)?;
         Ok(text)

@@ -51,6 +51,7 @@ impl ViewInputs {
             templates: slots.into_iter().map(|shard| shard.into_iter().map(|slot| slot.template).collect()).collect(),
             immediate_class: self.immediate_class,
             fails_closed: self.fails_closed,
+            outsiders: self.outsiders,
             identity,
             membership,
             volumes,

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::WorkloadView;
-use crate::placement::{LevelKind, Loss, Node, SlotFailure, Text};
+use crate::placement::{LevelKind, Loss, Node, SlotFailure, SlotId, Text};
 use crate::workload::{Role, Stage};
 
 #[derive(Default)]
 pub struct Losses {
     /// The shards that keep no member.
     pub shards: Vec<Text>,
-    /// The shards that lose their majority, each with how many members are left of how many.
+    /// The shards that lose their majority, each with how many voters are left of how many.
     pub majorities: Vec<(Text, usize, usize)>,
     /// How many primaries are left of how many, if that is no majority.
     pub primaries: Option<(usize, usize)>,
@@ -31,19 +31,19 @@ pub struct Risk {
 }
 
 impl WorkloadView {
+    pub fn has_vote(&self, id: SlotId) -> bool {
+        self.identity.origin.preset.as_ref().is_none_or(|preset| preset.has_vote(&self.template(id).labels))
+    }
+
     pub fn losses(&self, fails: impl Fn(&Node) -> bool) -> Losses {
         let formed: Vec<_> =
             self.membership.shards.iter().enumerate().filter(|(_, shard)| shard.stage == Stage::Formed).collect();
         let failures = formed.iter().map(|(index, shard)| {
             // With no role to read, the member that was primary at creation is taken to be it still.
             let primary = shard.slots.iter().position(|slot| slot.role == Role::Primary).unwrap_or(0);
-            let of_slot = |(id, _): (crate::placement::SlotId, _)| {
+            let of_slot = |(id, _): (SlotId, _)| {
                 let node = self.node_of(id);
-                SlotFailure {
-                    runs: node.is_some(),
-                    fails: node.is_some_and(&fails),
-                    is_primary: id.position == primary,
-                }
+                SlotFailure { fails: node.map(&fails), is_primary: id.position == primary, has_vote: self.has_vote(id) }
             };
             self.membership.slots_of(*index).map(of_slot).collect()
         });

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::storage::{Storage, VolumeAffinity};
 use crate::placement::{Awaited, Load, PodNeeds, SlotId, Text, Topologies, stable_hash};
-use crate::workload::{Identity, Membership, MembershipSource, Pod, Refusal, Scope, Slot, Template, WorkloadObjects};
+use crate::workload::{
+    Identity, Kind, Membership, MembershipSource, Pod, Refusal, Scope, Shard, Slot, Template, WorkloadObjects,
+};
 
 /// Each entry is compared with each node, so one pod must not bring too many.
 const MAX_FILTER: usize = 2000;
@@ -21,6 +23,8 @@ pub struct Surroundings<'a> {
     pub topologies: Arc<Topologies>,
     pub load: Arc<Load>,
     pub ended_waits: Vec<Awaited>,
+    /// The pod of this name, if it is not in the workload.
+    pub outsider: &'a dyn Fn(&str) -> Option<Arc<Pod>>,
     pub all_pods: &'a dyn Fn() -> Vec<Arc<Pod>>,
     /// The workload's pods, and those with anti-affinity that can bind a pod which we admit.
     pub repelling_pods: &'a dyn Fn() -> Vec<Arc<Pod>>,
@@ -40,6 +44,7 @@ pub struct ViewInputs {
     pub(super) volumes: HashMap<SlotId, VolumeAffinity>,
     pub(super) leftovers: Vec<Vec<VolumeAffinity>>,
     pub(super) pods: Vec<Arc<Pod>>,
+    pub(super) outsiders: HashMap<usize, Vec<Arc<Pod>>>,
     pub(super) immediate_class: Option<Text>,
     pub(super) fails_closed: bool,
     pub(super) topologies: Arc<Topologies>,
@@ -97,6 +102,11 @@ impl ViewInputs {
             volumes: claimed.map(|(id, slot)| (id, storage.affinity(&slot.claims))).collect(),
             leftovers: leftovers.map(Iterator::collect).collect(),
             pods: if needs_all_pods { (around.all_pods)() } else { (around.repelling_pods)() },
+            // Admission asks nothing about evictions.
+            outsiders: match subject.is_none_or(|pod| pod.is_stored()) {
+                true => outsiders(&membership, around.outsider, around.all_pods),
+                false => HashMap::default(),
+            },
             immediate_class: subject.and_then(|pod| storage.immediate_class(identity.origin.own_set(), pod)),
             seed: seed(around.namespace, &identity, &membership, scope),
             fails_closed: around.fails_closed,
@@ -114,12 +124,39 @@ impl ViewInputs {
         self.membership.exceeds_owners
     }
 
+    /// Of the custom resource behind the workload.
+    pub fn resource_kind(&self) -> Option<Kind> {
+        self.identity.origin.resource_key.as_ref().map(|(kind, _)| *kind)
+    }
+
     /// Notes that the custom resource behind the workload cannot be read now.
     #[must_use]
     pub fn outdated(mut self, why: Text) -> Self {
         self.membership.source = MembershipSource::Outdated(why);
         self
     }
+}
+
+/// By shard, the pods that its sets have made and that are not in the workload. Only a shard that looks
+/// short of a member is searched.
+fn outsiders(
+    membership: &Membership,
+    outsider: &dyn Fn(&str) -> Option<Arc<Pod>>,
+    all_pods: &dyn Fn() -> Vec<Arc<Pod>>,
+) -> HashMap<usize, Vec<Arc<Pod>>> {
+    let of_shard = |(index, shard): (usize, &Shard)| {
+        let short = || shard.slots.iter().filter(|slot| slot.pod.as_ref().is_none_or(|pod| !pod.is_ready()));
+        let mut pods: Vec<_> = short().filter_map(|slot| outsider(slot.name.as_ref()?)).collect();
+        let nameless = short().filter(|slot| !slot.is_numbered).filter_map(|slot| slot.set.as_ref());
+        let deployments = nameless.filter(|set| set.reference.kind == *"Deployment");
+        let deployments: HashSet<_> = deployments.map(|set| set.reference.name.as_str()).collect();
+        if !deployments.is_empty() {
+            let is_its = |pod: &Arc<Pod>| pod.template.deployment().is_some_and(|name| deployments.contains(name));
+            pods.extend(all_pods().into_iter().filter(is_its).filter_map(|pod| outsider(&pod.name)));
+        }
+        (!pods.is_empty()).then_some((index, pods))
+    };
+    membership.shards.iter().enumerate().filter_map(of_shard).collect()
 }
 
 /// Admission adds to a set's template, so a real pod says more than its set does, unless the set has moved on.

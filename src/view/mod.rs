@@ -3,14 +3,19 @@
 //! [`ViewInputs`] are copied from the cache while it is locked, and become a [`WorkloadView`] after.
 //! Admission, the guard and every command ask that view, so each question has one answer.
 
+mod budget;
 mod build;
+mod drain;
+mod eviction;
 mod fit;
+mod grants;
 mod health;
 mod inputs;
 mod moves;
 mod namespace;
 mod own_rules;
 mod pending;
+mod protection;
 mod rules;
 mod spare;
 mod storage;
@@ -19,13 +24,19 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+pub use self::budget::{Allowance, Budget, BudgetStatus, Coverage, Covering};
+pub use self::drain::{DrainPlan, Group, OnNode, Until};
+pub use self::eviction::{Circumstances, Hold, Ruling};
 pub use self::fit::{Obstacle, Obstacles, Whose};
+pub use self::grants::{Grants, Moment};
 pub use self::health::Losses;
 pub use self::inputs::{Surroundings, ViewInputs};
 pub use self::moves::{Mobility, Move};
-pub use self::namespace::{Allowance, Budget, EndedWait, NamespaceView, PodOverrides, Workload};
+pub use self::namespace::{EndedWait, NamespaceView, PodOverrides, Workload};
 pub use self::pending::{Diagnosis, Recreation};
+pub use self::protection::{Protection, Unguarded};
 pub use self::rules::SlotRules;
+pub use self::spare::Down;
 use self::storage::VolumeAffinity;
 pub use self::storage::{Claim, Class, Storage, Volume};
 use crate::placement::{
@@ -41,6 +52,8 @@ pub struct WorkloadView {
     templates: Vec<Vec<Arc<Template>>>,
     volumes: HashMap<SlotId, VolumeAffinity>,
     neighbours: Vec<fit::Neighbour>,
+    /// By shard.
+    outsiders: HashMap<usize, Vec<Arc<Pod>>>,
     immediate_class: Option<Text>,
     fails_closed: bool,
 }
@@ -87,7 +100,10 @@ impl WorkloadView {
 
     /// A database that reports its own shards is a Redis Cluster, whatever its preset.
     pub fn quorum(&self) -> Quorum {
-        if self.membership.source == MembershipSource::Observed { Quorum::Primaries } else { self.identity.quorum() }
+        match self.identity.settings.quorum {
+            None if self.membership.source == MembershipSource::Observed => Quorum::Primaries,
+            _ => self.identity.quorum(),
+        }
     }
 
     pub fn plan(&self) -> Plan {

@@ -1,22 +1,24 @@
-//! One namespace as the guard sees it.
+//! One namespace, with all of its workloads.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
 
-use super::WorkloadView;
-use crate::placement::{Awaited, Selector, Text};
+use super::{Budget, WorkloadView};
+use crate::placement::{Awaited, Text};
 use crate::workload::{
     Context, Enabled, Fault, Identity, Pod, PodState, Recognition, Refusal, Settings, ShardBy, Switch,
 };
 
 pub struct NamespaceView {
     pub name: Text,
-    /// Sorted by name. Empty if the namespace has not opted in.
+    pub has_opted_in: bool,
+    /// Sorted by name.
     pub workloads: Vec<Workload>,
+    /// Members or not, sorted by name.
+    pub pods: Vec<Arc<Pod>>,
     pub budgets: BTreeMap<Text, Budget>,
     /// Pods that carry our labels and are no members, each with the annotations that may have been meant to make it one.
     pub labelled_non_members: Vec<(Arc<Pod>, Vec<Fault>)>,
@@ -86,45 +88,12 @@ impl PodOverrides {
     pub fn wants_budget(&self, pod: &Pod) -> bool {
         self.settings(pod).is_some_and(|settings| settings.enabled == Enabled::True && settings.budget == Switch::On)
     }
-}
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Budget {
-    pub uid: Text,
-    /// None selects no pod.
-    pub selector: Option<Selector>,
-    pub allowance: Allowance,
-    /// For one of ours, the uid of its owner.
-    pub ours: Option<Text>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Allowance {
-    MinAvailable(IntOrString),
-    MaxUnavailable(IntOrString),
-    Unlimited,
-}
-
-impl Budget {
-    pub fn selects(&self, pod: &Pod) -> bool {
-        self.selector.as_ref().is_some_and(|selector| selector.matches(|key| pod.label(key)))
-    }
-}
-
-impl Allowance {
-    /// How many of `selected` healthy pods it lets go at once. Percentages round up.
-    pub fn disruptions(&self, selected: usize) -> usize {
-        let count = |amount: &IntOrString| match amount {
-            IntOrString::Int(count) => usize::try_from(*count).unwrap_or(0),
-            IntOrString::String(percent) => {
-                (percent.trim_end_matches('%').parse::<u8>().map_or(0, usize::from) * selected).div_ceil(100)
-            }
-        };
-        match self {
-            Self::MinAvailable(amount) => selected.saturating_sub(count(amount)),
-            Self::MaxUnavailable(amount) => count(amount),
-            Self::Unlimited => selected,
-        }
+    /// Whether there are members among these pods, and all want a budget. A stand-in has no say.
+    pub fn all_want_budget<'a>(&self, pods: impl Iterator<Item = &'a Arc<Pod>>) -> bool {
+        let is_stand_in = |pod: &Pod| self.0.get(&pod.name).is_some_and(|(_, own)| own.is_stand_in(&pod.template));
+        let mut members = pods.filter(|pod| !is_stand_in(pod)).peekable();
+        members.peek().is_some() && members.all(|pod| self.wants_budget(pod))
     }
 }
 

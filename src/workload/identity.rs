@@ -49,10 +49,10 @@ impl Identity {
     }
 
     pub fn quorum(&self) -> Quorum {
-        match (&self.settings.shard_by, &self.origin.preset) {
+        self.settings.quorum.unwrap_or_else(|| match (&self.settings.shard_by, &self.origin.preset) {
             (ShardBy::RedisCreate { .. }, _) => Quorum::Primaries,
-            (_, preset) => preset.as_ref().map_or(Quorum::None, |preset| preset.quorum),
-        }
+            (_, preset) => preset.as_ref().map_or(Quorum::None, |preset| preset.quorum_of(&self.template)),
+        })
     }
 
     /// The name of the member that a pod is, or stands in for.

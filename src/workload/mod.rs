@@ -27,7 +27,7 @@ pub use membership::WorkloadObjects;
 pub use membership::{MAX_SLOTS, Membership, MembershipSource, Refusal, Role, Scope, Shard, Slot, Stage};
 pub use operators::{Content, CustomKind, PodSet};
 pub use owner::{Kind, Owner, Owners, Replicas, Set};
-pub use pod::{InjectedRules, OwnerRef, Pod, PodState, Template, Uid, Unscheduled};
+pub use pod::{Container, InjectedRules, OwnerRef, Pod, PodState, Template, Uid, Unscheduled};
 pub use preset::Preset;
 pub use redis_nodes::{RedisNodes, stated_as_list};
 pub use redis_script::RedisScript;
@@ -43,6 +43,8 @@ pub const OPT_IN_LABEL: &str = "shardspread.io/enabled";
 pub const ON_FAILURE_LABEL: &str = "shardspread.io/on-failure";
 pub const WORKLOAD_LABEL: &str = "shardspread.io/workload";
 pub const SHARD_LABEL: &str = "shardspread.io/shard";
+/// Moves a pod from its workload's one budget to its shard's, in a single write. It is there for seconds.
+pub const HANDED_OVER_LABEL: &str = "shardspread.io/handed-over";
 pub const DECISION_ANNOTATION: &str = "shardspread.io/decision";
 
 pub const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";

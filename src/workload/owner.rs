@@ -58,6 +58,8 @@ impl Replicas {
 pub struct Set {
     pub replicas: Replicas,
     pub template: Arc<Template>,
+    /// The `matchLabels` of a Deployment or ReplicaSet, whose pods have no names to be selected by.
+    pub match_labels: Labels,
     /// Of its claim templates. None stands for the default class.
     pub storage_classes: Vec<Option<Text>>,
     /// The kind of its own controller, where that is one that we read.

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::constraints::Constraints;
 use super::redis_script::RedisScript;
@@ -35,6 +35,12 @@ pub struct Template {
     /// Whether it is named `SET-ORDINAL` and carries that name as a label.
     pub is_numbered: bool,
     pub redis_script: Option<RedisScript>,
+    pub containers: Arc<[Container]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Container {
+    pub name: Text,
 }
 
 impl Template {
@@ -89,13 +95,26 @@ pub struct Unscheduled {
 }
 
 /// A UUID as a number, which is a fifth of its size as text.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
 pub struct Uid([u8; 16]);
 
 impl Uid {
     /// A pod that is being admitted has none yet.
     pub fn parse(text: &str) -> Self {
         Self(u128::from_str_radix(&text.replace('-', ""), 16).unwrap_or(0).to_be_bytes())
+    }
+}
+
+impl From<String> for Uid {
+    fn from(text: String) -> Self {
+        Self::parse(&text)
+    }
+}
+
+impl From<Uid> for String {
+    fn from(uid: Uid) -> Self {
+        uid.to_string()
     }
 }
 

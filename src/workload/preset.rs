@@ -9,6 +9,9 @@ use super::operators::Reader;
 use super::{POD_NAME_LABEL, Role, Template};
 use crate::placement::{Labels, Operator, Quorum, Requirement, Selector, Text};
 
+/// With its containers' names, these say which database a pod runs.
+const ENGINE_LABELS: [&str; 2] = ["app.kubernetes.io/name", "app.kubernetes.io/component"];
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Preset {
@@ -37,6 +40,12 @@ pub struct Preset {
     pub primary: BTreeMap<LabelKey, Values>,
     #[serde(default)]
     pub quorum: Quorum,
+    /// For an operator of many databases: the quorum of those whose name begins with each word.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub quorum_by_engine: BTreeMap<Text, Quorum>,
+    /// The label values that mark a member with no vote.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub non_voting: BTreeMap<LabelKey, Values>,
     /// Whether its operator replaces members by starting the new ones beside the old.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adds_before_removing: bool,
@@ -79,6 +88,21 @@ impl Preset {
     pub fn role(&self, labels: &Labels) -> Role {
         let marked = self.primary.iter().filter_map(|(key, values)| Some(values.contains(labels.get(key)?))).max();
         marked.map_or(Role::Unknown, |is_primary| if is_primary { Role::Primary } else { Role::Replica })
+    }
+
+    pub fn has_vote(&self, labels: &Labels) -> bool {
+        !self.non_voting.iter().any(|(key, values)| labels.get(key).is_some_and(|value| values.contains(value)))
+    }
+
+    pub fn quorum_of(&self, template: &Template) -> Quorum {
+        let names = || {
+            let labelled = ENGINE_LABELS.iter().filter_map(|key| template.labels.get(key));
+            labelled.chain(template.containers.iter().map(|container| &container.name))
+        };
+        let is_named = |engine: &str| {
+            names().any(|name| name.get(..engine.len()).is_some_and(|start| start.eq_ignore_ascii_case(engine)))
+        };
+        self.quorum_by_engine.iter().find(|(engine, _)| is_named(engine)).map_or(self.quorum, |(_, quorum)| *quorum)
     }
 
     /// Selects a pod's workload by the labels that it sets itself, if they suffice.

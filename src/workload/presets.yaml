@@ -111,6 +111,7 @@ presets:
     group: [app.kubernetes.io/instance, apps.kubeblocks.io/sharding-name]
     member: apps.kubeblocks.io/pod-name
     primary: {kubeblocks.io/role: [primary, leader, master]}
+    quorum-by-engine: {redis: primaries, valkey: primaries}
     adds-before-removing: true
     settings: {shard-by: "label:apps.kubeblocks.io/component-name"}
   - name: kubeblocks
@@ -127,6 +128,7 @@ presets:
       app.kubernetes.io/component: [mongod, cfg, arbiter, nonVoting, hidden]
     group: [app.kubernetes.io/instance]
     quorum: members
+    non-voting: {app.kubernetes.io/component: nonVoting}
     settings: {shard-by: "label:app.kubernetes.io/replset"}
   - name: bitnami-mongodb
     description: Shards in Bitnami's mongodb-sharded chart

@@ -1,4 +1,4 @@
-//! How the scheduler is to recognise a member's siblings.
+//! How the scheduler, and a budget, are to recognise a shard's members.
 //!
 //! Labels that the workload sets itself come first, because a sibling admitted while the webhook
 //! was down has those and lacks ours.
@@ -6,7 +6,9 @@
 use std::collections::BTreeSet;
 
 use super::sharding::split_ordinal;
-use super::{Identity, Membership, POD_NAME_LABEL, SHARD_LABEL, Shard, ShardBy, TEMPLATE_HASH_LABEL, WORKLOAD_LABEL};
+use super::{
+    Identity, Membership, POD_NAME_LABEL, SHARD_LABEL, Shard, ShardBy, Slot, TEMPLATE_HASH_LABEL, WORKLOAD_LABEL,
+};
 use crate::placement::{Labels, Operator, Requirement, Selector, Siblings, Text, is_label_value, to_label_value};
 
 /// The largest shard that is selected by its pods' names.
@@ -24,19 +26,8 @@ impl Identity {
     pub fn siblings(&self, membership: &Membership, shard: &Shard) -> Siblings {
         let ours = Selector::from(self.labels(Some(&shard.name)));
         let is_grouped = self.settings.group.is_some();
-        let of_preset =
-            self.origin.preset.as_ref().filter(|_| !is_grouped).and_then(|preset| preset.selector(&self.template));
-        let workload = of_preset.clone().unwrap_or_else(|| self.labels(None).into());
-        let by_labels = of_preset.and_then(|selector| match &self.settings.shard_by {
-            ShardBy::None => Some(selector),
-            ShardBy::Label(key) => {
-                let key = self.template.labels.spelling(key)?;
-                let mut selector = selector.and(Requirement::new(key.clone(), Operator::In, [shard.name.clone()]));
-                selector.match_expressions.retain(|other| other.key != *key || other.operator != Operator::Exists);
-                Some(selector)
-            }
-            _ => None,
-        });
+        let workload = self.by_preset().unwrap_or_else(|| self.labels(None).into());
+        let by_labels = self.by_labels(shard);
         // The database may re-pair its pods, and anti-affinity on an old pairing would bind for good.
         if self.settings.shard_by == ShardBy::Later {
             return Siblings { counted: ours, by_own_labels: None, division: None, workload };
@@ -58,6 +49,40 @@ impl Identity {
         Siblings { counted, by_own_labels: own, division, workload }
     }
 
+    /// Ways to select a budget's pods by labels that they have without us, the best first. `shard` is None
+    /// for a whole workload. Whether one selects just those pods is for the caller to check.
+    pub fn budget_selectors<'a>(
+        &self,
+        shard: Option<&Shard>,
+        slots: &(impl Iterator<Item = &'a Slot> + Clone),
+    ) -> Vec<Selector> {
+        let mut by_labels = shard.map_or_else(|| self.by_preset(), |shard| self.by_labels(shard));
+        if let Some(key) = self.origin.preset.as_ref().and_then(|preset| preset.stand_in.as_ref()) {
+            by_labels =
+                by_labels.map(|selector| selector.and(Requirement::new(key.text(), Operator::DoesNotExist, [])));
+        }
+        let by_names = names_of(slots.clone()).and_then(named);
+        [by_labels, by_names, by_sets(slots.clone())].into_iter().flatten().collect()
+    }
+
+    fn by_preset(&self) -> Option<Selector> {
+        self.origin.preset.as_ref().filter(|_| self.settings.group.is_none())?.selector(&self.template)
+    }
+
+    fn by_labels(&self, shard: &Shard) -> Option<Selector> {
+        match &self.settings.shard_by {
+            ShardBy::None => self.by_preset(),
+            ShardBy::Label(key) => {
+                let key = self.template.labels.spelling(key)?;
+                let mut selector =
+                    self.by_preset()?.and(Requirement::new(key.clone(), Operator::In, [shard.name.clone()]));
+                selector.match_expressions.retain(|other| other.key != *key || other.operator != Operator::Exists);
+                Some(selector)
+            }
+            _ => None,
+        }
+    }
+
     fn division(&self) -> Text {
         let formula = match &self.settings.shard_by {
             ShardBy::RedisCreate { nodes, replicas } => format!("{nodes}/{replicas}"),
@@ -68,11 +93,7 @@ impl Identity {
     }
 
     fn by_names(&self, shard: &Shard) -> Option<Selector> {
-        if shard.slots.len() > MAX_NAMES {
-            return None;
-        }
-        let mut names: Vec<Text> =
-            shard.slots.iter().map(|slot| slot.name.clone().filter(|_| slot.is_numbered)).collect::<Option<_>>()?;
+        let mut names = names_of(shard.slots.iter())?;
         if let Some(stride) = self.settings.shard_by.stride() {
             let members: Vec<_> = names.iter().filter_map(|name| split_ordinal(name)).collect();
             let lasts = members.chunk_by(|a, b| a.0 == b.0).filter_map(<[_]>::last);
@@ -81,8 +102,7 @@ impl Identity {
             });
             names.extend(next.collect::<Vec<_>>());
         }
-        names.retain(|name| is_label_value(name));
-        (!names.is_empty()).then(|| Selector::default().and(Requirement::new(POD_NAME_LABEL, Operator::In, names)))
+        named(names)
     }
 
     /// For a Deployment among several sets. Their pods must count, and no selector tells them from
@@ -102,4 +122,25 @@ impl Identity {
         };
         Siblings { counted: scoped(shard), by_own_labels: None, division: None, workload: scoped(workload) }
     }
+}
+
+/// None unless they are few, and all are StatefulSets' pods.
+fn names_of<'a>(slots: impl Iterator<Item = &'a Slot>) -> Option<Vec<Text>> {
+    let names = slots.take(MAX_NAMES + 1).map(|slot| slot.name.clone().filter(|_| slot.is_numbered));
+    names.collect::<Option<Vec<_>>>().filter(|names| names.len() <= MAX_NAMES)
+}
+
+fn named(mut names: Vec<Text>) -> Option<Selector> {
+    names.retain(|name| is_label_value(name));
+    (!names.is_empty()).then(|| Selector::default().and(Requirement::new(POD_NAME_LABEL, Operator::In, names)))
+}
+
+/// The labels on which all of the slots' sets select, each with every value that one of them asks for.
+fn by_sets<'a>(slots: impl Iterator<Item = &'a Slot>) -> Option<Selector> {
+    let sets: Vec<_> = slots.filter_map(|slot| Some(&slot.set.as_ref()?.set.as_ref()?.match_labels)).collect();
+    let shared = sets.first()?.iter().filter_map(|(key, _)| {
+        let values: BTreeSet<_> = sets.iter().map(|labels| labels.get(key).cloned()).collect::<Option<_>>()?;
+        Some(Requirement::new(key.clone(), Operator::In, values))
+    });
+    Some(shared.fold(Selector::default(), Selector::and)).filter(|selector| !selector.match_expressions.is_empty())
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::values::{self, Parsed};
 use super::{PREFIX, ShardBy};
-use crate::placement::{Labels, Mode, Policy, Text};
+use crate::placement::{Labels, Mode, Policy, Quorum, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Name {
@@ -23,10 +23,11 @@ pub enum Name {
     Budget,
     Repair,
     Wait,
+    Quorum,
 }
 
 /// Each setting, its spelling, and how its default reads.
-const NAMES: [(Name, &str, &str); 14] = [
+const NAMES: [(Name, &str, &str); 15] = [
     (Name::Enabled, "enabled", "true"),
     (Name::Group, "group", "-"),
     (Name::ShardBy, "shard-by", "none"),
@@ -41,6 +42,7 @@ const NAMES: [(Name, &str, &str); 14] = [
     (Name::Budget, "budget", "auto"),
     (Name::Repair, "repair", "off"),
     (Name::Wait, "wait", "auto"),
+    (Name::Quorum, "quorum", "-"),
 ];
 
 impl Name {
@@ -59,7 +61,7 @@ impl Name {
 
     /// Whether it describes one workload, and so cannot be a default for many.
     fn is_particular(self) -> bool {
-        matches!(self, Self::Group | Self::ShardBy | Self::Shards | Self::Members)
+        matches!(self, Self::Group | Self::ShardBy | Self::Shards | Self::Members | Self::Quorum)
     }
 }
 
@@ -155,6 +157,7 @@ pub struct Settings {
     pub budget: Switch,
     pub repair: Switch,
     pub wait: Wait,
+    pub quorum: Option<Quorum>,
     pub faults: Vec<Fault>,
     /// In the order applied, so the last for a name is the one in force.
     origins: Vec<(Name, Text, Source)>,
@@ -172,6 +175,7 @@ impl Default for Settings {
             budget: Switch::On,
             repair: Switch::Off,
             wait: Wait::Auto,
+            quorum: None,
             faults: Vec::new(),
             origins: Vec::new(),
         }
@@ -257,6 +261,7 @@ impl Settings {
             Name::Budget => self.budget = values::budget(text)?,
             Name::Repair => self.repair = values::repair(text)?,
             Name::Wait => self.wait = values::wait(text)?,
+            Name::Quorum => self.quorum = Some(values::quorum(text)?),
         }
         Ok(())
     }

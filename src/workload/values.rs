@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::SignedDuration;
 
 use super::{Enabled, Switch, Wait};
-use crate::placement::{HOSTNAME, LEGACY_ZONE, Mechanism, Mode, Text, ZONE, is_label_key, is_label_value};
+use crate::placement::{HOSTNAME, LEGACY_ZONE, Mechanism, Mode, Quorum, Text, ZONE, is_label_key, is_label_value};
 
 const MAX_LEVELS: usize = 4;
 const MAX_ZONES: usize = 64;
@@ -55,6 +55,11 @@ pub fn wait(text: &str) -> Parsed<Wait> {
 
 pub fn mechanism(text: &str) -> Parsed<Mechanism> {
     word(text, &[("auto", Mechanism::Auto), ("spread", Mechanism::Spread)]).ok_or("auto or spread")
+}
+
+pub fn quorum(text: &str) -> Parsed<Quorum> {
+    word(text, &[("none", Quorum::None), ("members", Quorum::Members), ("primaries", Quorum::Primaries)])
+        .ok_or("none, members or primaries")
 }
 
 pub fn mode(text: &str) -> Parsed<Mode> {

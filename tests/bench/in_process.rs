@@ -120,6 +120,14 @@ pub fn memory() {
     }
 }
 
+pub fn drain_plan() {
+    let (webhook, mut samples) = (Offline::new("", "").unwrap(), Samples::default());
+    Scale(5000).list_into(&webhook);
+    (0..3).for_each(|_| assert_eq!(samples.time(|| webhook.drain_waves()).iter().map(Vec::len).sum::<usize>(), 5000));
+    println!("  {} waves", webhook.drain_waves().len());
+    judge("seconds for 5,000 nodes and 150,000 pods", samples.percentile(100) / 1000.0, 2.0);
+}
+
 pub fn scale() {
     let mut sizes = [500, 5000].map(|nodes| (Scale(nodes), Offline::new("", "").unwrap(), Samples::default()));
     sizes.iter().for_each(|(scale, webhook, _)| scale.list_into(webhook));

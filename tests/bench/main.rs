@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
 
+mod evictions;
 mod in_process;
 mod on_cluster;
 #[path = "../support/mod.rs"]
@@ -52,11 +53,13 @@ fn peak_mib(process: u32) -> f64 {
 }
 
 fn main() {
-    let parts: [(&str, fn()); 6] = [
+    let parts: [(&str, fn()); 8] = [
         ("memory", in_process::memory),
         ("scale", in_process::scale),
         ("plan", in_process::plan),
         ("create", on_cluster::create),
+        ("evict", evictions::evict),
+        ("drain-plan", in_process::drain_plan),
         ("burst", on_cluster::burst),
         ("scheduler", on_cluster::scheduler),
     ];

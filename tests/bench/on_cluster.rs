@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::support::api::{Api, RUNTIME, collection};
-use crate::support::install::{CONFIGURATION, bundle};
+use crate::support::install::{CONFIGURATION, EVICTIONS, bundle};
 use crate::support::kubelet::HOLD;
 use crate::support::manifests::{labels, member, merged, node, pod, review, settings, store, with_settings};
 use crate::support::trial::{Trial, catch_up, crowding, ordinal_mod};
@@ -15,7 +15,7 @@ use crate::support::{HOST, ZONE, pause, within};
 use crate::{Samples, judge, peak_mib};
 
 /// Returns how long each create took. Any that fails ends the benchmark.
-fn create_all(trial: &Trial, in_flight: usize, objects: impl Iterator<Item = Value>) -> Samples {
+pub fn create_all(trial: &Trial, in_flight: usize, objects: impl Iterator<Item = Value>) -> Samples {
     let creates = objects.map(|object| async move {
         let started = Instant::now();
         let (status, answer) =
@@ -37,7 +37,7 @@ fn cluster(api_server_flags: &[&str], nodes: usize) -> Trial {
 }
 
 /// One that the simulated kubelet leaves alone.
-fn held(pod: Value) -> Value {
+pub fn held(pod: Value) -> Value {
     merged(pod, &json!({"metadata": {"annotations": {HOLD: "yes"}, "ownerReferences": null}}))
 }
 
@@ -95,6 +95,19 @@ fn install_cel_policy(api: &Api) {
     }
 }
 
+/// Straight to one replica: the stand-in for kube-proxy is a process, where a cluster has the kernel.
+pub fn bypass_proxy(trial: &Trial) {
+    trial.api.patch("/api/v1/namespaces/shardspread/services/shardspread", &json!({"spec": {"type": "ExternalName", "externalName": "localhost", "clusterIP": null, "clusterIPs": null, "ipFamilies": null, "ipFamilyPolicy": null}}));
+    for path in [CONFIGURATION, EVICTIONS] {
+        let mut configuration = trial.api.get(path);
+        for hook in configuration["webhooks"].as_array_mut().unwrap() {
+            hook["clientConfig"]["service"]["port"] = trial.install().replicas[0].port.into();
+        }
+        trial.api.call("PUT", path, &configuration);
+    }
+    pause(10.0);
+}
+
 pub fn create() {
     let mut trial = cluster(
         &["--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"],
@@ -109,15 +122,8 @@ pub fn create() {
     create_all(&trial, 8, (1..6000).map(bound));
     trial.enter("cel", &json!({}));
     install_cel_policy(&trial.api);
-    // Straight to one replica: the stand-in for kube-proxy is a process, where a cluster has the kernel.
+    bypass_proxy(&trial);
     let replica = &trial.install().replicas[0];
-    let mut configuration = trial.api.get(CONFIGURATION);
-    for hook in configuration["webhooks"].as_array_mut().unwrap() {
-        hook["clientConfig"]["service"]["port"] = replica.port.into();
-    }
-    trial.api.patch("/api/v1/namespaces/shardspread/services/shardspread", &json!({"spec": {"type": "ExternalName", "externalName": "localhost", "clusterIP": null, "clusterIPs": null, "ipFamilies": null, "ipFamilyPolicy": null}}));
-    trial.api.call("PUT", CONFIGURATION, &configuration);
-    pause(10.0);
 
     let mut runs = [("default", "no admission"), ("cel", "the CEL policy"), ("shop", "shardspread")]
         .map(|(namespace, name)| (namespace, name, Samples::default()));

@@ -115,6 +115,10 @@ pub struct Cluster {
     pub claims: BTreeMap<String, Option<Volume>>,
     pub budgets: BTreeMap<String, Budget>,
     pub waits: Value,
+    /// By pod: when a drain was last refused, and why.
+    pub refusals: BTreeMap<String, (u64, String)>,
+    /// By pod, until it is ready again: when our webhook let it go, and how its set was divided then.
+    pub granted: BTreeMap<String, (u64, Division)>,
     /// Zones in which no node can be launched.
     pub dead_zones: BTreeSet<String>,
     /// By kind, as each has a watch of its own.
@@ -151,7 +155,7 @@ impl Division {
 }
 
 impl Set {
-    pub fn new(name: String, Workload { database, size, disk, own_rule, is_ordered, settings }: Workload) -> Self {
+    pub fn new(name: String, Workload { database, size, disk, own_rule, is_ordered, settings, .. }: Workload) -> Self {
         let settings_now = BTreeMap::new();
         let mut set = Self {
             name,

@@ -64,19 +64,19 @@ impl Cluster {
             let can_run = || !Attempt::new(self, pod, Rules::All).open_nodes().is_empty();
             return (pod.phase == Phase::New || can_run()).then(|| Act::Schedule(pod.name.clone()));
         };
-        let is_evicted =
-            node.drain != Drain::None && pod.phase != Phase::Terminating && self.budget_refusal(&pod.name).is_none();
-        if is_evicted {
+        let is_due = self.refusals.get(&pod.name).is_none_or(|(at, _)| *at < self.second);
+        if node.drain != Drain::None && pod.phase != Phase::Terminating && is_due {
             return Some(Act::Evict(pod.name.clone()));
         }
         (!node.is_down && pod.phase != Phase::Ready).then(|| Act::Kubelet(pod.name.clone()))
     }
 
     pub fn run_kubelet(&mut self, name: &str) {
-        match self.pods[name].phase {
-            Phase::Terminating => self.remove_pod(name),
-            _ => self.edit_pod(name, |pod| pod.phase = Phase::Ready),
+        if self.pods[name].phase == Phase::Terminating {
+            return self.remove_pod(name);
         }
+        self.granted.remove(name);
+        self.edit_pod(name, |pod| pod.phase = Phase::Ready);
     }
 }
 

@@ -59,6 +59,8 @@ pub struct Workload {
     pub own_rule: OwnRule,
     pub is_ordered: bool,
     pub settings: Vec<Setting>,
+    /// An operator's, which displaces ours and holds nobody.
+    pub has_own_budget: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -109,6 +111,8 @@ pub enum Event {
     Drain {
         node: usize,
     },
+    /// Drains every node at once.
+    DrainAll,
     /// Drains a node, and removes it once it is empty.
     Consolidate {
         node: usize,
@@ -154,6 +158,7 @@ fn event() -> impl Strategy<Value = Event> {
         4 => (set, select(&SETTINGS[..])).prop_map(|(set, setting)| Event::Configure { set, setting }),
         1 => node.clone().prop_map(|node| Event::Cordon { node }),
         3 => node.clone().prop_map(|node| Event::Drain { node }),
+        1 => Just(Event::DrainAll),
         1 => node.clone().prop_map(|node| Event::Consolidate { node }),
         1 => node.clone().prop_map(|node| Event::LoseNode { node }),
         1 => node.clone().prop_map(|node| Event::LoseZone { node }),
@@ -176,16 +181,24 @@ fn workload() -> impl Strategy<Value = Workload> {
     let own_rule =
         prop_oneof![6 => Just(OwnRule::None), 1 => Just(OwnRule::ZoneSpread), 1 => Just(OwnRule::NodeAntiAffinity)];
     let disk = select(&[Disk::None, Disk::Zonal, Disk::Local][..]);
-    (database, 0..5_usize, disk, own_rule, proptest::bool::ANY, vec(select(&SETTINGS[..]), 0..3)).prop_map(
-        |(database, size, disk, own_rule, is_ordered, settings)| Workload {
+    (
+        database,
+        0..5_usize,
+        disk,
+        own_rule,
+        proptest::bool::ANY,
+        vec(select(&SETTINGS[..]), 0..3),
+        proptest::bool::weighted(0.4),
+    )
+        .prop_map(|(database, size, disk, own_rule, is_ordered, settings, has_own_budget)| Workload {
             database,
             size,
             disk,
             own_rule,
             is_ordered,
             settings,
-        },
-    )
+            has_own_budget,
+        })
 }
 
 pub fn any() -> impl Strategy<Value = History> {

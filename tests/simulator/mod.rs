@@ -9,6 +9,7 @@
 mod autoscaler;
 pub mod cluster;
 mod controllers;
+pub mod drains;
 pub mod history;
 pub mod objects;
 mod promises;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::cluster::{HOST, Node, Phase, Pod, Set, Volume, ZONE};
+use super::cluster::{Budget, HOST, Node, Phase, Pod, Set, Volume, ZONE};
 use super::history::{Database, Disk, OwnRule, SUPPLIED_ZONES, ZONES};
 
 pub const NAMESPACE: &str = "shop";
@@ -78,6 +78,14 @@ pub fn stateful_set(set: &Set, pods: usize, updated: usize) -> Value {
         "spec": {"replicas": set.replicas, "template": template(set), "volumeClaimTemplates": claims.as_slice()},
         "status": {"observedGeneration": set.generation, "replicas": pods, "updatedReplicas": updated},
     })
+}
+
+pub fn own_budget(set: &Set) -> Budget {
+    let selector = json!({"matchLabels": template(set)["metadata"]["labels"]});
+    let metadata = json!({"name": set.name, "namespace": NAMESPACE});
+    let spec = json!({"selector": selector, "minAvailable": 0});
+    let object = json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec});
+    Budget { object, selector: serde_json::from_value(selector).unwrap(), min_available: 0 }
 }
 
 pub fn new_pod(set: &Set, ordinal: usize) -> Value {

@@ -58,17 +58,16 @@ impl World {
         self.settle()?;
         let cluster = &self.cluster;
         for name in cluster.pods_on(node) {
-            let (pod, why) = (&cluster.pods[&name], cluster.budget_refusal(&name));
+            let (pod, why) = (&cluster.pods[&name], cluster.refusals.get(&name));
             let set = &cluster.sets[pod.set];
-            // A budget holds the drain for a member that can return only to this node, or that a rule
-            // of its own keeps down.
+            // The drain waits for a sibling that can return only to this node, or that a rule of its own keeps down.
             let is_tied_here = |other: &String| {
                 cluster.volume(other).is_some_and(|volume| volume.key == HOST && volume.reaches(&cluster.nodes[node]))
             };
             let members: Vec<_> = (0..set.replicas).map(|ordinal| set.pod_name(ordinal)).collect();
-            let is_unhealthy = members
-                .iter()
-                .any(|other| !cluster.is_ready(other) && (is_tied_here(other) || set.own_rule != OwnRule::None));
+            let is_unhealthy =
+                set.siblings(pod.ordinal).iter().any(|other| !cluster.is_ready(other) && is_tied_here(other))
+                    || (set.own_rule != OwnRule::None && members.iter().any(|other| !cluster.is_ready(other)));
             Promise::EveryNodeDrains.check(is_unhealthy, || format!("{name} stays on {node}: {why:?}"))?;
         }
         self.cluster.befall(node, &Event::Restore { node: 0 });

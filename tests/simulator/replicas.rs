@@ -16,7 +16,7 @@ use super::world::World;
 pub const REPAIR_AFTER: Duration = Duration::from_secs(20);
 
 thread_local! {
-    static RUNTIME: Runtime = Builder::new_current_thread().enable_time().build().unwrap();
+    pub static RUNTIME: Runtime = Builder::new_current_thread().enable_time().build().unwrap();
 }
 
 /// A fault of an earlier release, put back into each admitted pod to show that the simulator finds it.
@@ -29,7 +29,7 @@ pub enum Fault {
 }
 
 pub struct Replica {
-    product: Offline,
+    pub product: Offline,
     /// By kind, how many changes its watch has delivered.
     seen: BTreeMap<String, usize>,
 }

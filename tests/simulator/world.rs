@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::autoscaler::CORES;
 use super::cluster::{Cluster, Drain, Set};
+use super::drains::Store;
 use super::history::{Autoscaler, Disk, Event, History, Then, ZONES};
 use super::objects;
 use super::promises::{self, Broken, Promise};
@@ -35,6 +36,7 @@ pub enum Act {
 pub struct World {
     pub cluster: Cluster,
     pub replicas: [Replica; 2],
+    pub store: Store,
     pub leader: usize,
     pub is_webhook_up: bool,
     /// The seconds for which the webhook has been up.
@@ -54,6 +56,7 @@ impl World {
         let mut world = Self {
             cluster: Cluster { waits: json!({}), ..Cluster::default() },
             replicas: [Replica::new(), Replica::new()],
+            store: Store::default(),
             leader: 0,
             is_webhook_up: true,
             uptime: 0,
@@ -75,6 +78,11 @@ impl World {
             // Under Karpenter no host may be named, so a local volume's node cannot be kept for it.
             if history.autoscaler == Autoscaler::Karpenter && set.disk == Disk::Local {
                 set.disk = Disk::Zonal;
+            }
+            if workload.has_own_budget {
+                let budget = objects::own_budget(&set);
+                world.cluster.publish(&budget.object, false);
+                world.cluster.budgets.insert(name.into(), budget);
             }
             world.cluster.sets.push(set);
             world.cluster.publish_set(index);
@@ -113,6 +121,12 @@ impl World {
                 if let Some(node) = pick(cluster.nodes.keys().collect(), node) {
                     cluster.note(&format!("{event:?}, which is {node}"));
                     cluster.befall(&node, event);
+                }
+            }
+            Event::DrainAll => {
+                cluster.note("every node is drained");
+                for node in cluster.nodes.keys().cloned().collect::<Vec<_>>() {
+                    cluster.befall(&node, &Event::Drain { node: 0 });
                 }
             }
             Event::AddNode { zone } => self.add_node(ZONES[zone], CORES),
@@ -199,10 +213,7 @@ impl World {
             }
             Act::Schedule(pod) => self.schedule(&pod)?,
             Act::Kubelet(pod) => self.cluster.run_kubelet(&pod),
-            Act::Evict(pod) => {
-                self.cluster.note(&format!("a drain evicts {pod}"));
-                self.cluster.delete_pod(&pod);
-            }
+            Act::Evict(pod) => self.evict(&pod)?,
             Act::RemoveNode(node) => self.cluster.remove_node(&node),
             Act::Launch(zone) => self.add_node(zone, CORES),
             Act::Deliver { replica, kind } => {

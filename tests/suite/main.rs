@@ -19,6 +19,7 @@ mod admission {
 
 mod guard {
     mod budgets;
+    mod evictions;
     mod leader;
     mod repair;
     mod waits;
@@ -30,6 +31,7 @@ mod cluster {
     mod churn;
     mod commands;
     mod databases;
+    mod drains;
     mod emergency;
     mod install;
     mod patches;

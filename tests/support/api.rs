@@ -14,7 +14,7 @@ pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     Runtime::new().unwrap()
 });
 
-pub const CLUSTER_SCOPED: [&str; 12] = [
+pub const CLUSTER_SCOPED: [&str; 13] = [
     "Node",
     "NodePool",
     "EC2NodeClass",
@@ -25,6 +25,7 @@ pub const CLUSTER_SCOPED: [&str; 12] = [
     "ClusterRole",
     "ClusterRoleBinding",
     "MutatingWebhookConfiguration",
+    "ValidatingWebhookConfiguration",
     "ValidatingAdmissionPolicy",
     "ValidatingAdmissionPolicyBinding",
 ];

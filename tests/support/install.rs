@@ -13,6 +13,7 @@ use super::process::{Process, free_port, shardspread};
 use super::{repository, text, until, within};
 
 pub const CONFIGURATION: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/shardspread";
+pub const EVICTIONS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/shardspread";
 pub const SECRET: &str = "/api/v1/namespaces/shardspread/secrets/shardspread-ca";
 pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/shardspread/leases/shardspread";
 
@@ -26,11 +27,11 @@ pub fn shipped() -> Vec<Value> {
 
 /// What the API server trusts. Empty if the webhooks differ.
 pub fn bundle(api: &Api) -> String {
-    let hooks = api.get(CONFIGURATION)["webhooks"].take();
-    let [first, second] = [0, 1].map(|at| {
-        serde_json::from_value::<k8s_openapi::ByteString>(hooks[at]["clientConfig"]["caBundle"].clone()).unwrap()
+    let [first, second, third] = [(CONFIGURATION, 0), (CONFIGURATION, 1), (EVICTIONS, 0)].map(|(path, at)| {
+        let bundle = api.get(path)["webhooks"][at]["clientConfig"]["caBundle"].take();
+        serde_json::from_value::<Option<k8s_openapi::ByteString>>(bundle).unwrap().unwrap_or_default()
     });
-    if first == second { String::from_utf8(first.0).unwrap() } else { String::new() }
+    if first == second && second == third { String::from_utf8(first.0).unwrap() } else { String::new() }
 }
 
 pub struct Replica {
@@ -118,7 +119,7 @@ impl Install {
                 kind if kind.starts_with("ValidatingAdmissionPolicy") && plane.minor_version() < 30 => continue,
                 // Only root could listen on 443.
                 "Service" => object["spec"]["ports"][0]["port"] = port.into(),
-                "MutatingWebhookConfiguration" => object["webhooks"]
+                "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => object["webhooks"]
                     .as_array_mut()
                     .unwrap()
                     .iter_mut()

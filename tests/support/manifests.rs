@@ -187,3 +187,12 @@ pub fn review(namespace: &str, pod: &Value) -> Value {
     let request = json!({"uid": "review-1", "kind": kind, "operation": "CREATE", "namespace": namespace, "userInfo": {}, "object": pod});
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
 }
+
+pub fn eviction(pod: &str) -> Value {
+    json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}})
+}
+
+pub fn budget(name: &str, selected: &str, allowance: &Value) -> Value {
+    let spec = merged(allowance.clone(), &json!({"selector": {"matchLabels": labels(selected)}}));
+    custom("policy/v1", "PodDisruptionBudget", name, &spec)
+}

@@ -7,7 +7,7 @@ use tokio::task::JoinSet;
 
 use super::api::{Api, collection};
 use super::install::Install;
-use super::manifests::{claim, merged, node};
+use super::manifests::{claim, eviction, merged, node};
 use super::plane::Plane;
 use super::process::{Ran, run, shardspread};
 use super::{kubelet, pause, text, until, within};
@@ -141,10 +141,15 @@ impl Trial {
         self.api.delete(&self.path(&format!("pods/{pod}")));
     }
 
-    /// The status of the answer: 201 if the eviction is granted, 429 if a budget refuses it.
+    /// The status of the answer: 201 if the eviction is granted, 429 if it is refused for now.
     pub fn evict(&self, pod: &str) -> u16 {
-        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
-        self.api.raw("POST", &self.path(&format!("pods/{pod}/eviction")), eviction.to_string()).0
+        self.api.raw("POST", &self.path(&format!("pods/{pod}/eviction")), eviction(pod).to_string()).0
+    }
+
+    pub fn set_ready(&self, pod: &str, is_ready: bool) {
+        let conditions = json!([{"type": "Ready", "status": if is_ready { "True" } else { "False" }}]);
+        let status = json!({"status": {"phase": "Running", "conditions": conditions}});
+        self.api.patch(&self.path(&format!("pods/{pod}/status")), &status);
     }
 
     pub fn pods(&self) -> Vec<Value> {

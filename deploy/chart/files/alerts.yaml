@@ -48,6 +48,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Database pods that are Pending to keep their shard apart: {{ $value }}. Their MemberWaiting Events say what each needs."
+      - alert: ShardspreadDrainHeld
+        expr: max(shardspread_drain_held_seconds) >= 900
+        labels: {severity: warning}
+        annotations:
+          summary: shardspread has refused a database pod's eviction for 15 minutes. Its DrainHeld Event names the member that is down.
       - alert: ShardspreadMembersWithoutRules
         expr: max(shardspread_members_without_rules) > 0
         for: 1h

@@ -13,6 +13,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods]}
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}
       - {apiGroups: [policy], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [poddisruptionbudgets]}
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [leases]}
   matchConditions:
     - name: our-account
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:shardspread'
@@ -20,7 +21,7 @@ spec:
     - name: isPodUpdate
       expression: request.resource.resource == 'pods' && request.operation == 'UPDATE'
     - name: ours
-      expression: "['shardspread.io/workload', 'shardspread.io/shard']"
+      expression: "['shardspread.io/workload', 'shardspread.io/shard', 'shardspread.io/handed-over']"
     - name: before
       expression: dyn(oldObject).metadata.?labels.orValue({})
     - name: after
@@ -28,7 +29,7 @@ spec:
   validations:
     - message: shardspread may write only in namespaces that opted in
       expression: >-
-        request.operation == 'DELETE' ||
+        request.operation == 'DELETE' || request.resource.resource == 'leases' ||
         (has(namespaceObject.metadata.labels) && 'shardspread.io/enabled' in namespaceObject.metadata.labels &&
         namespaceObject.metadata.labels['shardspread.io/enabled'] == 'true')
     - message: shardspread may change only its own labels on a pod
@@ -41,6 +42,8 @@ spec:
         dyn(object).metadata.?generateName == dyn(oldObject).metadata.?generateName &&
         variables.after.all(key, key in variables.ours || (key in variables.before && variables.before[key] == variables.after[key])) &&
         variables.before.all(key, key in variables.ours || key in variables.after))
+    - message: shardspread may write only its own Leases
+      expression: request.resource.resource != 'leases' || request.name.startsWith('shardspread')
     - message: shardspread may write only its own budgets
       expression: >-
         request.resource.resource != 'poddisruptionbudgets' ||

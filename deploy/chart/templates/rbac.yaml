@@ -59,7 +59,7 @@ rules:
     resources: [events]
     verbs: [create]
   - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [shardspread]
     verbs: [get{{ if ne .Values.tls.mode "cert-manager" }}, patch{{ end }}]
 ---
@@ -78,13 +78,10 @@ kind: Role
 metadata:
   {{- include "shardspread.metadata" . | nindent 2 }}
 rules:
+  # One for the election, and one for each shard that has just had an eviction.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [create]
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: [shardspread]
-    verbs: [get, update]
+    verbs: [get, list, watch, create, update, delete]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [shardspread-waits]

@@ -37,3 +37,38 @@ webhooks:
           operator: {{ $isStrict | ternary "In" "NotIn" }}
           values: [fail]
   {{- end }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  {{- include "shardspread.clusterMetadata" . | nindent 2 }}
+  {{- if eq .Values.tls.mode "cert-manager" }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/shardspread
+  {{- end }}
+webhooks:
+  - name: evictions.shardspread.io
+    # Never Fail: kubectl drain gives up at the first error, and the budgets guard while we are down.
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    clientConfig:
+      service:
+        name: shardspread
+        namespace: {{ .Release.Namespace | quote }}
+        path: /evict
+        port: 443
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods/eviction]
+        scope: Namespaced
+    namespaceSelector:
+      matchLabels:
+        shardspread.io/enabled: "true"
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, {{ .Release.Namespace | quote }}]

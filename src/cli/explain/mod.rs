@@ -11,8 +11,8 @@ use serde::Serialize;
 use self::pending::Pending;
 use super::input::{ClusterFlags, Snapshot};
 use super::output::{Done, Format};
-use super::report::Zone;
-use crate::cluster::{Focus, Index};
+use super::report::{Guard, Guards, Zone};
+use crate::cluster::{Focus, Index, Resource, has_eviction_webhook};
 use crate::placement::{Node, Text};
 use crate::view::{ViewInputs, WorkloadView};
 use crate::workload::{Config, Decision, Enabled, Identity, MembershipSource, Pod, Recognition, Scope};
@@ -44,6 +44,7 @@ struct Explanation {
     zones: Vec<Zone>,
     /// Its shard, itself included.
     members: Vec<Sibling>,
+    guard: Option<Guard>,
     decision: Option<Decision>,
     warnings: Vec<String>,
     pending: Option<Pending>,
@@ -76,7 +77,9 @@ impl Explain {
             .namespace(&namespace)
             .pod(&name)
             .with_context(|| format!("there is no pod {name:?} in namespace {namespace}, or it has finished"))?;
-        let mut explanation = Explanation::new(&index, &namespace, pod);
+        let has_webhook = has_eviction_webhook(&client).await;
+        let guards = Guards::new(&index, &namespace, has_webhook, !gaps.unread.contains(&Resource::Budget));
+        let mut explanation = Explanation::new(&index, &namespace, pod, &guards);
         explanation.warnings.extend(gaps.warnings);
         explanation.decision = crate::cluster::read_decision(&client, &namespace, &name).await?;
         self.output.render(&explanation, |page| explanation.draw(page)).map(Done::ok)
@@ -84,7 +87,7 @@ impl Explain {
 }
 
 impl Explanation {
-    fn new(index: &Index, namespace: &Text, pod: &Arc<Pod>) -> Self {
+    fn new(index: &Index, namespace: &Text, pod: &Arc<Pod>, guards: &Guards<'_>) -> Self {
         let records = index.namespace(namespace);
         let mut found = Self {
             namespace: namespace.clone(),
@@ -110,6 +113,9 @@ impl Explanation {
         };
         if let Some(view) = &view {
             found.describe_shard(view);
+            let shard = view.subject().and_then(|(id, _)| view.membership().shards.get(id.shard));
+            found.guard =
+                shard.map(|shard| guards.of(view, shard, &index.overrides(namespace, &view.identity().workload)));
         }
         found.pending = Pending::new(index, namespace, pod, view.as_ref());
         found

@@ -72,6 +72,7 @@ impl Explanation {
             "Its shard",
             self.members.first().map(|_| head(&["POD", "STATE", "NODE", "ZONE", "VOLUME"])).into_iter().chain(members),
         );
+        section(page, "Guarded by", self.guard.iter().map(|guard| vec![cell(PLAIN, &guard.summary)]));
         match &self.decision {
             Some(decision) => {
                 section(page, "Injected", lines(&decision.rules.describe()));

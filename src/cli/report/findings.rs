@@ -83,6 +83,12 @@ impl Report {
             let parts: Vec<_> = grouped(named).map(|(why, zones)| format!("{zones} ({why})")).collect();
             add(Severity::Note, "zones", parts.join("; "));
         }
+        let guards = self.shards.iter().filter_map(|shard| Some((&shard.guard.as_ref()?.summary, shard.name.as_str())));
+        let guards: Vec<_> = grouped(guards).collect();
+        for (summary, shards) in &guards {
+            let which = if guards.len() == 1 { String::new() } else { format!("shard {shards}: ") };
+            add(Severity::Note, "guard", format!("{which}{summary}"));
+        }
         if !self.without_rules.is_empty() {
             add(Severity::Note, "no rules", some_of(self.without_rules.iter().map(Text::as_str)));
         }

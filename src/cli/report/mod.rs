@@ -1,18 +1,20 @@
 //! What `audit` and `plan` say of a workload. Its fields are their JSON output.
 
 mod findings;
+mod guard;
 mod html;
 mod map;
 mod risk;
 
 use serde::Serialize;
 
+pub use self::guard::{Guard, Guards};
 pub use self::html::html;
 pub use self::map::{draw, summary};
 pub use self::risk::Failure;
 use self::risk::{Aftermath, Risk};
 use crate::placement::{Basis, Node, SlotId, Text};
-use crate::view::WorkloadView;
+use crate::view::{PodOverrides, WorkloadView};
 use crate::workload::{Enabled, Identity, MembershipSource, PodState, Refusal, Role, Stage};
 
 /// Slots planned, at most, to find moves and members that would not return.
@@ -88,6 +90,8 @@ pub enum Membership {
 pub struct Shard {
     pub name: Text,
     pub members: Vec<Member>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guard: Option<Guard>,
 }
 
 #[derive(Serialize)]
@@ -194,7 +198,7 @@ impl Report {
                 members: found.members,
                 cap: found.cap,
             }));
-            report.shards.push(Shard { name: shard.name.clone(), members });
+            report.shards.push(Shard { name: shard.name.clone(), members, guard: None });
         }
         let staying = membership.without_slot.iter().filter(|pod| pod.state != PodState::Terminating);
         let untold: Vec<_> = staying.map(|pod| pod.name.as_str()).collect();
@@ -235,6 +239,12 @@ impl Report {
         self.moves = moves.collect();
         if crowded.len() > most {
             self.warnings.push(format!("only the first {most} crowded members were looked into"));
+        }
+    }
+
+    pub fn add_guards(&mut self, view: &WorkloadView, overrides: &PodOverrides, guards: &Guards<'_>) {
+        for (shard, own) in self.shards.iter_mut().zip(&view.membership().shards) {
+            shard.guard = Some(guards.of(view, own, overrides));
         }
     }
 

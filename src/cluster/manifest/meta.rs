@@ -43,6 +43,10 @@ pub struct Reference {
 }
 
 impl Meta {
+    pub fn named(namespace: Text, name: Text) -> Self {
+        Self { name, namespace, ..Self::default() }
+    }
+
     pub fn label(&self, key: &str) -> Option<&str> {
         self.labels.as_ref()?.value(key)
     }

@@ -1,6 +1,8 @@
 //! Reads the few fields that we use from API objects, and skips the rest unparsed.
 
+mod budget;
 mod constraints;
+mod grants;
 mod meta;
 mod node_pool;
 mod owner;
@@ -13,19 +15,19 @@ mod waits;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
+pub use self::grants::{GRANTS_SELECTOR, StoredGrants};
 use self::meta::Meta;
 pub use self::node_pool::{NODE_POOL_LABEL, NodePoolRecord};
 pub use self::pod::PodManifest;
 use self::quantities::Quantities;
 pub use self::rules::RuleList;
 pub use self::waits::waits_entry;
-use super::{MANAGED_BY, Resource};
-use crate::placement::{Labels, Node, Resources, Selector, Taint, Text};
-use crate::view::{Allowance, Budget, Claim, Class, EndedWait, Volume};
+use super::Resource;
+use crate::placement::{Labels, Node, Resources, Taint, Text};
+use crate::view::{Budget, Claim, Class, EndedWait, Volume};
 use crate::workload::{ON_FAILURE_LABEL, OPT_IN_LABEL, Owner, OwnerRef, Pod};
 
 #[derive(Debug)]
@@ -61,6 +63,7 @@ pub enum Record {
     NodeClass(Vec<Text>),
     /// By namespace.
     EndedWaits(HashMap<Text, Vec<EndedWait>>),
+    Grants(StoredGrants),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -100,14 +103,6 @@ struct NodeStatus {
     conditions: Vec<Condition>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct BudgetSpec {
-    selector: Option<Selector>,
-    min_available: Option<IntOrString>,
-    max_unavailable: Option<IntOrString>,
-}
-
 impl Resource {
     pub fn read<'de, D: Deserializer<'de>>(self, source: D) -> Result<Object, D::Error> {
         let (meta, record) = match self {
@@ -116,10 +111,11 @@ impl Resource {
             Self::StorageClass => storage::class(Deserialize::deserialize(source)?),
             Self::Volume => storage::volume(Manifest::deserialize(source)?),
             Self::Claim => storage::claim(Manifest::deserialize(source)?),
-            Self::Budget => budget(Manifest::deserialize(source)?),
+            Self::Budget => budget::read(Manifest::deserialize(source)?),
             Self::NodePool => node_pool::pool(Manifest::deserialize(source)?).map_err(de::Error::custom)?,
             Self::NodeClass(_) => node_pool::class(Manifest::deserialize(source)?),
             Self::EndedWaits => waits::read(Deserialize::deserialize(source)?),
+            Self::Grants => grants::read(Deserialize::deserialize(source)?),
             Self::Owner(kind) => owner::read(kind, source)?,
             Self::Pod => {
                 let manifest = PodManifest::deserialize(source)?;
@@ -162,21 +158,6 @@ fn namespace(Manifest { metadata, .. }: Manifest<serde::de::IgnoredAny>) -> Read
         settings: metadata.settings(),
     };
     (metadata, Some(Record::Namespace(record)))
-}
-
-fn budget(Manifest { metadata, spec, .. }: Manifest<BudgetSpec>) -> Read {
-    let allowance =
-        spec.min_available.map(Allowance::MinAvailable).or(spec.max_unavailable.map(Allowance::MaxUnavailable));
-    let owner = metadata.owner_references.iter().find(|owner| owner.kind == *"MutatingWebhookConfiguration");
-    let ours = (metadata.label(MANAGED_BY.0) == Some(MANAGED_BY.1))
-        .then(|| owner.map(|owner| owner.uid.clone()).unwrap_or_default());
-    let budget = Budget {
-        uid: metadata.uid.clone(),
-        selector: spec.selector,
-        allowance: allowance.unwrap_or(Allowance::Unlimited),
-        ours,
-    };
-    (metadata, Some(Record::Budget(budget)))
 }
 
 /// Templates leave `annotations:` and the like with nothing after them, which means absent.

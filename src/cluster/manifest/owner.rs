@@ -8,13 +8,14 @@ use serde_json::Value;
 use super::meta::Meta;
 use super::storage::ClaimSpec;
 use super::{Manifest, PodManifest, Read, Record, Resource, without_nulls};
-use crate::placement::Text;
+use crate::placement::{Labels, Selector, Text};
 use crate::workload::{Content, Kind, Owner, OwnerRef, PodSet, Replicas, Set, Shape};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct SetSpec {
     replicas: Option<u32>,
+    selector: Selector,
     template: PodManifest,
     ordinals: Ordinals,
     volume_claim_templates: Vec<Manifest<ClaimSpec>>,
@@ -70,13 +71,19 @@ pub fn read<'de, D: Deserializer<'de>>(kind: Kind, source: D) -> Result<Read, D:
             }
             Err(_) => owner.fault = Some("its spec is not a set of pods".into()),
         },
-        Content::Database(database) => match (database.shape)(&spec, &status) {
-            Ok(shape) => owner.shape = shape,
-            Err(fault) => {
-                owner.shape = (database.shape)(&spec, &Value::Null).unwrap_or_default();
-                owner.fault = Some(fault.into());
+        Content::Database(database) => {
+            match (database.shape)(&spec, &status) {
+                Ok(shape) => owner.shape = shape,
+                Err(fault) => {
+                    owner.shape = (database.shape)(&spec, &Value::Null).unwrap_or_default();
+                    owner.fault = Some(fault.into());
+                }
             }
-        },
+            let wants_no_budget = database.budget_switch.is_some_and(|at| spec.pointer(at) == Some(&false.into()));
+            if wants_no_budget && owner.settings.spelling("budget").is_none() {
+                owner.settings = owner.settings.pairs().chain([("budget", "off")]).collect();
+            }
+        }
     }
     Ok((metadata, Some(Record::Owner(owner))))
 }
@@ -98,12 +105,13 @@ fn set(kind: Kind, meta: &Meta, spec: &SetSpec, status: &SetStatus, reference: &
         if *lists_pods {
             replicas = Replicas::Named(spec.pods.iter().map(|pod| (pod.metadata.name.clone(), pod.claims())).collect());
         }
-        let labels = template.labels.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        let labels = template.labels.pairs();
         template.labels = labels.chain(pod_labels.iter().copied()).collect();
     }
     // The built-in controllers leave out a count of zero. Other kinds may not have the field at all.
     let updated = status.updated_replicas.or(matches!(kind, Kind::StatefulSet | Kind::Deployment).then_some(0));
     Set {
+        match_labels: if kind == Kind::StatefulSet { Labels::default() } else { spec.selector.match_labels.clone() },
         replicas,
         storage_classes: spec
             .volume_claim_templates

@@ -11,8 +11,12 @@ use super::quantities::Quantities;
 use super::rules::Affinity;
 use crate::placement::{Labels, NodeFilter, Resources, Spread, Text, Toleration};
 use crate::workload::{
-    InjectedRules, OwnerRef, POD_INDEX_LABEL, POD_NAME_LABEL, Pod, PodState, RedisScript, Template, Uid, Unscheduled,
+    self, InjectedRules, OwnerRef, POD_INDEX_LABEL, POD_NAME_LABEL, Pod, PodState, RedisScript, Template, Uid,
+    Unscheduled,
 };
+
+/// Those that are remembered. A database is among the first, and sidecars follow.
+const MAX_CONTAINERS: usize = 8;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -202,6 +206,9 @@ impl PodManifest {
             owner,
             is_numbered,
             redis_script,
+            containers: (spec.iter().flat_map(|spec| &spec.containers).take(MAX_CONTAINERS))
+                .map(|container| workload::Container { name: container.name.clone() })
+                .collect(),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::placement::{Labels, Text};
+use crate::placement::{Labels, Selector, Text};
 use crate::telemetry::{EventNote, MoveCause};
 use crate::view::EndedWait;
 use crate::workload::{OwnerRef, Pod};
@@ -13,17 +13,12 @@ pub enum Action {
 }
 
 pub enum Write {
-    /// Our workload or shard label is removed if it is not given.
+    /// A label of ours that is given no value is removed.
     Label {
         pod: Arc<Pod>,
-        labels: Labels,
+        changes: Vec<(&'static str, Option<Text>)>,
     },
-    PutBudget {
-        name: Text,
-        selector: Labels,
-        min_available: usize,
-        owner: OwnerRef,
-    },
+    PutBudget(Box<NewBudget>),
     DropBudget {
         name: Text,
         uid: Text,
@@ -34,6 +29,16 @@ pub enum Write {
         waits: Vec<EndedWait>,
         notes: Vec<EventNote>,
     },
+}
+
+pub struct NewBudget {
+    pub name: Text,
+    pub labels: Labels,
+    pub selector: Selector,
+    pub min_available: usize,
+    pub owner: OwnerRef,
+    /// Published, with the cause, if the budget is refused.
+    pub note: EventNote,
 }
 
 pub struct Eviction {
@@ -83,7 +88,7 @@ impl Write {
             Self::Evict(_) => 2,
             // Before budgets, which block drains for as long as their members lack labels.
             Self::Label { .. } => 1,
-            Self::PutBudget { .. } => 0,
+            Self::PutBudget(_) => 0,
         }
     }
 
@@ -92,7 +97,8 @@ impl Write {
         match self {
             Self::Label { pod, .. } => pod.name.clone(),
             Self::Evict(eviction) => eviction.pod.name.clone(),
-            Self::PutBudget { name, .. } | Self::DropBudget { name, .. } => name.clone(),
+            Self::PutBudget(budget) => budget.name.clone(),
+            Self::DropBudget { name, .. } => name.clone(),
             Self::RecordWaits { .. } => Text::default(),
         }
     }

@@ -5,13 +5,27 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use super::{Decider, Write};
-use crate::placement::{Quorum, Selector, Text, stable_hash};
+use super::{Decider, NewBudget, Write};
+use crate::placement::{Selector, Text, stable_hash};
 use crate::telemetry::Reason;
-use crate::view::{Allowance, Budget, Workload, WorkloadView};
-use crate::workload::{Pod, PodState, Shard, ShardBy, Stage};
+use crate::view::{Allowance, Coverage, Covering, Workload, WorkloadView};
+use crate::workload::{Identity, Pod, Shard, Stage};
 
-type Named<'a> = (&'a Text, &'a Budget);
+/// A budget that a workload should have.
+pub(super) struct Wanted<'a> {
+    pub name: Text,
+    identity: &'a Identity,
+    /// None for one over the whole workload.
+    shard: Option<&'a Text>,
+    pub selector: Selector,
+    min_available: usize,
+}
+
+/// One namespace's pods, as the choice of budgets needs them.
+pub(super) struct Pods<'a> {
+    pub coverage: Coverage<'a>,
+    members: HashSet<&'a Text>,
+}
 
 /// Budgets outlive releases, so this can never change.
 fn name(workload: &str, shard: Option<&Text>) -> Text {
@@ -21,94 +35,121 @@ fn name(workload: &str, shard: Option<&Text>) -> Text {
     format!("shardspread-{}-{:08x}", readable.trim_matches('-'), stable_hash(&parts) >> 32).into()
 }
 
-impl Decider<'_> {
+impl<'a> Decider<'a> {
     pub(super) fn keep_budgets(&mut self) {
         let namespace = self.namespace;
-        let (ours, others): (Vec<Named<'_>>, Vec<_>) =
-            namespace.budgets.iter().partition(|(_, budget)| budget.ours.is_some());
+        if namespace.workloads.is_empty() && namespace.budgets.is_empty() {
+            return;
+        }
+        let members = namespace.workloads.iter().flat_map(|workload| workload.overrides.iter());
+        let pods = Pods {
+            coverage: Coverage::new(&namespace.pods, &namespace.budgets),
+            members: members.map(|(pod, _)| &pod.name).collect(),
+        };
         let misspelt = namespace.labelled_non_members.iter().filter(|(_, faults)| !faults.is_empty());
         let mut in_unknown_shards: Vec<_> = misspelt.map(|(pod, _)| pod).collect();
-        let mut wanted = HashSet::default();
+        let mut wanted = Vec::new();
         for workload in &namespace.workloads {
-            if workload.has_unknown_shards() {
-                in_unknown_shards.extend(
-                    workload.overrides.iter().map(|(pod, _)| pod).filter(|pod| workload.overrides.wants_budget(pod)),
-                );
-            } else if let Ok(view) = &workload.view {
-                wanted.extend(self.put_budgets(workload, view, &others));
+            match workload.view.as_ref().map(|view| self.wanted_budgets(workload, view, &pods)) {
+                Ok(Some(budgets)) => wanted.extend(budgets),
+                Err(_) if !workload.has_unknown_shards() => {}
+                _ => {
+                    let members = workload.overrides.iter().map(|(pod, _)| pod);
+                    in_unknown_shards.extend(members.filter(|pod| workload.overrides.wants_budget(pod)));
+                }
             }
         }
-        for (name, budget) in ours {
-            if !wanted.contains(name) && !self.outlasts_typo(budget, &in_unknown_shards, &others) {
+        let mut kept: HashSet<_> = wanted.iter().map(|budget| &budget.name).collect();
+        for found in pods.coverage.over(in_unknown_shards).into_iter().filter(|found| found.budget.ours.is_some()) {
+            kept.extend(self.outlasts_its_shard(found, &pods.coverage).then_some(found.name));
+        }
+        let blocking: HashSet<_> = wanted.iter().filter_map(|budget| self.put_budget(budget, &pods.coverage)).collect();
+        for (name, budget) in namespace.budgets.iter().filter(|(_, budget)| budget.ours.is_some()) {
+            if !kept.contains(name) || blocking.contains(name) {
                 self.write(Write::DropBudget { name: name.clone(), uid: budget.uid.clone() });
             }
         }
+        self.finish_hand_overs();
     }
 
-    /// A budget goes on guarding the pods whose shard can no longer be told. Their replacements get no
+    /// A budget goes on guarding the pods whose shard can no longer be told. Their replacements may get no
     /// shard label, so once it has been short of a pod for long it would hold every drain, and goes.
-    fn outlasts_typo(&mut self, budget: &Budget, pods: &[&Arc<Pod>], others: &[Named<'_>]) -> bool {
-        let selected: Vec<_> =
-            pods.iter().filter(|pod| budget.selects(pod) && pod.state != PodState::Terminating).collect();
-        if selected.is_empty() || others.iter().any(|(_, other)| selected.iter().any(|pod| other.selects(pod))) {
-            return false;
-        }
-        budget.allowance.disruptions(selected.len()) > 0
-            || !self.has_stood(("short", &budget.uid), self.options.repair_after)
+    fn outlasts_its_shard(&mut self, Covering { budget, pods, .. }: &Covering<'_>, coverage: &Coverage<'_>) -> bool {
+        coverage.over(pods.iter().copied()).len() == 1
+            && (budget.allowance.disruptions(pods.len()) > 0
+                || !self.has_stood(("short", &budget.uid), self.options.repair_after))
     }
 
-    /// Returns the names of the budgets that the workload should have.
-    fn put_budgets(&mut self, workload: &Workload, view: &WorkloadView, others: &[Named<'_>]) -> Vec<Text> {
-        let (identity, all) = (view.identity(), &view.membership().shards);
-        // Redis Cluster promotes a replica only while most primaries are up.
-        let is_one_budget = view.quorum() == Quorum::Primaries || identity.settings.shard_by == ShardBy::Later;
-        let scopes: Vec<(Option<&Text>, &[Shard])> = match is_one_budget {
-            true => vec![(None, all)],
-            false => all.iter().map(|shard| (Some(&shard.name), std::slice::from_ref(shard))).collect(),
-        };
-        let mut wanted = Vec::new();
-        for (shard, shards) in scopes {
-            let pods = || shards.iter().flat_map(Shard::pods).filter(|pod| !identity.is_stand_in(&pod.template));
-            if pods().next().is_none() || !pods().all(|pod| workload.overrides.wants_budget(pod)) {
-                continue;
-            }
-            let theirs: Vec<_> =
-                others.iter().filter(|(_, budget)| pods().any(|pod| budget.selects(pod))).copied().collect();
-            if !theirs.is_empty() {
-                shards.iter().for_each(|shard| self.report_loose(view, shard, &theirs));
-                continue;
-            }
-            let size = |shard: &Shard| {
-                shard.slots.iter().filter(|slot| shard.stage != Stage::Forming || slot.pod.is_some()).count()
-            };
-            let name = name(&identity.workload, shard);
-            let present = self.namespace.budgets.get(&name);
-            let min_available =
-                self.min_available(view, &name, shards.iter().map(size).sum::<usize>().saturating_sub(1), present);
-            if min_available == 0 {
-                continue;
-            }
-            wanted.push(name.clone());
-            // An owner that cannot be read is no reason to drop a budget. If it is gone, so soon is the budget.
-            let Some(owner) = &self.options.owner else { continue };
-            let selector = identity.labels(shard);
-            let is_right = present.is_some_and(|present| {
-                present.ours.as_ref() == Some(&owner.uid)
-                    && present.selector == Some(Selector::from(selector.clone()))
-                    && i32::try_from(min_available)
-                        .is_ok_and(|count| present.allowance == Allowance::MinAvailable(IntOrString::Int(count)))
-            });
-            if !is_right {
-                self.write(Write::PutBudget { name, selector, min_available, owner: owner.clone() });
-            }
+    /// None if its shards cannot be told, and the budgets that it has are the best that is known.
+    fn wanted_budgets(
+        &mut self,
+        workload: &'a Workload,
+        view: &'a WorkloadView,
+        pods: &Pods<'_>,
+    ) -> Option<Vec<Wanted<'a>>> {
+        (!workload.has_unknown_shards()).then_some(())?;
+        let shards = view.membership().shards.iter().enumerate();
+        let formed: Vec<_> = shards.filter(|(_, shard)| shard.stage == Stage::Formed).map(|(index, _)| index).collect();
+        let whole = name(&view.identity().workload, None);
+        if formed.is_empty() {
+            let present = pods.coverage.over(view.membership().pods());
+            let has_own = present.iter().any(|found| found.budget.ours.is_some() && *found.name != whole);
+            return (!has_own).then(|| Vec::from_iter(self.wanted(workload, view, None, pods)));
         }
-        wanted
+        let by_shard = formed.into_iter().filter_map(|index| self.wanted(workload, view, Some(index), pods)).collect();
+        match self.namespace.budgets.contains_key(&whole).then(|| self.wanted(workload, view, None, pods)).flatten() {
+            Some(whole) => Some(self.hand_over(whole, by_shard, &pods.coverage)),
+            None => Some(by_shard),
+        }
+    }
+
+    /// The budget for one shard or, given none, for all of the workload's pods.
+    fn wanted(
+        &mut self,
+        workload: &Workload,
+        view: &'a WorkloadView,
+        index: Option<usize>,
+        Pods { coverage, members }: &Pods<'_>,
+    ) -> Option<Wanted<'a>> {
+        let (identity, all) = (view.identity(), &view.membership().shards);
+        let shard = index.and_then(|index| all.get(index));
+        let shards = shard.map_or(all.as_slice(), std::slice::from_ref);
+        let own = || shards.iter().flat_map(Shard::pods).filter(|pod| !identity.is_stand_in(&pod.template));
+        workload.overrides.all_want_budget(own()).then_some(())?;
+        let outsiders = index.map_or(&[][..], |index| view.outsiders(index));
+        if coverage.over(own().chain(outsiders)).iter().any(|found| found.budget.ours.is_none()) {
+            shard.inspect(|shard| self.report_loose(view, shard, coverage));
+            return None;
+        }
+
+        // Labels that a pod has without us are there on one that is made while we are down.
+        let (must, may): (HashSet<_>, HashSet<_>) = (
+            own().map(|pod| &pod.name).collect(),
+            outsiders.iter().map(|pod| &pod.name).filter(|name| !members.contains(name)).collect(),
+        );
+        let is_exact = |selector: &Selector| {
+            own().all(|pod| selector.matches(|key| pod.label(key)))
+                && coverage.selected_by(selector).iter().all(|pod| must.contains(&pod.name) || may.contains(&pod.name))
+        };
+        let slots = shards.iter().flat_map(|shard| {
+            view.expected_slots(shard).filter(|slot| shard.stage != Stage::Forming || slot.pod.is_some())
+        });
+        let shard_name = shard.map(|shard| &shard.name);
+        let selector = identity.budget_selectors(shard, &slots).into_iter().find(is_exact);
+        let selector = selector.unwrap_or_else(|| identity.labels(shard_name).into());
+
+        let unselected = outsiders.iter().filter(|pod| !selector.matches(|key| pod.label(key))).count();
+        let vacant = slots.clone().filter(|slot| slot.pod.is_none()).count();
+        let size = slots.count() + shard.map_or(0, |shard| shard.lacking) - unselected.min(vacant);
+        let name = name(&identity.workload, shard_name);
+        let min_available = self.min_available(view, &name, size.saturating_sub(1));
+        (min_available > 0).then_some(Wanted { name, identity, shard: shard_name, selector, min_available })
     }
 
     /// Where nothing states the size, an eviction looks like a scale-down, and lowering the budget at
     /// once would let a drain take every member in turn.
-    fn min_available(&mut self, view: &WorkloadView, name: &Text, wanted: usize, present: Option<&Budget>) -> usize {
-        let before = match present.map(|budget| &budget.allowance) {
+    fn min_available(&mut self, view: &WorkloadView, name: &Text, wanted: usize) -> usize {
+        let before = match self.namespace.budgets.get(name).map(|budget| &budget.allowance) {
             Some(Allowance::MinAvailable(IntOrString::Int(count))) => usize::try_from(*count).unwrap_or(0),
             _ => 0,
         };
@@ -118,19 +159,48 @@ impl Decider<'_> {
         if may_lower { wanted } else { before }
     }
 
-    fn report_loose(&mut self, view: &WorkloadView, shard: &Shard, theirs: &[Named<'_>]) {
-        let members: Vec<&Pod> = shard.slots.iter().filter_map(|slot| slot.pod.as_deref()).collect();
-        if shard.stage != Stage::Formed || members.len() < shard.slots.len().max(2) {
-            return;
-        }
-        let lets_all_go = theirs.iter().all(|(_, budget)| {
-            let selected = view.membership().pods().filter(|pod| budget.selects(pod)).count();
-            members.iter().filter(|pod| budget.selects(pod)).count() <= budget.allowance.disruptions(selected)
+    /// A pod under two budgets cannot be evicted at all, so a budget waits until no other of ours has its
+    /// pods. Returns its name if it must go meanwhile, since it has pods that another waits for.
+    fn put_budget(&mut self, wanted: &Wanted<'_>, coverage: &Coverage<'a>) -> Option<Text> {
+        // An owner that cannot be read is no reason to drop a budget. If it is gone, so soon is the budget.
+        let owner = self.options.owner.as_ref()?;
+        let Wanted { name, identity, shard, selector, min_available } = wanted;
+        let present = self.namespace.budgets.get(name);
+        let is_right = present.is_some_and(|present| {
+            present.ours.as_ref() == Some(&owner.uid)
+                && !present.is_backed_up
+                && present.selector.as_ref() == Some(selector)
+                && i32::try_from(*min_available)
+                    .is_ok_and(|count| present.allowance == Allowance::MinAvailable(IntOrString::Int(count)))
         });
-        if lets_all_go {
-            let names: Vec<_> = theirs.iter().map(|(name, _)| name.as_str()).collect();
+        if is_right {
+            return None;
+        }
+        if coverage.over(coverage.selected_by(selector)).iter().any(|found| found.name != name) {
+            let held = coverage.selected_by(present?.selector.as_ref()?);
+            return held.iter().any(|pod| !selector.matches(|key| pod.label(key))).then(|| name.clone());
+        }
+        let scope = shard.map_or("its pods".into(), |shard| format!("shard {shard}"));
+        let text = format!("budget {name} was refused, so {scope} may be unguarded while shardspread is down");
+        self.write(Write::PutBudget(Box::new(NewBudget {
+            name: name.clone(),
+            labels: identity.labels(*shard),
+            selector: selector.clone(),
+            min_available: *min_available,
+            owner: owner.clone(),
+            note: self.note(identity, Reason::BudgetRefused, text),
+        })));
+        None
+    }
+
+    fn report_loose(&mut self, view: &WorkloadView, shard: &Shard, coverage: &Coverage<'_>) {
+        let members: Vec<&Arc<Pod>> = shard.slots.iter().filter_map(|slot| slot.pod.as_ref()).collect();
+        let budgets = coverage.over(members.iter().copied());
+        if members.len() >= shard.slots.len().max(2) && coverage.lets_go(&members) >= members.len() {
+            let names: Vec<_> = budgets.iter().map(|found| found.name.as_str()).collect();
             let text = format!(
-                "budget {} lets a drain take all of shard {} at once; ours cannot stand beside it",
+                "budget {} lets a drain take all of shard {} at once, and ours cannot stand beside it. \
+                 The eviction webhook guards the shard, but only while shardspread is up",
                 names.join(" and "),
                 shard.name
             );
@@ -150,20 +220,5 @@ mod tests {
             "shardspread-zalando-postgres-orders-0-746a3492"
         );
         assert_eq!(name("ibm-redis.cache", None).as_str(), "shardspread-ibm-redis-cache-98bc3c07");
-    }
-
-    #[test]
-    fn other_budgets_are_counted_as_the_controller_counts() {
-        let percent = |text: &str| IntOrString::String(text.into());
-        for (allowance, selected, expected) in [
-            (Allowance::MinAvailable(IntOrString::Int(2)), 3, 1),
-            (Allowance::MinAvailable(IntOrString::Int(5)), 3, 0),
-            (Allowance::MinAvailable(percent("50%")), 5, 2),
-            (Allowance::MaxUnavailable(percent("50%")), 5, 3),
-            (Allowance::MaxUnavailable(IntOrString::Int(1)), 6, 1),
-            (Allowance::Unlimited, 4, 4),
-        ] {
-            assert_eq!(allowance.disruptions(selected), expected, "{allowance:?} of {selected}");
-        }
     }
 }

@@ -1,5 +1,6 @@
 //! Keeps our workload and shard labels true on running pods.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Decider, Write};
@@ -10,11 +11,14 @@ use crate::workload::{Enabled, Pod, PodState, SHARD_LABEL, Stage, WORKLOAD_LABEL
 /// A pod can be seen before the owner whose settings make it a member.
 const OWNER_GRACE: Duration = Duration::from_secs(10);
 
-fn carries(pod: &Pod, labels: &Labels) -> bool {
-    [WORKLOAD_LABEL, SHARD_LABEL].iter().all(|key| pod.template.labels.get(key) == labels.get(key))
-}
-
 impl Decider<'_> {
+    fn relabel(&mut self, pod: &Arc<Pod>, labels: &Labels) {
+        let changes = [WORKLOAD_LABEL, SHARD_LABEL].map(|key| (key, labels.get(key).cloned()));
+        if changes.iter().any(|(key, value)| pod.template.labels.get(key) != value.as_ref()) {
+            self.write(Write::Label { pod: pod.clone(), changes: changes.into() });
+        }
+    }
+
     pub(super) fn label_members(&mut self, workload: &Workload, view: &WorkloadView) {
         if workload.has_unknown_shards() {
             return;
@@ -32,10 +36,7 @@ impl Decider<'_> {
             let is_undivided =
                 shard.is_some_and(|shard| shard.stage == Stage::Undivided) && identity.origin.resource_key.is_some();
             let kept = pod.template.labels.get(SHARD_LABEL).filter(|_| is_undivided);
-            let labels = identity.labels(kept.or(shard.map(|shard| &shard.name)));
-            if !carries(pod, &labels) {
-                self.write(Write::Label { pod: pod.clone(), labels });
-            }
+            self.relabel(pod, &identity.labels(kept.or(shard.map(|shard| &shard.name))));
         }
     }
 
@@ -43,7 +44,7 @@ impl Decider<'_> {
     pub(super) fn unlabel_non_members(&mut self) {
         for (pod, _) in self.namespace.labelled_non_members.iter().filter(|(_, faults)| faults.is_empty()) {
             if self.has_stood(("no member", pod.uid), OWNER_GRACE) {
-                self.write(Write::Label { pod: pod.clone(), labels: Labels::default() });
+                self.relabel(pod, &Labels::default());
             }
         }
     }

@@ -2,6 +2,7 @@
 
 mod action;
 mod budgets;
+mod hand_over;
 mod labels;
 mod pending;
 mod repair;
@@ -13,7 +14,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use self::action::{Action, Write, WriteOutcome};
+pub use self::action::{Action, NewBudget, Write, WriteOutcome};
 pub use self::timers::Timers;
 use crate::telemetry::{EventNote, Findings, Reason};
 use crate::view::{NamespaceView, Workload};

@@ -108,7 +108,7 @@ impl Timers {
         let pause = match (&write, &outcome) {
             (_, WriteOutcome::Done) => None,
             (Write::Evict(_), WriteOutcome::Refused(_)) => Some(options.repair_after.clamp(SHORTEST_BACKOFF, RESYNC)),
-            (Write::Label { .. } | Write::PutBudget { .. }, _) => Some(RESYNC),
+            (Write::Label { .. } | Write::PutBudget(_), _) => Some(RESYNC),
             _ => Some(SHORTEST_BACKOFF),
         };
         if let Some(pause) = pause {
@@ -128,6 +128,9 @@ impl Timers {
             (Write::Evict(eviction), WriteOutcome::Refused(why)) => {
                 let text = format!("the eviction of {} was refused, and will be tried again: {why}", eviction.pod.name);
                 vec![EventNote { reason: Reason::MoveRefused, text, ..eviction.note }]
+            }
+            (Write::PutBudget(budget), WriteOutcome::Refused(why)) => {
+                vec![EventNote { text: format!("{}: {why}", budget.note.text), ..budget.note }]
             }
             _ => Vec::new(),
         }

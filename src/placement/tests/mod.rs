@@ -5,6 +5,7 @@ mod pools;
 mod properties;
 mod rules;
 mod values;
+mod waves;
 
 use std::sync::Arc;
 

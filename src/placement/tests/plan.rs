@@ -112,20 +112,25 @@ fn what_is_lacking_is_named() {
 
 #[test]
 fn a_failure_costs_a_shard_or_a_majority() {
-    // In each shard `x` fails and `o` does not, and `-` is down already. The first is the primary.
+    // In each shard `x` fails and `o` does not, and `-` is down already. `n` has no vote, and does not fail. The first is the primary.
     for (quorum, shards, expected) in [
         (Quorum::None, "xxo", vec![]),
         (Quorum::None, "xx-", vec![Loss::Shard(0)]),
         (Quorum::Members, "xxooo", vec![]),
         (Quorum::Members, "xxoo-", vec![Loss::Majority { shard: 0, left: 2, of: 5 }]),
         (Quorum::Members, "xxoo", vec![Loss::Majority { shard: 0, left: 2, of: 4 }]),
+        (Quorum::Members, "xxonn", vec![Loss::Majority { shard: 0, left: 1, of: 3 }]),
         (Quorum::Primaries, "xo ox oo", vec![]),
         (Quorum::Primaries, "xo xo ox", vec![Loss::Primaries { left: 1, of: 3 }]),
     ] {
         let failures = |shard: &str| {
             shard
                 .char_indices()
-                .map(|(at, c)| SlotFailure { runs: c != '-', fails: c == 'x', is_primary: at == 0 })
+                .map(|(at, c)| SlotFailure {
+                    fails: (c != '-').then_some(c == 'x'),
+                    is_primary: at == 0,
+                    has_vote: c != 'n',
+                })
                 .collect()
         };
         assert_eq!(quorum.losses(&shards.split(' ').map(failures).collect::<Vec<_>>()), expected, "{shards}");

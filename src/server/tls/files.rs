@@ -71,7 +71,7 @@ impl Files {
 /// Kubelets update each replica's files at their own pace, so a bundle that already has our CAs is
 /// left alone, and otherwise the last one's stay trusted beside them.
 async fn publish(ca: &Path, bundle: &Bundle) -> anyhow::Result<()> {
-    let Some(published) = bundle.read().await? else { return Ok(()) };
+    let published = bundle.read().await?;
     let ours = certificates(&read(ca)?, ca)?;
     let parse = |pem: &[u8]| CertificateDer::pem_slice_iter(pem).flatten().collect::<Vec<_>>();
     if published.bundles().map(parse).all(|theirs| ours.iter().all(|ca| theirs.contains(ca))) {

@@ -67,16 +67,14 @@ impl Managed {
 
     async fn sync(&mut self) -> anyhow::Result<()> {
         let published = self.bundle.read().await?;
-        let authority = self.stored_authority(published.as_ref()).await?;
-        if let Some(published) = &published {
-            self.bundle.publish(published, authority.bundle().as_bytes()).await?;
-        }
+        let authority = self.stored_authority(&published).await?;
+        self.bundle.publish(&published, authority.bundle().as_bytes()).await?;
         let since = self.latest.take().filter(|(known, _)| known.signer == authority.signer).map(|(_, since)| since);
         self.latest = Some((authority, since.unwrap_or_else(Instant::now)));
         Ok(())
     }
 
-    async fn stored_authority(&self, published: Option<&Published>) -> anyhow::Result<Authority> {
+    async fn stored_authority(&self, published: &Published) -> anyhow::Result<Authority> {
         let now = Timestamp::now().as_second();
         let secret = self.secrets.get_opt(&self.secret).await?;
         let stored = secret.as_ref().and_then(|secret| {
@@ -93,7 +91,7 @@ impl Managed {
             None => Authority::create(
                 now,
                 self.lifetimes,
-                published.and_then(|published| published.bundles().next()).unwrap_or_default(),
+                published.bundles().find(|bundle| !bundle.is_empty()).unwrap_or_default(),
             )?,
         };
         if stored.as_ref() != Some(&wanted) {

@@ -6,6 +6,8 @@ mod shard_builder;
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use self::observed::Target;
 use super::shape::Grid;
 use super::{Identity, ObservedShard, Owner, Pod, Shape, ShardBy};
@@ -39,7 +41,8 @@ pub struct WorkloadObjects<'a> {
     pub observed: Option<&'a [ObservedShard]>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Role {
     Primary,
     Replica,
@@ -70,6 +73,8 @@ pub struct Shard {
     pub outgoing: Vec<Arc<Pod>>,
     /// The claims of each member that a scale-down removed.
     pub leftovers: Vec<Box<[Text]>>,
+    /// The members that its operator will add, and for which it has no slot since they cannot be foreseen.
+    pub lacking: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -61,6 +61,7 @@ fn add_unlisted(membership: &mut Membership, mut unlisted: Vec<Slot>, Target { s
         shard.slots.extend(joining.map(|slot| Slot { is_presumed: true, ..slot }));
         shard.slots.resize(members, Slot::default());
     }
+    short.iter_mut().for_each(|shard| shard.lacking = members - shard.slots.len());
     let missing = (shards * members).saturating_sub(membership.slots().count());
     membership.exceeds_owners = unlisted.len() > missing;
     // Pods beyond a whole cluster are a rolling update's extra shard.

@@ -18,6 +18,7 @@ pub static CLICKHOUSE: Operator = Operator {
         content: Content::Database(Database {
             name_of: |labels, _| labels.value("clickhouse.altinity.com/chi"),
             cluster_label: Some("clickhouse.altinity.com/cluster"),
+            budget_switch: None,
             shape,
             sample_pods: |name, spec, shape| grid_pods(shape, |slot| host(CLICKHOUSE_GROUP, "chi", name, spec, slot)),
         }),
@@ -33,6 +34,7 @@ pub static KEEPER: Operator = Operator {
         content: Content::Database(Database {
             name_of: |labels, _| labels.value("clickhouse-keeper.altinity.com/chk"),
             cluster_label: Some("clickhouse-keeper.altinity.com/cluster"),
+            budget_switch: None,
             shape,
             sample_pods: |name, spec, shape| grid_pods(shape, |slot| host(KEEPER_GROUP, "chk", name, spec, slot)),
         }),

@@ -14,6 +14,7 @@ pub static SERVER: Operator = Operator {
         content: Content::Database(Database {
             name_of: |labels, _| labels.value("app")?.strip_suffix("-clickhouse"),
             cluster_label: None,
+            budget_switch: None,
             shape: |spec, _| Ok(Shape::grid(count_or(spec, "/shards", 1)?, count_or(spec, "/replicas", 3)?)),
             sample_pods: |name, spec, shape| grid_pods(shape, |slot| server(name, spec, slot)),
         }),
@@ -29,6 +30,7 @@ pub static KEEPER: Operator = Operator {
         content: Content::Database(Database {
             name_of: |labels, _| labels.value("app")?.strip_suffix("-keeper"),
             cluster_label: None,
+            budget_switch: None,
             shape: |spec, _| Ok(Shape::grid(1, count_or(spec, "/replicas", 3)?)),
             sample_pods: |name, spec, shape| grid_pods(shape, |slot| keeper(name, spec, slot)),
         }),

@@ -14,6 +14,7 @@ pub static OPERATOR: Operator = Operator {
         content: Content::Database(Database {
             name_of: |labels, _| labels.value("cnpg.io/cluster"),
             cluster_label: None,
+            budget_switch: Some("/enablePDB"),
             shape: |spec, _| Ok(Shape::grid(1, count_or(spec, "/instances", 1)?)),
             sample_pods,
         }),

@@ -14,6 +14,7 @@ pub static OPERATOR: Operator = Operator {
         content: Content::Database(Database {
             name_of: |labels, _| labels.value("postgres-operator.crunchydata.com/cluster"),
             cluster_label: None,
+            budget_switch: None,
             shape,
             sample_pods,
         }),

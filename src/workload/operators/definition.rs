@@ -39,6 +39,8 @@ pub struct Database {
     pub name_of: for<'a> fn(&'a Labels, Option<&'a str>) -> Option<&'a str>,
     /// The label that tells the clusters of one resource apart.
     pub cluster_label: Option<&'static str>,
+    /// The field of `spec` whose `false` says that its user wants no disruption budget.
+    pub budget_switch: Option<&'static str>,
     /// From `spec` and `status`, with the operator's own defaults. Fails with what makes no sense.
     pub shape: fn(&Value, &Value) -> Result<Shape, String>,
     /// The pods that the operator would make from a name, a `spec` and a shape within the limit on slots.

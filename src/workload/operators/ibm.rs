@@ -20,6 +20,7 @@ pub static OPERATOR: Operator = Operator {
         content: Content::Database(Database {
             name_of: |labels, _| labels.value(CLUSTER_LABEL),
             cluster_label: None,
+            budget_switch: None,
             shape,
             sample_pods,
         }),

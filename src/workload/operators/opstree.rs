@@ -13,7 +13,13 @@ pub static OPERATOR: Operator = Operator {
     reader: Some("ot-redis-cluster"),
     resource: Some(CustomResource {
         api: Api { group: "redis.redis.opstreelabs.in", versions: &["v1beta2", "v1beta1"], kind: "RedisCluster" },
-        content: Content::Database(Database { name_of: resource_name, cluster_label: None, shape, sample_pods }),
+        content: Content::Database(Database {
+            name_of: resource_name,
+            cluster_label: None,
+            budget_switch: None,
+            shape,
+            sample_pods,
+        }),
     }),
     formula: Some(formula),
     is_recognised_by_script: false,

@@ -14,6 +14,7 @@ pub static OPERATOR: Operator = Operator {
         content: Content::Database(Database {
             name_of: |labels, _| labels.value("valkey.io/cluster"),
             cluster_label: None,
+            budget_switch: None,
             shape: |spec, _| Ok(Shape::grid(count_or(spec, "/shards", 1)?, count_or(spec, "/replicas", 0)? + 1)),
             sample_pods,
         }),

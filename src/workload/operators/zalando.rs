@@ -14,6 +14,7 @@ pub static OPERATOR: Operator = Operator {
         content: Content::Database(Database {
             name_of: |labels, _| labels.value("cluster-name"),
             cluster_label: None,
+            budget_switch: None,
             shape: |spec, _| Ok(Shape::grid(1, count_or(spec, "/numberOfInstances", 1)?)),
             sample_pods,
         }),

@@ -1,16 +1,14 @@
 //! Labels and disruption budgets, against the real disruption controller.
 
 use std::collections::BTreeMap;
-use std::thread;
-use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use crate::simulator::scheduler::selects;
 use crate::support::install::CONFIGURATION;
-use crate::support::kubelet::HOLD;
 use crate::support::manifests::*;
-use crate::support::trial::{Trial, crowding, together};
-use crate::support::{pause, text, until};
+use crate::support::trial::Trial;
+use crate::support::{text, until};
 
 fn ours(trial: &Trial) -> Vec<Value> {
     trial.api.list(&trial.path("poddisruptionbudgets?labelSelector=app.kubernetes.io/managed-by=shardspread"))
@@ -64,7 +62,7 @@ fn budgets_follow_the_workload_and_give_way_to_others() {
     await_budgets(&trial, &[]);
 
     trial.create(&bitnami_redis(6, 1));
-    await_budgets(&trial, &[5]);
+    await_budgets(&trial, &[1, 1, 1]);
     trial.install_mut().0.replicas.clear();
     trial.api.delete(CONFIGURATION);
     await_budgets(&trial, &[]);
@@ -77,67 +75,86 @@ fn an_unready_member_can_go_and_the_others_then_cannot() {
     trial.create(&store(1, 3));
     await_budgets(&trial, &[2]);
     ["a1", "b1", "c1"].iter().for_each(|node| trial.cordon(node, true));
-    for pod in ["store-0", "store-1"] {
-        trial.api.patch(
-            &trial.path(&format!("pods/{pod}/status")),
-            &json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}}),
-        );
-    }
+    ["store-0", "store-1"].iter().for_each(|pod| trial.set_ready(pod, false));
     until("the budget is spent", || ours(&trial)[0]["status"]["currentHealthy"] == 1);
     assert_eq!(["store-2", "store-0"].map(|pod| trial.evict(pod)), [429, 201]);
 }
 
 #[test]
-fn concurrent_drains_never_take_two_of_five_zookeepers() {
-    let trial = Trial::new();
-    let old = ["a1", "a2", "b1", "b2", "c1", "c2"];
-    trial.add_nodes(&old.join(" "));
-    let slow = json!({"spec": {"template": {"metadata": {"annotations": {HOLD: "yes"}}, "spec": {"terminationGracePeriodSeconds": 0}}}});
-    for set in zookeeper() {
-        trial.create(&merged(set, &slow));
-    }
-    // Only this makes a member ready, a second after it is bound, so no dip can go unseen.
-    let mut bound_at = BTreeMap::new();
-    let mut count_and_start = || {
-        let pods = trial.pods();
-        let (ready, starting): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| pod["status"]["phase"] == "Running");
-        for pod in starting.into_iter().filter(|pod| !pod["spec"]["nodeName"].is_null()) {
-            if bound_at.entry(pod["metadata"]["uid"].to_string()).or_insert_with(Instant::now).elapsed()
-                > Duration::from_secs(1)
-            {
-                let status = json!({"metadata": {"uid": pod["metadata"]["uid"]}, "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
-                let _ = trial.api.try_call(
-                    "PATCH",
-                    &trial.path(&format!("pods/{}/status", text(&pod["metadata"]["name"]))),
-                    &status,
-                );
-            }
-        }
-        ready.len()
-    };
-    until("all are ready", || count_and_start() == 5);
-    await_budgets(&trial, &[4]);
-
-    trial.add_nodes(&old.map(|node| format!("{node}-new")).join(" "));
-    old.iter().for_each(|node| trial.cordon(node, true));
-    let drain = |node: &str| {
-        until("the node is empty", || {
-            let layout = trial.layout();
-            let pods: Vec<_> =
-                layout.iter().filter(|(_, on)| on.as_deref() == Some(node)).map(|(pod, _)| trial.evict(pod)).collect();
-            pause(0.1);
-            pods.is_empty()
-        });
-        trial.remove_node(node);
-    };
-    let mut fewest = 5;
-    thread::scope(|scope| {
-        let drains = old.map(|node| scope.spawn(move || drain(node)));
-        until("the upgrade ends", || {
-            let ready = count_and_start();
-            fewest = fewest.min(ready);
-            ready == 5 && drains.iter().all(thread::ScopedJoinHandle::is_finished)
-        });
+fn a_replacement_that_is_made_while_we_are_down_restores_its_budget() {
+    let mut trial = Trial::new();
+    trial.add_nodes("a1 b1 c1");
+    trial.create(&store(2, 2));
+    await_budgets(&trial, &[1, 1]);
+    trial.install_mut().0.replicas.clear();
+    assert_eq!(trial.evict("store-0"), 201);
+    until("it is replaced", || {
+        let pod = trial.api.try_call("GET", &trial.path("pods/store-0"), &Value::Null);
+        pod.is_ok_and(|pod| {
+            pod["metadata"]["labels"]["shardspread.io/shard"].is_null() && pod["status"]["phase"] == "Running"
+        })
     });
-    assert_eq!((fewest, crowding(&trial.layout(), together)), (4, (1, 2)));
+    await_budgets(&trial, &[1, 1]);
+}
+
+/// Every change to a pod or a budget since a version, in the order in which etcd took them.
+fn changes_since(trial: &Trial, version: &str) -> Vec<Value> {
+    let watch = |kind| {
+        trial.api.raw("GET", &trial.path(&format!("{kind}?watch=1&timeoutSeconds=1&resourceVersion={version}")), "").1
+    };
+    let lines = ["pods", "poddisruptionbudgets"].map(watch).concat();
+    let mut changes: Vec<Value> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    changes.sort_by_key(|change| text(&change["object"]["metadata"]["resourceVersion"]).parse::<u64>().unwrap());
+    changes
+}
+
+#[test]
+fn the_first_releases_one_budget_is_replaced_with_each_pod_always_under_exactly_one() {
+    let mut trial = Trial::bare(&[]);
+    trial.add_nodes("a1 b1 c1");
+    let ours_on_pods = "shardspread.io/workload=bitnami-redis-cluster.cache_redis-cluster";
+    trial.create(&bitnami_redis(6, 1));
+    for pod in trial.expect(6, 0).keys() {
+        trial.api.patch(&trial.path(&format!("pods/{pod}")), &json!({"metadata": {"labels": labels(ours_on_pods)}}));
+    }
+    let old = budget(
+        "shardspread-bitnami-redis-cluster-cache-redis-cluster-3aa751d0",
+        ours_on_pods,
+        &json!({"minAvailable": 5}),
+    );
+    let old =
+        trial.create(&merged(old, &json!({"metadata": {"labels": {"app.kubernetes.io/managed-by": "shardspread"}}})));
+    let mut objects: BTreeMap<_, _> =
+        trial.pods().into_iter().chain([old.clone()]).map(|it| (it["metadata"]["name"].to_string(), it)).collect();
+    // With room for one more budget only, the old one must stay.
+    let quota = trial.create(&custom(
+        "v1",
+        "ResourceQuota",
+        "few",
+        &json!({"hard": {"count/poddisruptionbudgets.policy": "2"}}),
+    ));
+    trial.label_namespace(&json!({"shardspread.io/enabled": "true"}));
+    trial.install_webhook(&["--repair-after=2s"]);
+    assert!(trial.await_event("BudgetRefused").contains("quota"));
+    trial.api.delete(&trial.path_of(&quota));
+    await_budgets(&trial, &[1, 1, 1]);
+    until("nothing is left of the hand-over", || {
+        !json!([trial.pods(), ours(&trial)]).to_string().contains("handed-over")
+    });
+
+    let changes = changes_since(&trial, text(&old["metadata"]["resourceVersion"]));
+    assert!(changes.len() > 20, "{changes:?}");
+    for change in changes {
+        let name = change["object"]["metadata"]["name"].to_string();
+        objects.insert(name.clone(), change["object"].clone());
+        objects.retain(|known, _| *known != name || change["type"] != "DELETED");
+        let (pods, budgets): (Vec<_>, Vec<_>) = objects.values().partition(|it| it["spec"]["selector"].is_null());
+        for pod in pods {
+            let labels = serde_json::from_value(pod["metadata"]["labels"].clone()).unwrap();
+            let over = budgets
+                .iter()
+                .filter(|it| selects(&serde_json::from_value(it["spec"]["selector"].clone()).unwrap(), &labels));
+            assert_eq!(over.count(), 1, "{} after {change}", pod["metadata"]["name"]);
+        }
+    }
 }

@@ -36,3 +36,53 @@ fn a_typo_in_shard_by_keeps_the_budgets_until_one_would_hold_every_drain() {
         assert_eq!(leader.run(REPAIR_AFTER + 2).made(Verb::DeleteBudget).len(), 1, "{typo}");
     }
 }
+
+/// The selector, as text, and the minimum of each budget that was written.
+fn written(objects: &[Value]) -> Vec<(String, u64)> {
+    let mut leader = Leader::new(NODES, objects);
+    let budgets = leader.run(1).requests.iter().filter(|(_, request)| request.verb == Verb::ApplyBudget);
+    let summary = budgets.map(|(_, request)| {
+        assert_eq!(request.body["metadata"]["labels"]["velero.io/exclude-from-backup"], "true");
+        (
+            request.body["spec"]["selector"].to_string().replace('"', ""),
+            request.body["spec"]["minAvailable"].as_u64().unwrap(),
+        )
+    });
+    summary.collect()
+}
+
+#[test]
+fn a_budget_selects_its_shard_by_labels_that_the_pods_have_without_us() {
+    let annotated = json!({"metadata": {"annotations": settings("shard-by=none")}});
+    let plain = template(&labels("app=kv"), "1");
+    let of_deployment = |name: &str, hash: &str, own: &Value| {
+        let owner = owned_by(&custom("apps/v1", "ReplicaSet", &format!("kv-{hash}"), &json!({})));
+        running("a1", merged(merged(pod(name, &json!({"app": "kv", "pod-template-hash": hash})), &owner), own))
+    };
+    let canary = vec![
+        deployment("kv", 3, &merged(plain.clone(), &annotated)),
+        of_deployment("kv-a", "new", &annotated),
+        of_deployment("kv-b", "old", &json!({})),
+        of_deployment("kv-c", "old", &json!({})),
+    ];
+    let look_alike = |name, pairs| {
+        vec![running("a1", merged(pod(name, &labels(pairs)), &owned_by(&custom("batch/v1", "Job", name, &json!({})))))]
+    };
+    let listed = with_settings(bitnami_redis(6, 1), "shard-by=list:0,3;1,2");
+    for (objects, selector, minimums) in [
+        (placed(&postgres(3), "a1 b1 c1"), "{matchLabels:{application:spilo,cluster-name:orders}}", &[2][..]),
+        (
+            [placed(&postgres(3), "a1 b1 c1"), look_alike("dump", "application=spilo,cluster-name=orders")].concat(),
+            "[orders-0,orders-1,orders-2]",
+            &[2],
+        ),
+        (placed(&bitnami_redis(6, 1), NODES), "[cache-0,cache-4]", &[1, 1, 1]),
+        (placed(&listed, NODES), "[cache-0,cache-3]", &[1, 1]),
+        (canary.clone(), "{key:app,operator:In,values:[kv]}", &[2]),
+        ([canary, look_alike("dump", "app=kv")].concat(), "", &[]),
+    ] {
+        let budgets = written(&objects);
+        assert_eq!(budgets.iter().map(|(_, minimum)| *minimum).collect::<Vec<_>>(), minimums, "{budgets:?}");
+        assert!(budgets.first().is_none_or(|(first, _)| first.contains(selector)), "{budgets:?}");
+    }
+}

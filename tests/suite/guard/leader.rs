@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use shardspread::{Offline, Request, Verb, WriteOutcome};
 
 use crate::admission::webhook::{Webhook, on};
+use crate::simulator::objects::waits_record;
 use crate::support::manifests::{member, merged};
 use crate::support::text;
 
@@ -99,10 +100,6 @@ impl Leader {
     pub fn event(&self, reason: &str) -> Option<&str> {
         self.events.iter().find_map(|event| event.strip_prefix(reason)?.strip_prefix(": "))
     }
-}
-
-pub fn waits_record(data: &Value) -> Value {
-    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "shardspread-waits"}, "data": data})
 }
 
 fn observe(replica: &Offline, object: &Value, is_deleted: bool) {

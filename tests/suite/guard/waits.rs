@@ -1,8 +1,9 @@
 use serde_json::{Value, json};
 use shardspread::Verb;
 
-use super::leader::{Leader, REPAIR_AFTER, placed, refused, running, waits_record};
+use super::leader::{Leader, REPAIR_AFTER, placed, refused, running};
 use crate::admission::webhook::REQUIRED;
+use crate::simulator::objects::waits_record;
 use crate::support::manifests::*;
 use crate::support::{HOST, ZONE};
 

@@ -1,0 +1,204 @@
+//! Answers reviews of evictions.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{anyhow, ensure};
+use futures::future::try_join_all;
+use json_patch::Patch;
+use tokio::sync::Mutex;
+use tokio::time::timeout;
+
+use super::review::{self, Eviction, NotAReview};
+use crate::cluster::{Cluster, Direct, Focus, read_pod};
+use crate::placement::{Quorum, Text, stable_hash};
+use crate::telemetry::{EventNote, Events, EvictionOutcome, Metrics, Reason};
+use crate::view::{Circumstances, Hold, Moment, PodOverrides, Ruling, WorkloadView};
+use crate::workload::{Pod, Recognition, Scope};
+
+/// It leaves a second of the chart's default timeout.
+const DEADLINE: Duration = Duration::from_secs(4);
+const MAX_CACHE_AGE: Duration = Duration::from_secs(10);
+const FAILOVER: Duration = Duration::from_secs(30);
+/// A member is usually back sooner than this.
+const WORTH_SAYING: Duration = Duration::from_mins(2);
+/// Each failed swap means that another replica's succeeded, so this bounds only a fault.
+const MOST_SWAPS: usize = 200;
+const STRIPES: u64 = 1024;
+
+pub struct Evictor {
+    cluster: Arc<Cluster>,
+    metrics: Arc<Metrics>,
+    events: Arc<Events>,
+    /// What the names of the Leases begin with.
+    name: String,
+    repair_after: Duration,
+    /// Reviews under one Lease take turns here, or each would spoil the swaps of all the others.
+    turns: Vec<Mutex<()>>,
+}
+
+enum Verdict {
+    Ignored,
+    Granted(Arc<Pod>),
+    Held(Box<WorkloadView>, Hold),
+}
+
+impl Evictor {
+    pub fn new(
+        cluster: Arc<Cluster>,
+        metrics: Arc<Metrics>,
+        events: Arc<Events>,
+        name: &str,
+        repair_after: Duration,
+    ) -> Self {
+        let turns = (0..STRIPES).map(|_| Mutex::new(())).collect();
+        Self { cluster, metrics, events, name: name.into(), repair_after, turns }
+    }
+
+    /// The body of the answer.
+    pub async fn review(
+        &self,
+        body: &[u8],
+        api: &impl Direct,
+        clock: impl Fn() -> Moment,
+    ) -> Result<Vec<u8>, NotAReview> {
+        let (uid, eviction) = review::parse_eviction(body)?;
+        let is_dry_run = eviction.as_ref().is_ok_and(|eviction| eviction.is_dry_run);
+        let verdict = match &eviction {
+            Ok(eviction) => (timeout(DEADLINE, self.judge(eviction, api, clock)).await)
+                .unwrap_or_else(|_| Err(anyhow!("the API server did not answer in time"))),
+            Err(cause) => Err(anyhow!("the review cannot be read: {cause}")),
+        };
+        let allow = |warning: Option<&str>| review::allow(&uid, &Patch::default(), warning.into_iter());
+        let (outcome, answer) = match (verdict, &eviction) {
+            (Ok(Verdict::Granted(pod)), _) => {
+                if !is_dry_run {
+                    self.metrics.holds.release(pod.uid);
+                }
+                (EvictionOutcome::Granted, allow(None))
+            }
+            (Ok(Verdict::Held(view, hold)), Ok(eviction)) => {
+                let why = format!("{} must stay for now: {hold}", eviction.pod);
+                if !is_dry_run {
+                    self.report(&eviction.namespace, &view, &why);
+                }
+                (EvictionOutcome::Refused, review::refuse_for_now(&uid, &why))
+            }
+            (Ok(_), _) => (EvictionOutcome::Ignored, allow(None)),
+            (Err(cause), _) => {
+                let warning = format!("allowed this eviction without checking its shard, as {cause:#}");
+                tracing::warn!(pod = eviction.as_ref().ok().map(|it| format!("{}/{}", it.namespace, it.pod)), warning);
+                (EvictionOutcome::Unsure, allow(Some(&warning)))
+            }
+        };
+        if !is_dry_run {
+            self.metrics.count_eviction(outcome);
+        }
+        Ok(answer)
+    }
+
+    /// Fails when it is unsure.
+    async fn judge(
+        &self,
+        eviction: &Eviction,
+        api: &impl Direct,
+        clock: impl Fn() -> Moment,
+    ) -> anyhow::Result<Verdict> {
+        ensure!(self.cluster.awaited().is_none(), "this replica is still starting");
+        ensure!(self.cluster.age() <= MAX_CACHE_AGE, "this replica's cache is out of date");
+        let Some(pod) = self.subject(eviction, api).await? else { return Ok(Verdict::Ignored) };
+        let namespace = &eviction.namespace;
+        let Some((view, key)) = self.view(namespace, &pod) else { return Ok(Verdict::Ignored) };
+        let name = format!("{}-grants-{key:016x}", self.name);
+        let turn =
+            usize::try_from(key % STRIPES).ok().and_then(|at| self.turns.get(at)).filter(|_| !eviction.is_dry_run);
+        let _turn = futures::future::OptionFuture::from(turn.map(Mutex::lock)).await;
+
+        let mut stored = self.cluster.index().grants.get(name.as_str()).cloned().unwrap_or_default();
+        for _ in 0..MOST_SWAPS {
+            let reads = view.doubtful_grants(&stored.grants, clock()).into_iter().map(|name| async move {
+                anyhow::Ok(
+                    read_pod(api, namespace, name).await?.is_none_or(|pod| !pod.is_ready()).then(|| name.clone()),
+                )
+            });
+            let gone: Vec<_> = try_join_all(reads.collect::<Vec<_>>()).await?.into_iter().flatten().collect();
+            let failover = FAILOVER.min(self.repair_after);
+            let circumstances = Circumstances { grants: &stored.grants, gone: &gone, now: clock(), failover };
+            let grants = match view.rule_on_eviction(circumstances) {
+                None => return Ok(Verdict::Ignored),
+                Some(Ruling::Grant(_)) if self.is_held_by_others(namespace, &pod) => return Ok(Verdict::Ignored),
+                Some(Ruling::Grant(_)) if eviction.is_dry_run => return Ok(Verdict::Granted(pod)),
+                Some(Ruling::Grant(grants)) => grants,
+                Some(Ruling::Hold(hold, waiting)) => {
+                    // A place in the queue that is lost is taken at the next try.
+                    if let Some(grants) = waiting.filter(|_| !eviction.is_dry_run) {
+                        let _ = timeout(DEADLINE / 4, api.swap_lease(&name, stored.successor(&name, grants))).await;
+                    }
+                    return Ok(Verdict::Held(view.into(), hold));
+                }
+            };
+            if let Some(lease) = api.swap_lease(&name, stored.successor(&name, grants)).await? {
+                self.cluster.learn_grants(&name, Some(lease))?;
+                return Ok(Verdict::Granted(pod));
+            }
+            stored = self.cluster.learn_grants(&name, api.lease(&name).await?)?;
+        }
+        Err(anyhow!("its grant could not be written"))
+    }
+
+    /// The pod, if it may be a ready member. One that the cache calls unready may have become ready since,
+    /// which another replica could already be counting on.
+    async fn subject(&self, eviction: &Eviction, api: &impl Direct) -> anyhow::Result<Option<Arc<Pod>>> {
+        let Eviction { namespace, pod: name, uid, .. } = eviction;
+        let is_meant = |pod: &Arc<Pod>| pod.is_ready() && uid.is_none_or(|uid| uid == pod.uid);
+        {
+            let index = self.cluster.index();
+            let (records, context) = (index.namespace(namespace), index.context(namespace));
+            match records.pod(name) {
+                _ if !records.has_opted_in() => return Ok(None),
+                Some(pod) if context.workload(name, &pod.template).is_none() => return Ok(None),
+                Some(pod) if is_meant(pod) => return Ok(Some(pod.clone())),
+                _ => {}
+            }
+        }
+        Ok(read_pod(api, namespace, name).await?.map(Arc::new).filter(is_meant))
+    }
+
+    /// The view around a member whose shard we guard, and what tells its Lease from the others.
+    fn view(&self, namespace: &str, pod: &Arc<Pod>) -> Option<(WorkloadView, u64)> {
+        let index = self.cluster.index();
+        let Recognition::Member(identity) = index.context(namespace).identify(&pod.name, &pod.template) else {
+            return None;
+        };
+        let scope = if identity.quorum() == Quorum::Primaries { Scope::Workload } else { Scope::Shard };
+        let inputs = index.view_inputs(namespace, *identity, Focus::on(pod, scope)).ok()?;
+        drop(index);
+        let view = self.cluster.finish_view(inputs);
+        let shard = view.guarded_shard()?;
+        PodOverrides::new(self.cluster.index().context(namespace), shard.pods())
+            .all_want_budget(shard.pods())
+            .then_some(())?;
+        let shard = if view.quorum() == Quorum::Primaries { "" } else { &shard.name };
+        let key = stable_hash(&[namespace, &view.identity().workload, shard]);
+        Some((view, key))
+    }
+
+    /// Whether budgets will refuse the pod after us. A grant would then only hold up its siblings.
+    fn is_held_by_others(&self, namespace: &str, pod: &Pod) -> bool {
+        let index = self.cluster.index();
+        let records = index.namespace(namespace);
+        let mut theirs = records.budgets.values().filter(|budget| budget.ours.is_none() && budget.selects(pod));
+        theirs.next().is_some_and(|first| theirs.next().is_some() || first.is_spent(records.pods()))
+    }
+
+    fn report(&self, namespace: &Text, view: &WorkloadView, why: &str) -> Option<()> {
+        let (identity, (_, pod)) = (view.identity(), view.subject()?);
+        tracing::debug!(%namespace, why, "refused an eviction");
+        if self.metrics.holds.note_refusal(pod.uid, Instant::now()) >= WORTH_SAYING.min(self.repair_after) {
+            let text = format!("the drain of {} is waiting. {why}", pod.node.as_ref()?);
+            let subject = identity.origin.subject(&identity.template)?;
+            self.events.publish(EventNote { namespace: namespace.clone(), subject, reason: Reason::DrainHeld, text });
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,89 @@
+//! The evictions that were lately allowed in one shard, or in one workload that needs its primaries.
+//!
+//! We are never told whether an allowed eviction happened, and each replica's cache lags on its own. So a
+//! replica writes a grant before it allows, over the version that it judged by.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::placement::Text;
+use crate::workload::{Role, Uid};
+
+/// A pod that has not gone after this long was refused by someone else.
+pub const LAPSE: Duration = Duration::from_secs(5);
+/// cluster-autoscaler, the slowest caller, asks again every ten seconds.
+const TURN_KEPT: Duration = Duration::from_secs(12);
+/// Longer than a failover is given, and than any cache that is trusted lags.
+pub const GRANTS_KEPT: Duration = Duration::from_mins(1);
+
+/// Milliseconds since 1970, by the clock of the replica that wrote it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Moment(pub u64);
+
+impl Moment {
+    /// Either way, so that a clock which runs ahead cannot make a grant last.
+    pub fn apart_from(self, other: Self) -> Duration {
+        Duration::from_millis(self.0.abs_diff(other.0))
+    }
+}
+
+/// Records outlive releases: fields may be added, but none may change its meaning.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Grants {
+    pub granted: Vec<Grant>,
+    /// Pods that were refused for the sake of one that keeps asking and does not go.
+    pub waiting: Vec<Turn>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    pub pod: Text,
+    pub uid: Uid,
+    pub shard: Text,
+    pub role: Role,
+    pub first: Moment,
+    pub last: Moment,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Turn {
+    pub uid: Uid,
+    pub asked: Moment,
+}
+
+impl Grants {
+    pub fn of(&self, uid: Uid) -> Option<&Grant> {
+        self.granted.iter().find(|grant| grant.uid == uid)
+    }
+
+    pub fn is_spent(&self, now: Moment) -> bool {
+        self.without_old(now) == Self::default()
+    }
+
+    pub(super) fn without_old(&self, now: Moment) -> Self {
+        let mut kept = self.clone();
+        kept.granted.retain(|grant| grant.last.apart_from(now) < GRANTS_KEPT);
+        kept.waiting.retain(|turn| turn.asked.apart_from(now) < TURN_KEPT);
+        kept
+    }
+
+    pub(super) fn with_grant(mut self, mut grant: Grant) -> Self {
+        grant.first = self.of(grant.uid).map_or(grant.first, |earlier| earlier.first);
+        self.granted.retain(|other| other.pod != grant.pod);
+        self.waiting.retain(|turn| turn.uid != grant.uid);
+        self.granted.push(grant);
+        self
+    }
+
+    /// None if the pod's place was noted a moment ago, which saves a write for each of Karpenter's tries.
+    pub(super) fn with_turn(mut self, uid: Uid, now: Moment) -> Option<Self> {
+        if self.waiting.iter().any(|turn| turn.uid == uid && turn.asked.apart_from(now) < Duration::from_secs(1)) {
+            return None;
+        }
+        self.waiting.retain(|turn| turn.uid != uid);
+        self.waiting.push(Turn { uid, asked: now });
+        Some(self)
+    }
+}
