@@ -12,7 +12,7 @@ help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
 
 test: control-plane ## Run every test. K8S_VERSION=1.29.4 picks another Kubernetes
-	@for name in kubectl helm promtool redis-server redis-cli; do $(TOOL) $$name >/dev/null || exit 1; done
+	@for name in kubectl helm promtool redis-server redis-cli valkey-server; do $(TOOL) $$name >/dev/null || exit 1; done
 	cargo test --locked
 
 simulate: ## Check the promises over STEPS simulated steps. SEED=N shows one history

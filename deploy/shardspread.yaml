@@ -140,7 +140,7 @@ metadata:
     app.kubernetes.io/name: shardspread
     app.kubernetes.io/version: "0.1.0"
 rules:
-  # One for the election, and one for each shard that has just had an eviction.
+  # One for the election, one for each shard that has just had an eviction, and one for each live layout.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, update, delete]
@@ -397,7 +397,7 @@ spec:
     - name: isPodUpdate
       expression: request.resource.resource == 'pods' && request.operation == 'UPDATE'
     - name: ours
-      expression: "['shardspread.io/workload', 'shardspread.io/shard', 'shardspread.io/handed-over']"
+      expression: "['shardspread.io/workload', 'shardspread.io/shard', 'shardspread.io/role', 'shardspread.io/paired-as', 'shardspread.io/handed-over']"
     - name: before
       expression: dyn(oldObject).metadata.?labels.orValue({})
     - name: after

@@ -114,16 +114,16 @@ impl Evictor {
             usize::try_from(key % STRIPES).ok().and_then(|at| self.turns.get(at)).filter(|_| !eviction.is_dry_run);
         let _turn = futures::future::OptionFuture::from(turn.map(Mutex::lock)).await;
 
-        let mut stored = self.cluster.index().grants.get(name.as_str()).cloned().unwrap_or_default();
         for _ in 0..MOST_SWAPS {
-            let reads = view.doubtful_grants(&stored.grants, clock()).into_iter().map(|name| async move {
+            let stored = self.cluster.index().grants.get(name.as_str()).cloned().unwrap_or_default();
+            let reads = view.doubtful_grants(&stored.record, clock()).into_iter().map(|name| async move {
                 anyhow::Ok(
                     read_pod(api, namespace, name).await?.is_none_or(|pod| !pod.is_ready()).then(|| name.clone()),
                 )
             });
             let gone: Vec<_> = try_join_all(reads.collect::<Vec<_>>()).await?.into_iter().flatten().collect();
             let failover = FAILOVER.min(self.repair_after);
-            let circumstances = Circumstances { grants: &stored.grants, gone: &gone, now: clock(), failover };
+            let circumstances = Circumstances { grants: &stored.record, gone: &gone, now: clock(), failover };
             let grants = match view.rule_on_eviction(circumstances) {
                 None => return Ok(Verdict::Ignored),
                 Some(Ruling::Grant(_)) if self.is_held_by_others(namespace, &pod) => return Ok(Verdict::Ignored),
@@ -138,10 +138,10 @@ impl Evictor {
                 }
             };
             if let Some(lease) = api.swap_lease(&name, stored.successor(&name, grants)).await? {
-                self.cluster.learn_grants(&name, Some(lease))?;
+                self.cluster.learn_lease(&name, Some(lease))?;
                 return Ok(Verdict::Granted(pod));
             }
-            stored = self.cluster.learn_grants(&name, api.lease(&name).await?)?;
+            self.cluster.learn_lease(&name, api.lease(&name).await?)?;
         }
         Err(anyhow!("its grant could not be written"))
     }

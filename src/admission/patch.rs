@@ -32,6 +32,10 @@ pub fn build(
         return None;
     }
     let ours = labels.into_iter().flat_map(|labels| [WORKLOAD_LABEL, SHARD_LABEL].map(|key| (key, labels.value(key))));
+    // The others are only ever added, since a pod of no member may have one of its own.
+    let further =
+        labels.into_iter().flat_map(Labels::pairs).filter(|(key, _)| ![WORKLOAD_LABEL, SHARD_LABEL].contains(key));
+    let ours = ours.chain(further.map(|(key, value)| (key, Some(value))));
     for (key, value) in ours.chain(admitted.map(|value| (ADMITTED_LABEL, Some(value)))) {
         editor.entry("labels", pod.labels().is_some(), key, pod.labels().and_then(|labels| labels.value(key)), value);
     }

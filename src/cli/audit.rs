@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::input::{ClusterFlags, Snapshot, parse_file, shown};
 use super::output::{BOLD, DIM, Done, Format};
-use super::report::{self, Failure, Guards, Report};
+use super::report::{self, FailOn, Failure, Guards, Report};
 use crate::cluster::{Focus, Index, Resource, has_eviction_webhook};
 use crate::placement::{Selector, Text};
 use crate::workload::{RedisNodes, ShardBy, stated_as_list};
@@ -28,6 +28,8 @@ pub struct Audit {
     /// Audit the real pairing, from the output of `redis-cli cluster nodes`; - is standard input
     #[arg(long, value_name = "FILE")]
     redis_nodes: Option<PathBuf>,
+    #[command(flatten)]
+    fail_on: FailOn,
     /// How to print
     #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
     output: Output,
@@ -107,7 +109,7 @@ impl Audit {
             Output::Yaml => render(Format::Yaml)?,
             Output::Html => report::html(&audited.workloads, &audited.notes)?,
         };
-        Ok(Done { text, keeps_promises: audited.keeps_promises })
+        Ok(Done { text, keeps_promises: audited.keeps_promises && self.fail_on.passes(&audited.workloads) })
     }
 
     fn report(
@@ -132,8 +134,9 @@ impl Audit {
             .as_ref()
             .map(|(kind, _)| Resource::Owner(*kind))
             .filter(|resource| unread.contains(resource));
-        if let Some(resource) = resource.filter(|_| identity.settings.shard_by == ShardBy::Later && observed.is_none())
-        {
+        if let Some(resource) = resource.filter(|_| {
+            identity.settings.shard_by == ShardBy::Later && observed.is_none() && !identity.settings.is_live
+        }) {
             bail!("no access: the shards of {namespace}/{workload} are known only with permission to list {resource}");
         }
         let focus = Focus { observed: observed.as_deref(), ..Focus::default() };
@@ -142,7 +145,14 @@ impl Audit {
             Err(refusal) => return Ok(Some(Report::refused(namespace, &identity, &refusal))),
         };
         let mut report = Report::new(namespace, &view);
-        report.add_advice(&view);
+        report.add_advice(&view, |shards| {
+            Some(
+                index
+                    .view_inputs(namespace, identity.clone(), Focus { observed: Some(shards), ..focus })
+                    .ok()?
+                    .into_view(),
+            )
+        });
         report.add_guards(&view, &overrides, guards);
         report.suppose(&view, &self.lose);
         (report.is_observed, report.shard_by) = (observed.is_some(), observed.as_deref().and_then(stated_as_list));

@@ -8,7 +8,7 @@ use anyhow::{Context, bail, ensure};
 use kube::Client;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
-use crate::cluster::{Gaps, Index, Manifests, decode, list_once};
+use crate::cluster::{Gaps, Index, Manifests, decode, list_once, read_layouts};
 use crate::workload::Config;
 
 const MIB: u64 = 1 << 20;
@@ -146,6 +146,7 @@ impl ClusterFlags {
         let namespace = (!all_namespaces)
             .then(|| self.namespace.as_deref().unwrap_or(client.default_namespace()).trim().to_ascii_lowercase());
         let gaps = list_once(client, namespace.as_deref(), &mut index).await?;
+        read_layouts(client, &mut index).await;
         Ok(Snapshot { index, namespace, gaps })
     }
 }

@@ -1,4 +1,4 @@
-//! The calls that the review of an eviction makes to the API server itself.
+//! The calls that the review of an eviction, and the keeper of a layout, make to the API server itself.
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::Pod;
@@ -8,7 +8,7 @@ use kube::core::Request;
 use kube::{Client, Resource as _};
 use serde_json::Value;
 
-use super::{Cluster, Record, Resource, StoredGrants};
+use super::{Cluster, Record, Resource};
 use crate::view::Moment;
 use crate::workload;
 
@@ -76,12 +76,11 @@ pub async fn read_pod(api: &impl Direct, namespace: &str, name: &str) -> anyhow:
 }
 
 impl Cluster {
-    /// Takes a Lease of grants from an answer, ahead of the watch. Should the watch then put an older one in
+    /// Takes one of our Leases from an answer, ahead of the watch. Should the watch then put an older one in
     /// its place, the next swap only fails and reads again.
-    pub fn learn_grants(&self, name: &str, lease: Option<Value>) -> anyhow::Result<StoredGrants> {
-        let record = lease.map(|lease| Resource::Grants.read(&lease)).transpose()?.and_then(|object| object.record);
-        let stored = if let Some(Record::Grants(stored)) = &record { stored.clone() } else { StoredGrants::default() };
-        self.index.write().set(Resource::Grants, &"".into(), &name.into(), record);
-        Ok(stored)
+    pub fn learn_lease(&self, name: &str, lease: Option<Value>) -> anyhow::Result<()> {
+        let record = lease.map(|lease| Resource::Leases.read(&lease)).transpose()?.and_then(|object| object.record);
+        self.index.write().set(Resource::Leases, &"".into(), &name.into(), record);
+        Ok(())
     }
 }

@@ -6,12 +6,12 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use foldhash::HashMap;
 
 use super::intern::Interner;
-use super::manifest::{NODE_POOL_LABEL, NodePoolRecord, Object, Record, StoredGrants};
+use super::manifest::{LayoutRecord, NODE_POOL_LABEL, NodePoolRecord, Object, Record, Stored};
 use super::resource::NodeClassKind;
 use super::{Namespace, Resource};
 use crate::placement::{Load, Node, NodePool, Resources, Text, Topologies};
-use crate::view::{Class, EndedWait, Volume};
-use crate::workload::{Config, Context, Kind, Owner, Pod};
+use crate::view::{Class, EndedWait, Grants, Volume};
+use crate::workload::{Config, Context, Kind, Layout, Owner, Pod};
 
 static UNKNOWN_NAMESPACE: LazyLock<Namespace> = LazyLock::new(Namespace::default);
 
@@ -25,7 +25,11 @@ pub struct Index {
     /// By namespace.
     ended_waits: HashMap<Text, Vec<EndedWait>>,
     /// By the name of their Lease.
-    pub grants: HashMap<Text, StoredGrants>,
+    pub grants: HashMap<Text, Stored<Grants>>,
+    /// Likewise.
+    pub layouts: HashMap<Text, Stored<LayoutRecord>>,
+    /// By namespace and workload, the name of its layout's Lease.
+    layout_names: HashMap<(Text, Text), Text>,
     /// Made when first asked for after a node or NodePool has changed. Heartbeats change nothing that is kept.
     topologies: OnceLock<Arc<Topologies>>,
     /// Copied on write only while a plan holds it, so a plan needs no lock.
@@ -128,7 +132,11 @@ impl Index {
                 (self.ended_waits, self.all_changed_at) = (HashMap::default(), self.changes);
             }
             (Some(Record::Grants(grants)), _) => drop(self.grants.insert(name.clone(), grants)),
-            (None, Resource::Grants) => drop(self.grants.remove(name)),
+            (Some(Record::Layout(layout)), _) => self.set_layout(name, Some(layout)),
+            (None, Resource::Leases) => {
+                self.grants.remove(name);
+                self.set_layout(name, None);
+            }
             (Some(Record::Volume(volume)), _) => {
                 let allowed_nodes = volume.allowed_nodes.map(|filter| self.interner.filter(&filter));
                 self.volumes.insert(name.clone(), Volume { allowed_nodes, ..volume });
@@ -158,6 +166,20 @@ impl Index {
         let records = self.namespaces.entry(namespace.clone()).or_default();
         records.changed_at = self.changes;
         change(records, &self.config)
+    }
+
+    pub fn layout(&self, namespace: &str, workload: &str) -> Option<&Layout> {
+        (!self.layouts.is_empty()).then_some(())?;
+        Some(&self.layouts.get(self.layout_names.get(&(namespace.into(), workload.into()))?)?.record.layout)
+    }
+
+    fn set_layout(&mut self, name: &Text, layout: Option<Stored<LayoutRecord>>) {
+        let key = |Stored { record, .. }: &Stored<LayoutRecord>| (record.namespace.clone(), record.workload.clone());
+        let (old, new) = (self.layouts.remove(name).as_ref().map(key), layout.as_ref().map(key));
+        old.iter().for_each(|old| drop(self.layout_names.remove(old)));
+        self.layout_names.extend(new.clone().map(|new| (new, name.clone())));
+        self.layouts.extend(layout.map(|layout| (name.clone(), layout)));
+        old.iter().chain(&new).for_each(|(namespace, _)| self.edit(namespace, |_, _| {}));
     }
 
     fn set_node(&mut self, name: &Text, node: Option<Node>) {
@@ -247,7 +269,7 @@ impl Index {
             }
             // One object, which the watch removes when it lists none.
             Resource::EndedWaits => {}
-            Resource::Grants => check(&none, &mut self.grants.keys()),
+            Resource::Leases => check(&none, &mut self.grants.keys().chain(self.layouts.keys())),
             Resource::StorageClass => check(&none, &mut self.classes.keys()),
             Resource::Volume => check(&none, &mut self.volumes.keys()),
             Resource::Namespace => check(&none, &mut self.namespaces.keys()),

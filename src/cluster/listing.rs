@@ -1,14 +1,18 @@
 //! Fills an index once, for the commands that only look.
 
-use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
+use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
+use super::manifest::RECORD_LABEL;
 use super::resource::Raw;
 use super::watch::PAGE;
-use super::{Index, Resource};
+use super::{Index, Record, Resource, Stored, now};
 use crate::workload::{DECISION_ANNOTATION, Decision};
+
+/// The leader stamps a layout every minute.
+const UNASKED_FOR: std::time::Duration = std::time::Duration::from_mins(3);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ListError {
@@ -60,6 +64,32 @@ pub async fn read_decision(client: &Client, namespace: &str, pod: &str) -> Resul
     let found = Api::<Pod>::namespaced(client.clone(), namespace).list_metadata(&params).await;
     let found = found.map_err(|error| ListError::Failed(Resource::Pod, error))?;
     Ok(found.iter().find_map(|pod| serde_json::from_str(pod.annotations().get(DECISION_ANNOTATION)?).ok()))
+}
+
+/// Adds the layouts that the leader keeps, if we may read them. Any tenant can make a Lease that looks like
+/// one, so they are read from the namespace of the webhook's Service, where it has one.
+pub async fn read_layouts(client: &Client, index: &mut Index) -> Option<()> {
+    let all = Api::<MutatingWebhookConfiguration>::all(client.clone()).list(&ListParams::default()).await.ok()?;
+    let hook = all
+        .into_iter()
+        .filter_map(|found| found.webhooks)
+        .flatten()
+        .find(|hook| hook.name.ends_with(".shardspread.io"))?;
+    let kind = Resource::Leases.apis().next()?;
+    let api = match hook.client_config.service {
+        Some(service) => Api::<Raw>::namespaced_with(client.clone(), &service.namespace, &kind),
+        None => Api::all_with(client.clone(), &kind),
+    };
+    for raw in api.list(&ListParams::default().labels(&format!("{RECORD_LABEL}=layout"))).await.ok()? {
+        let Ok(mut object) = Resource::Leases.read_raw(&raw) else { continue };
+        if let Some(Record::Layout(Stored { record, .. })) = &mut object.record
+            && record.asked_at.apart_from(now()) > UNASKED_FOR
+        {
+            record.layout.fault = Some("shardspread has not asked the database for some minutes".into());
+        }
+        index.apply(object);
+    }
+    Some(())
 }
 
 /// Whether some configuration sends evictions to us. None if they cannot be listed.

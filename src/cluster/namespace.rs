@@ -84,6 +84,10 @@ impl Namespace {
         names
     }
 
+    pub fn has_only_absent_members(&self, workload: &str) -> bool {
+        self.workloads.get(workload).is_some_and(|members| members.pods.is_empty())
+    }
+
     pub fn members(&self, workload: &str) -> impl DoubleEndedIterator<Item = &Arc<Pod>> {
         self.workloads.get(workload).into_iter().flat_map(|members| members.pods.values())
     }

@@ -24,8 +24,8 @@ pub enum Resource {
     NodeClass(NodeClassKind),
     /// One ConfigMap in our own namespace.
     EndedWaits,
-    /// Leases in our own namespace.
-    Grants,
+    /// The shared records among those in our own namespace.
+    Leases,
 }
 
 /// The node classes whose status lists subnets.
@@ -58,7 +58,7 @@ impl Resource {
 
     /// What a replica follows: the cluster's objects, and our own records.
     pub fn watched() -> impl Iterator<Item = Self> {
-        Self::all().chain([Self::EndedWaits, Self::Grants])
+        Self::all().chain([Self::EndedWaits, Self::Leases])
     }
 
     fn names(self) -> (&'static str, &'static [&'static str], &'static str) {
@@ -77,7 +77,7 @@ impl Resource {
             Self::NodePool => return ("karpenter.sh", &["v1", "v1beta1"], "NodePool"),
             Self::NodeClass(kind) => kind.names(),
             Self::EndedWaits => ("", "ConfigMap"),
-            Self::Grants => ("coordination.k8s.io", "Lease"),
+            Self::Leases => ("coordination.k8s.io", "Lease"),
         };
         (group, &["v1"], kind)
     }
@@ -99,7 +99,7 @@ impl Resource {
 
     /// Whether a replica can answer reviews without being able to list it.
     pub fn is_optional(self) -> bool {
-        self.is_custom() || matches!(self, Self::EndedWaits | Self::Grants)
+        self.is_custom() || matches!(self, Self::EndedWaits | Self::Leases)
     }
 
     pub fn is_namespaced(self) -> bool {

@@ -59,7 +59,7 @@ fn the_fewest_members_move_and_replicas_before_primaries() {
         ("a1 a2 b1 c1!", "a1 a2 b1", ""),
     ] {
         let view = view(&index(nodes, members), Focus::default());
-        let moves = view.moves(9).into_iter().map(|next| {
+        let moves = view.remedy(9).moves.into_iter().map(|next| {
             let cost = if next.needs_new_volume { " with a new volume" } else { "" };
             format!("{}:{}{cost}", next.slot.position, view.node(next.to).unwrap().name)
         });

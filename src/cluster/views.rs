@@ -48,6 +48,7 @@ impl Index {
             subject: focus.subject,
             scope: focus.scope,
             observed: focus.observed,
+            layout: self.layout(namespace, workload),
         })
     }
 

@@ -13,7 +13,7 @@ use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client};
 use tokio::time::{sleep, timeout};
 
-use super::manifest::GRANTS_SELECTOR;
+use super::manifest::RECORD_LABEL;
 use super::resource::Raw;
 use super::watch_state::WatchState;
 use super::{Cluster, Resource};
@@ -65,7 +65,7 @@ impl Cluster {
         let config = watcher::Config::default();
         let (api, config) = match resource {
             Resource::EndedWaits => (own(), config.fields(&format!("metadata.name={}", waits.name))),
-            Resource::Grants => (own(), config.labels(GRANTS_SELECTOR)),
+            Resource::Leases => (own(), config.labels(RECORD_LABEL)),
             _ => (
                 Api::all_with(client.clone(), api),
                 watcher::Config { field_selector: resource.fields().map(Into::into), ..config },
@@ -117,7 +117,7 @@ impl Cluster {
                 }
                 // Our own records are all in one namespace, which the index does not keep.
                 let (namespace, name) = raw.key();
-                relist.seen.insert(relist.key((if resource == Resource::Grants { "" } else { namespace }, name)));
+                relist.seen.insert(relist.key((if resource == Resource::Leases { "" } else { namespace }, name)));
                 self.store(resource, &raw);
             }
             Event::InitDone => {

@@ -4,6 +4,7 @@
 //! not fence, so every write is safe for two leaders to make.
 
 mod decide;
+mod poll;
 mod request;
 mod run;
 mod sweep;

@@ -13,14 +13,16 @@ use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Client};
 use serde::de::IgnoredAny;
 use serde_json::json;
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::decide::{Action, Options, Timers, Write, WriteOutcome, decide};
+use super::poll::{Database, Followed};
 use super::request::{Request, Verb, owner_references};
 use crate::cluster::{Cluster, MANAGED_BY, RecordName};
 use crate::placement::Text;
 use crate::telemetry::{Events, Findings, Metrics};
-use crate::workload::OwnerRef;
+use crate::workload::{OwnerRef, SecretKey};
 
 const TICK: Duration = Duration::from_millis(100);
 /// Fifty writes a second, at most.
@@ -31,7 +33,7 @@ const REST_FACTOR: u32 = 9;
 const OWNER_CHECK: Duration = Duration::from_secs(2);
 pub(super) const DEADLINE: Duration = Duration::from_secs(5);
 /// Nothing is written from a cache older than this.
-const MAX_CACHE_AGE: Duration = Duration::from_secs(6);
+pub(super) const MAX_CACHE_AGE: Duration = Duration::from_secs(6);
 
 pub struct Guard {
     pub cluster: Arc<Cluster>,
@@ -53,6 +55,7 @@ struct Guarded {
     /// The most urgent last.
     writes: Vec<Write>,
     findings: Findings,
+    live: Vec<(Text, Option<SecretKey>)>,
 }
 
 type Namespaces = HashMap<Text, Guarded>;
@@ -60,13 +63,18 @@ type Namespaces = HashMap<Text, Guarded>;
 impl Guard {
     /// Runs for one term. Each starts with no timers, so a new leader waits out every pause afresh.
     pub async fn lead(self: Arc<Self>) -> Result<Infallible, tokio::task::JoinError> {
+        let (live, followed) = watch::channel(Followed::default());
         tokio::select! {
-            ended = self.clone().keep_namespaces() => ended,
-            never = self.sweep_grants() => Ok(never),
+            ended = self.clone().keep_namespaces(live) => ended,
+            ended = self.clone().follow_databases(followed.clone()) => ended,
+            never = self.sweep_leases(followed) => Ok(never),
         }
     }
 
-    async fn keep_namespaces(self: Arc<Self>) -> Result<Infallible, tokio::task::JoinError> {
+    async fn keep_namespaces(
+        self: Arc<Self>,
+        live: watch::Sender<Followed>,
+    ) -> Result<Infallible, tokio::task::JoinError> {
         let mut namespaces = Namespaces::default();
         let mut options = Options { repair_after: self.repair_after, owner: None };
         let (mut check_owner_at, mut decide_at) = (Instant::now(), Instant::now());
@@ -83,8 +91,16 @@ impl Guard {
                 }
             }
             if Instant::now() >= decide_at {
-                let (guard, options, started) = (self.clone(), options.clone(), Instant::now());
-                namespaces = tokio::task::spawn_blocking(move || guard.decide_all(namespaces, &options)).await?;
+                let (guard, current, started) = (self.clone(), options.clone(), Instant::now());
+                namespaces = tokio::task::spawn_blocking(move || guard.decide_all(namespaces, &current)).await?;
+                let databases = namespaces.iter().flat_map(|(namespace, guarded)| {
+                    guarded.live.iter().cloned().map(|(workload, secret)| Database {
+                        namespace: namespace.clone(),
+                        workload,
+                        secret,
+                    })
+                });
+                live.send_replace(Followed { databases: databases.collect(), owner: options.owner.clone() });
                 decide_at = Instant::now() + started.elapsed() * REST_FACTOR;
             }
             self.write_some(&mut namespaces, &options).await;
@@ -116,6 +132,7 @@ impl Guard {
                 let decided = decide(&self.cluster.namespace_view(&name), &mut guarded.timers, options, Instant::now());
                 (guarded.decided_at, guarded.findings, guarded.writes) =
                     (Some(changed_at), decided.findings, Vec::new());
+                guarded.live = decided.live;
                 for action in decided.actions.into_iter().rev() {
                     match action {
                         Action::Publish(note) => self.events.publish(note),

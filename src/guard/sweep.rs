@@ -1,32 +1,60 @@
-//! Deletes the Leases whose grants have all lapsed.
+//! Deletes the Leases whose grants have all lapsed, and those of databases that are no longer followed.
 
+use std::convert::Infallible;
+use std::time::Duration;
+
+use foldhash::HashMap;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::Api;
 use kube::api::{DeleteParams, Preconditions};
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::Guard;
-use super::run::{DEADLINE, WRITE_GAP};
-use crate::cluster::now;
+use super::poll::Followed;
+use super::run::{DEADLINE, MAX_CACHE_AGE, WRITE_GAP};
+use crate::cluster::{LayoutRecord, now};
+use crate::placement::Text;
 
-const PAUSE: std::time::Duration = std::time::Duration::from_secs(10);
+const PAUSE: Duration = Duration::from_secs(10);
+/// A layout outlasts this many sweeps, since a typo in a setting is soon mended and a set may be made again.
+const LAYOUT_GRACE: usize = 6;
 
 impl Guard {
-    pub(super) async fn sweep_grants(&self) -> std::convert::Infallible {
+    pub(super) async fn sweep_leases(&self, followed: watch::Receiver<Followed>) -> Infallible {
         let leases = Api::<Lease>::namespaced(self.client.clone(), &self.waits.namespace);
+        let mut unfollowed = HashMap::default();
         loop {
             sleep(PAUSE).await;
-            let mut spent = self.cluster.index().grants.clone();
-            spent.retain(|_, stored| stored.grants.is_spent(now()));
-            for (name, stored) in spent {
-                // A grant that was written since must stay.
-                let resource_version = stored.resource_version.map(|version| version.to_string());
+            if self.cluster.awaited().is_some() || self.cluster.age() > MAX_CACHE_AGE {
+                continue;
+            }
+            let spent = self.spent_leases(&followed.borrow().clone(), &mut unfollowed);
+            for (name, version) in spent {
+                // A record that was written since must stay.
+                let resource_version = version.map(|version| version.to_string());
                 let params = DeleteParams::default().preconditions(Preconditions { resource_version, uid: None });
                 if let Ok(Err(error)) = timeout(DEADLINE, leases.delete(&name, &params)).await {
-                    tracing::debug!(%error, %name, "cannot delete a Lease of grants");
+                    tracing::debug!(%error, %name, "cannot delete a Lease");
                 }
                 sleep(WRITE_GAP).await;
             }
         }
+    }
+
+    /// Each with its resource version. `unfollowed` counts the sweeps that each layout has been unused for.
+    fn spent_leases(&self, followed: &Followed, unfollowed: &mut HashMap<Text, usize>) -> Vec<(Text, Option<Text>)> {
+        let index = self.cluster.index();
+        let is_used = |LayoutRecord { namespace, workload, .. }: &LayoutRecord| {
+            index.namespace(namespace).has_only_absent_members(workload)
+                || followed.databases.iter().any(|it| (&it.namespace, &it.workload) == (namespace, workload))
+        };
+        let unused = index.layouts.iter().filter(|(_, stored)| !is_used(&stored.record));
+        *unfollowed =
+            unused.map(|(name, _)| (name.clone(), unfollowed.get(name).map_or(1, |sweeps| sweeps + 1))).collect();
+        let layouts = index.layouts.iter().filter(|(name, _)| unfollowed.get(*name) > Some(&LAYOUT_GRACE));
+        let grants = index.grants.iter().filter(|(_, stored)| stored.record.is_spent(now()));
+        let layouts = layouts.map(|(name, stored)| (name.clone(), stored.resource_version.clone()));
+        grants.map(|(name, stored)| (name.clone(), stored.resource_version.clone())).chain(layouts).collect()
     }
 }

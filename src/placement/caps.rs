@@ -15,6 +15,11 @@ impl Problem {
         self.caps_with(id, self.guesses(id))
     }
 
+    pub fn cap_at(&self, id: SlotId, kind: &LevelKind) -> usize {
+        let mut caps = self.topology.levels.iter().zip(self.caps_with(id, Guesses::Excluded));
+        caps.find(|(level, _)| level.kind == *kind).map_or(UNLIMITED, |(_, cap)| cap)
+    }
+
     /// The siblings' nodes whose domain is full under a hard rule of this slot, each with its level.
     pub fn full_domains(&self, id: SlotId) -> Vec<(&Text, Mode, &Node)> {
         let siblings = self.slots_of(id.shard).filter(|(other, _)| *other != id);

@@ -26,7 +26,7 @@ pub struct Offline {
 fn resource(api_version: &str, kind: &str) -> anyhow::Result<Resource> {
     match kind {
         "ConfigMap" => Ok(Resource::EndedWaits),
-        "Lease" => Ok(Resource::Grants),
+        "Lease" => Ok(Resource::Leases),
         _ => Resource::find(api_version, kind).context("no such kind is read"),
     }
 }
@@ -51,7 +51,7 @@ impl Offline {
         Ok(self.cluster.relist(resource(api_version, kind)?, pages)?)
     }
 
-    /// Takes one object as a watch does. A ConfigMap is the record of ended waits, and a Lease one of grants.
+    /// Takes one object as a watch does. A ConfigMap is the record of ended waits, and a Lease one of grants or a layout.
     pub fn observe(&self, api_version: &str, kind: &str, json: &str, is_deleted: bool) -> anyhow::Result<()> {
         Ok(self.cluster.observe(resource(api_version, kind)?, json, is_deleted)?)
     }

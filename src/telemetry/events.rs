@@ -36,6 +36,7 @@ pub enum Reason {
     ShardCrowded,
     ManualMoveNeeded,
     MembershipUnknown,
+    PairingGuessed,
     BudgetTooLoose,
     BudgetRefused,
     DrainHeld,

@@ -66,6 +66,7 @@ impl ViewInputs {
         }
         identity.settings.policy.ended_waits.extend(around.ended_waits);
         let (subject, scope, storage) = (objects.subject, objects.scope, around.storage);
+        identity.keep_pairing(&objects);
         let membership = Membership::new(&identity, objects)?;
 
         // A slot with no claim and no set to go by is taken to be like the subject, or the first slot.

@@ -38,8 +38,8 @@ impl WorkloadView {
         }
     }
 
-    /// For repair. A member stays if nothing would recreate it, if a move would lose its data, or if
-    /// we cannot tell that its next pod would start.
+    /// For repair. A member stays if it is a live primary, if nothing would recreate it, if a move would
+    /// lose its data, or if we cannot tell that its next pod would start.
     pub fn mobility(&self, id: SlotId) -> Mobility {
         let Some(pod) = self.pod(id) else { return Mobility::Fixed };
         let is_recreated = pod.template.owner.is_some() && !pod.template.is_owned_by("Job");
@@ -48,6 +48,7 @@ impl WorkloadView {
         // A set whose template has changed would make another pod than the one that we have judged.
         let is_current = std::sync::Arc::ptr_eq(self.template(id), &pod.template);
         if is_recreated
+            && self.live_role(id) != Some(Role::Primary)
             && is_current
             && are_volumes_known
             && !constraints.has_host_path
@@ -65,12 +66,22 @@ impl WorkloadView {
     }
 
     /// Moves that mend every shard that can be mended, in order, and at most `limit` of them.
-    pub fn moves(&self, limit: usize) -> Vec<Move> {
+    /// Also returns the layout that they leave.
+    pub(super) fn moves(&self, limit: usize) -> (Vec<Move>, Problem) {
+        let spares_primaries = self.has_known_primaries();
+        // Restarting a primary only makes another member the primary, wherever that one is.
+        let mobility = |id| {
+            if spares_primaries && self.role_mobility(id) == Mobility::Primary {
+                Mobility::Fixed
+            } else {
+                self.role_mobility(id)
+            }
+        };
         let mut after = self.problem.clone();
         let mut moves = Vec::<Move>::new();
         for shard in 0..after.shards.len() {
             while moves.len() < limit
-                && let Some(mut next) = self.next_move_in(&after, shard, &|id| self.role_mobility(id))
+                && let Some(mut next) = self.next_move_in(&after, shard, &mobility)
             {
                 after.rebind(next.slot, Some(next.to));
                 if let Some(slot) = after.slot_mut(next.slot).filter(|_| next.needs_new_volume) {
@@ -85,7 +96,7 @@ impl WorkloadView {
                 moves.push(next);
             }
         }
-        moves
+        (moves, after)
     }
 
     /// Why a running member would stay Pending if it were recreated with our rules, if it would.
@@ -127,7 +138,7 @@ impl WorkloadView {
     }
 
     /// The node that admission would plan for a slot's next pod, if that pod could run there.
-    fn destination(&self, after: &Problem, id: SlotId) -> Option<NodeId> {
+    pub(super) fn destination(&self, after: &Problem, id: SlotId) -> Option<NodeId> {
         let plan = after.plan();
         let (planned, injection) = (plan.node(id)?, self.rules_in(after, id, Some(&plan))?.injection);
         let obstacles = self.obstacles(after, id, &self.as_admitted(id, &injection)?, &injection.rules);

@@ -10,7 +10,7 @@ use crate::placement::{
     ADMITTED_LABEL, Awaited, HOSTNAME, Injection, Labels, LevelKind, NewPod, NodeId, Operator, Plan, Problem,
 };
 use crate::placement::{Requirement, Separation, Shortage, SlotId, Strictness, Text, Weakening};
-use crate::workload::{Identity, MembershipSource, Pod, ShardBy, Stage, Template};
+use crate::workload::{Identity, MembershipSource, Pod, Role, ShardBy, Stage, Template};
 
 /// The most nodes named to a pod that may take any of its shard's open slots.
 const STEERED_NODES: usize = 32;
@@ -27,13 +27,20 @@ impl WorkloadView {
         self.rules_in(&self.problem, id, plan)
     }
 
-    /// The workload and shard labels of the pod in a slot.
+    /// Our labels for the pod in a slot.
     pub fn our_labels(&self, id: SlotId) -> Labels {
         // With our labels, a stand-in would count as a healthy member in its shard's budget.
         if self.identity.is_stand_in(self.template(id)) && self.pod(id).is_some() {
             return Labels::default();
         }
-        self.identity.labels(self.membership.shards.get(id.shard).map(|shard| &shard.name))
+        let labels = self.identity.labels(self.membership.shards.get(id.shard).map(|shard| &shard.name));
+        let further =
+            self.identity.further_labels(self.live_role(id)).filter_map(|(key, value)| Some((key.into(), value?)));
+        labels.iter().map(|(key, value)| (key.clone(), value.clone())).chain(further).collect()
+    }
+
+    pub fn live_role(&self, id: SlotId) -> Option<Role> {
+        self.membership.slot(id).filter(|_| self.membership.is_live).map(|slot| slot.role)
     }
 
     pub(super) fn rules_in(&self, problem: &Problem, id: SlotId, plan: Option<&Plan>) -> Option<SlotRules> {
@@ -47,6 +54,9 @@ impl WorkloadView {
             own: &constraints.rules,
             planned: &planned,
             strictness: match (shard.stage, &identity.settings.shard_by) {
+                // Until the database has told its shards, no pod has joined.
+                _ if identity.settings.is_live && !self.membership.is_live => Strictness::SoftOnly,
+                (Stage::Formed, _) if self.membership.is_live && pod.template.is_numbered => Strictness::Hard,
                 (Stage::Formed, ShardBy::Later) => Strictness::HardIfPlanned,
                 (Stage::Formed, _) => Strictness::Hard,
                 _ => Strictness::SoftOnly,

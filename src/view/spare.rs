@@ -90,7 +90,8 @@ impl WorkloadView {
                 && self.member_down(index).is_none()
                 && !is_rolling(shard)
         };
-        let mut shards = self.membership.shards.iter().enumerate();
+        let is_member = |(_, shard): &(usize, &Shard)| !self.membership.is_live || shard.stage == Stage::Formed;
+        let mut shards = self.membership.shards.iter().enumerate().filter(is_member);
         // Redis Cluster promotes a replica only while most primaries are up.
         let is_whole = if self.quorum() == Quorum::Primaries {
             shards.all(is_settled)

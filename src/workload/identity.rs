@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::kept_pairing::KeptPairing;
 use super::operators::{FormulaInputs, Reader};
 use super::settings::{Name, Settings};
 use super::sharding::split_ordinal;
@@ -35,6 +36,8 @@ pub struct Identity {
     pub origin: Origin,
     pub settings: Settings,
     pub template: Arc<Template>,
+    /// Set once its workload's pods have been looked at.
+    pub pairing: Option<KeptPairing>,
 }
 
 pub enum Recognition {
@@ -50,9 +53,15 @@ impl Identity {
 
     pub fn quorum(&self) -> Quorum {
         self.settings.quorum.unwrap_or_else(|| match (&self.settings.shard_by, &self.origin.preset) {
-            (ShardBy::RedisCreate { .. }, _) => Quorum::Primaries,
+            _ if self.settings.is_live => Quorum::Primaries,
+            (ShardBy::RedisCreate { .. } | ShardBy::RedisResized { .. }, _) => Quorum::Primaries,
             (_, preset) => preset.as_ref().map_or(Quorum::None, |preset| preset.quorum_of(&self.template)),
         })
+    }
+
+    /// Whether its shards come from its preset's formula, which Redis is free to depart from.
+    pub fn is_pairing_assumed(&self) -> bool {
+        self.settings.shard_by.is_by_ordinal() && self.reader().is_some() && !self.settings.states_sharding()
     }
 
     /// The name of the member that a pod is, or stands in for.
@@ -176,7 +185,16 @@ impl Context<'_> {
         if origin.preset.is_none() && origin.set_key.is_none() && template.owner.is_none() && settings.group.is_none() {
             settings.shard_by = ShardBy::Unknown("it has no owner and no shardspread.io/group, so it has no siblings");
         }
-        Recognition::Member(Box::new(Identity { workload, origin, settings, template: template.clone() }))
+        let mut identity = Identity { workload, origin, settings, template: template.clone(), pairing: None };
+        // A namespace's default must not have a password sent to its Postgres.
+        if identity.settings.is_live_by_default() {
+            identity.settings.is_live = false;
+            identity.settings.is_live = identity.quorum() == Quorum::Primaries;
+        }
+        if identity.settings.is_live && matches!(identity.settings.shard_by, ShardBy::None | ShardBy::Unknown(_)) {
+            identity.settings.shard_by = ShardBy::Later;
+        }
+        Recognition::Member(identity.into())
     }
 
     fn formula(&self, template: &Template, origin: &Origin) -> Option<ShardBy> {

@@ -4,6 +4,8 @@ mod config;
 mod constraints;
 mod decision;
 mod identity;
+mod kept_pairing;
+mod layout;
 mod membership;
 mod operators;
 mod owner;
@@ -23,6 +25,7 @@ pub use config::Config;
 pub use constraints::{Constraints, Unmodelled};
 pub use decision::Decision;
 pub use identity::{Context, Identity, Origin, Recognition};
+pub use layout::{Heard, Layout, Poll};
 pub use membership::WorkloadObjects;
 pub use membership::{MAX_SLOTS, Membership, MembershipSource, Refusal, Role, Scope, Shard, Slot, Stage};
 pub use operators::{Content, CustomKind, PodSet};
@@ -31,7 +34,7 @@ pub use pod::{Container, InjectedRules, OwnerRef, Pod, PodState, Template, Uid, 
 pub use preset::Preset;
 pub use redis_nodes::{RedisNodes, stated_as_list};
 pub use redis_script::RedisScript;
-pub use settings::{Enabled, Fault, Settings, Source, Switch, Wait, value_limit};
+pub use settings::{Enabled, Fault, SecretKey, Settings, Source, Switch, Wait, value_limit};
 pub use shape::{ObservedShard, Shape};
 pub use sharding::ShardBy;
 pub use values::duration;
@@ -43,6 +46,10 @@ pub const OPT_IN_LABEL: &str = "shardspread.io/enabled";
 pub const ON_FAILURE_LABEL: &str = "shardspread.io/on-failure";
 pub const WORKLOAD_LABEL: &str = "shardspread.io/workload";
 pub const SHARD_LABEL: &str = "shardspread.io/shard";
+/// On the members of a Redis Cluster that is followed live.
+pub const ROLE_LABEL: &str = "shardspread.io/role";
+/// Where the pairing is assumed, the size that it was assumed from.
+pub const PAIRED_AS_LABEL: &str = "shardspread.io/paired-as";
 /// Moves a pod from its workload's one budget to its shard's, in a single write. It is there for seconds.
 pub const HANDED_OVER_LABEL: &str = "shardspread.io/handed-over";
 pub const DECISION_ANNOTATION: &str = "shardspread.io/decision";

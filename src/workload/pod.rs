@@ -41,6 +41,8 @@ pub struct Template {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Container {
     pub name: Text,
+    /// Each with its name.
+    pub ports: Box<[(Text, u16)]>,
 }
 
 impl Template {
@@ -51,6 +53,16 @@ impl Template {
             POD_INDEX_LABEL if self.is_numbered => name.rsplit('-').next(),
             _ => self.labels.value(key),
         }
+    }
+
+    /// Where Redis takes clients. Kubernetes does not need a port to be declared.
+    pub fn redis_port(&self) -> u16 {
+        const USUAL: u16 = 6379;
+        let has = |name: &str, words: &[&str]| words.iter().any(|word| name.contains(word));
+        let ports = self.containers.iter().flat_map(|container| &container.ports);
+        let ports = ports.filter(|(name, _)| !has(name, &["bus", "gossip", "metrics", "exporter", "sentinel"]));
+        let best = ports.min_by_key(|(name, port)| (*port != USUAL, !has(name, &["redis", "valkey", "client"])));
+        best.map_or(USUAL, |(_, port)| *port)
     }
 
     pub fn is_owned_by(&self, kind: &str) -> bool {

@@ -8,6 +8,8 @@ use super::sharding::split_ordinal;
 use super::{ObservedShard, Pod};
 use crate::placement::Text;
 
+pub const MAX_SERVERS: usize = 1000;
+
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum RedisNodesError {
     #[error("line {0} is not a line of `cluster nodes`: expected ID ADDRESS FLAGS PRIMARY and four more fields")]
@@ -16,10 +18,14 @@ pub enum RedisNodesError {
     UnknownPrimary(usize),
     #[error("no primary holds a hash slot")]
     Empty,
+    #[error("it lists more than {MAX_SERVERS} servers")]
+    TooMany,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-struct Server {
+pub(super) struct Server {
+    pub id: Text,
+    pub has_failed: bool,
     ip: Option<IpAddr>,
     /// The first part of the announced host name, which for a StatefulSet's pod is its name.
     host: Option<String>,
@@ -28,7 +34,7 @@ struct Server {
 
 /// Shards in the order of their hash slots, each with its primary first.
 #[derive(Debug, PartialEq)]
-pub struct RedisNodes(Vec<Vec<Server>>);
+pub struct RedisNodes(pub(super) Vec<Vec<Server>>);
 
 impl RedisNodes {
     pub fn parse(text: &str) -> Result<Self, RedisNodesError> {
@@ -40,8 +46,12 @@ impl RedisNodes {
             let [id, address, flags, primary, _, _, _, _, slots @ ..] = fields.as_slice() else {
                 return Err(RedisNodesError::Malformed(number));
             };
-            let server = Server::at(address).ok_or(RedisNodesError::Malformed(number))?;
             let has = |flag: &str| flags.split(',').any(|known| known.eq_ignore_ascii_case(flag));
+            let server = Server::at(id, address, has("fail") || has("fail?") || has("noaddr"));
+            let server = server.ok_or(RedisNodesError::Malformed(number))?;
+            if primaries.len() + replicas.len() >= MAX_SERVERS {
+                return Err(RedisNodesError::TooMany);
+            }
             let lowest = slots.iter().filter_map(|range| range.split('-').next()?.parse::<u16>().ok()).min();
             if has("master") {
                 primaries.push((lowest, *id, vec![server]));
@@ -74,10 +84,11 @@ impl RedisNodes {
                 if !seen.insert(&pod.name) {
                     return Err(format!("two servers are in pod {}", pod.name));
                 }
-                names.push(pod.name.clone());
+                names.push((pod.name.clone(), server.id.clone()));
             }
-            names.get_mut(1..).unwrap_or_default().sort_by(|a, b| a.natural_order().cmp(&b.natural_order()));
-            shards.push(ObservedShard { name: index.to_string().into(), pods: names });
+            names.get_mut(1..).unwrap_or_default().sort_by(|(a, _), (b, _)| a.natural_order().cmp(&b.natural_order()));
+            let (pods, ids) = names.into_iter().unzip();
+            shards.push(ObservedShard { name: index.to_string().into(), pods, ids, lacking: 0 });
         }
         Ok(Some(shards))
     }
@@ -97,7 +108,7 @@ pub fn stated_as_list(shards: &[ObservedShard]) -> Option<String> {
 
 impl Server {
     /// Reads `IP:PORT@BUS[,HOSTNAME[,…]]`.
-    fn at(address: &str) -> Option<Self> {
+    fn at(id: &str, address: &str, has_failed: bool) -> Option<Self> {
         let mut parts = address.split(',');
         let endpoint = parts.next()?.split('@').next()?;
         let (place, _) = endpoint.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok())?;
@@ -105,10 +116,15 @@ impl Server {
         let host = parts.next().filter(|host| !host.is_empty()).or(Some(place).filter(|_| ip.is_none()));
         let host =
             host.and_then(|host| host.split('.').next()).filter(|host| !host.is_empty()).map(str::to_ascii_lowercase);
-        Some(Self { ip, host, address: endpoint.into() })
+        Self::is_id(id).then(|| Self { id: id.into(), has_failed, ip, host, address: endpoint.into() })
     }
 
-    fn is(&self, pod: &Pod) -> bool {
+    /// An ID goes into records, and into commands that a person runs.
+    pub fn is_id(text: &str) -> bool {
+        (1..=40).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric())
+    }
+
+    pub fn is(&self, pod: &Pod) -> bool {
         self.ip.is_some() && self.ip == pod.ip || self.host.as_deref() == Some(&pod.name)
     }
 }

@@ -7,8 +7,9 @@ use std::collections::BTreeSet;
 
 use super::sharding::split_ordinal;
 use super::{
-    Identity, Membership, POD_NAME_LABEL, SHARD_LABEL, Shard, ShardBy, Slot, TEMPLATE_HASH_LABEL, WORKLOAD_LABEL,
+    Identity, Membership, POD_NAME_LABEL, SHARD_LABEL, Shard, ShardBy, Slot, Stage, TEMPLATE_HASH_LABEL, WORKLOAD_LABEL,
 };
+use super::{PAIRED_AS_LABEL, ROLE_LABEL, Role};
 use crate::placement::{Labels, Operator, Requirement, Selector, Siblings, Text, is_label_value, to_label_value};
 
 /// The largest shard that is selected by its pods' names.
@@ -23,13 +24,31 @@ impl Identity {
         [(WORKLOAD_LABEL, to_label_value(&self.workload))].into_iter().chain(shard).collect()
     }
 
+    /// The labels besides those two that we keep on a member, each with its value if it should have one. A set
+    /// whose template has one of them may select on it, so there it is not ours.
+    pub fn further_labels(&self, role: Option<Role>) -> impl Iterator<Item = (&'static str, Option<Text>)> {
+        let paired_as = self.pairing.as_ref().map(|pairing| pairing.label.clone());
+        let labels = [(ROLE_LABEL, role.and_then(Role::name).map(Text::from)), (PAIRED_AS_LABEL, paired_as)];
+        labels
+            .into_iter()
+            .filter(|(key, _)| self.origin.own_set().is_none_or(|set| set.template.labels.get(key).is_none()))
+    }
+
     pub fn siblings(&self, membership: &Membership, shard: &Shard) -> Siblings {
         let ours = Selector::from(self.labels(Some(&shard.name)));
         let is_grouped = self.settings.group.is_some();
         let workload = self.by_preset().unwrap_or_else(|| self.labels(None).into());
         let by_labels = self.by_labels(shard);
+        if membership.is_live
+            && shard.stage == Stage::Formed
+            && let Some(names) = names_of(shard.slots.iter())
+        {
+            let division = Some(format!("{} {}", self.workload, names.join(",")).into());
+            let own = named(names);
+            return Siblings { counted: own.clone().unwrap_or(ours), by_own_labels: own, division, workload };
+        }
         // The database may re-pair its pods, and anti-affinity on an old pairing would bind for good.
-        if self.settings.shard_by == ShardBy::Later {
+        if self.settings.shard_by == ShardBy::Later || membership.is_live {
             return Siblings { counted: ours, by_own_labels: None, division: None, workload };
         }
         let division = Some(self.division());
@@ -71,6 +90,7 @@ impl Identity {
 
     fn by_labels(&self, shard: &Shard) -> Option<Selector> {
         match &self.settings.shard_by {
+            _ if shard.primary_id.is_some() => None,
             ShardBy::None => self.by_preset(),
             ShardBy::Label(key) => {
                 let key = self.template.labels.spelling(key)?;
@@ -85,8 +105,10 @@ impl Identity {
 
     fn division(&self) -> Text {
         let formula = match &self.settings.shard_by {
-            ShardBy::RedisCreate { nodes, replicas } => format!("{nodes}/{replicas}"),
-            ShardBy::Followers { leaders } => leaders.unwrap_or(0).to_string(),
+            ShardBy::RedisCreate { nodes, replicas } | ShardBy::RedisResized { nodes, replicas } => {
+                format!("{nodes}/{replicas}")
+            }
+            ShardBy::Followers { leaders, .. } => leaders.unwrap_or(0).to_string(),
             _ => String::new(),
         };
         format!("{} {} {formula}", self.workload, self.settings.sharding_text()).into()

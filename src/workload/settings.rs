@@ -24,10 +24,12 @@ pub enum Name {
     Repair,
     Wait,
     Quorum,
+    Membership,
+    RedisSecret,
 }
 
 /// Each setting, its spelling, and how its default reads.
-const NAMES: [(Name, &str, &str); 15] = [
+const NAMES: [(Name, &str, &str); 17] = [
     (Name::Enabled, "enabled", "true"),
     (Name::Group, "group", "-"),
     (Name::ShardBy, "shard-by", "none"),
@@ -43,6 +45,8 @@ const NAMES: [(Name, &str, &str); 15] = [
     (Name::Repair, "repair", "off"),
     (Name::Wait, "wait", "auto"),
     (Name::Quorum, "quorum", "-"),
+    (Name::Membership, "membership", "auto"),
+    (Name::RedisSecret, "redis-secret", "none"),
 ];
 
 impl Name {
@@ -95,6 +99,13 @@ pub enum Wait {
     Auto,
     For(Duration),
     Forever,
+}
+
+/// One entry of a Secret in the workload's namespace.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SecretKey {
+    pub name: Text,
+    pub key: Text,
 }
 
 impl From<bool> for Switch {
@@ -158,6 +169,9 @@ pub struct Settings {
     pub repair: Switch,
     pub wait: Wait,
     pub quorum: Option<Quorum>,
+    /// `membership: live`.
+    pub is_live: bool,
+    pub redis_secret: Option<SecretKey>,
     pub faults: Vec<Fault>,
     /// In the order applied, so the last for a name is the one in force.
     origins: Vec<(Name, Text, Source)>,
@@ -176,6 +190,8 @@ impl Default for Settings {
             repair: Switch::Off,
             wait: Wait::Auto,
             quorum: None,
+            is_live: false,
+            redis_secret: None,
             faults: Vec::new(),
             origins: Vec::new(),
         }
@@ -262,6 +278,8 @@ impl Settings {
             Name::Repair => self.repair = values::repair(text)?,
             Name::Wait => self.wait = values::wait(text)?,
             Name::Quorum => self.quorum = Some(values::quorum(text)?),
+            Name::Membership => self.is_live = values::membership(text)?,
+            Name::RedisSecret => self.redis_secret = values::redis_secret(text)?,
         }
         Ok(())
     }
@@ -277,6 +295,10 @@ impl Settings {
     /// Whether a pod or an owner says how it is sharded, which overrides a preset and is trusted.
     pub fn states_sharding(&self) -> bool {
         !matches!(self.source(Name::ShardBy), Source::Preset | Source::Default)
+    }
+
+    pub(super) fn is_live_by_default(&self) -> bool {
+        self.is_live && self.source(Name::Membership).gives_defaults()
     }
 
     pub fn states_node_mode(&self) -> bool {

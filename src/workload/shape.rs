@@ -1,5 +1,7 @@
 //! The shape that a custom resource states.
 
+use serde::{Deserialize, Serialize};
+
 use crate::placement::Text;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -19,12 +21,18 @@ pub enum Shape {
     },
 }
 
-/// A shard as the database itself reports it.
-#[derive(Clone, Debug, PartialEq)]
+/// A shard as the database itself reports it. Shared records store it in this form.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ObservedShard {
     pub name: Text,
-    /// The primary first.
+    /// The primary first. A server that is in no pod has an empty name.
     pub pods: Vec<Text>,
+    /// Their node IDs, in the same order, where they are known.
+    #[serde(default)]
+    pub ids: Vec<Text>,
+    /// The members that it has lost, and that it had when it was last whole.
+    #[serde(default)]
+    pub lacking: usize,
 }
 
 /// Counts are kept as counts, so that a huge one costs nothing until it has been checked.

@@ -28,11 +28,18 @@ pub enum ShardBy {
         nodes: usize,
         replicas: usize,
     },
+    /// As it was created. Further ordinals are taken to form new shards of the same size, in order.
+    RedisResized {
+        nodes: usize,
+        replicas: usize,
+    },
     List(Arc<Listing>),
     Later,
     /// Follower `i` replicates leader `i mod leaders`.
     Followers {
         leaders: Option<usize>,
+        /// The leaders and followers before a resize. Those followers keep their leader.
+        before: Option<(usize, usize)>,
     },
     /// Why no pod's shard can be told.
     Unknown(&'static str),
@@ -100,6 +107,11 @@ impl ShardBy {
             Self::OrdinalDiv(members) => (numbered()?.1 / members, 0),
             Self::RedisCreate { nodes, replicas } => redis_create(numbered()?.1, *nodes, *replicas)
                 .ok_or_else(|| format!("its ordinal is past the {nodes} nodes"))?,
+            Self::RedisResized { nodes, replicas } => {
+                let (ordinal, size) = (numbered()?.1, replicas + 1);
+                let added = ordinal.saturating_sub(*nodes);
+                redis_create(ordinal, *nodes, *replicas).unwrap_or((nodes / size + added / size, added % size))
+            }
             Self::List(listing) => {
                 let (set, ordinal) = numbered()?;
                 let find = |word: &str| listing.get(&(word.into(), ordinal));
@@ -109,10 +121,18 @@ impl ShardBy {
                     .or_else(|| find(""))
                     .ok_or("its ordinal is not in the shard-by list")?
             }
-            Self::Followers { leaders } => match numbered()? {
+            Self::Followers { leaders, before } => match numbered()? {
                 (set, ordinal) if set.ends_with("-leader") => (ordinal, 0),
                 (_, ordinal) => {
-                    (ordinal % leaders.filter(|count| *count > 0).ok_or("the number of leaders is not known")?, 1)
+                    let kept = before.filter(|(_, followers)| ordinal < *followers).map(|(leaders, _)| leaders);
+                    (
+                        ordinal
+                            % kept
+                                .or(*leaders)
+                                .filter(|count| *count > 0)
+                                .ok_or("the number of leaders is not known")?,
+                        1,
+                    )
                 }
             },
         };

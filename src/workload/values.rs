@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::SignedDuration;
 
-use super::{Enabled, Switch, Wait};
+use super::{Enabled, SecretKey, Switch, Wait};
 use crate::placement::{HOSTNAME, LEGACY_ZONE, Mechanism, Mode, Quorum, Text, ZONE, is_label_key, is_label_value};
 
 const MAX_LEVELS: usize = 4;
@@ -60,6 +60,20 @@ pub fn mechanism(text: &str) -> Parsed<Mechanism> {
 pub fn quorum(text: &str) -> Parsed<Quorum> {
     word(text, &[("none", Quorum::None), ("members", Quorum::Members), ("primaries", Quorum::Primaries)])
         .ok_or("none, members or primaries")
+}
+
+pub fn membership(text: &str) -> Parsed<bool> {
+    word(text, &[("auto", false), ("live", true)]).ok_or("auto or live")
+}
+
+pub fn redis_secret(text: &str) -> Parsed<Option<SecretKey>> {
+    let is_key = |key: &str| !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    match text.split_once('/').map(|(name, key)| (group(name), key.trim())) {
+        Some((Ok(name), key)) if is_key(key) && name.starts_with(char::is_alphanumeric) => {
+            Ok(Some(SecretKey { name, key: key.into() }))
+        }
+        _ => word(text, &[("none", ())]).map(|()| None).ok_or("none, or a Secret's NAME/KEY"),
+    }
 }
 
 pub fn mode(text: &str) -> Parsed<Mode> {

@@ -38,7 +38,12 @@ pub struct Node {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Division {
     OrdinalMod(usize),
-    Redis { pods: usize, replicas: usize },
+    /// `turns` is how often it has been paired anew.
+    Redis {
+        pods: usize,
+        replicas: usize,
+        turns: usize,
+    },
 }
 
 #[derive(Clone)]
@@ -52,6 +57,7 @@ pub struct Set {
     pub settings: BTreeMap<&'static str, &'static str>,
     pub generation: u64,
     pub revision: u64,
+    pub turns: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -143,11 +149,12 @@ impl Division {
     pub fn shard(self, ordinal: usize) -> Option<usize> {
         match self {
             Self::OrdinalMod(shards) => Some(ordinal % shards),
-            Self::Redis { pods, replicas } => {
+            Self::Redis { pods, replicas, turns } => {
                 let primaries = pods / (replicas + 1);
                 let mut others: Vec<_> = (primaries..pods).collect();
                 others.rotate_left(1);
-                let as_replica = others.iter().position(|other| *other == ordinal).map(|turn| turn / replicas);
+                let as_replica =
+                    others.iter().position(|other| *other == ordinal).map(|turn| (turn / replicas + turns) % primaries);
                 if ordinal < primaries { Some(ordinal) } else { as_replica }
             }
         }
@@ -167,9 +174,11 @@ impl Set {
             settings: settings_now,
             generation: 0,
             revision: 0,
+            turns: 0,
         };
         [("shard-by", "ordinal-mod:2")].into_iter().chain(settings).for_each(|setting| set.configure(setting));
         set.scale(size);
+        set.settings.extend(set.is_live().then_some(("membership", "live")));
         set
     }
 
@@ -184,7 +193,8 @@ impl Set {
         let replicas = match self.database {
             Database::Postgres => size + 1,
             Database::Sharded => 2 * size + 2,
-            Database::Redis { replicas } => (3 + size / 3) * (replicas + 1),
+            Database::Redis { is_live: false, .. } if self.replicas > 0 => return,
+            Database::Redis { replicas, .. } => (3 + size / 3) * (replicas + 1),
         };
         if replicas != self.replicas {
             (self.replicas, self.generation) = (replicas, self.generation + 1);
@@ -199,8 +209,16 @@ impl Set {
             Database::Sharded => {
                 Division::OrdinalMod(self.settings["shard-by"]["ordinal-mod:".len()..].parse().unwrap())
             }
-            Database::Redis { replicas } => Division::Redis { pods: self.replicas, replicas },
+            Database::Redis { replicas, .. } => Division::Redis { pods: self.replicas, replicas, turns: self.turns },
         }
+    }
+
+    pub fn is_live(&self) -> bool {
+        matches!(self.database, Database::Redis { is_live: true, .. })
+    }
+
+    pub fn is_primary(&self, ordinal: usize) -> bool {
+        self.division().shard(ordinal) == Some(ordinal)
     }
 
     pub fn setting(&self, name: &str, default: &'static str) -> &'static str {
@@ -291,6 +309,13 @@ impl Cluster {
         let object =
             objects::stateful_set(set, pods().count(), pods().filter(|pod| pod.revision == set.revision).count());
         self.publish(&object, false);
+    }
+
+    /// The database is heard at once. Asking it is tested against real servers.
+    pub fn publish_layout(&mut self, index: usize) {
+        if self.sets[index].is_live() {
+            self.publish(&objects::layout_record(&self.sets[index]), false);
+        }
     }
 
     pub fn put_pod(&mut self, mut pod: Pod) {

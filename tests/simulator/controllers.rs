@@ -93,6 +93,10 @@ impl World {
             let replica = &mut self.replicas[self.rng.usize(..2)];
             // A replica reads a set that it has not seen, or that does not account for the pod.
             replica.deliver(&self.cluster, "StatefulSet", usize::MAX);
+            // The promises are about the pairing that is known.
+            if self.cluster.sets[set].is_live() {
+                replica.deliver(&self.cluster, "Lease", usize::MAX);
+            }
             object = replica.admit(&own)?;
             expected = Some(Expected::new(
                 &self.cluster,

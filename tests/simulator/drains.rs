@@ -60,7 +60,7 @@ impl Store {
 }
 
 impl World {
-    /// No watch delivers the Leases, so each replica learns of the other's grants only by a swap that fails.
+    /// No watch delivers the grants, so each replica learns of the other's grants only by a swap that fails.
     pub fn evict(&mut self, name: &str) -> Result<(), Broken> {
         let (cluster, replica) = (&mut self.cluster, &self.replicas[self.rng.usize(..2)]);
         self.store.pods = cluster.pods.iter().map(|(name, pod)| (name.clone(), objects::stored_pod(pod))).collect();
@@ -89,11 +89,8 @@ impl Cluster {
         let (pod, lags) = (&self.pods[name], |kind: &str| lagging.iter().any(|found| found == kind));
         let set = &self.sets[pod.set];
         let is_redis = matches!(set.database, Database::Redis { .. });
-        // In a rollout, each Redis pod has the pairing that it was made with.
-        let is_repairing =
-            is_redis && self.pods.values().any(|other| other.set == pod.set && other.revision != set.revision);
         let siblings = set.siblings(pod.ordinal);
-        if lags("StatefulSet") || lags("Node") || is_repairing || siblings.is_empty() {
+        if lags("StatefulSet") || lags("Node") || lags("Lease") || siblings.is_empty() {
             return Ok(());
         }
         let granted = |other: &String| self.granted.get(other).filter(|(_, division)| *division == set.division());
@@ -104,7 +101,10 @@ impl Cluster {
             let is_recent = granted(other).is_some_and(|(at, _)| self.second < at + REPAIR_AFTER.as_secs());
             is_redis && is_recent && other != name && !siblings.contains(other)
         };
-        let other = (0..set.replicas).map(|ordinal| set.pod_name(ordinal)).find(is_failing_over);
+        // In the model no replica is promoted, so those of a live cluster are free to go.
+        let may_be_primary =
+            |ordinal: &usize| !set.is_live() || (set.is_primary(*ordinal) && set.is_primary(pod.ordinal));
+        let other = (0..set.replicas).filter(may_be_primary).map(|ordinal| set.pod_name(ordinal)).find(is_failing_over);
         Promise::Spared.check(other.is_none(), || format!("{name} is evicted just after {other:?}"))?;
         self.granted.insert(name.into(), (self.second, set.division()));
         Ok(())

@@ -68,9 +68,10 @@ pub enum Database {
     Postgres,
     /// Known only by its `shard-by`.
     Sharded,
-    /// Bitnami's Redis Cluster, whose pairing changes with its size.
+    /// Bitnami's Redis Cluster, which is scaled and paired anew only if it is followed live.
     Redis {
         replicas: usize,
+        is_live: bool,
     },
 }
 
@@ -99,6 +100,10 @@ pub enum Event {
         size: usize,
     },
     RollOut {
+        set: usize,
+    },
+    /// Each replica of a Redis Cluster goes to the next primary.
+    PairAnew {
         set: usize,
     },
     Configure {
@@ -155,6 +160,7 @@ fn event() -> impl Strategy<Value = Event> {
         8 => (0..24_usize).prop_map(|pod| Event::Restart { pod }),
         6 => (set.clone(), 0..5_usize).prop_map(|(set, size)| Event::Scale { set, size }),
         2 => set.clone().prop_map(|set| Event::RollOut { set }),
+        3 => set.clone().prop_map(|set| Event::PairAnew { set }),
         4 => (set, select(&SETTINGS[..])).prop_map(|(set, setting)| Event::Configure { set, setting }),
         1 => node.clone().prop_map(|node| Event::Cordon { node }),
         3 => node.clone().prop_map(|node| Event::Drain { node }),
@@ -176,7 +182,7 @@ fn workload() -> impl Strategy<Value = Workload> {
     let database = prop_oneof![
         2 => Just(Database::Postgres),
         2 => Just(Database::Sharded),
-        1 => (1..3_usize).prop_map(|replicas| Database::Redis { replicas }),
+        2 => (1..3_usize, proptest::bool::weighted(0.7)).prop_map(|(replicas, is_live)| Database::Redis { replicas, is_live }),
     ];
     let own_rule =
         prop_oneof![6 => Just(OwnRule::None), 1 => Just(OwnRule::ZoneSpread), 1 => Just(OwnRule::NodeAntiAffinity)];

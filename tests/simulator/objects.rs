@@ -23,6 +23,19 @@ pub fn waits_record(data: &Value) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "shardspread-waits"}, "data": data})
 }
 
+pub fn layout_record(set: &Set) -> Value {
+    let primaries = (0..set.replicas).filter(|ordinal| set.is_primary(*ordinal));
+    let shards: Vec<_> = primaries
+        .map(|primary| json!({"name": primary.to_string(), "pods": ([vec![set.pod_name(primary)], set.siblings(primary)].concat())}))
+        .collect();
+    let workload = format!("bitnami-redis-cluster.{}_redis-cluster", set.name);
+    let record = json!({"version": 1, "namespace": NAMESPACE, "workload": workload, "shards": shards});
+    let (labels, annotations) =
+        (json!({"shardspread.io/record": "layout"}), json!({"shardspread.io/layout": record.to_string()}));
+    let metadata = json!({"name": set.name, "labels": labels, "annotations": annotations});
+    json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata})
+}
+
 pub fn node(node: &Node) -> Value {
     let taints =
         [("unschedulable", node.is_cordoned), ("unreachable", node.is_down)].into_iter().filter(|(_, is_on)| *is_on);
@@ -48,7 +61,7 @@ fn template(set: &Set) -> Value {
     };
     let mut container =
         json!({"name": "db", "image": format!("db:{}", set.revision), "resources": {"requests": {"cpu": "1"}}});
-    if let Database::Redis { replicas } = set.database {
+    if let Database::Redis { replicas, .. } = set.database {
         let peers: Vec<_> = (0..set.replicas).map(|ordinal| set.pod_name(ordinal)).collect();
         container["env"] = json!([{"name": "REDIS_NODES", "value": peers.join(" ")}]);
         container["args"] = json!([format!("export REDIS_CLUSTER_REPLICAS=\"{replicas}\"\n")]);

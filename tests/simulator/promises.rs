@@ -178,6 +178,8 @@ pub fn check_move(before: Option<&Cluster>, leader: &Replica, name: &str) -> Res
     let (old, set) = (&cluster.pods[name], &cluster.sets[cluster.pods[name].set]);
     let is_whole = set.siblings(old.ordinal).iter().all(|other| cluster.is_ready(other));
     Promise::Spared.check(is_whole, || format!("{name} is evicted while a sibling is down"))?;
+    Promise::Spared
+        .check(!set.is_live() || !set.is_primary(old.ordinal), || format!("{name}, a primary, is evicted"))?;
     let own = objects::new_pod(set, old.ordinal);
     let next = Pod::new(cluster, old.set, old.ordinal, &own, leader.admit(&own)?);
     let can_start = !Attempt::new(cluster, &next, Rules::All).open_nodes().is_empty();
@@ -205,11 +207,8 @@ fn is_kept_off(cluster: &Cluster, set: &Set, pod: &Pod, node: &Node) -> bool {
     }
     // A member that a scale-down has yet to remove is a sibling still.
     let last = cluster.pods.values().filter(|other| other.set == pod.set).map(|other| other.ordinal + 1).max();
-    let siblings = match pod.expected.as_ref().map(|expected| expected.division) {
-        // A Redis pod carries its own pairing, until a rollout reaches it.
-        Some(own @ Division::Redis { pods, .. }) => set.siblings_among(pod.ordinal, pods, own),
-        _ => set.siblings_among(pod.ordinal, set.replicas.max(last.unwrap_or(0)), set.division()),
-    };
+    let pods = if set.is_live() { set.replicas } else { set.replicas.max(last.unwrap_or(0)) };
+    let siblings = set.siblings_among(pod.ordinal, pods, set.division());
     let holding = |key: &str| {
         let has_volume_there = |other: &str| {
             cluster.volume(other).is_some_and(|volume| {

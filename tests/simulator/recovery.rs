@@ -65,9 +65,12 @@ impl World {
                 cluster.volume(other).is_some_and(|volume| volume.key == HOST && volume.reaches(&cluster.nodes[node]))
             };
             let members: Vec<_> = (0..set.replicas).map(|ordinal| set.pod_name(ordinal)).collect();
+            // No replica is promoted in the model, so a live primary also waits for another that is tied here.
+            let is_live_primary = set.is_live() && set.is_primary(pod.ordinal);
             let is_unhealthy =
                 set.siblings(pod.ordinal).iter().any(|other| !cluster.is_ready(other) && is_tied_here(other))
-                    || (set.own_rule != OwnRule::None && members.iter().any(|other| !cluster.is_ready(other)));
+                    || ((set.own_rule != OwnRule::None || is_live_primary)
+                        && members.iter().any(|other| !cluster.is_ready(other)));
             Promise::EveryNodeDrains.check(is_unhealthy, || format!("{name} stays on {node}: {why:?}"))?;
         }
         self.cluster.befall(node, &Event::Restore { node: 0 });

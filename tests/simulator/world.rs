@@ -86,6 +86,7 @@ impl World {
             }
             world.cluster.sets.push(set);
             world.cluster.publish_set(index);
+            world.cluster.publish_layout(index);
         }
         world.catch_up();
         world
@@ -110,6 +111,7 @@ impl World {
                     (set.revision, set.generation) = (set.revision + 1, set.generation + 1);
                 });
             }
+            Event::PairAnew { set } => cluster.edit_set(set, event, |set| set.turns += usize::from(set.is_live())),
             Event::Configure { set, setting } => cluster.edit_set(set, event, |set| set.configure(setting)),
             Event::Cordon { node }
             | Event::Drain { node }
@@ -240,6 +242,7 @@ impl Cluster {
         edit(&mut self.sets[index]);
         self.note(&format!("{event:?}: {} has {} pods", self.sets[index].name, self.sets[index].replicas));
         self.publish_set(index);
+        self.publish_layout(index);
     }
 
     pub fn befall(&mut self, name: &str, event: &Event) {

@@ -21,6 +21,7 @@ mod guard {
     mod budgets;
     mod evictions;
     mod leader;
+    mod pairing;
     mod repair;
     mod waits;
 }
@@ -34,6 +35,7 @@ mod cluster {
     mod drains;
     mod emergency;
     mod install;
+    mod live;
     mod patches;
     mod redis;
     mod repair;

@@ -9,6 +9,7 @@ pub mod kubelet;
 pub mod manifests;
 pub mod plane;
 pub mod process;
+pub mod redis;
 pub mod trial;
 
 use std::path::PathBuf;

@@ -4,7 +4,7 @@
 set -euo pipefail
 name=$1
 kubernetes=${K8S_VERSION:-1.34.3}
-etcd=3.4.16 helm=4.2.0 prometheus=2.42.0 redis=8.8.0
+etcd=3.4.16 helm=4.2.0 prometheus=2.42.0 redis=8.8.0 valkey=9.1.0
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/shardspread
 os=$(uname -s | tr '[:upper:]' '[:lower:]')
 arch=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
@@ -15,6 +15,7 @@ case $name in
   etcd) package=etcd=$etcd ;;
   helm) package=kubernetes-helm=$helm ;;
   redis-server | redis-cli) package=redis-server=$redis ;;
+  valkey-server) package=valkey-server=$valkey ;;
   promtool) package=prometheus=$prometheus ;;
   *) echo "tool.sh does not know $name" >&2; exit 1 ;;
 esac
@@ -47,6 +48,10 @@ from_upstream() {
       download "$url/prometheus-$prometheus.$os-$arch.tar.gz" "$url/sha256sums.txt" ;;
     redis-*)
       download "https://download.redis.io/releases/redis-$redis.tar.gz" https://raw.githubusercontent.com/redis/redis-hashes/master/README
+      make -C src MALLOC=libc BUILD_TLS=yes "$name"
+      mv "src/$name" . ;;
+    valkey-server)
+      download "https://github.com/valkey-io/valkey/archive/refs/tags/$valkey.tar.gz" https://raw.githubusercontent.com/valkey-io/valkey-hashes/main/README
       make -C src MALLOC=libc "$name"
       mv "src/$name" . ;;
   esac

@@ -78,7 +78,7 @@ kind: Role
 metadata:
   {{- include "shardspread.metadata" . | nindent 2 }}
 rules:
-  # One for the election, and one for each shard that has just had an eviction.
+  # One for the election, one for each shard that has just had an eviction, and one for each live layout.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, update, delete]

@@ -168,7 +168,7 @@ impl Explanation {
         self.warnings.extend(match &membership.source {
             MembershipSource::Stated | MembershipSource::Observed => None,
             MembershipSource::Assumed => {
-                Some("its shard is assumed from the pairing at creation; check it with audit --redis-nodes".into())
+                Some("its shard is assumed from the pairing at creation; shardspread.io/membership=live follows the real one".into())
             }
             MembershipSource::Outdated(why) => Some(format!("its membership cannot be read: {why}")),
         });

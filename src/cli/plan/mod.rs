@@ -15,7 +15,7 @@ use serde_json::Value;
 use self::nodes::NodeFlags;
 use super::input::{ConfigFlag, read_manifests};
 use super::output::{BOLD, DIM, Done, Format, PLAIN, Page, YELLOW};
-use super::report::{self, Report};
+use super::report::{self, FailOn, Report};
 use crate::admission::Verdict;
 use crate::cluster::{Focus, Index, Manifests, PodManifest, Record, Resource};
 use crate::placement::Text;
@@ -35,6 +35,8 @@ pub struct Plan {
     /// Also print each pod's JSON Patch
     #[arg(long)]
     show_patch: bool,
+    #[command(flatten)]
+    fail_on: FailOn,
     /// How to print
     #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
     output: Format,
@@ -104,7 +106,7 @@ impl Plan {
             .any(|pod| pod.reason.ends_with(" 0 usable nodes"));
         planned.warnings.extend(self.nodes.hint().filter(|_| has_no_nodes));
         let text = self.output.render(&planned, |page| planned.draw(page))?;
-        Ok(Done { text, keeps_promises: planned.keeps_promises })
+        Ok(Done { text, keeps_promises: planned.keeps_promises && self.fail_on.passes(&planned.workloads) })
     }
 }
 
@@ -144,7 +146,7 @@ impl Sandbox {
                     Resource::Pod,
                     namespace,
                     &pod.name,
-                    Some(Record::Pod(Pod { node, unscheduled: None, ..Pod::clone(pod) })),
+                    Some(Record::Pod(Pod { node, state: PodState::Ready, unscheduled: None, ..Pod::clone(pod) })),
                 );
             }
         }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{Membership, Obstructed, Report};
+use super::{Command, Membership, Obstructed, Report};
 use crate::cli::output::{counted, some_of};
 use crate::placement::Text;
+use crate::view::Health;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Severity {
@@ -47,6 +48,9 @@ impl Report {
     pub fn findings(&self) -> Vec<Finding> {
         let mut findings = Vec::new();
         let mut add = |severity, label, text| findings.push(Finding { severity, label, text });
+        if self.health == Health::Down {
+            add(Severity::Broken, "down", "a shard has no ready member, or a needed majority is gone".into());
+        }
         for violation in &self.violations {
             add(Severity::Broken, "crowded", violation.message.clone());
         }
@@ -70,7 +74,7 @@ impl Report {
             let which = if domains.contains(',') { format!("any one {level} of") } else { level.clone() };
             add(Severity::Risk, "at risk", format!("losing {which} {domains} loses {}", loses.join(" and ")));
         }
-        if !self.survives.is_empty() {
+        if !self.survives.is_empty() && self.health != Health::Down {
             let caveat = if self.membership == Membership::Stated { "" } else { ", if the pairing is as shown" };
             add(
                 Severity::Fine,
@@ -95,10 +99,15 @@ impl Report {
         for (reason, pods) in by_reason(&self.would_not_start) {
             add(Severity::Risk, "restart", format!("{pods} would not start again with our rules: {reason}"));
         }
+        let typed = |Command { pod, command }: &Command| {
+            format!("kubectl -n {} exec {pod} -- redis-cli {command}", self.namespace)
+        };
+        self.replications.iter().for_each(|command| add(Severity::Note, "pair", typed(command)));
         for next in &self.moves {
             let cost = if next.needs_new_volume { " (needs a new volume)" } else { "" };
             add(Severity::Note, "move", format!("{} from {} to {}{cost}", next.pod, next.from, next.to));
         }
+        self.failovers.iter().for_each(|command| add(Severity::Note, "promote", typed(command)));
         for warning in &self.warnings {
             add(Severity::Risk, "warning", warning.clone());
         }

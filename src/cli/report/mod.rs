@@ -11,11 +11,11 @@ use serde::Serialize;
 pub use self::guard::{Guard, Guards};
 pub use self::html::html;
 pub use self::map::{draw, summary};
-pub use self::risk::Failure;
 use self::risk::{Aftermath, Risk};
+pub use self::risk::{FailOn, Failure};
 use crate::placement::{Basis, Node, SlotId, Text};
-use crate::view::{PodOverrides, WorkloadView};
-use crate::workload::{Enabled, Identity, MembershipSource, PodState, Refusal, Role, Stage};
+use crate::view::{Health, NewPairs, PodOverrides, Remedy, WorkloadView};
+use crate::workload::{Enabled, Identity, MembershipSource, ObservedShard, PodState, Refusal, Stage};
 
 /// Slots planned, at most, to find moves and members that would not return.
 const EFFORT: usize = 200_000;
@@ -28,6 +28,7 @@ pub struct Report {
     pub preset: Option<Text>,
     pub membership: Membership,
     pub keeps_promises: bool,
+    pub health: Health,
     pub zones: Vec<Zone>,
     pub shards: Vec<Shard>,
     pub violations: Vec<Violation>,
@@ -38,7 +39,10 @@ pub struct Report {
     pub survives: Vec<String>,
     pub without_rules: Vec<Text>,
     pub would_not_start: Vec<Obstructed>,
+    /// To be run first, then the moves made, and then the failovers run.
+    pub replications: Vec<Command>,
     pub moves: Vec<Move>,
+    pub failovers: Vec<Command>,
     pub warnings: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after_loss: Option<Aftermath>,
@@ -101,6 +105,7 @@ pub struct Member {
     pub node: Option<Text>,
     pub zone: Option<Text>,
     pub role: Option<&'static str>,
+    pub ready: bool,
     /// Whether it is in a domain that holds too many of its shard.
     pub crowded: bool,
 }
@@ -130,6 +135,13 @@ pub struct Move {
     pub needs_new_volume: bool,
 }
 
+/// For the Redis server in a pod.
+#[derive(Serialize)]
+pub struct Command {
+    pub pod: Text,
+    pub command: String,
+}
+
 impl Report {
     fn of(namespace: &Text, identity: &Identity) -> Self {
         let mut warnings: Vec<_> = identity.settings.faults.iter().map(ToString::to_string).collect();
@@ -156,7 +168,7 @@ impl Report {
                 report.warnings.push(format!("its membership cannot be read: {why}"));
                 Membership::Outdated
             }
-            _ if membership.shards.iter().any(|shard| shard.stage == Stage::Undivided) => Membership::Unknown,
+            _ if !membership.are_shards_known() => Membership::Unknown,
             MembershipSource::Stated | MembershipSource::Observed => Membership::Stated,
             MembershipSource::Assumed => Membership::Assumed,
         };
@@ -172,9 +184,8 @@ impl Report {
                     pod: name.clone(),
                     node: node.map(|node| node.name.clone()),
                     zone: node.and_then(Node::zone).cloned(),
-                    role: [(Role::Primary, "primary"), (Role::Replica, "replica")]
-                        .into_iter()
-                        .find_map(|(role, name)| (role == slot.role).then_some(name)),
+                    role: slot.role.name(),
+                    ready: view.is_slot_serving(id),
                     crowded: node
                         .is_some_and(|node| violations.iter().any(|found| found.kind.of(node) == Some(&found.domain))),
                 });
@@ -206,13 +217,19 @@ impl Report {
             report.warnings.push(format!("the shard of {} cannot be told", super::output::some_of(untold)));
         }
         (report.risks, report.survives) = risk::assess(view);
+        report.health = view.health();
         report.keeps_promises = report.violations.is_empty() && report.unplaced.is_empty();
         report
     }
 
     /// Adds what only a running workload has: members without rules, and the way to a better layout.
-    pub fn add_advice(&mut self, view: &WorkloadView) {
+    /// `paired_as` gives the view of the workload under another pairing.
+    pub fn add_advice(&mut self, view: &WorkloadView, paired_as: impl Fn(&[ObservedShard]) -> Option<WorkloadView>) {
         let membership = view.membership();
+        // The pairing at creation is right in a plan. In a running cluster it is a guess.
+        if self.membership == Membership::Assumed && self.health == Health::Safe {
+            self.health = Health::Unknown;
+        }
         let is_enabled = view.identity().settings.enabled == Enabled::True;
         let pods = membership.shards.iter().flat_map(crate::workload::Shard::pods);
         self.without_rules = pods
@@ -232,11 +249,21 @@ impl Report {
         });
         self.would_not_start = stranded.collect();
 
-        let moves = view.moves(most).into_iter().filter_map(|next| {
+        let new_pairs = view.new_pairs(most);
+        let paired_anew = new_pairs.as_ref().and_then(|pairs| paired_as(&pairs.after));
+        let view = paired_anew.as_ref().unwrap_or(view);
+        let name = |id: SlotId| view.membership().slot(id)?.name.clone();
+        let Remedy { moves, failovers } = view.remedy(most);
+        let moves = moves.into_iter().filter_map(|next| {
             let (from, to) = (view.node(next.from)?.name.clone(), view.node(next.to)?.name.clone());
             Some(Move { pod: name(next.slot)?, from, to, needs_new_volume: next.needs_new_volume })
         });
         self.moves = moves.collect();
+        let replications = new_pairs.into_iter().flat_map(|NewPairs { replications, .. }| replications);
+        self.replications =
+            replications.map(|(pod, id)| Command { pod, command: format!("CLUSTER REPLICATE {id}") }).collect();
+        let failover = |pod| Command { pod, command: "CLUSTER FAILOVER".into() };
+        self.failovers = failovers.into_iter().filter_map(name).map(failover).collect();
         if crowded.len() > most {
             self.warnings.push(format!("only the first {most} crowded members were looked into"));
         }

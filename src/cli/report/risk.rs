@@ -5,9 +5,10 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
+use super::Report;
 use crate::cli::output::some_of;
 use crate::placement::{LevelKind, Node, Text};
-use crate::view::{Losses, WorkloadView};
+use crate::view::{Health, Losses, WorkloadView};
 
 #[derive(Serialize)]
 pub struct Risk {
@@ -15,6 +16,29 @@ pub struct Risk {
     /// None for the nodes that have no label at this level.
     pub domain: Option<Text>,
     pub loses: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct FailOn {
+    /// Also exit 1 for a workload whose health is this, or worse
+    #[arg(long, value_name = "HEALTH", ignore_case = true)]
+    fail_on: Option<Threshold>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Threshold {
+    AtRisk,
+    Down,
+}
+
+impl FailOn {
+    pub fn passes(&self, reports: &[Report]) -> bool {
+        let least = self.fail_on.map(|threshold| match threshold {
+            Threshold::AtRisk => Health::AtRisk,
+            Threshold::Down => Health::Down,
+        });
+        least.is_none_or(|least| reports.iter().all(|report| report.health < least))
+    }
 }
 
 /// A domain that is supposed to be down.
@@ -98,7 +122,7 @@ pub fn aftermath(view: &WorkloadView, failures: &[Failure]) -> Aftermath {
         let mut survivors =
             Survivors { name: shard.name.clone(), left: Vec::new(), lost: Vec::new(), uncertain: Vec::new() };
         for (id, _) in view.membership().slots_of(index) {
-            let list = match view.node_of(id) {
+            let list = match view.node_of(id).filter(|_| view.is_slot_serving(id)) {
                 None => continue,
                 Some(node) if takes(node) => &mut survivors.lost,
                 Some(node) if failures.iter().any(|failure| failure.takes(node).is_none()) => &mut survivors.uncertain,

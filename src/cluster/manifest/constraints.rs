@@ -22,7 +22,7 @@ impl PodManifest {
             (Unmodelled::OtherNamespaces, rules.anti_affinity.iter().any(spans_namespaces)),
             (
                 Unmodelled::HostPorts,
-                containers().flat_map(|container| &container.ports).any(|port| spec.host_network || port.host_port > 0),
+                containers().flat_map(|container| &container.ports).any(|port| spec.host_network || port.on_host > 0),
             ),
             (
                 Unmodelled::OtherResources,

@@ -43,8 +43,8 @@ pub struct Reference {
 }
 
 impl Meta {
-    pub fn named(namespace: Text, name: Text) -> Self {
-        Self { name, namespace, ..Self::default() }
+    pub fn named(name: Text) -> Self {
+        Self { name, ..Self::default() }
     }
 
     pub fn label(&self, key: &str) -> Option<&str> {

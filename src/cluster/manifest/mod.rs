@@ -2,7 +2,7 @@
 
 mod budget;
 mod constraints;
-mod grants;
+mod leases;
 mod meta;
 mod node_pool;
 mod owner;
@@ -18,7 +18,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
-pub use self::grants::{GRANTS_SELECTOR, StoredGrants};
+pub use self::leases::{LayoutRecord, RECORD_LABEL, Stored};
 use self::meta::Meta;
 pub use self::node_pool::{NODE_POOL_LABEL, NodePoolRecord};
 pub use self::pod::PodManifest;
@@ -27,7 +27,7 @@ pub use self::rules::RuleList;
 pub use self::waits::waits_entry;
 use super::Resource;
 use crate::placement::{Labels, Node, Resources, Taint, Text};
-use crate::view::{Budget, Claim, Class, EndedWait, Volume};
+use crate::view::{Budget, Claim, Class, EndedWait, Grants, Volume};
 use crate::workload::{ON_FAILURE_LABEL, OPT_IN_LABEL, Owner, OwnerRef, Pod};
 
 #[derive(Debug)]
@@ -63,7 +63,8 @@ pub enum Record {
     NodeClass(Vec<Text>),
     /// By namespace.
     EndedWaits(HashMap<Text, Vec<EndedWait>>),
-    Grants(StoredGrants),
+    Grants(Stored<Grants>),
+    Layout(Stored<LayoutRecord>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -115,7 +116,7 @@ impl Resource {
             Self::NodePool => node_pool::pool(Manifest::deserialize(source)?).map_err(de::Error::custom)?,
             Self::NodeClass(_) => node_pool::class(Manifest::deserialize(source)?),
             Self::EndedWaits => waits::read(Deserialize::deserialize(source)?),
-            Self::Grants => grants::read(Deserialize::deserialize(source)?),
+            Self::Leases => leases::read(Deserialize::deserialize(source)?),
             Self::Owner(kind) => owner::read(kind, source)?,
             Self::Pod => {
                 let manifest = PodManifest::deserialize(source)?;

@@ -17,6 +17,7 @@ use crate::workload::{
 
 /// Those that are remembered. A database is among the first, and sidecars follow.
 const MAX_CONTAINERS: usize = 8;
+const MAX_PORTS: usize = 8;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -72,7 +73,11 @@ pub struct Requirements {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Port {
-    pub host_port: i64,
+    #[serde(rename = "hostPort")]
+    pub on_host: i64,
+    name: Text,
+    #[serde(rename = "containerPort")]
+    number: i64,
 }
 
 #[derive(Deserialize)]
@@ -207,7 +212,12 @@ impl PodManifest {
             is_numbered,
             redis_script,
             containers: (spec.iter().flat_map(|spec| &spec.containers).take(MAX_CONTAINERS))
-                .map(|container| workload::Container { name: container.name.clone() })
+                .map(|container| workload::Container {
+                    name: container.name.clone(),
+                    ports: (container.ports.iter().take(MAX_PORTS))
+                        .filter_map(|port| Some((port.name.clone(), port.number.try_into().ok()?)))
+                        .collect(),
+                })
                 .collect(),
         }
     }

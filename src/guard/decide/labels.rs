@@ -1,21 +1,32 @@
-//! Keeps our workload and shard labels true on running pods.
+//! Keeps our labels true on running pods.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashMap;
+
 use super::{Decider, Write};
-use crate::placement::Labels;
+use crate::placement::{Labels, Text};
 use crate::view::{Workload, WorkloadView};
-use crate::workload::{Enabled, Pod, PodState, SHARD_LABEL, Stage, WORKLOAD_LABEL};
+use crate::workload::{Enabled, PAIRED_AS_LABEL, Pod, PodState, ROLE_LABEL, SHARD_LABEL, Stage, WORKLOAD_LABEL};
 
 /// A pod can be seen before the owner whose settings make it a member.
 const OWNER_GRACE: Duration = Duration::from_secs(10);
 
 impl Decider<'_> {
-    fn relabel(&mut self, pod: &Arc<Pod>, labels: &Labels) {
-        let changes = [WORKLOAD_LABEL, SHARD_LABEL].map(|key| (key, labels.get(key).cloned()));
+    fn relabel(
+        &mut self,
+        pod: &Arc<Pod>,
+        labels: &Labels,
+        further: impl Iterator<Item = (&'static str, Option<Text>)>,
+    ) {
+        let changes: Vec<_> = [WORKLOAD_LABEL, SHARD_LABEL]
+            .map(|key| (key, labels.get(key).cloned()))
+            .into_iter()
+            .chain(further)
+            .collect();
         if changes.iter().any(|(key, value)| pod.template.labels.get(key) != value.as_ref()) {
-            self.write(Write::Label { pod: pod.clone(), changes: changes.into() });
+            self.write(Write::Label { pod: pod.clone(), changes });
         }
     }
 
@@ -24,6 +35,9 @@ impl Decider<'_> {
             return;
         }
         let (identity, membership) = (view.identity(), view.membership());
+        let roles: HashMap<_, _> = (membership.slots().filter(|_| membership.is_live))
+            .filter_map(|(_, slot)| Some((&slot.pod.as_ref()?.name, slot.role)))
+            .collect();
         let in_shards = membership.shards.iter().flat_map(|shard| shard.pods().map(move |pod| (pod, Some(shard))));
         for (pod, shard) in in_shards.chain(membership.without_slot.iter().map(|pod| (pod, None))) {
             if pod.state == PodState::Terminating
@@ -33,10 +47,15 @@ impl Decider<'_> {
                 continue;
             }
             // While the database reports no shards, the labels are the last that is known of them.
-            let is_undivided =
-                shard.is_some_and(|shard| shard.stage == Stage::Undivided) && identity.origin.resource_key.is_some();
+            let is_undivided = shard.is_some_and(|shard| shard.stage == Stage::Undivided)
+                && identity.origin.resource_key.is_some()
+                && !membership.is_live;
             let kept = pod.template.labels.get(SHARD_LABEL).filter(|_| is_undivided);
-            self.relabel(pod, &identity.labels(kept.or(shard.map(|shard| &shard.name))));
+            self.relabel(
+                pod,
+                &identity.labels(kept.or(shard.map(|shard| &shard.name))),
+                identity.further_labels(roles.get(&pod.name).copied()),
+            );
         }
     }
 
@@ -44,7 +63,7 @@ impl Decider<'_> {
     pub(super) fn unlabel_non_members(&mut self) {
         for (pod, _) in self.namespace.labelled_non_members.iter().filter(|(_, faults)| faults.is_empty()) {
             if self.has_stood(("no member", pod.uid), OWNER_GRACE) {
-                self.relabel(pod, &Labels::default());
+                self.relabel(pod, &Labels::default(), [(ROLE_LABEL, None), (PAIRED_AS_LABEL, None)].into_iter());
             }
         }
     }

@@ -16,9 +16,10 @@ use std::time::{Duration, Instant};
 
 pub use self::action::{Action, NewBudget, Write, WriteOutcome};
 pub use self::timers::Timers;
+use crate::placement::Text;
 use crate::telemetry::{EventNote, Findings, Reason};
 use crate::view::{NamespaceView, Workload};
-use crate::workload::{Enabled, Identity, MembershipSource, OwnerRef};
+use crate::workload::{Enabled, Identity, MembershipSource, OwnerRef, SecretKey};
 
 /// How long something must last before it is worth an Event. Rollouts and failovers pass sooner.
 const WORTH_SAYING: Duration = Duration::from_secs(30);
@@ -35,6 +36,8 @@ pub struct Decided {
     /// The most urgent first.
     pub actions: Vec<Action>,
     pub findings: Findings,
+    /// The workloads to ask for their layout, each with its `redis-secret`.
+    pub live: Vec<(Text, Option<SecretKey>)>,
 }
 
 struct Decider<'a> {
@@ -82,6 +85,13 @@ impl Decider<'_> {
             self.out.findings.members += 1;
             self.out.findings.members_without_rules +=
                 i64::from(!pod.has_our_rules() && own.settings.enabled == Enabled::True);
+        }
+        if identity.settings.is_live {
+            self.out.live.push((identity.workload.clone(), identity.settings.redis_secret.clone()));
+        } else if view.as_ref().is_ok_and(|view| view.identity().pairing.as_ref().is_some_and(|kept| kept.is_resized)) {
+            let text = "it has been resized, so its pairing is now a guess: running members keep their shards, and new ones are \
+                        taken to form new shards. Set shardspread.io/membership=live to follow the real pairing";
+            self.say(identity, Reason::PairingGuessed, text.into());
         }
         for fault in &identity.settings.faults {
             self.say(identity, Reason::BadSetting, fault.to_string());

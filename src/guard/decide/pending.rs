@@ -29,7 +29,9 @@ impl Decider<'_> {
             );
             self.say_if_lasting(view.identity(), Reason::HeldByOldRules, text);
         }
-        let is_known = !matches!(view.membership().source, MembershipSource::Outdated(_));
+        // A live cluster may be silent for lack of this very member, which serves nothing while it is Pending.
+        let is_known =
+            view.identity().settings.is_live || !matches!(view.membership().source, MembershipSource::Outdated(_));
         if let Some(recreation) = diagnosis.recreation.filter(|_| is_known) {
             self.recreate(view, pod, &diagnosis, recreation);
         }

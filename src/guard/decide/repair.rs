@@ -9,7 +9,7 @@ use super::{Decider, Write};
 use crate::placement::{LevelKind, Text};
 use crate::telemetry::Reason;
 use crate::view::{Mobility, Move, Workload, WorkloadView};
-use crate::workload::{Enabled, MembershipSource, PodState, Settings, Shard, Stage, Switch};
+use crate::workload::{Enabled, MembershipSource, PodState, Role, Settings, Shard, Stage, Switch};
 
 /// Operators restart pods without asking any budget, and a shard looks whole between two of their
 /// steps. So the same pods must have been ready for this long.
@@ -72,7 +72,7 @@ impl Decider<'_> {
             }
             let hint = match (&membership.source, identity.settings.repair) {
                 (MembershipSource::Assumed, _) => {
-                    "; its membership is assumed, so it is not repaired: check it with audit --redis-nodes"
+                    "; its membership is assumed, so it is not repaired: set shardspread.io/membership=live"
                 }
                 (_, Switch::Off) => "; shardspread audit lists the moves that mend it",
                 _ => "",
@@ -80,7 +80,8 @@ impl Decider<'_> {
             self.say_if_lasting(identity, Reason::ShardCrowded, format!("shard {} {worst}{hint}", shard.name));
 
             let has_stood = self.has_stood(("crowded", &identity.workload, &shard.name), self.options.repair_after);
-            let pods: Vec<_> = shard.pods().map(|pod| pod.uid).collect();
+            let roles = membership.slots_of(index).map(|(id, _)| view.live_role(id).and_then(Role::name));
+            let pods: (Vec<_>, Vec<_>) = (shard.pods().map(|pod| pod.uid).collect(), roles.collect());
             let is_settled =
                 view.can_spare_member(index) && self.has_stood(pods, SETTLED.min(self.options.repair_after));
             if has_stood

@@ -3,6 +3,7 @@
 mod plan;
 mod pools;
 mod properties;
+mod roles;
 mod rules;
 mod values;
 mod waves;

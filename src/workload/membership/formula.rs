@@ -304,7 +304,7 @@ impl MembershipBuilder<'_> {
             }
         }
         self.membership.is_size_stated |= stated.is_some();
-        if settings.shard_by.is_by_ordinal() && self.identity.reader().is_some() && !settings.states_sharding() {
+        if self.identity.is_pairing_assumed() {
             self.membership.source = MembershipSource::Assumed;
         }
         Ok(self.membership)

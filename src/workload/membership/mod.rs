@@ -1,6 +1,7 @@
 //! A workload's shards and their slots, whether they come from a formula, a statement or an observation.
 
 mod formula;
+mod live;
 mod observed;
 mod shard_builder;
 
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use self::observed::Target;
 use super::shape::Grid;
-use super::{Identity, ObservedShard, Owner, Pod, Shape, ShardBy};
+use super::{Identity, Layout, ObservedShard, Owner, Pod, Shape, ShardBy};
 use crate::placement::{Labels, SlotId, Text};
 
 pub const MAX_SLOTS: usize = 20_000;
@@ -39,6 +40,8 @@ pub struct WorkloadObjects<'a> {
     pub scope: Scope,
     /// The shards as the database reports them, which outrank any formula or statement.
     pub observed: Option<&'a [ObservedShard]>,
+    /// The shared record of a workload that is followed live.
+    pub layout: Option<&'a Layout>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -75,6 +78,8 @@ pub struct Shard {
     pub leftovers: Vec<Box<[Text]>>,
     /// The members that its operator will add, and for which it has no slot since they cannot be foreseen.
     pub lacking: usize,
+    /// The node ID of its primary, where the database has told it.
+    pub primary_id: Option<Text>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -127,6 +132,8 @@ pub struct Membership {
     /// Whether the subject is more than its owners account for, so that the cached owners may be stale.
     pub exceeds_owners: bool,
     pub sets: usize,
+    /// Whether its shards are those that the leader has asked the database for.
+    pub is_live: bool,
 }
 
 impl Membership {
@@ -134,6 +141,11 @@ impl Membership {
         if objects.size(identity) > MAX_SLOTS {
             return Err(Refusal::TooManySlots);
         }
+        let is_followed = identity.settings.is_live && objects.observed.is_none();
+        let labelled =
+            (is_followed && objects.layout.is_none()).then(|| Layout::from_labels(objects.pods.iter().copied()));
+        let layout = objects.layout.or(labelled.as_ref().and_then(Option::as_ref)).filter(|_| is_followed);
+        let live = layout.map(|layout| layout.shards.as_slice()).filter(|shards| !shards.is_empty());
         let mut replaced = None;
         if let Some(subject) = objects.subject {
             let is_same_member = |pod: &mut &Arc<Pod>| identity.member_name(pod) == identity.member_name(subject);
@@ -143,19 +155,32 @@ impl Membership {
         let resource = identity.origin.resource.as_ref();
         let mut membership = match (objects.observed, &identity.settings.shard_by, resource.map(|owner| &owner.shape)) {
             (Some(observed), ..) => observed::build(identity, &objects, observed, None),
-            (None, ShardBy::Later, Some(Shape::Later { shards, members, observed })) => {
-                observed::build(identity, &objects, observed, Some(Target { shards: *shards, members: *members }))
-            }
-            _ => formula::build(identity, &objects)?,
+            (None, ShardBy::Later, Some(Shape::Later { shards, members, observed })) => observed::build(
+                identity,
+                &objects,
+                live.unwrap_or(observed),
+                Some(Target { shards: *shards, members: *members }),
+            ),
+            _ => match live {
+                Some(shards) => live::build(identity, &mut objects, shards)?,
+                None => formula::build(identity, &objects)?,
+            },
         };
-        if let Some(fault) = resource.and_then(|resource| resource.fault.clone())
+        if let Some(fault) =
+            layout.and_then(|layout| layout.fault.clone()).or(resource.and_then(|resource| resource.fault.clone()))
             && objects.observed.is_none()
         {
             membership.source = MembershipSource::Outdated(fault);
         }
         let is_subject = |slot: &Slot| slot.pod.as_ref().is_some_and(|pod| objects.is_subject(pod));
         let subject = membership.slots().find(|(_, slot)| is_subject(slot)).map(|(id, _)| id);
-        Ok(Self { subject, replaced, sets: objects.sets.len(), ..membership })
+        Ok(Self { subject, replaced, sets: objects.sets.len(), is_live: live.is_some(), ..membership })
+    }
+
+    /// A pod that has not joined a live cluster holds no data, so it leaves nothing in doubt.
+    pub fn are_shards_known(&self) -> bool {
+        let is_undivided = |shard: &Shard| shard.stage == Stage::Undivided;
+        !self.shards.iter().any(is_undivided) || (self.is_live && !self.shards.iter().all(is_undivided))
     }
 
     pub fn slots(&self) -> impl Iterator<Item = (SlotId, &Slot)> {
@@ -201,6 +226,16 @@ impl<'a> WorkloadObjects<'a> {
     fn set_named(&self, name: &str) -> Option<&'a Arc<Owner>> {
         let place = self.sets.binary_search_by(|owner| owner.reference.name.as_str().cmp(name)).ok()?;
         self.sets.get(place).copied()
+    }
+}
+
+impl Role {
+    pub fn name(self) -> Option<&'static str> {
+        match self {
+            Self::Primary => Some("primary"),
+            Self::Replica => Some("replica"),
+            Self::Unknown => None,
+        }
     }
 }
 

@@ -33,9 +33,14 @@ pub fn build(
         for shard in observed {
             let slots = shard.pods.iter().enumerate().filter_map(|(rank, name)| {
                 let role = if rank == 0 { Role::Primary } else { Role::Replica };
-                Some(Slot { role, ..Slot::of(identity, unlisted.remove(&(false, name))?) })
+                Some(Slot { role, ..Slot::of(identity, unlisted.remove(&(false, name)).filter(|_| !name.is_empty())?) })
             });
-            membership.shards.push(Shard { name: shard.name.clone(), slots: slots.collect(), ..Shard::default() });
+            membership.shards.push(Shard {
+                name: shard.name.clone(),
+                slots: slots.collect(),
+                primary_id: shard.ids.first().cloned(),
+                ..Shard::default()
+            });
         }
     }
     match target {

@@ -66,6 +66,6 @@ impl ShardBuilder {
         });
         let slots = slots.collect();
         let leftovers = self.leftovers.into_iter().chain(claims.map(|(_, claims)| claims.into())).collect();
-        Shard { name, slots, stage, outgoing: self.outgoing, leftovers, lacking: 0 }
+        Shard { name, slots, stage, outgoing: self.outgoing, leftovers, ..Shard::default() }
     }
 }

@@ -82,5 +82,12 @@ fn observed_shards(status: &Value) -> Result<Vec<ObservedShard>, String> {
     if shards.windows(2).any(|pair| matches!(pair, [(a, _), (b, _)] if a == b)) {
         return Err("its status gives one hash slot to two primaries".into());
     }
-    Ok(shards.into_iter().map(|(lowest, pods)| ObservedShard { name: lowest.to_string().into(), pods }).collect())
+    let ids: std::collections::BTreeMap<_, _> = servers.iter().map(|server| (&server.pod_name, &server.id)).collect();
+    let shard = |(lowest, pods): (u16, Vec<Text>)| ObservedShard {
+        name: lowest.to_string().into(),
+        ids: pods.iter().filter_map(|pod| ids.get(pod).copied().cloned()).collect(),
+        pods,
+        lacking: 0,
+    };
+    Ok(shards.into_iter().map(shard).collect())
 }

@@ -43,7 +43,7 @@ fn formula(inputs: &FormulaInputs<'_>) -> ShardBy {
         Some(Shape::Followers { leaders, .. }) => Some(*leaders),
         _ => inputs.resource_name.and_then(|name| (inputs.replicas_of)(&format!("{name}-leader"))),
     };
-    ShardBy::Followers { leaders }
+    ShardBy::Followers { leaders, before: None }
 }
 
 fn sample_pods(name: &str, spec: &Value, shape: &Shape) -> Vec<Value> {

@@ -133,6 +133,8 @@ fn the_first_releases_one_budget_is_replaced_with_each_pod_always_under_exactly_
         "few",
         &json!({"hard": {"count/poddisruptionbudgets.policy": "2"}}),
     ));
+    let status = json!({"hard": quota["spec"]["hard"], "used": {"count/poddisruptionbudgets.policy": "1"}});
+    trial.api.patch(&format!("{}/status", trial.path_of(&quota)), &json!({"status": status}));
     trial.label_namespace(&json!({"shardspread.io/enabled": "true"}));
     trial.install_webhook(&["--repair-after=2s"]);
     assert!(trial.await_event("BudgetRefused").contains("quota"));

@@ -28,7 +28,7 @@ fn certificate_files_reload_through_a_symlink_swap_and_a_bad_pair_is_ignored() {
     let plane = Plane::start(&[]);
     shipped()
         .iter()
-        .filter(|object| object["kind"] == "MutatingWebhookConfiguration")
+        .filter(|object| object["kind"].to_string().contains("WebhookConfiguration"))
         .for_each(|object| drop(plane.api.create("", object)));
     let [first, second, _] = ["first", "second", "torn"].map(|name| {
         run(Command::new("bash").arg(repository("certs/generate.sh")).arg(plane.file(name)), "").ok();
