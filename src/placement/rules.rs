@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Node;
 use super::{ADMITTED_LABEL, HOSTNAME, Labels, Operator, Requirement, Selector, Text, WeightedNodeTerm};
 
 /// With more domains demanded than exist, the scheduler takes the emptiest to hold none, and
@@ -26,6 +27,11 @@ pub struct Rules {
 }
 
 impl Rules {
+    /// Those of our node requirements that the node does not meet.
+    pub fn excluding<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Requirement> {
+        self.node_requirements.iter().filter(|rule| !rule.accepts(node.labels.value(&rule.key)))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.count() == 0
     }

@@ -139,8 +139,7 @@ impl WorkloadView {
         if self.quorum() == Quorum::Primaries && role != Role::Replica {
             let lost = self.shards_without_primary();
             let away: BTreeSet<_> = lost.iter().chain(elsewhere.iter().map(|grant| &grant.shard)).collect();
-            let shards = self.membership.shards.iter().filter(|shard| shard.stage == Stage::Formed).count();
-            let costs_majority = !away.is_empty() && shards.saturating_sub(away.len() + 1) * 2 <= shards;
+            let costs_majority = !self.can_spare_primary(away.len());
             let is_guess = role == Role::Unknown || elsewhere.iter().any(|grant| grant.role == Role::Unknown);
             match elsewhere.into_iter().max_by_key(|grant| grant.last) {
                 Some(grant) if is_guess || costs_majority => {
@@ -164,6 +163,12 @@ impl WorkloadView {
         Some(Ruling::Grant(grants.with_grant(Grant { pod, uid, shard, role, first: now, last: now })))
     }
 
+    /// With so many away already. The first may always go, or a cluster of two shards could never be drained.
+    pub(super) fn can_spare_primary(&self, away: usize) -> bool {
+        let shards = self.membership.shards.iter().filter(|shard| shard.stage == Stage::Formed).count();
+        self.quorum() != Quorum::Primaries || away == 0 || shards.saturating_sub(away + 1) * 2 > shards
+    }
+
     fn serving_pods(&self) -> HashMap<&Text, &Arc<Pod>> {
         self.membership.pods().filter(|pod| self.is_serving(pod)).map(|pod| (&pod.name, pod)).collect()
     }
@@ -174,7 +179,7 @@ impl WorkloadView {
     }
 
     /// A replica is believed to be one only while another member is seen to be the primary.
-    fn known_role(&self, id: SlotId) -> Role {
+    pub(super) fn known_role(&self, id: SlotId) -> Role {
         let is_current = !matches!(self.membership.source, MembershipSource::Outdated(_));
         let has_primary = self.membership.shards.get(id.shard).and_then(|shard| self.serving_primary(shard)).is_some();
         self.membership.slot(id).filter(|_| is_current && has_primary).map_or(Role::Unknown, |slot| slot.role)
@@ -187,7 +192,7 @@ impl WorkloadView {
     }
 
     /// A shard of one is left out: it goes whenever it is asked to, and may then wait for the very drain.
-    fn shards_without_primary(&self) -> Vec<Text> {
+    pub(super) fn shards_without_primary(&self) -> Vec<Text> {
         let is_current = !matches!(self.membership.source, MembershipSource::Outdated(_));
         let is_lost = |shard: &&Shard| match shard.slots.iter().any(|slot| slot.role == Role::Primary) && is_current {
             true => self.serving_primary(shard).is_none(),

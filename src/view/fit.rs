@@ -194,9 +194,7 @@ impl<'a> Filters<'a> {
             if !slot.requests.fits_in(self.problem.free(id)) {
                 found.push(Obstacle::Room);
             }
-            let refusing =
-                self.ours.node_requirements.iter().filter(|rule| !rule.accepts(node.labels.value(&rule.key)));
-            found.extend(refusing.map(|rule| Obstacle::Excluded(rule.to_string())));
+            found.extend(self.ours.excluding(node).map(|rule| Obstacle::Excluded(rule.to_string())));
             for (key, by_domain) in &repelled {
                 found.extend(
                     node.labels.get(key).and_then(|domain| by_domain.get(domain)).into_iter().flatten().cloned(),
@@ -254,10 +252,7 @@ impl<'a> Filters<'a> {
         let spreads: Vec<_> = own.chain(self.ours.spread.iter().map(|spread| (Whose::Ours, spread))).collect();
         let skew = |&(whose, spread): &(Whose, &'a Spread)| {
             let is_counted = |node: &Node| {
-                let is_selected = || {
-                    template.filter.selects(node)
-                        && self.ours.node_requirements.iter().all(|rule| rule.accepts(node.labels.value(&rule.key)))
-                };
+                let is_selected = || template.filter.selects(node) && self.ours.excluding(node).next().is_none();
                 // A node counts for no spread unless it has the keys of all of them.
                 spreads.iter().all(|(_, any)| node.labels.get(&any.topology_key).is_some())
                     && (spread.node_affinity_policy == Some(NodeInclusion::Ignore) || is_selected())

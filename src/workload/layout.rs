@@ -93,20 +93,20 @@ impl<'a> Poll<'a> {
             Err(why) => return self.note_failure(pod, why),
         };
         let own = self.ids.get(pod);
-        if nodes.0.iter().any(|servers| servers.first().map(|primary| &primary.id) == own) {
+        if nodes.shards.iter().any(|servers| servers.first().map(|primary| &primary.id) == own) {
             let sorted = |servers: &Vec<Server>| {
                 let mut ids: Vec<_> = servers.iter().map(|server| server.id.clone()).collect();
                 ids.get_mut(1..).unwrap_or_default().sort();
                 ids
             };
-            let account = nodes.0.iter().map(sorted).collect::<BTreeSet<_>>().into_iter().collect();
+            let account = nodes.shards.iter().map(sorted).collect::<BTreeSet<_>>().into_iter().collect();
             self.accounts.entry(account).or_insert((nodes, 0)).1 += 1;
         }
     }
 
     /// The account that most of its own primaries gave, with their number, unless another has as many.
     fn agreed(&self) -> Option<(&RedisNodes, usize)> {
-        let agreed = || self.accounts.values().filter(|(nodes, votes)| votes * 2 > nodes.0.len());
+        let agreed = || self.accounts.values().filter(|(nodes, votes)| votes * 2 > nodes.shards.len());
         let (nodes, most) = agreed().max_by_key(|(_, votes)| *votes)?;
         (agreed().filter(|(_, votes)| votes == most).count() == 1).then_some((nodes, *most))
     }
@@ -119,7 +119,7 @@ impl<'a> Poll<'a> {
     pub fn finish(self) -> Layout {
         // A stray server that has given itself every hash slot is a majority of one.
         let outvotes_the_silent = |(nodes, votes): &(&RedisNodes, usize)| {
-            let listed: HashSet<_> = nodes.0.iter().flatten().map(|server| &server.id).collect();
+            let listed: HashSet<_> = nodes.shards.iter().flatten().map(|server| &server.id).collect();
             let primaries = self.last.iter().filter_map(|shard| shard.pods.first().zip(shard.ids.first()));
             let silent = primaries.filter(|(pod, id)| {
                 !listed.contains(id) && !self.ids.contains_key(pod) && self.pods.iter().any(|other| other.name == **pod)
@@ -142,24 +142,34 @@ impl<'a> Poll<'a> {
     fn shards(&self, nodes: &RedisNodes) -> Vec<ObservedShard> {
         let mut homes: HashMap<&Text, &Text> = self.ids.iter().map(|(pod, id)| (id, *pod)).collect();
         let mut taken: HashSet<&Text> = self.ids.keys().copied().collect();
-        let listed: HashSet<_> = nodes.0.iter().flatten().map(|server| &server.id).collect();
+        let listed: HashSet<_> = nodes.shards.iter().flatten().chain(&nodes.idle).map(|server| &server.id).collect();
         for (id, pod) in self.last.iter().flat_map(|shard| shard.ids.iter().zip(&shard.pods)) {
             if listed.contains(id) && !pod.is_empty() && !homes.contains_key(id) && taken.insert(pod) {
                 homes.insert(id, pod);
             }
         }
         // The address of a server that has failed may be another pod's by now.
-        for server in nodes.0.iter().flatten().filter(|server| !server.has_failed) {
+        for server in nodes.shards.iter().flatten().filter(|server| !server.has_failed) {
             if !homes.contains_key(&server.id)
                 && let Some(pod) = self.pods.iter().find(|pod| server.is(pod) && taken.insert(&pod.name))
             {
                 homes.insert(&server.id, &pod.name);
             }
         }
+        // A primary that is away during its failover is in no shard, and will return as a replica in its old one.
+        let away =
+            nodes.idle.iter().filter(|server| server.has_failed || !self.ids.values().any(|id| *id == server.id));
+        let mut away: Vec<_> = away.collect();
         let mut shards = Vec::new();
-        for servers in &nodes.0 {
+        for servers in &nodes.shards {
+            let old = self.last.iter().find(|old| servers.first().is_some_and(|primary| old.ids.contains(&primary.id)));
+            let was_here = |server: &mut &Server| old.is_some_and(|old| old.ids.contains(&server.id));
             let home = |server: &Server| homes.get(&server.id).copied().cloned().unwrap_or_default();
-            let mut members: Vec<_> = servers.iter().map(|server| (home(server), server.id.clone())).collect();
+            let mut members: Vec<_> = servers
+                .iter()
+                .chain(away.extract_if(.., was_here))
+                .map(|server| (home(server), server.id.clone()))
+                .collect();
             members
                 .get_mut(1..)
                 .unwrap_or_default()
@@ -202,9 +212,12 @@ mod tests {
     use super::*;
 
     /// `ab cd` is two shards, with the primaries a and c. A server's ID is its letter, and so is its pod's name.
+    /// `!a` is a primary that has failed and lost its hash slots.
     fn cluster_nodes(shards: &str) -> String {
         let lines = shards.split(' ').enumerate().flat_map(|(slot, shard)| {
             shard.char_indices().map(move |(at, id)| match at {
+                _ if shard.starts_with('!') && at == 0 => String::new(),
+                _ if shard.starts_with('!') => format!("{id} :0@0 master,fail - 0 0 1 disconnected"),
                 0 => format!("{id} :0@0 master - 0 0 1 connected {slot}"),
                 _ => format!("{id} :0@0 slave {} 0 0 1 connected", &shard[..1]),
             })
@@ -233,6 +246,8 @@ mod tests {
         for (answers, expected) in [
             ("ac=ab cd ef", "0:ab 1:cd 2:ef"),
             ("bc=ef cd ba", "0:ba 1:cd 2:ef"),
+            ("bc=b cd ef !a", "0:ba 1:cd 2:ef"),
+            ("bc=b cd ef !a, A=A", "0:b+1 1:cd 2:ef"),
             ("ac=ad cb ef, e=ab cd ef", "0:ad 1:cb 2:ef"),
             ("ace=b a cd ef", "0:a 1:cd 2:ef 3:b"),
             ("ace=a cd ef", "0:a 1:cd 2:ef"),

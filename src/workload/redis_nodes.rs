@@ -32,9 +32,13 @@ pub(super) struct Server {
     address: String,
 }
 
-/// Shards in the order of their hash slots, each with its primary first.
 #[derive(Debug, PartialEq)]
-pub struct RedisNodes(pub(super) Vec<Vec<Server>>);
+pub struct RedisNodes {
+    /// In the order of their hash slots, each with its primary first.
+    pub(super) shards: Vec<Vec<Server>>,
+    /// Listed, and in no shard: as a primary is after its failover, until it returns.
+    pub(super) idle: Vec<Server>,
+}
 
 impl RedisNodes {
     pub fn parse(text: &str) -> Result<Self, RedisNodesError> {
@@ -55,30 +59,34 @@ impl RedisNodes {
             let lowest = slots.iter().filter_map(|range| range.split('-').next()?.parse::<u16>().ok()).min();
             if has("master") {
                 primaries.push((lowest, *id, vec![server]));
-            } else if has("slave") && !has("noaddr") {
+            } else if has("slave") {
                 replicas.push((number, *primary, server));
             }
         }
+        let mut idle = Vec::new();
         for (number, primary, server) in replicas {
-            let shard = primaries.iter_mut().find(|(_, id, _)| *id == primary);
-            shard.ok_or(RedisNodesError::UnknownPrimary(number))?.2.push(server);
+            match primaries.iter_mut().find(|(_, id, _)| *id == primary) {
+                Some((.., servers)) => servers.push(server),
+                None if server.has_failed => idle.push(server),
+                None => return Err(RedisNodesError::UnknownPrimary(number)),
+            }
         }
-        primaries.retain(|(lowest, ..)| lowest.is_some());
+        idle.extend(primaries.extract_if(.., |(lowest, ..)| lowest.is_none()).flat_map(|(.., servers)| servers));
         primaries.sort_by_key(|(lowest, ..)| *lowest);
         let shards: Vec<_> = primaries.into_iter().map(|(.., servers)| servers).collect();
-        if shards.is_empty() { Err(RedisNodesError::Empty) } else { Ok(Self(shards)) }
+        if shards.is_empty() { Err(RedisNodesError::Empty) } else { Ok(Self { shards, idle }) }
     }
 
     /// The shards as these pods form them. None if no pod is one of the servers.
     pub fn observe(&self, pods: &[&Pod]) -> Result<Option<Vec<ObservedShard>>, String> {
-        if !self.0.iter().flatten().any(|server| pods.iter().any(|pod| server.is(pod))) {
+        if !self.shards.iter().flatten().any(|server| pods.iter().any(|pod| server.is(pod))) {
             return Ok(None);
         }
         let mut seen = HashSet::default();
         let mut shards = Vec::new();
-        for (index, servers) in self.0.iter().enumerate() {
+        for (index, servers) in self.shards.iter().enumerate() {
             let mut names = Vec::new();
-            for server in servers {
+            for (_, server) in servers.iter().enumerate().filter(|(rank, server)| *rank == 0 || server.is_addressed()) {
                 let pod = pods.iter().find(|pod| server.is(pod));
                 let pod = pod.ok_or_else(|| format!("no pod of the workload is at {}", server.address))?;
                 if !seen.insert(&pod.name) {
@@ -117,6 +125,11 @@ impl Server {
         let host =
             host.and_then(|host| host.split('.').next()).filter(|host| !host.is_empty()).map(str::to_ascii_lowercase);
         Self::is_id(id).then(|| Self { id: id.into(), has_failed, ip, host, address: endpoint.into() })
+    }
+
+    /// A server whose address another has taken is listed with none.
+    fn is_addressed(&self) -> bool {
+        !self.address.ends_with(":0")
     }
 
     /// An ID goes into records, and into commands that a person runs.

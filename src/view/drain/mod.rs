@@ -12,11 +12,13 @@ pub use self::restart::Until;
 use self::restart::{Evictee, Restarts};
 use super::{Coverage, Covering, Down, NamespaceView, Storage, Workload};
 use crate::placement::{Limit, Load, NodeId, Nodes, SlotId, Text, Waves};
-use crate::workload::{Pod, PodState};
+use crate::workload::{Pod, PodState, Role, Stage};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Blocker {
     SiblingDown(Down),
+    /// It may be a primary, and these shards have lost theirs.
+    Primaries(Vec<Text>),
     Budget(Text),
     TwoBudgets(Vec<Text>),
     /// This pod of the same node goes first and cannot start elsewhere, and both are under this limit.
@@ -36,6 +38,9 @@ impl fmt::Display for Blocker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::SiblingDown(down) => write!(f, "{down}, and is in the same shard"),
+            Self::Primaries(shards) => {
+                write!(f, "the primary of shard {} is down, and the cluster needs most of them", shards.join(", "))
+            }
             Self::Budget(name) => write!(f, "budget {name} allows no eviction"),
             Self::TwoBudgets(names) => write!(f, "it is under budgets {}, so its eviction fails", names.join(" and ")),
             Self::Beside(pod, group) => {
@@ -117,20 +122,31 @@ impl<'a> Planner<'a> {
             let pods = workload.overrides.iter().filter_map(|(pod, _)| place_of(pod)).collect();
             return self.groups.push((Group::Workload(workload.identity.workload.clone()), 1, pods));
         };
+        let lost = Some(view.shards_without_primary()).filter(|lost| !view.can_spare_primary(lost.len()));
         for (index, shard) in view.membership.shards.iter().enumerate() {
             for (position, slot) in shard.slots.iter().enumerate() {
                 if let Some(evictee) = slot.pod.as_ref().and_then(place_of).and_then(|at| self.evictees.get_mut(at)) {
                     evictee.slot = Some((view, SlotId { shard: index, position }));
                 }
             }
-            let is_guarded = view.is_guarded(shard);
-            if let Some(down) =
-                view.member_down(index).filter(|_| is_guarded && workload.overrides.all_want_budget(shard.pods()))
-            {
-                let serving = shard.pods().filter(|pod| view.is_serving(pod)).filter_map(place_of);
-                self.blocked.extend(serving.map(|at| (at, Blocker::SiblingDown(down.clone()))));
+            if view.is_guarded(shard) && workload.overrides.all_want_budget(shard.pods()) {
+                if let Some(lost) = &lost {
+                    let primaries =
+                        view.membership.slots_of(index).filter(|(id, _)| view.known_role(*id) != Role::Replica);
+                    let serving =
+                        primaries.filter_map(|(_, slot)| slot.pod.as_ref()).filter(|pod| view.is_serving(pod));
+                    self.blocked.extend(serving.filter_map(place_of).map(|at| (at, Blocker::Primaries(lost.clone()))));
+                }
+                if let Some(down) = view.member_down(index) {
+                    let serving = shard.pods().filter(|pod| view.is_serving(pod)).filter_map(place_of);
+                    self.blocked.extend(serving.map(|at| (at, Blocker::SiblingDown(down.clone()))));
+                }
             }
-            let group = if is_guarded { Group::Shard } else { Group::Workload(workload.identity.workload.clone()) };
+            let group = match shard.stage {
+                Stage::Formed | Stage::Forming => Group::Shard,
+                Stage::Undivided if view.membership.are_shards_known() => continue,
+                Stage::Undivided => Group::Workload(workload.identity.workload.clone()),
+            };
             self.groups.push((group, 1, shard.pods().chain(view.outsiders(index)).filter_map(place_of).collect()));
         }
     }

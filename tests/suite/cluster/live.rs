@@ -65,6 +65,13 @@ fn the_layout_is_followed_through_its_changes(program: &'static str) {
 
     redis.promote(4);
     await_labels(&trial, "0:0,*4 1:*1,5 2:*2,3");
+    redis.await_agreement(6);
+    redis.kill(1);
+    await_labels(&trial, "0:0,*4 1:1,*5 2:*2,3");
+    redis.revive(1);
+    redis.await_agreement(6);
+    redis.promote(1);
+    redis.await_agreement(6);
     // A migrated replica, and with it a reshard that takes the first hash slot from its shard, and stops halfway.
     redis.replicate(3, 1);
     redis.replicate(5, 2);
