@@ -21,8 +21,8 @@ fn a_seed_gives_the_same_run_each_time() {
 #[test]
 fn it_finds_the_faults_of_an_earlier_release() {
     for (fault, seed, promise) in [
-        (Fault::TwoWayAntiAffinity, 34, Promise::OlderPodsKeepNobodyOut),
-        (Fault::RunningVolumesUnseen, 19, Promise::VolumesKeepTheirPlace),
+        (Fault::TwoWayAntiAffinity, 12, Promise::OlderPodsKeepNobodyOut),
+        (Fault::RunningVolumesUnseen, 38, Promise::VolumesKeepTheirPlace),
     ] {
         assert_eq!(simulate(seed, Some(fault)).err().map(|failure| failure.broken.promise), Some(promise));
     }

@@ -9,7 +9,7 @@ use super::{Decider, NewBudget, Write};
 use crate::placement::{Selector, Text, stable_hash};
 use crate::telemetry::Reason;
 use crate::view::{Allowance, Coverage, Covering, Workload, WorkloadView};
-use crate::workload::{Identity, Pod, Shard, Stage};
+use crate::workload::{Identity, Pod, PodState, Shard, Stage};
 
 /// A budget that a workload should have.
 pub(super) struct Wanted<'a> {
@@ -33,6 +33,19 @@ fn name(workload: &str, shard: Option<&Text>) -> Text {
     let readable = parts.join("-").to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     let readable: String = readable.chars().take(42).collect();
     format!("shardspread-{}-{:08x}", readable.trim_matches('-'), stable_hash(&parts) >> 32).into()
+}
+
+/// Whether another's budget would select the next pod of a member that is absent or leaving.
+fn will_be_under_theirs(shard: &Shard, coverage: &Coverage<'_>) -> bool {
+    let away = shard.slots.iter().filter(|slot| slot.pod.as_ref().is_none_or(|pod| pod.state == PodState::Terminating));
+    let mut next = away.filter_map(|slot| {
+        let of_set = slot.set.as_ref().and_then(|owner| Some(&owner.set.as_ref()?.template));
+        Some((slot.name.as_deref().unwrap_or_default(), slot.pod.as_ref().map(|pod| &pod.template).or(of_set)?))
+    });
+    next.any(|(name, template)| {
+        let theirs = coverage.budgets.iter().filter(|found| found.budget.ours.is_none());
+        theirs.filter_map(|found| found.budget.selector.as_ref()).any(|it| it.matches(|key| template.label(name, key)))
+    })
 }
 
 impl<'a> Decider<'a> {
@@ -117,7 +130,9 @@ impl<'a> Decider<'a> {
         let own = || shards.iter().flat_map(Shard::pods).filter(|pod| !identity.is_stand_in(&pod.template));
         workload.overrides.all_want_budget(own()).then_some(())?;
         let outsiders = index.map_or(&[][..], |index| view.outsiders(index));
-        if coverage.over(own().chain(outsiders)).iter().any(|found| found.budget.ours.is_none()) {
+        if coverage.over(own().chain(outsiders)).iter().any(|found| found.budget.ours.is_none())
+            || shards.iter().any(|shard| will_be_under_theirs(shard, coverage))
+        {
             shard.inspect(|shard| self.report_loose(view, shard, coverage));
             return None;
         }
@@ -196,7 +211,10 @@ impl<'a> Decider<'a> {
     fn report_loose(&mut self, view: &WorkloadView, shard: &Shard, coverage: &Coverage<'_>) {
         let members: Vec<&Arc<Pod>> = shard.slots.iter().filter_map(|slot| slot.pod.as_ref()).collect();
         let budgets = coverage.over(members.iter().copied());
-        if members.len() >= shard.slots.len().max(2) && coverage.lets_go(&members) >= members.len() {
+        if !budgets.is_empty()
+            && members.len() >= shard.slots.len().max(2)
+            && coverage.lets_go(&members) >= members.len()
+        {
             let names: Vec<_> = budgets.iter().map(|found| found.name.as_str()).collect();
             let text = format!(
                 "budget {} lets a drain take all of shard {} at once, and ours cannot stand beside it. \

@@ -68,6 +68,11 @@ fn a_budget_selects_its_shard_by_labels_that_the_pods_have_without_us() {
     let look_alike = |name, pairs| {
         vec![running("a1", merged(pod(name, &labels(pairs)), &owned_by(&custom("batch/v1", "Job", name, &json!({})))))]
     };
+    let leaving = merged(
+        running("a1", member(&postgres(2), 0)),
+        &json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}),
+    );
+    let restarting = vec![postgres(2), leaving, budget("theirs", "application=spilo", &json!({"minAvailable": 1}))];
     let listed = with_settings(bitnami_redis(6, 1), "shard-by=list:0,3;1,2");
     for (objects, selector, minimums) in [
         (placed(&postgres(3), "a1 b1 c1"), "{matchLabels:{application:spilo,cluster-name:orders}}", &[2][..]),
@@ -78,6 +83,7 @@ fn a_budget_selects_its_shard_by_labels_that_the_pods_have_without_us() {
         ),
         (placed(&bitnami_redis(6, 1), NODES), "[cache-0,cache-4]", &[1, 1, 1]),
         (placed(&listed, NODES), "[cache-0,cache-3]", &[1, 1]),
+        (restarting, "", &[]),
         (canary.clone(), "{key:app,operator:In,values:[kv]}", &[2]),
         ([canary, look_alike("dump", "app=kv")].concat(), "", &[]),
     ] {
