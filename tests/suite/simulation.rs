@@ -5,7 +5,8 @@ use crate::simulator::{Promise, simulate};
 
 #[test]
 fn the_promises_hold_through_seeded_histories() {
-    for seed in 0..10 {
+    // In the last two, a Redis Cluster is paired anew while a member is absent.
+    for seed in (0..10).chain([205, 383]) {
         if let Err(failure) = simulate(seed, None) {
             panic!("{failure}");
         }
@@ -22,7 +23,7 @@ fn a_seed_gives_the_same_run_each_time() {
 fn it_finds_the_faults_of_an_earlier_release() {
     for (fault, seed, promise) in [
         (Fault::TwoWayAntiAffinity, 12, Promise::OlderPodsKeepNobodyOut),
-        (Fault::RunningVolumesUnseen, 38, Promise::VolumesKeepTheirPlace),
+        (Fault::RunningVolumesUnseen, 72, Promise::VolumesKeepTheirPlace),
     ] {
         assert_eq!(simulate(seed, Some(fault)).err().map(|failure| failure.broken.promise), Some(promise));
     }

@@ -6,10 +6,10 @@ use foldhash::HashSet;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::{Decider, NewBudget, Write};
-use crate::placement::{Selector, Text, stable_hash};
+use crate::placement::{Operator, Selector, Text, stable_hash};
 use crate::telemetry::Reason;
 use crate::view::{Allowance, Coverage, Covering, Workload, WorkloadView};
-use crate::workload::{Identity, Pod, PodState, Shard, Stage};
+use crate::workload::{Identity, POD_NAME_LABEL, Pod, PodState, Shard, Stage};
 
 /// A budget that a workload should have.
 pub(super) struct Wanted<'a> {
@@ -35,6 +35,11 @@ fn name(workload: &str, shard: Option<&Text>) -> Text {
     format!("shardspread-{}-{:08x}", readable.trim_matches('-'), stable_hash(&parts) >> 32).into()
 }
 
+fn named_pods(selector: &Selector) -> impl Iterator<Item = &Text> {
+    let rules = selector.match_expressions.iter();
+    rules.filter(|rule| rule.key == *POD_NAME_LABEL && rule.operator == Operator::In).flat_map(|rule| &rule.values)
+}
+
 /// Whether another's budget would select the next pod of a member that is absent or leaving.
 fn will_be_under_theirs(shard: &Shard, coverage: &Coverage<'_>) -> bool {
     let away = shard.slots.iter().filter(|slot| slot.pod.as_ref().is_none_or(|pod| pod.state == PodState::Terminating));
@@ -54,6 +59,7 @@ impl<'a> Decider<'a> {
         if namespace.workloads.is_empty() && namespace.budgets.is_empty() {
             return;
         }
+        self.timers.forget_budgets_seen(&namespace.budgets, self.now);
         let members = namespace.workloads.iter().flat_map(|workload| workload.overrides.iter());
         let pods = Pods {
             coverage: Coverage::new(&namespace.pods, &namespace.budgets),
@@ -191,9 +197,16 @@ impl<'a> Decider<'a> {
         if is_right {
             return None;
         }
-        if coverage.over(coverage.selected_by(selector)).iter().any(|found| found.name != name) {
-            let held = coverage.selected_by(present?.selector.as_ref()?);
-            return held.iter().any(|pod| !selector.matches(|key| pod.label(key))).then(|| name.clone());
+        // An absent member is in no coverage, and a budget that was just written may not be in the cache.
+        let stored = self.namespace.budgets.iter().filter(|(_, budget)| budget.ours.is_some());
+        let stored = stored.filter_map(|(name, budget)| Some((name, budget.selector.as_ref()?)));
+        let shares_a_name = (stored.chain(self.timers.budgets_just_put()).filter(|(other, _)| *other != name))
+            .any(|(_, other)| named_pods(other).any(|pod| named_pods(selector).any(|own| own == pod)));
+        if shares_a_name || coverage.over(coverage.selected_by(selector)).iter().any(|found| found.name != name) {
+            let old = present?.selector.as_ref()?;
+            let has_others = named_pods(old).any(|pod| named_pods(selector).all(|own| own != pod))
+                || coverage.selected_by(old).iter().any(|pod| !selector.matches(|key| pod.label(key)));
+            return has_others.then(|| name.clone());
         }
         let scope = shard.map_or("its pods".into(), |shard| format!("shard {shard}"));
         let text = format!("budget {name} was refused, so {scope} may be unguarded while shardspread is down");

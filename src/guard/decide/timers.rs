@@ -1,5 +1,6 @@
 //! What the leader remembers of one namespace between two decisions.
 
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash};
 use std::time::{Duration, Instant};
 
@@ -7,8 +8,9 @@ use foldhash::HashMap;
 
 use super::Options;
 use super::action::{Eviction, Purpose, Write, WriteOutcome};
-use crate::placement::Text;
+use crate::placement::{Selector, Text};
 use crate::telemetry::{EventNote, Reason};
+use crate::view::Budget;
 use crate::workload::Uid;
 
 /// Volumes and other namespaces' pods matter too, and do not mark a namespace as changed.
@@ -44,6 +46,8 @@ pub struct Timers {
     paused: HashMap<(u8, Text), Instant>,
     /// By workload, shard and position: when its Pending pod was last recreated, and how often in a row.
     recreations: HashMap<(Text, Text, usize), (Instant, u32)>,
+    /// By name, each budget that was written and has yet to be seen in the cache.
+    unseen_budgets: HashMap<Text, (Selector, Instant)>,
     /// By workload.
     pub(super) last_moves: HashMap<Text, LastMove>,
     /// By workload and shard: the excess that a move failed to lower.
@@ -81,6 +85,17 @@ impl Timers {
             self.wake_by(at);
         }
         now >= at
+    }
+
+    pub(super) fn budgets_just_put(&self) -> impl Iterator<Item = (&Text, &Selector)> {
+        self.unseen_budgets.iter().map(|(name, (selector, _))| (name, selector))
+    }
+
+    /// One that someone else changed at once is never seen, and is forgotten in time.
+    pub(super) fn forget_budgets_seen(&mut self, cached: &BTreeMap<Text, Budget>, now: Instant) {
+        self.unseen_budgets.retain(|name, (selector, at)| {
+            now < *at + RESYNC && cached.get(name).is_none_or(|budget| budget.selector.as_ref() != Some(selector))
+        });
     }
 
     pub(super) fn may_write(&mut self, write: &Write, now: Instant) -> bool {
@@ -128,6 +143,10 @@ impl Timers {
             (Write::Evict(eviction), WriteOutcome::Refused(why)) => {
                 let text = format!("the eviction of {} was refused, and will be tried again: {why}", eviction.pod.name);
                 vec![EventNote { reason: Reason::MoveRefused, text, ..eviction.note }]
+            }
+            (Write::PutBudget(budget), WriteOutcome::Done | WriteOutcome::Unknown) => {
+                self.unseen_budgets.insert(budget.name, (budget.selector, now));
+                Vec::new()
             }
             (Write::PutBudget(budget), WriteOutcome::Refused(why)) => {
                 vec![EventNote { text: format!("{}: {why}", budget.note.text), ..budget.note }]
