@@ -155,7 +155,7 @@ mod tests {
     #[tokio::test]
     async fn past_the_deadline_a_pod_still_gets_its_hard_rules() {
         let mut index = Index::new(Config::default());
-        Manifests::parse(CLUSTER, |_| {}).unwrap().objects.into_iter().for_each(|(object, _)| index.apply(object));
+        Manifests::parse(CLUSTER).unwrap().objects.into_iter().for_each(|(object, _)| index.apply(object));
         let mut admitter = Admitter::new(Cluster::new(index, None), Arc::default(), Arc::new(Events::discarding()));
         let in_time = hard_rules(&admitter).await;
         assert_eq!((in_time.spread.len(), in_time.anti_affinity.len(), in_time.node_requirements.len()), (2, 1, 2));

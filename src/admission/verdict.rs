@@ -64,7 +64,8 @@ impl Verdict {
                 return Self::member(pod, identity, Some(&labels), shard, injection, Outcome::Reported);
             }
         };
-        let waiting = shortage.map(|shortage| format!("no node is planned for it: its shard {shortage}"));
+        let whose = if view.is_sharded() { "its shard" } else { "the database" };
+        let waiting = shortage.map(|shortage| format!("no node is planned for it: {whose} {shortage}"));
         injection.reasons.extend(waiting.clone());
         let outcome =
             if injection.weakenings.is_empty() && waiting.is_none() { Outcome::Placed } else { Outcome::Weakened };

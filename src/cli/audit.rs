@@ -1,16 +1,20 @@
 //! `audit`.
 
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{anyhow, bail, ensure};
+use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
 use super::input::{ClusterFlags, Snapshot, parse_file, shown};
-use super::output::{BOLD, DIM, Done, Format};
-use super::report::{self, FailOn, Failure, Guards, Report};
-use crate::cluster::{Focus, Index, Resource, has_eviction_webhook};
+use super::output::{BOLD, DIM, Done, Format, PLAIN, Page};
+use super::report::{self, FailOn, Failure, Guards, LossTotal, Occasion, Report, Skipped};
+use crate::cluster::{Focus, Index, Installed, Resource};
 use crate::placement::{Selector, Text};
-use crate::workload::{RedisNodes, ShardBy, stated_as_list};
+use crate::view::Age;
+use crate::workload::{Identity, Owner, RedisNodes, ShardBy, stated_as_list};
 
 #[derive(clap::Args)]
 pub struct Audit {
@@ -19,6 +23,9 @@ pub struct Audit {
     /// Every namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
+    /// With -A, also draw the maps of workloads that need no attention
+    #[arg(long)]
+    maps: bool,
     /// Only workloads that have a pod with these labels
     #[arg(short = 'l', long, value_parser = super::selector::parse)]
     selector: Option<Selector>,
@@ -47,7 +54,12 @@ enum Output {
 #[serde(rename_all = "camelCase")]
 struct Audited {
     keeps_promises: bool,
+    /// None if webhook configurations cannot be listed.
+    webhook_installed: Option<bool>,
     workloads: Vec<Report>,
+    skipped: Vec<Skipped>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    after_loss: Option<LossTotal>,
     notes: Vec<String>,
 }
 
@@ -56,7 +68,7 @@ impl Audit {
         let pairing = self.redis_nodes.as_deref().map(|path| parse_file(path, RedisNodes::parse)).transpose()?;
         let client = self.cluster.connect().await?;
         let Snapshot { index, namespace, gaps } = self.cluster.snapshot(&client, self.all_namespaces).await?;
-        let has_webhook = has_eviction_webhook(&client).await;
+        let installed = Installed::read(&client).await;
         for failure in &self.lose {
             ensure!(
                 index.topologies().nodes.iter().any(|(_, node)| failure.takes(node) == Some(true)),
@@ -66,19 +78,28 @@ impl Audit {
         let mut namespaces: Vec<_> =
             index.namespaces().filter(|(name, _)| namespace.as_ref().is_none_or(|only| **name == **only)).collect();
         namespaces.sort_by_key(|(name, _)| *name);
-        let mut workloads = Vec::new();
+        let (mut workloads, mut skipped) = (Vec::new(), Vec::new());
         for (namespace, records) in namespaces {
-            let is_selected = |workload: &Text| {
-                self.selector
-                    .as_ref()
-                    .is_none_or(|selector| records.members(workload).any(|pod| selector.matches(|key| pod.label(key))))
+            let is_selected = |identity: &Identity| {
+                self.selector.as_ref().is_none_or(|selector| {
+                    selector.matches(|key| identity.template.labels.value(key))
+                        || records.members(&identity.workload).any(|pod| selector.matches(|key| pod.label(key)))
+                })
             };
-            let guards = Guards::new(&index, namespace, has_webhook, !gaps.unread.contains(&Resource::Budget));
-            for workload in records.workloads().into_iter().filter(is_selected) {
-                workloads.extend(self.report(&index, namespace, &workload, pairing.as_ref(), &gaps.unread, &guards)?);
+            let guards = LazyCell::new(|| {
+                Guards::new(&index, namespace, installed.for_evictions, !gaps.unread.contains(&Resource::Budget))
+            });
+            for identity in index.identities(namespace).into_iter().filter(is_selected) {
+                let report = self.report(&index, namespace, &identity, pairing.as_ref(), &gaps.unread, &guards)?;
+                workloads.push(report.in_namespace(records.has_opted_in()));
             }
+            let found = index.skipped(namespace).into_iter().filter(|(owner, _)| self.selects(owner));
+            skipped.extend(found.map(|(owner, why)| Skipped::new(namespace, owner, why)));
         }
-        if let Some(path) = self.redis_nodes.as_deref().filter(|_| workloads.iter().all(|report| !report.is_observed)) {
+        report::warn_of_split_workloads(&mut workloads);
+        if let Some(path) =
+            self.redis_nodes.as_deref().filter(|_| workloads.iter().all(|report| !report.facts.is_observed))
+        {
             bail!("{}: no audited member has the IP address or the name of any server in it", shown(path));
         }
 
@@ -93,38 +114,69 @@ impl Audit {
         });
         let audited = Audited {
             keeps_promises: workloads.iter().all(|report| report.keeps_promises),
+            webhook_installed: installed.for_pods,
+            after_loss: LossTotal::new(&workloads, &self.lose),
             workloads,
+            skipped,
             notes: notes.map(Into::into).chain(gaps.warnings).collect(),
         };
-        let render = |format: Format| {
-            format.render(&audited, |page| {
-                audited.workloads.iter().for_each(|workload| report::draw(page, workload));
-                audited.notes.iter().for_each(|note| page.line(DIM, note));
-                page.line(BOLD, &report::summary(&audited.workloads));
-            })
-        };
+        let status = status(installed, namespace.as_deref().map(|name| (name, index.namespace(name).has_opted_in())));
+        let render = |format: Format| format.render(&audited, |page| self.draw(page, &audited, &status));
         let text = match self.output {
             Output::Text => render(Format::Text)?,
             Output::Json => render(Format::Json)?,
             Output::Yaml => render(Format::Yaml)?,
-            Output::Html => report::html(&audited.workloads, &audited.notes)?,
+            Output::Html => {
+                let zones: BTreeSet<_> = index.topologies().nodes.iter().filter_map(|(_, node)| node.zone()).collect();
+                let notes =
+                    audited.after_loss.iter().map(ToString::to_string).chain([status]).chain(audited.notes.clone());
+                let occasion = Occasion {
+                    cluster: &self.cluster.name(),
+                    scope: &namespace.map_or("all namespaces".into(), |name| format!("namespace {name}")),
+                    date: &Timestamp::now().strftime("%Y-%m-%d %H:%M UTC").to_string(),
+                    zones: &Vec::from_iter(zones),
+                    skipped: &audited.skipped,
+                    notes: &notes.collect::<Vec<_>>(),
+                };
+                report::html(&audited.workloads, &occasion)?
+            }
         };
         Ok(Done { text, keeps_promises: audited.keeps_promises && self.fail_on.passes(&audited.workloads) })
+    }
+
+    fn selects(&self, owner: &Owner) -> bool {
+        let labels = owner.set.as_ref().map(|set| &set.template.labels);
+        self.selector
+            .as_ref()
+            .is_none_or(|selector| labels.is_some_and(|labels| selector.matches(|key| labels.value(key))))
+    }
+
+    fn draw(&self, page: &mut Page, audited: &Audited, status: &str) {
+        let reports = report::worst_first(&audited.workloads);
+        if self.all_namespaces {
+            report::draw_overview(page, &reports);
+        }
+        let is_drawn = |report: &&Report| {
+            self.maps || !self.all_namespaces || report.needs_attention() || report.suffers_from_loss()
+        };
+        reports.into_iter().filter(is_drawn).for_each(|report| report::draw(page, report));
+        Skipped::draw(page, &audited.skipped);
+        audited.notes.iter().for_each(|note| page.line(DIM, note));
+        page.line(PLAIN, status);
+        page.line(BOLD, &report::summary(&audited.workloads));
+        audited.after_loss.iter().for_each(|total| page.line(BOLD, &total.to_string()));
     }
 
     fn report(
         &self,
         index: &Index,
         namespace: &Text,
-        workload: &str,
+        identity: &Identity,
         pairing: Option<&RedisNodes>,
         unread: &[Resource],
         guards: &Guards<'_>,
-    ) -> anyhow::Result<Option<Report>> {
-        let overrides = index.overrides(namespace, workload);
-        let Some(identity) = overrides.representative_pod().cloned() else {
-            return Ok(None);
-        };
+    ) -> anyhow::Result<Report> {
+        let workload = &identity.workload;
         let pods: Vec<_> = index.namespace(namespace).members(workload).map(AsRef::as_ref).collect();
         let observed = pairing.map(|pairing| pairing.observe(&pods)).transpose();
         let observed = observed.map_err(|cause| anyhow!("--redis-nodes: {namespace}/{workload}: {cause}"))?.flatten();
@@ -142,9 +194,9 @@ impl Audit {
         let focus = Focus { observed: observed.as_deref(), ..Focus::default() };
         let view = match index.view_inputs(namespace, identity.clone(), focus) {
             Ok(inputs) => inputs.into_view(),
-            Err(refusal) => return Ok(Some(Report::refused(namespace, &identity, &refusal))),
+            Err(refusal) => return Ok(Report::refused(namespace, identity, &refusal)),
         };
-        let mut report = Report::new(namespace, &view);
+        let mut report = Report::new(namespace, &view, Age::Running);
         report.add_advice(&view, |shards| {
             Some(
                 index
@@ -153,14 +205,29 @@ impl Audit {
                     .into_view(),
             )
         });
-        report.add_guards(&view, &overrides, guards);
+        report.add_guards(&view, &index.overrides(namespace, workload), guards);
         report.suppose(&view, &self.lose);
-        (report.is_observed, report.shard_by) = (observed.is_some(), observed.as_deref().and_then(stated_as_list));
+        (report.facts.is_observed, report.shard_by) =
+            (observed.is_some(), observed.as_deref().and_then(stated_as_list));
         report.warnings.extend(
             resource.map(|resource| {
                 format!("without permission to list {resource}, its size and settings may be incomplete")
             }),
         );
-        Ok(Some(report))
+        Ok(report)
+    }
+}
+
+/// Whether new pods get rules. `namespace` is the one that was audited, with whether it has opted in.
+fn status(installed: Installed, namespace: Option<(&str, bool)>) -> String {
+    let webhook = match installed.for_pods {
+        Some(true) => "The webhook is installed",
+        Some(false) => "The webhook is not installed",
+        None => "Whether the webhook is installed cannot be seen",
+    };
+    match namespace {
+        Some((name, true)) => format!("{webhook}. Namespace {name} has opted in."),
+        Some((name, false)) => format!("{webhook}. Namespace {name} has not opted in."),
+        None => format!("{webhook}."),
     }
 }

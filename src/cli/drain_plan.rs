@@ -4,7 +4,7 @@ use anyhow::{Context, ensure};
 use serde::Serialize;
 
 use super::input::{ClusterFlags, Snapshot};
-use super::output::{BOLD, DIM, Done, Format, PLAIN, Page, RED, YELLOW, cell, counted, some_of};
+use super::output::{BOLD, DIM, Done, Format, PLAIN, Page, RED, YELLOW, cell, counted, grouped, kind_and_name};
 use crate::cluster::{Cluster, Index, Resource};
 use crate::placement::{NodeId, Selector, Text};
 use crate::view::{self, Group, OnNode, Until};
@@ -91,7 +91,7 @@ impl DrainPlan {
     fn chosen(&self, index: &Index) -> anyhow::Result<Vec<NodeId>> {
         let nodes = &index.topologies().nodes;
         let named = self.nodes.iter().map(|typed| {
-            let name = typed.trim().rsplit('/').next().unwrap_or_default().to_ascii_lowercase();
+            let (_, name) = kind_and_name(typed);
             nodes.find(&name).with_context(|| format!("there is no node {name:?}"))
         });
         let mut named = named.collect::<anyhow::Result<Vec<_>>>()?;
@@ -111,13 +111,10 @@ impl Planned {
         for (number, wave) in (1..).zip(&self.waves) {
             page.line(BOLD, &format!("Wave {number}: {}", counted(wave.len(), "node")));
             page.line(PLAIN, &format!("  {}", wave.join(" ")));
-            let mut by_reason = std::collections::BTreeMap::<_, Vec<_>>::new();
-            for entry in self.pending.iter().filter(|entry| wave.binary_search(&entry.node).is_ok()) {
-                by_reason.entry(&entry.reason).or_default().push(entry.name());
+            let pending = self.pending.iter().filter(|entry| wave.binary_search(&entry.node).is_ok());
+            for (reason, pods) in grouped(pending.map(|entry| (&entry.reason, entry.name()))) {
+                page.line(YELLOW, &format!("  {reason}: {pods}"));
             }
-            by_reason
-                .into_iter()
-                .for_each(|(reason, pods)| page.line(YELLOW, &format!("  {reason}: {}", some_of(pods))));
             page.gap();
         }
         if !self.blocked.is_empty() {

@@ -8,6 +8,7 @@ use anyhow::{Context, bail, ensure};
 use kube::Client;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
+use super::output::printable;
 use crate::cluster::{Gaps, Index, Manifests, decode, list_once, read_layouts};
 use crate::workload::Config;
 
@@ -55,16 +56,10 @@ pub fn read_manifests(path: &Path) -> anyhow::Result<Manifests> {
     for file in files_under(path, MAX_FOLDER_DEPTH)? {
         let bytes = read_bytes(&file, MAX_MANIFESTS).with_context(|| shown(&file))?;
         let text = decode(&bytes);
-        let is_shown = text.len() >= SHOW_PROGRESS_FROM && io::stderr().is_terminal();
-        let parsed = Manifests::parse(&text, |read| {
-            if is_shown {
-                eprint!("\rreading {}: {}%", shown(&file), read * 100 / text.len());
-            }
-        });
-        if is_shown {
-            eprintln!();
+        if text.len() >= SHOW_PROGRESS_FROM && io::stderr().is_terminal() {
+            eprintln!("reading {} ({} MiB)", printable(&shown(&file)), text.len() >> 20);
         }
-        all.add(parsed.with_context(|| shown(&file))?);
+        all.add(Manifests::parse(&text).with_context(|| shown(&file))?);
     }
     Ok(all)
 }
@@ -139,6 +134,13 @@ impl ClusterFlags {
         };
         cluster.read_timeout = Some(LIST_DEADLINE);
         Ok(cluster.try_into()?)
+    }
+
+    /// The context's name, which is what people call a cluster.
+    pub fn name(&self) -> String {
+        let current =
+            || self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).ok()?.current_context;
+        self.context.clone().or_else(current).unwrap_or_else(|| "with no name".into())
     }
 
     pub async fn snapshot(&self, client: &Client, all_namespaces: bool) -> anyhow::Result<Snapshot> {

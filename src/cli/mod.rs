@@ -39,7 +39,7 @@ enum Command {
     Audit(audit::Audit),
     /// Lay out manifests on made-up or dumped nodes, offline
     Plan(plan::Plan),
-    /// Say how a pod was recognised and placed, or why it is Pending
+    /// Say how a pod or StatefulSet was recognised and placed, why it is Pending, and how to move it
     Explain(explain::Explain),
     /// Divide nodes into the fewest waves that can be drained together, and say what blocks a drain
     DrainPlan(drain_plan::DrainPlan),

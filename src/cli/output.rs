@@ -1,5 +1,6 @@
 //! Text for terminals, and JSON or YAML for programs.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use anstyle::{AnsiColor, Style};
@@ -69,6 +70,21 @@ pub fn some_of<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
     if names.len() > SHOWN { format!("{shown} and {} more", names.len() - SHOWN) } else { shown }
 }
 
+/// Things that have one thing to be said of them, in one sentence.
+pub fn grouped<K: Ord, T: AsRef<str>>(items: impl Iterator<Item = (K, T)>) -> impl Iterator<Item = (K, String)> {
+    let mut groups = BTreeMap::<K, Vec<T>>::new();
+    for (key, name) in items {
+        groups.entry(key).or_default().push(name);
+    }
+    groups.into_iter().map(|(key, names)| (key, some_of(names)))
+}
+
+/// An object's name as people type it: with spaces, capitals, or its kind in front. Returns that kind too.
+pub fn kind_and_name(typed: &str) -> (Option<String>, String) {
+    let typed = typed.trim().to_ascii_lowercase();
+    typed.rsplit_once('/').map_or((None, typed.clone()), |(kind, name)| (Some(kind.into()), name.into()))
+}
+
 pub type Cell = (Style, String);
 
 pub fn cell(style: Style, text: &(impl ToString + ?Sized)) -> Cell {
@@ -81,6 +97,10 @@ pub struct Page(String);
 impl Page {
     pub fn line(&mut self, style: Style, text: &str) {
         let _ = writeln!(self.0, "{style}{}{style:#}", printable(text));
+    }
+
+    pub fn without_styles(&self) -> String {
+        anstream::adapter::strip_str(&self.0).to_string()
     }
 
     pub fn gap(&mut self) {

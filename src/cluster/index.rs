@@ -11,7 +11,7 @@ use super::resource::NodeClassKind;
 use super::{Namespace, Resource};
 use crate::placement::{Load, Node, NodePool, Resources, Text, Topologies};
 use crate::view::{Class, EndedWait, Grants, Volume};
-use crate::workload::{Config, Context, Kind, Layout, Owner, Pod};
+use crate::workload::{Config, Context, Kind, Layout, Owner, Pod, Shape};
 
 static UNKNOWN_NAMESPACE: LazyLock<Namespace> = LazyLock::new(Namespace::default);
 
@@ -207,7 +207,10 @@ impl Index {
         let old =
             self.namespace(namespace).owners.get(kind, &name).filter(|old| old.reference.uid == owner.reference.uid);
         if let Some(old) = old {
-            if old.shape.has_members() && !owner.shape.has_members() && owner.fault.is_none() && owner.shape.slots() > 0
+            if old.shape.has_members()
+                && !owner.shape.has_members()
+                && owner.fault.is_none()
+                && matches!(owner.shape, Shape::Later { shards: 1.., .. })
             {
                 owner.fault = Some("its status no longer lists any shard".into());
             }

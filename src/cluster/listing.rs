@@ -1,6 +1,8 @@
 //! Fills an index once, for the commands that only look.
 
-use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhook, MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
+};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
@@ -69,12 +71,7 @@ pub async fn read_decision(client: &Client, namespace: &str, pod: &str) -> Resul
 /// Adds the layouts that the leader keeps, if we may read them. Any tenant can make a Lease that looks like
 /// one, so they are read from the namespace of the webhook's Service, where it has one.
 pub async fn read_layouts(client: &Client, index: &mut Index) -> Option<()> {
-    let all = Api::<MutatingWebhookConfiguration>::all(client.clone()).list(&ListParams::default()).await.ok()?;
-    let hook = all
-        .into_iter()
-        .filter_map(|found| found.webhooks)
-        .flatten()
-        .find(|hook| hook.name.ends_with(".shardspread.io"))?;
+    let hook = our_webhooks(client).await.ok()?.into_iter().next()?;
     let kind = Resource::Leases.apis().next()?;
     let api = match hook.client_config.service {
         Some(service) => Api::<Raw>::namespaced_with(client.clone(), &service.namespace, &kind),
@@ -92,12 +89,32 @@ pub async fn read_layouts(client: &Client, index: &mut Index) -> Option<()> {
     Some(())
 }
 
-/// Whether some configuration sends evictions to us. None if they cannot be listed.
-pub async fn has_eviction_webhook(client: &Client) -> Option<bool> {
-    let all = Api::<ValidatingWebhookConfiguration>::all(client.clone()).list(&ListParams::default()).await.ok()?;
-    Some(
-        all.iter().flat_map(|found| found.webhooks.iter().flatten()).any(|hook| hook.name.ends_with(".shardspread.io")),
-    )
+/// Whether some configuration sends pods, and evictions, to us. None where those cannot be listed.
+#[derive(Clone, Copy)]
+pub struct Installed {
+    pub for_pods: Option<bool>,
+    pub for_evictions: Option<bool>,
+}
+
+impl Installed {
+    pub async fn read(client: &Client) -> Self {
+        let validating = Api::<ValidatingWebhookConfiguration>::all(client.clone()).list(&ListParams::default()).await;
+        Self {
+            for_pods: our_webhooks(client).await.ok().map(|hooks| !hooks.is_empty()),
+            for_evictions: validating.ok().map(|all| {
+                all.iter().flat_map(|found| found.webhooks.iter().flatten()).any(|hook| is_ours(&hook.name))
+            }),
+        }
+    }
+}
+
+fn is_ours(webhook: &str) -> bool {
+    webhook.ends_with(".shardspread.io")
+}
+
+async fn our_webhooks(client: &Client) -> kube::Result<Vec<MutatingWebhook>> {
+    let all = Api::<MutatingWebhookConfiguration>::all(client.clone()).list(&ListParams::default()).await?;
+    Ok(all.into_iter().filter_map(|found| found.webhooks).flatten().filter(|hook| is_ours(&hook.name)).collect())
 }
 
 fn code(error: &kube::Error) -> Option<u16> {

@@ -115,6 +115,7 @@ impl Cluster {
     fn missing_owners(&self, pod: &Pod, origin: &Origin) -> Vec<(Kind, Text)> {
         let owner = pod.template.owner.as_deref();
         let is_replaced = |known: &Arc<crate::workload::Owner>| {
+            let owner = owner.filter(|owner| !owner.uid.is_empty());
             owner.is_some_and(|owner| owner.kind == known.reference.kind && owner.uid != known.reference.uid)
         };
         let set = origin.set_key.clone().filter(|_| origin.set.as_ref().is_none_or(is_replaced));

@@ -56,6 +56,11 @@ impl Namespace {
         self.pods.values().map(|(pod, _)| pod)
     }
 
+    /// The names of the sets and other controllers that have a pod.
+    pub(super) fn controllers(&self) -> HashSet<&str> {
+        self.pods().filter_map(|pod| pod.template.deployment().or(Some(&pod.template.owner.as_ref()?.name))).collect()
+    }
+
     /// The pods that belong to no workload.
     pub fn non_members(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.pods.values().filter(|(_, workload)| workload.is_none()).map(|(pod, _)| pod)

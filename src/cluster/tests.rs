@@ -5,11 +5,11 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{Focus, Index, Manifests};
-use crate::view::WorkloadView;
+use crate::view::{Age, Health, WorkloadView};
 use crate::workload::{Config, Pod, Scope};
 
 /// `a1` is in zone `a`. `a1!` is cordoned, and `a1*` is full. Members are as in the placement tests,
-/// and the first is the primary.
+/// and the first is the primary. One that ends in `?` is not ready.
 fn index(nodes: &str, members: &str) -> Index {
     let mut objects = Vec::new();
     for text in nodes.split(' ') {
@@ -20,19 +20,20 @@ fn index(nodes: &str, members: &str) -> Index {
         }));
     }
     for (ordinal, text) in members.split(' ').enumerate() {
+        let (text, is_ready) = text.strip_suffix('?').map_or((text, true), |text| (text, false));
         let (name, (node, zone)) = (format!("db-{ordinal}"), text.split_once('@').unwrap_or((text, "")));
         let labels = json!({"application": "spilo", "cluster-name": "db", "spilo-role": if ordinal == 0 { "master" } else { "replica" }});
         let volumes = (!zone.is_empty()).then(|| json!([{"persistentVolumeClaim": {"claimName": name}}]));
         let term =
             json!({"matchExpressions": [{"key": "topology.kubernetes.io/zone", "operator": "In", "values": [zone]}]});
         objects.extend([
-            json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": labels}, "spec": {"nodeName": node, "volumes": volumes}}),
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": labels}, "spec": {"nodeName": node, "volumes": volumes}, "status": {"conditions": [{"type": "Ready", "status": if is_ready { "True" } else { "False" }}]}}),
             json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": {"volumeName": name}}),
             json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}}),
         ]);
     }
     let mut index = Index::new(Config::parse("").unwrap());
-    Manifests::parse(&Value::from(objects).to_string(), |_| {})
+    Manifests::parse(&Value::from(objects).to_string())
         .unwrap()
         .objects
         .into_iter()
@@ -55,6 +56,11 @@ fn the_fewest_members_move_and_replicas_before_primaries() {
         ("a1 a2 b1 c1", "a1 a2@a b1", "0:c1"),
         ("a1 a2 b1 c1", "a1@a a2@a b1", "1:c1 with a new volume"),
         ("a1 a2 b1 c1", "a1@a a1@a b1", "1:c1 with a new volume"),
+        ("a1 a2 b1", "a1@a a2@a?", "1:b1 with a new volume"),
+        ("a1 a2 b1", "a1@a? a2@a", ""),
+        ("a1 a2 b1", "a1@a? a2@a?", ""),
+        ("a1 a2 b1", "a1? a2", "0:b1"),
+        ("a1 a2 b1 c1", "a1@a a2@a b1?", ""),
         ("a1 a2 b1 c1*", "a1 a2 b1", ""),
         ("a1 a2 b1 c1!", "a1 a2 b1", ""),
     ] {
@@ -78,5 +84,34 @@ fn admission_and_the_guard_give_a_slot_the_same_rules() {
             view.rules(slot, Some(&view.plan())).unwrap().injection.rules
         });
         assert!(!whole.hard().is_empty() && whole == around_pod, "{members}: {whole:?} and {around_pod:?}");
+    }
+}
+
+#[test]
+fn each_risk_has_its_cure() {
+    for (nodes, members, health, cures, is_mendable) in [
+        ("a1 b1", "a1 b1", Health::Safe, "", false),
+        ("a1 b1", "a1 b1?", Health::AtRisk, "zone a [Recovery], node a1 [Recovery]", true),
+        ("a1 b1", "a1? b1?", Health::Down, "", false),
+        ("a1 a2 b1", "a1 a2", Health::AtRisk, "zone a [Layout]", true),
+        ("a1 a2", "a1 a2", Health::AtRisk, "zone a [ShardLacks(Domains(2), 1)]", false),
+        (
+            "a1 b1",
+            "a1",
+            Health::AtRisk,
+            "zone a [ShardLacks(Members(2), 2)], node a1 [ShardLacks(Members(2), 2)]",
+            false,
+        ),
+    ] {
+        let found = view(&index(nodes, members), Focus::default()).assess(Age::Running);
+        let risks = found
+            .risks
+            .iter()
+            .map(|risk| format!("{} {} {:?}", risk.kind, risk.domain.as_ref().unwrap(), Vec::from_iter(&risk.cures)));
+        assert_eq!(
+            (found.health, risks.collect::<Vec<_>>().join(", ").as_str(), found.has_mendable_risk()),
+            (health, cures, is_mendable),
+            "{members} on {nodes}"
+        );
     }
 }

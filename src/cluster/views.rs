@@ -1,5 +1,6 @@
 //! Copies from the index what a view is made of.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use super::{Cluster, Index, Resource};
@@ -67,6 +68,33 @@ impl Index {
         PodOverrides::new(self.context(namespace), self.namespace(namespace).members(workload))
     }
 
+    /// The workloads whose sets ask for pods and have none, each as its first set's template would be.
+    pub fn workloads_without_pods(&self, namespace: &str) -> Vec<Identity> {
+        let empty = self.namespace(namespace).workloads.values().filter(|members| members.pods.is_empty());
+        // Pods that predate their template's settings are no members, and are there all the same.
+        let controllers = LazyCell::new(|| self.namespace(namespace).controllers());
+        let identities = empty.filter_map(|members| {
+            members.sets.iter().all(|owner| !controllers.contains(owner.reference.name.as_str())).then_some(())?;
+            let set =
+                members.sets.iter().filter_map(|owner| owner.set.as_ref()).find(|set| set.replicas.count() > 0)?;
+            match self.context(namespace).identify("", &set.template) {
+                Recognition::Member(identity) if identity.settings.enabled != Enabled::False => Some(*identity),
+                _ => None,
+            }
+        });
+        identities.collect()
+    }
+
+    /// Every workload that is switched on, sorted, each as the pod or the set that stands for it.
+    pub fn identities(&self, namespace: &str) -> Vec<Identity> {
+        let with_pods = self.namespace(namespace).workloads().into_iter();
+        let with_pods =
+            with_pods.filter_map(|workload| self.overrides(namespace, &workload).representative_pod().cloned());
+        let mut all: Vec<_> = with_pods.chain(self.workloads_without_pods(namespace)).collect();
+        all.sort_by(|a, b| a.workload.cmp(&b.workload));
+        all
+    }
+
     pub fn view_inputs(&self, namespace: &str, identity: Identity, focus: Focus<'_>) -> Result<ViewInputs, Refusal> {
         let (records, workload) = (self.namespace(namespace), identity.workload.clone());
         let ended = self.ended_waits(namespace).iter().filter(|ended| ended.workload == workload);
@@ -120,6 +148,7 @@ impl Cluster {
             name: name.clone(),
             has_opted_in: records.has_opted_in(),
             workloads: Vec::new(),
+            workloads_without_pods: 0,
             pods: Vec::new(),
             budgets: records.budgets.clone(),
             labelled_non_members: Vec::new(),
@@ -139,6 +168,7 @@ impl Cluster {
             }
         }
         view.labelled_non_members.sort_by(|(a, _), (b, _)| a.name.cmp(&b.name));
+        view.workloads_without_pods = index.workloads_without_pods(name).len();
         let workloads = records.workloads();
         drop(index);
         view.workloads = workloads.iter().filter_map(|workload| self.workload(name, workload)).collect();

@@ -15,44 +15,55 @@ pub enum Quorum {
     Primaries,
 }
 
-/// One slot of a shard, before and after a failure.
+/// One slot of a shard, after a failure.
 #[derive(Clone, Copy, Debug)]
-pub struct SlotFailure {
-    /// None for a member that is down already.
-    pub fails: Option<bool>,
-    pub is_primary: bool,
+pub struct Survivor {
+    pub is_left: bool,
     pub has_vote: bool,
 }
 
+/// What one shard loses.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Loss {
-    Shard(usize),
-    Majority { shard: usize, left: usize, of: usize },
-    Primaries { left: usize, of: usize },
+    All,
+    Majority { left: usize, of: usize },
+}
+
+pub fn is_majority(left: usize, of: usize) -> bool {
+    left * 2 > of
 }
 
 impl Quorum {
-    /// What the failure itself costs. A shard that it does not touch is not counted, even if it is down.
-    pub fn losses(self, shards: &[Vec<SlotFailure>]) -> Vec<Loss> {
-        let mut losses = Vec::new();
-        for (shard, slots) in
-            shards.iter().enumerate().filter(|(_, slots)| slots.iter().any(|slot| slot.fails == Some(true)))
-        {
-            let survives = |slot: &&SlotFailure| slot.fails == Some(false);
-            let voters = || slots.iter().filter(|slot| slot.has_vote);
-            let (left, of) = (voters().filter(survives).count(), voters().count());
-            if !slots.iter().any(|slot| survives(&slot)) {
-                losses.push(Loss::Shard(shard));
-            } else if self == Self::Members && left * 2 <= of && voters().any(|slot| slot.fails == Some(true)) {
-                losses.push(Loss::Majority { shard, left, of });
-            }
+    pub fn loss(self, slots: impl Iterator<Item = Survivor> + Clone) -> Option<Loss> {
+        let voters = slots.clone().filter(|slot| slot.has_vote);
+        let (left, of) = (voters.clone().filter(|slot| slot.is_left).count(), voters.count());
+        if !slots.into_iter().any(|slot| slot.is_left) {
+            return Some(Loss::All);
         }
-        let failed =
-            shards.iter().filter(|slots| slots.iter().any(|slot| slot.is_primary && slot.fails == Some(true))).count();
-        let (left, of) = (shards.len() - failed, shards.len());
-        if self == Self::Primaries && failed > 0 && left * 2 <= of {
-            losses.push(Loss::Primaries { left, of });
+        (self == Self::Members && of > 0 && !is_majority(left, of)).then_some(Loss::Majority { left, of })
+    }
+}
+
+/// Why no layout lets some members outlast the loss of any one domain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lack {
+    /// It would take this many domains.
+    Domains(usize),
+    /// It would take this many members, in these domains.
+    Members(usize),
+}
+
+impl Lack {
+    /// For members of which one must be left, or else most.
+    pub fn of(members: usize, domains: usize, needs_majority: bool) -> Option<Self> {
+        let least = if needs_majority { 3 } else { 2 };
+        if domains < least {
+            return Some(Self::Domains(least));
         }
-        losses
+        let outlast = |count: &usize| {
+            let left = count - count.div_ceil(domains);
+            if needs_majority { is_majority(left, *count) } else { left > 0 }
+        };
+        (members..=(members + least)).find(outlast).filter(|enough| *enough > members).map(Self::Members)
     }
 }

@@ -35,7 +35,7 @@ mod violation;
 mod waves;
 
 pub use allowed_nodes::AllowedNodes;
-pub use failure::{Loss, Quorum, SlotFailure};
+pub use failure::{Lack, Loss, Quorum, Survivor, is_majority};
 pub use inject::{Injection, NewPod, Siblings, Strictness, Weakening};
 pub use label_index::LabelIndex;
 pub use labels::{ADMITTED_LABEL, HOSTNAME, LEGACY_ZONE, Labels, Operator, Requirement, Selector, ZONE};

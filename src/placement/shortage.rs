@@ -5,12 +5,12 @@ use std::fmt;
 use super::caps::UNLIMITED;
 use super::tally::Tally;
 use super::usable::Guesses;
-use super::{Awaited, Basis, LevelKind, Mode, NodeId, Problem, Separation, SlotId, Text};
+use super::{Awaited, Basis, LevelKind, Mode, NodeId, Problem, Separation, Shard, SlotId, Text, UsableNodes};
 
 /// The most domains that one member is said to wait for.
 const MAX_AWAITED: usize = 64;
 
-/// Reads as the end of "shard 0 …".
+/// Reads as the end of "shard 2 …" or "the database …".
 #[derive(Clone, Debug, PartialEq)]
 pub enum Shortage {
     Domains {
@@ -192,6 +192,31 @@ impl Problem {
         let guesses = self.guesses(me);
         let named = slot.usable.domains(0, guesses).map(|(name, basis)| (Some(name), basis));
         named.chain(std::iter::repeat_n((None, &Basis::Guessed), slot.usable.unnamed_domains(level, guesses))).collect()
+    }
+
+    /// How many domains of a kind a shard's members have to choose from.
+    pub fn domain_count(&self, shard: usize, kind: &LevelKind) -> usize {
+        let bound = self.slots_of(shard).filter_map(|(_, slot)| kind.of(self.node(slot.node?)?));
+        let mut names: foldhash::HashSet<_> = bound.collect();
+        let kinds = self.shards.get(shard).map(Shard::kinds).unwrap_or_default();
+        if *kind == LevelKind::Node {
+            let nodes = |usable: &UsableNodes| if usable.has_node_pool() { UNLIMITED } else { usable.count() };
+            return kinds.iter().map(|(_, usable, _)| nodes(usable)).fold(names.len(), usize::max);
+        }
+        if let Some(depth) = self.topology.levels.iter().position(|level| level.kind == *kind) {
+            let domains = kinds.iter().flat_map(|(_, usable, _)| usable.domains(depth, Guesses::Excluded));
+            names.extend(domains.map(|(name, _)| name));
+        }
+        names.len()
+    }
+
+    /// The zones in which one more node would be a place for a slot.
+    pub fn zones_for_new_node(&self, me: SlotId) -> Vec<&Text> {
+        if let Some(volume) = self.slot(me).and_then(|slot| slot.volume.as_ref()) {
+            return volume.zone().filter(|_| !volume.fixes(self.topology.levels.len() - 1)).into_iter().collect();
+        }
+        let (held, cap) = (self.held_by_siblings(me, 0), self.caps(me).first().copied().unwrap_or(UNLIMITED));
+        self.zones(me).into_iter().filter_map(|(zone, _)| zone).filter(|zone| held.get(zone) < cap).collect()
     }
 
     /// Whether every place that a member's volume allows is filled by siblings or promised to them.

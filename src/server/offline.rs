@@ -35,7 +35,7 @@ impl Offline {
     /// Takes the text of a `--config` file and of any manifests, and fails if either cannot be read.
     pub fn new(config: &str, manifests: &str) -> anyhow::Result<Self> {
         let mut index = Index::new(Config::parse(config)?);
-        Manifests::parse(manifests, |_| {})?.objects.into_iter().for_each(|(object, _)| index.apply(object));
+        Manifests::parse(manifests)?.objects.into_iter().for_each(|(object, _)| index.apply(object));
         let cluster = Cluster::new(index, None);
         let admitter = Admitter::new(cluster.clone(), Arc::default(), Arc::new(Events::discarding()));
         Ok(Self { cluster, admitter, metrics: Arc::default(), timers: Mutex::default() })

@@ -12,6 +12,7 @@ use prometheus_client::registry::{Metric, Registry};
 
 use super::holds::Holds;
 use crate::placement::LevelKind;
+use crate::view::Health;
 
 type Label = [(&'static str, &'static str); 1];
 
@@ -91,9 +92,16 @@ pub struct Findings {
     pub members: i64,
     pub members_without_rules: i64,
     pub members_waiting: i64,
+    /// In the order of `Health::ALL`.
+    workloads: [i64; 4],
+    pub mendable_workloads: i64,
 }
 
 impl Findings {
+    pub fn count_workload(&mut self, health: Health) {
+        Health::ALL.iter().zip(&mut self.workloads).for_each(|(own, count)| *count += i64::from(*own == health));
+    }
+
     pub fn count_violating_shard(&mut self, kind: &LevelKind) {
         match kind {
             LevelKind::Zone => self.shards_by_zone += 1,
@@ -111,6 +119,8 @@ impl AddAssign for Findings {
         self.members += other.members;
         self.members_without_rules += other.members_without_rules;
         self.members_waiting += other.members_waiting;
+        self.workloads.iter_mut().zip(other.workloads).for_each(|(count, more)| *count += more);
+        self.mendable_workloads += other.mendable_workloads;
     }
 }
 
@@ -125,6 +135,8 @@ pub struct Metrics {
     certificate_expiry: Gauge,
     leader: Gauge,
     violating: Family<Label, Gauge>,
+    workloads: Family<Label, Gauge>,
+    mendable: Gauge,
     members: Gauge,
     without_rules: Gauge,
     waiting: Gauge,
@@ -171,6 +183,13 @@ impl Default for Metrics {
                 "violating_shards",
                 "Shards with more members in one domain than it may hold, by level",
                 Family::default(),
+            ),
+            workloads: register(r, "workloads", "Workloads in namespaces that opted in, by health", Family::default()),
+            mendable: register(
+                r,
+                "workloads_with_mendable_risk",
+                "Workloads with a risk that a better layout or a recovered member would end",
+                Gauge::default(),
             ),
             members: register(r, "members", "Bound members in namespaces that opted in", Gauge::default()),
             without_rules: register(
@@ -241,6 +260,10 @@ impl Metrics {
         {
             self.violating.get_or_create(&[("level", level)]).set(shards);
         }
+        for (health, count) in Health::ALL.into_iter().zip(findings.workloads) {
+            self.workloads.get_or_create(&[("health", health.name())]).set(count);
+        }
+        self.mendable.set(findings.mendable_workloads);
         self.members.set(findings.members);
         self.without_rules.set(findings.members_without_rules);
         self.waiting.set(findings.members_waiting);

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use super::grants::{Grant, Grants, LAPSE, Moment};
 use super::{Down, WorkloadView};
 use crate::placement::{Quorum, SlotId, Text};
-use crate::workload::{MembershipSource, Pod, Role, Shard, Stage};
+use crate::workload::{Pod, Role, Shard, Stage};
 
 /// A cache that is trusted has seen by now whatever came of a grant.
 const SEEN_WITHIN: Duration = Duration::from_secs(20);
@@ -180,7 +180,7 @@ impl WorkloadView {
 
     /// A replica is believed to be one only while another member is seen to be the primary.
     pub(super) fn known_role(&self, id: SlotId) -> Role {
-        let is_current = !matches!(self.membership.source, MembershipSource::Outdated(_));
+        let is_current = self.membership.is_current();
         let has_primary = self.membership.shards.get(id.shard).and_then(|shard| self.serving_primary(shard)).is_some();
         self.membership.slot(id).filter(|_| is_current && has_primary).map_or(Role::Unknown, |slot| slot.role)
     }
@@ -193,7 +193,7 @@ impl WorkloadView {
 
     /// A shard of one is left out: it goes whenever it is asked to, and may then wait for the very drain.
     pub(super) fn shards_without_primary(&self) -> Vec<Text> {
-        let is_current = !matches!(self.membership.source, MembershipSource::Outdated(_));
+        let is_current = self.membership.is_current();
         let is_lost = |shard: &&Shard| match shard.slots.iter().any(|slot| slot.role == Role::Primary) && is_current {
             true => self.serving_primary(shard).is_none(),
             false => !shard.pods().any(|pod| self.is_serving(pod)),

@@ -7,7 +7,9 @@ use foldhash::HashMap;
 
 use super::storage::VolumeAffinity;
 use super::{Storage, WorkloadView};
-use crate::placement::{Load, Node, NodeId, NodeInclusion, PodNeeds, Policy, Problem, Rules, Shard, Slot, SlotId};
+use crate::placement::{
+    Load, Node, NodeId, NodeInclusion, Plan, PodNeeds, Policy, Problem, Rules, Shard, Slot, SlotId,
+};
 use crate::placement::{Spread, Text, Topologies};
 use crate::workload::{Pod, PodState};
 
@@ -124,6 +126,21 @@ impl Obstacles {
 }
 
 impl WorkloadView {
+    /// Whether a slot's volume leaves it one node, which cannot take its pod. The plan keeps that node for it anyway.
+    pub fn is_stranded_by_volume(&self, id: SlotId) -> bool {
+        let Some(slot) = self.problem.slot(id).filter(|slot| slot.node.is_none()) else { return false };
+        slot.fixed_node().is_some_and(|node| {
+            let is_closed =
+                slot.closed.as_ref().zip(self.node(node)).is_some_and(|(closed, node)| closed.contains(node));
+            is_closed || !slot.usable.is_open(node) || !slot.requests.fits_in(self.problem.free(node))
+        })
+    }
+
+    /// Where a slot's pod is, or would start.
+    pub fn start_node(&self, plan: &Plan, id: SlotId) -> Option<NodeId> {
+        plan.node(id).filter(|_| !self.is_stranded_by_volume(id))
+    }
+
     pub(super) fn bound_pods<'a>(&'a self, problem: &'a Problem) -> impl Iterator<Item = (&'a Pod, NodeId)> {
         self.neighbours.iter().filter_map(|Neighbour { pod, node, slot }| match slot {
             Some(id) => Some((pod.as_ref(), problem.slot(*id)?.node?)),

@@ -1,12 +1,13 @@
-//! What a workload loses when nodes fail.
+//! Whether a workload is up, which single failures would take it down, and what would mend that.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use super::WorkloadView;
-use crate::placement::{LevelKind, Loss, Mode, Node, Quorum, SlotFailure, SlotId, Text};
-use crate::workload::{MembershipSource, Role, Stage};
+use super::standing::{Losses, Member, ShardStanding, Standing};
+use crate::placement::{Lack, LevelKind, Mode, Node, Quorum, SlotId, Text};
+use crate::workload::{MembershipSource, Pod, PodState, Stage};
 
 /// From best to worst, counting ready members on live nodes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -19,20 +20,41 @@ pub enum Health {
     Down,
 }
 
-#[derive(Default)]
-pub struct Losses {
-    /// The shards that keep no member.
-    pub shards: Vec<Text>,
-    /// The shards that lose their majority, each with how many voters are left of how many.
-    pub majorities: Vec<(Text, usize, usize)>,
-    /// How many primaries are left of how many, if that is no majority.
-    pub primaries: Option<(usize, usize)>,
+impl Health {
+    pub const ALL: [Self; 4] = [Self::Safe, Self::Unknown, Self::AtRisk, Self::Down];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Safe => "safe",
+            Self::Unknown => "unknown",
+            Self::AtRisk => "at-risk",
+            Self::Down => "down",
+        }
+    }
 }
 
-impl Losses {
-    fn is_empty(&self) -> bool {
-        self.shards.is_empty() && self.majorities.is_empty() && self.primaries.is_none()
-    }
+/// Whether a pairing that a formula gives can be relied on.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Age {
+    /// It is about to be created by that very formula.
+    New,
+    Running,
+}
+
+/// What would end a risk, or why no layout can.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cure {
+    /// Its members that are down coming back.
+    Recovery,
+    Layout,
+    Failovers,
+    /// Failovers, but which is not known, as the primaries are only assumed.
+    KnownRoles,
+    Labels,
+    LevelIsOff,
+    /// Each with how many domains there are.
+    ShardLacks(Lack, usize),
+    PrimariesLack(Lack, usize),
 }
 
 /// A domain whose failure would cost something.
@@ -41,6 +63,25 @@ pub struct Risk {
     /// None for the nodes that have no label at this level.
     pub domain: Option<Text>,
     pub losses: Losses,
+    pub cures: BTreeSet<Cure>,
+}
+
+pub struct Assessment {
+    pub health: Health,
+    /// What is lost already.
+    pub lost: Losses,
+    pub risks: Vec<Risk>,
+    /// The levels at which no single failure costs anything.
+    pub survives: Vec<LevelKind>,
+}
+
+impl Assessment {
+    /// Whether it is at risk, and a better layout or a member's recovery would make it less so.
+    pub fn has_mendable_risk(&self) -> bool {
+        let mut cures = self.risks.iter().flat_map(|risk| &risk.cures);
+        self.health == Health::AtRisk
+            && cures.any(|cure| matches!(cure, Cure::Recovery | Cure::Layout | Cure::Failovers))
+    }
 }
 
 impl WorkloadView {
@@ -52,92 +93,120 @@ impl WorkloadView {
         self.serving_pod(id).is_some_and(|pod| self.is_serving(pod))
     }
 
-    pub fn health(&self) -> Health {
-        let policy = &self.identity.settings.policy;
-        let is_heeded = |kind: &LevelKind| match kind {
-            LevelKind::Zone => policy.zone != Mode::Off,
-            LevelKind::Other(key) => !policy.levels.contains(&(key.clone(), Mode::Off)),
-            LevelKind::Node => true,
-        };
-        let risks: Vec<_> = self.risks().0.into_iter().filter(|risk| is_heeded(&risk.kind)).collect();
-        if self.is_down() {
-            Health::Down
-        } else if risks.iter().any(|risk| risk.domain.is_some()) {
-            Health::AtRisk
-        } else if risks.is_empty()
-            && self.membership.are_shards_known()
-            && !self.membership.shards.is_empty()
-            && !matches!(self.membership.source, MembershipSource::Outdated(_))
-        {
-            Health::Safe
-        } else {
-            Health::Unknown
-        }
+    /// The pods that are staying, and are in no shard because theirs cannot be told.
+    pub fn pods_in_no_shard(&self) -> impl Iterator<Item = &Pod> {
+        let pods = self.membership.without_slot.iter().map(AsRef::as_ref);
+        pods.filter(|pod| pod.state != PodState::Terminating && !self.identity.is_stand_in(&pod.template))
     }
 
-    /// Whether a shard has no member that serves, or a needed majority is gone.
-    fn is_down(&self) -> bool {
-        let formed = self.membership.shards.iter().enumerate().filter(|(_, shard)| shard.stage == Stage::Formed);
-        let (mut shards, mut without_primary) = (0, 0);
-        for (index, shard) in formed {
-            let slots = || self.membership.slots_of(index);
-            let voters: Vec<_> =
-                slots().filter(|(id, _)| self.has_vote(*id)).map(|(id, _)| self.is_slot_serving(id)).collect();
-            let has_majority = voters.iter().filter(|serves| **serves).count() * 2 > voters.len();
-            if !shard.pods().any(|pod| self.is_serving(pod)) || (self.quorum() == Quorum::Members && !has_majority) {
-                return true;
-            }
-            let primaries: Vec<_> = slots().filter(|(_, slot)| slot.role == Role::Primary).collect();
-            shards += 1;
-            without_primary +=
-                usize::from(!primaries.is_empty() && !primaries.iter().any(|(id, _)| self.is_slot_serving(*id)));
-        }
-        self.quorum() == Quorum::Primaries && without_primary > 0 && without_primary * 2 >= shards
+    pub fn why_in_no_shard(&self) -> Option<String> {
+        let pod = self.pods_in_no_shard().next()?;
+        self.identity.settings.shard_by.locate(&pod.name, &pod.template.labels).err()
     }
 
+    /// All that is lost once these nodes have failed, whether or not it was lost before.
     pub fn losses(&self, fails: impl Fn(&Node) -> bool) -> Losses {
-        let formed: Vec<_> =
-            self.membership.shards.iter().enumerate().filter(|(_, shard)| shard.stage == Stage::Formed).collect();
-        let failures = formed.iter().map(|(index, shard)| {
-            // With no role to read, the member that was primary at creation is taken to be it still.
-            let primary = shard.slots.iter().position(|slot| slot.role == Role::Primary).unwrap_or(0);
-            let of_slot = |(id, _): (SlotId, _)| {
-                let node = self.node_of(id).filter(|_| self.is_slot_serving(id));
-                SlotFailure { fails: node.map(&fails), is_primary: id.position == primary, has_vote: self.has_vote(id) }
-            };
-            self.membership.slots_of(*index).map(of_slot).collect()
-        });
-        let name = |shard: usize| formed.get(shard).map(|(_, shard)| shard.name.clone()).unwrap_or_default();
-        let mut losses = Losses::default();
-        for loss in self.quorum().losses(&failures.collect::<Vec<_>>()) {
-            match loss {
-                Loss::Shard(shard) => losses.shards.push(name(shard)),
-                Loss::Majority { shard, left, of } => losses.majorities.push((name(shard), left, of)),
-                Loss::Primaries { left, of } => losses.primaries = Some((left, of)),
-            }
-        }
-        losses
+        let standing = Standing::new(self);
+        standing.losses(standing.shards.iter(), fails)
     }
 
-    /// The single failures that cost something, and the levels that have none.
-    pub fn risks(&self) -> (Vec<Risk>, Vec<LevelKind>) {
-        let nodes: Vec<_> = self.membership.slots().filter_map(|(id, _)| self.node_of(id)).collect();
-        let is_known = !nodes.is_empty() && self.membership.are_shards_known();
+    pub fn assess(&self, age: Age) -> Assessment {
+        let standing = Standing::new(self);
+        let lost = standing.losses(standing.shards.iter(), |_| false);
+        let is_known = self.membership.are_shards_known()
+            && !standing.shards.is_empty()
+            && self.pods_in_no_shard().next().is_none();
         let others = self.identity.settings.policy.levels.iter().map(|(key, _)| LevelKind::Other(key.clone()));
         let (mut risks, mut survives) = (Vec::new(), Vec::new());
         for kind in [LevelKind::Zone].into_iter().chain(others).chain([LevelKind::Node]) {
-            let before = risks.len();
-            for domain in nodes.iter().map(|node| kind.of(node)).collect::<BTreeSet<_>>() {
-                let losses = self.losses(|node| kind.of(node) == domain);
-                // A node with no label could be in any domain, so its level is never called safe.
-                if !losses.is_empty() || domain.is_none() {
-                    risks.push(Risk { kind: kind.clone(), domain: domain.cloned(), losses });
-                }
-            }
-            if is_known && risks.len() == before {
-                survives.push(kind);
-            }
+            let found = self.risks_at(&standing, &lost, &kind);
+            survives.extend((is_known && lost.is_empty() && found.is_empty()).then_some(kind));
+            risks.extend(found);
         }
-        (risks, survives)
+        let mut heeded = risks.iter().filter(|risk| !self.is_off(&risk.kind)).peekable();
+        let is_guess = age == Age::Running && self.membership.source == MembershipSource::Assumed;
+        let health = if !lost.is_empty() || self.has_no_member_left() {
+            Health::Down
+        } else if heeded.peek().is_none() && is_known && self.membership.is_current() && !is_guess {
+            Health::Safe
+        } else if heeded.any(|risk| risk.domain.is_some()) {
+            Health::AtRisk
+        } else {
+            Health::Unknown
+        };
+        Assessment { health, lost, risks, survives }
+    }
+
+    /// However its pods divide into shards, one with no pod that serves is down.
+    fn has_no_member_left(&self) -> bool {
+        !self.membership.pods().any(|pod| self.is_serving(pod)) && !self.membership.shards.is_empty()
+    }
+
+    fn is_off(&self, kind: &LevelKind) -> bool {
+        let policy = &self.identity.settings.policy;
+        match kind {
+            LevelKind::Zone => policy.zone == Mode::Off,
+            LevelKind::Other(key) => policy.levels.contains(&(key.clone(), Mode::Off)),
+            LevelKind::Node => false,
+        }
+    }
+
+    /// Each domain is weighed with only the shards that it holds, so all of them together cost one pass.
+    fn risks_at(&self, standing: &Standing<'_>, lost: &Losses, kind: &LevelKind) -> Vec<Risk> {
+        let mut by_domain = BTreeMap::<_, Vec<&ShardStanding<'_>>>::new();
+        for shard in &standing.shards {
+            let serving = shard.members.iter().filter(|member| member.serves);
+            let domains: BTreeSet<_> = serving.map(|member| member.node.and_then(|node| kind.of(node))).collect();
+            domains.into_iter().for_each(|domain| by_domain.entry(domain).or_default().push(shard));
+        }
+        let risk = |(domain, shards): (Option<&Text>, Vec<&ShardStanding<'_>>)| {
+            let fails = |node: &Node| kind.of(node) == domain;
+            let mut losses = standing.losses(shards.iter().copied(), fails);
+            losses.shards.retain(|(shard, _)| lost.shards.binary_search_by_key(shard, |(shard, _)| *shard).is_err());
+            losses.primaries = losses.primaries.filter(|_| lost.primaries.is_none());
+            let cures = match domain {
+                // A node with no label could be in any domain, so its level is never called safe.
+                None => [Cure::Labels].into(),
+                Some(_) if losses.is_empty() => return None,
+                Some(_) if self.is_off(kind) => [Cure::LevelIsOff].into(),
+                Some(_) => {
+                    let is_lost = |shard: &&&ShardStanding<'_>| {
+                        losses.shards.binary_search_by_key(&shard.index, |(shard, _)| *shard).is_ok()
+                    };
+                    let of_shards = shards.iter().filter(is_lost).map(|shard| self.cure_for_shard(shard, kind, fails));
+                    of_shards.chain(losses.primaries.map(|_| self.cure_for_primaries(standing, kind))).collect()
+                }
+            };
+            Some(Risk { kind: kind.clone(), domain: domain.cloned(), losses, cures })
+        };
+        by_domain.into_iter().filter_map(risk).collect()
+    }
+
+    fn cure_for_shard(&self, shard: &ShardStanding<'_>, kind: &LevelKind, fails: impl Fn(&Node) -> bool) -> Cure {
+        let (needs_majority, domains) =
+            (self.quorum() == Quorum::Members, self.problem.domain_count(shard.index, kind));
+        let lacking = self.membership.shards.get(shard.index).map_or(0, |shard| shard.lacking);
+        let members = shard.members.iter().filter(|member| member.has_vote || !needs_majority).count() + lacking;
+        let would_be_left = |member: &Member<'_>| !member.node.is_some_and(&fails);
+        match Lack::of(members, domains, needs_majority) {
+            Some(lack) => Cure::ShardLacks(lack, domains),
+            None if lacking > 0 || shard.loss(self.quorum(), would_be_left).is_none() => Cure::Recovery,
+            None => Cure::Layout,
+        }
+    }
+
+    fn cure_for_primaries(&self, standing: &Standing<'_>, kind: &LevelKind) -> Cure {
+        let domains = standing.shards.first().map_or(0, |shard| self.problem.domain_count(shard.index, kind));
+        match Lack::of(standing.shards.len(), domains, true) {
+            Some(lack) => Cure::PrimariesLack(lack, domains),
+            None if !standing.has_every_primary() => Cure::Recovery,
+            None if self.has_known_primaries() => Cure::Failovers,
+            None => Cure::KnownRoles,
+        }
+    }
+
+    /// Whether none of its pods is in a known shard.
+    pub fn has_no_formed_shard(&self) -> bool {
+        self.membership.shards.iter().all(|shard| shard.stage != Stage::Formed)
     }
 }

@@ -13,24 +13,27 @@ mod health;
 mod inputs;
 mod moves;
 mod namespace;
+mod new_volume;
 mod own_rules;
 mod pending;
 mod protection;
 mod remedy;
 mod rules;
 mod spare;
+mod standing;
 mod storage;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 pub use self::budget::{Allowance, Budget, BudgetStatus, Coverage, Covering};
 pub use self::drain::{DrainPlan, Group, OnNode, Until};
 pub use self::eviction::{Circumstances, Hold, Ruling};
 pub use self::fit::{Obstacle, Obstacles, Whose};
 pub use self::grants::{Grants, Moment};
-pub use self::health::{Health, Losses};
+pub use self::health::{Age, Assessment, Cure, Health};
 pub use self::inputs::{Surroundings, ViewInputs};
 pub use self::moves::{Mobility, Move};
 pub use self::namespace::{EndedWait, NamespaceView, PodOverrides, Workload};
@@ -39,12 +42,13 @@ pub use self::protection::{Protection, Unguarded};
 pub use self::remedy::{NewPairs, Remedy};
 pub use self::rules::SlotRules;
 pub use self::spare::Down;
+pub use self::standing::Losses;
 use self::storage::VolumeAffinity;
 pub use self::storage::{Claim, Class, Storage, Volume};
 use crate::placement::{
     AllowedNodes, Awaited, Basis, Node, NodeId, Plan, Problem, Quorum, Shortage, SlotId, Text, Violation,
 };
-use crate::workload::{Identity, Membership, MembershipSource, Pod, Template};
+use crate::workload::{Identity, Membership, MembershipSource, OwnerRef, Pod, ShardBy, Template, Unmodelled};
 
 pub struct WorkloadView {
     identity: Identity,
@@ -106,6 +110,41 @@ impl WorkloadView {
             None if self.membership.source == MembershipSource::Observed => Quorum::Primaries,
             _ => self.identity.quorum(),
         }
+    }
+
+    /// False for a database that is one shard by nature, whose users do not think of it as having any.
+    pub fn is_sharded(&self) -> bool {
+        self.identity.settings.shard_by != ShardBy::None || self.membership.source == MembershipSource::Observed
+    }
+
+    /// A shard's name in a sentence.
+    pub fn title(&self, shard: &str) -> String {
+        if self.is_sharded() { format!("shard {shard}") } else { "the database".into() }
+    }
+
+    /// Where Events about a slot go: on its own set, and not on that of the pod which stands for the workload.
+    pub fn set_of(&self, id: SlotId) -> Option<&Arc<OwnerRef>> {
+        Some(&self.membership.slot(id)?.set.as_ref()?.reference)
+    }
+
+    /// A slot for each distinct set of usable nodes and size of shard, which is all that zones depend on.
+    pub fn one_slot_of_each_kind(&self) -> Vec<SlotId> {
+        let mut seen = HashSet::default();
+        let size = |id: &SlotId| self.problem.shards.get(id.shard).map(|shard| shard.slots.len());
+        self.problem
+            .slots()
+            .filter(|(id, slot)| seen.insert((Arc::as_ptr(&slot.usable), size(id))))
+            .map(|(id, _)| id)
+            .collect()
+    }
+
+    /// What the scheduler enforces for its pods, and no plan heeds.
+    pub fn unmodelled(&self) -> BTreeSet<Unmodelled> {
+        self.templates.iter().flatten().flat_map(|template| template.constraints.unmodelled.iter().copied()).collect()
+    }
+
+    pub fn zones_for_new_node(&self, id: SlotId) -> Vec<&Text> {
+        self.problem.zones_for_new_node(id)
     }
 
     pub fn plan(&self) -> Plan {

@@ -99,6 +99,17 @@ impl WorkloadView {
         (moves, after)
     }
 
+    /// Where a member that is down could start with a new volume, if its own keeps it from starting.
+    pub fn move_off_volume(&self, id: SlotId) -> Option<NodeId> {
+        let slot = self.problem.slot(id).filter(|slot| slot.node.is_none())?;
+        // A volume whose node is gone confines nothing in the plan, and still holds its pod.
+        (slot.volume.is_none() || self.start_node(&self.plan(), id).is_none()).then_some(())?;
+        let mut after = self.problem.clone();
+        after.slot_mut(id)?.volume = None;
+        let to = after.plan().node(id)?;
+        (!self.tying_claims(id, to).is_empty() && self.has_tying_claims_to_itself(id, to)).then_some(to)
+    }
+
     /// Why a running member would stay Pending if it were recreated with our rules, if it would.
     pub fn would_not_return(&self, id: SlotId) -> Option<Shortage> {
         let after = self.without_pod(&self.problem, id);
@@ -113,22 +124,27 @@ impl WorkloadView {
             let node = problem.node(node);
             violations.iter().filter(|found| node.and_then(|node| found.kind.of(node)) == Some(&found.domain)).count()
         };
+        // While a member is down, the others may be all that serves its data.
+        let is_whole = self.member_down(shard).is_none();
         let mut candidates: Vec<_> = (problem.slots_of(shard))
             .filter_map(|(id, slot)| Some((id, slot.node?, slot.volume.is_some())))
             .filter(|(id, node, _)| breaks(*node) > 0 && mobility(*id) != Mobility::Fixed)
+            .filter(|(id, ..)| is_whole || !self.is_slot_serving(*id))
             .collect();
         candidates.sort_by_key(|(id, node, _)| (Reverse(breaks(*node)), mobility(*id), Reverse(id.position)));
         candidates.truncate(CANDIDATES);
 
         let excess = problem.excess(shard);
         let best = |needs_new_volume: bool| {
-            let eligible = candidates.iter().filter(|(.., has_volume)| *has_volume || !needs_new_volume);
+            let eligible = candidates
+                .iter()
+                .filter(|(id, _, has_volume)| !needs_new_volume || (*has_volume && self.may_lose_volume(*id).is_ok()));
             let tried = eligible.filter_map(|&(slot, from, _)| {
                 let mut after = self.without_pod(problem, slot);
                 if needs_new_volume {
                     after.slot_mut(slot)?.volume = None;
                 }
-                let to = self.destination(&after, slot)?;
+                let to = self.destination(&after, slot).filter(|to| self.has_tying_claims_to_itself(slot, *to))?;
                 after.rebind(slot, Some(to));
                 Some((after.excess(shard), Move { slot, from, to, needs_new_volume }))
             });

@@ -17,6 +17,8 @@ pub struct NamespaceView {
     pub has_opted_in: bool,
     /// Sorted by name.
     pub workloads: Vec<Workload>,
+    /// How many more there are whose sets ask for pods, and have none.
+    pub workloads_without_pods: usize,
     /// Members or not, sorted by name.
     pub pods: Vec<Arc<Pod>>,
     pub budgets: BTreeMap<Text, Budget>,

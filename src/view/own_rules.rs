@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::WorkloadView;
 use crate::placement::{
-    ADMITTED_LABEL, ClosedDomains, Labels, NodeId, NodeInclusion, OwnCap, PodTerm, Problem, SlotId, Spread,
+    ADMITTED_LABEL, ClosedDomains, Labels, NodeId, NodeInclusion, OwnCap, PodTerm, Problem, Shortage, SlotId, Spread,
 };
 use crate::workload::Template;
 
@@ -29,6 +29,10 @@ impl WorkloadView {
                 slot.closed = closed;
             }
         }
+    }
+
+    pub fn is_narrowed_by_anti_affinity(&self, id: SlotId) -> bool {
+        self.problem.slot(id).is_some_and(|slot| slot.closed.is_some()) && self.shortage(id) != Shortage::OwnRules
     }
 
     /// The problem as it would be with a slot's pod deleted.

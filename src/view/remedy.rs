@@ -81,7 +81,9 @@ impl WorkloadView {
             after.rebind(slot, Some(to));
             let needs_new_volume = self.volume(slot).is_some_and(|volume| !volume.contains(to));
             let helps = piled(&after)? < before && after.excess(slot.shard) <= problem.excess(slot.shard);
-            helps.then_some(Move { slot, from, to, needs_new_volume })
+            let is_safe =
+                !needs_new_volume || (self.may_lose_volume(slot).is_ok() && self.has_tying_claims_to_itself(slot, to));
+            (helps && is_safe).then_some(Move { slot, from, to, needs_new_volume })
         })
     }
 

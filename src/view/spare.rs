@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::WorkloadView;
 use crate::placement::{Quorum, Text};
-use crate::workload::{MembershipSource, Pod, PodState, Shard, Slot, Stage};
+use crate::workload::{Pod, PodState, Shard, Slot, Stage};
 
 /// A member that is not serving.
 #[derive(Clone, Debug, PartialEq)]
@@ -58,7 +58,7 @@ impl WorkloadView {
     pub fn member_down(&self, index: usize) -> Option<Down> {
         let (shard, outsiders) = (self.membership.shards.get(index)?, self.outsiders(index));
         // While the database cannot be heard, it can confirm no member.
-        let is_heard = !matches!(self.membership.source, MembershipSource::Outdated(_));
+        let is_heard = self.membership.is_current();
         let is_up =
             |slot: &&Slot| !(slot.is_presumed && is_heard) && slot.pod.as_ref().is_some_and(|pod| self.is_serving(pod));
         let others = shard.outgoing.iter().chain(outsiders).filter(|pod| self.is_serving(pod));

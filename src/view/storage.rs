@@ -40,6 +40,8 @@ pub struct Class {
 #[derive(Clone, Default)]
 pub(super) struct VolumeAffinity {
     pub filters: Vec<Arc<NodeFilter>>,
+    /// The claim behind each of `filters`.
+    pub confined_claims: Vec<Text>,
     /// Where the classes of the claims that have no volume yet can make one.
     pub new_volumes: Vec<Arc<NodeFilter>>,
     /// Whether some claim has no volume yet, or none in the cache.
@@ -64,9 +66,10 @@ impl<'a> Storage<'a> {
 
     pub(super) fn affinity(self, claims: &[Text]) -> VolumeAffinity {
         let mut affinity = VolumeAffinity::default();
-        for claim in claims.iter().map(|name| self.claims.get(name)) {
+        for (name, claim) in claims.iter().map(|name| (name, self.claims.get(name))) {
             if let Some(volume) = claim.and_then(|claim| self.volume_of(claim)) {
                 affinity.filters.extend(volume.allowed_nodes.clone());
+                affinity.confined_claims.extend(volume.allowed_nodes.as_ref().map(|_| name.clone()));
                 affinity.has_host_path |= volume.is_host_path;
                 continue;
             }
@@ -77,6 +80,7 @@ impl<'a> Storage<'a> {
                 let match_fields = vec![Requirement::new("metadata.name", Operator::In, [node])];
                 let terms = vec![NodeTerm { match_fields, ..NodeTerm::default() }];
                 affinity.filters.push(Arc::new(NodeFilter { terms, ..NodeFilter::default() }));
+                affinity.confined_claims.push(name.clone());
                 affinity.is_provisional = true;
             }
         }

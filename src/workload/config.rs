@@ -53,8 +53,9 @@ impl Config {
         Ok(config)
     }
 
-    pub fn preset_for(&self, template: &Template) -> Option<&Arc<Preset>> {
-        self.presets.iter().find(|preset| preset.matches(template))
+    /// A pod that its user has annotated is a member anyway, so no `unless` leaves it out.
+    pub fn preset_for(&self, template: &Template, is_annotated: bool) -> Option<&Arc<Preset>> {
+        self.presets.iter().find(|preset| preset.matches(template) && (is_annotated || !preset.leaves_out(template)))
     }
 }
 
@@ -206,7 +207,7 @@ impl<'de> Visitor<'de> for SettingsMap {
 }
 
 /// Reads a scalar or a list of them, and checks it while the parser still knows where it is.
-struct Checked<F>(F);
+pub(super) struct Checked<F>(pub F);
 
 impl<T, F: FnOnce(Vec<Text>) -> Result<T, String>> Checked<F> {
     fn one<E: de::Error>(self, value: &dyn fmt::Display) -> Result<T, E> {

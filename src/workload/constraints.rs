@@ -14,7 +14,7 @@ pub struct Constraints {
 }
 
 /// Something that the scheduler enforces and we do not plan for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Unmodelled {
     PodAffinity,
     OtherNamespaces,

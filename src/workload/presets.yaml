@@ -6,6 +6,9 @@ presets:
     group: [clickhouse.altinity.com/chi, clickhouse.altinity.com/cluster]
     position: clickhouse.altinity.com/replica
     reader: altinity-clickhouse
+    after-new-volume: >-
+      the operator restores its tables only if it sees the claim lost during a reconcile, so change spec.taskID
+      of the ClickHouseInstallation as soon as the claim is gone, and check that the tables are back
     settings: {shard-by: "label:clickhouse.altinity.com/shard"}
   - name: altinity-keeper
     description: Altinity's ClickHouse Keeper
@@ -54,6 +57,8 @@ presets:
     stand-in: cnpg.io/jobRole
     primary: {cnpg.io/instanceRole: primary}
     reader: cloudnative-pg
+    after-new-volume: >-
+      the operator clones a new instance, perhaps under another name, once all of the old one's claims are gone
   - name: crunchy-postgres
     description: Crunchy's PGO
     match: {postgres-operator.crunchydata.com/data: postgres, postgres-operator.crunchydata.com/instance: "*"}
@@ -108,6 +113,8 @@ presets:
   - name: kubeblocks-sharded
     description: KubeBlocks shardings
     match: {workloads.kubeblocks.io/managed-by: InstanceSet, apps.kubeblocks.io/sharding-name: "*"}
+    # The pods of an Instance lack that first label.
+    or-match: {app.kubernetes.io/managed-by: kubeblocks, apps.kubeblocks.io/pod-name: "*", apps.kubeblocks.io/sharding-name: "*"}
     group: [app.kubernetes.io/instance, apps.kubeblocks.io/sharding-name]
     member: apps.kubeblocks.io/pod-name
     primary: {kubeblocks.io/role: [primary, leader, master]}
@@ -115,11 +122,16 @@ presets:
     adds-before-removing: true
     settings: {shard-by: "label:apps.kubeblocks.io/component-name"}
   - name: kubeblocks
-    description: KubeBlocks components
+    description: KubeBlocks components, but for proxies
     match: {workloads.kubeblocks.io/managed-by: InstanceSet, apps.kubeblocks.io/component-name: "*"}
+    or-match: {app.kubernetes.io/managed-by: kubeblocks, apps.kubeblocks.io/pod-name: "*", apps.kubeblocks.io/component-name: "*"}
+    unless:
+      apps.kubeblocks.io/component-name: ["*proxy*", "*mongos", "*pgbouncer*", "*vtgate*"]
+      app.kubernetes.io/component: ["*proxy*", "*mongos", "*mongos-*", "*pgbouncer*", "*vtgate*"]
     group: [app.kubernetes.io/instance, apps.kubeblocks.io/component-name]
     member: apps.kubeblocks.io/pod-name
     primary: {kubeblocks.io/role: [primary, leader, master]}
+    quorum-by-engine: {"*sentinel": members, etcd: members, zookeeper: members}
     adds-before-removing: true
   - name: percona-mongodb
     description: Percona's MongoDB operator
@@ -166,11 +178,22 @@ presets:
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
     quorum: primaries
     reader: bitnami-redis-cluster
+  # CloudPirates labels a cluster as it does one shard. Only the bus port tells them apart.
+  - name: redis-cluster
+    description: Other charts' Redis and Valkey Clusters, by their bus port
+    match: {app.kubernetes.io/name: [redis, valkey]}
+    ports: [cluster, "*bus", gossip, "16379"]
+    owner: StatefulSet
+    group: [app.kubernetes.io/instance, app.kubernetes.io/name]
+    yields-to-settings: true
+    quorum: primaries
+    settings: {shard-by: later}
   - name: bitnami-redis
     description: Bitnami's redis and valkey charts, with or without sentinels
     match: {app.kubernetes.io/name: [redis, valkey], app.kubernetes.io/component: [master, primary, replica, node]}
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
     primary: {app.kubernetes.io/component: [master, primary], isMaster: "true", isPrimary: "true"}
+    quorum-by-engine: {"*sentinel": members}
   - name: bitnami-zookeeper
     description: Bitnami's zookeeper chart
     match: {app.kubernetes.io/component: zookeeper}
@@ -193,3 +216,91 @@ presets:
     owner: StatefulSet
     group: [release, app.kubernetes.io/instance, instance]
     quorum: members
+
+  - name: bitnami-postgresql
+    description: Bitnami's postgresql chart
+    match: {app.kubernetes.io/name: postgresql, app.kubernetes.io/component: [primary, read]}
+    owner: StatefulSet
+    group: [app.kubernetes.io/instance, app.kubernetes.io/name]
+    yields-to-settings: true
+    primary: {app.kubernetes.io/component: primary}
+  - name: bitnami-postgresql-ha
+    description: Bitnami's postgresql-ha chart, with its witness
+    match: {app.kubernetes.io/name: postgresql-ha, app.kubernetes.io/component: postgresql}
+    owner: StatefulSet
+    group: [app.kubernetes.io/instance, app.kubernetes.io/name]
+    yields-to-settings: true
+  - name: bitnami-mongodb-replica-set
+    description: Bitnami's mongodb chart, with its arbiter
+    match: {app.kubernetes.io/name: mongodb, app.kubernetes.io/component: [mongodb, arbiter]}
+    owner: StatefulSet
+    group: [app.kubernetes.io/instance, app.kubernetes.io/name]
+    yields-to-settings: true
+    quorum: members
+  - name: bitnami-etcd
+    description: Bitnami's etcd chart
+    match: {app.kubernetes.io/component: etcd}
+    owner: StatefulSet
+    group: [app.kubernetes.io/instance, app.kubernetes.io/name]
+    yields-to-settings: true
+    quorum: members
+  - name: bitnami-kafka
+    description: Controllers in Bitnami's kafka chart
+    match: {app.kubernetes.io/component: controller-eligible}
+    owner: StatefulSet
+    group: [app.kubernetes.io/instance, app.kubernetes.io/name]
+    yields-to-settings: true
+    quorum: members
+  - name: cloudpirates-zookeeper
+    description: CloudPirates' zookeeper chart
+    match: {app.kubernetes.io/name: zookeeper}
+    unless: {app.kubernetes.io/component: "*"}
+    owner: StatefulSet
+    group: [app.kubernetes.io/instance, app.kubernetes.io/name]
+    yields-to-settings: true
+    quorum: members
+  - name: pulsar-zookeeper
+    description: ZooKeeper in Apache Pulsar's chart
+    match: {app: pulsar, component: zookeeper}
+    owner: StatefulSet
+    group: [release]
+    yields-to-settings: true
+    quorum: members
+  - name: redis
+    description: Redis and Valkey in CloudPirates', groundhog2k's and Valkey's own charts
+    match: {app.kubernetes.io/name: [redis, valkey]}
+    unless: {app.kubernetes.io/component: ["*metrics*", "*exporter*", "*proxy*"]}
+    owner: StatefulSet
+    group: [app.kubernetes.io/instance, app.kubernetes.io/name, app.kubernetes.io/component]
+    yields-to-settings: true
+    quorum-by-engine: {"*sentinel": members}
+  - name: redis-ha
+    description: DandyDeveloper's redis-ha chart
+    match: {app: redis-ha}
+    owner: StatefulSet
+    group: [release]
+    yields-to-settings: true
+    quorum-by-engine: {"*sentinel": members}
+  - name: patroni
+    description: Patroni's own example
+    match: {application: patroni, cluster-name: "*"}
+    owner: StatefulSet
+    group: [cluster-name]
+    yields-to-settings: true
+    primary: {role: [master, primary]}
+  - name: timescaledb
+    description: Timescale's chart
+    match: {app.kubernetes.io/component: timescaledb, cluster-name: "*"}
+    owner: StatefulSet
+    group: [cluster-name]
+    yields-to-settings: true
+    primary: {role: [master, primary]}
+  - name: sentry-clickhouse
+    description: Sentry's clickhouse chart
+    match: {app.kubernetes.io/name: [clickhouse, clickhouse-replica]}
+    owner: StatefulSet
+    group: [app.kubernetes.io/instance, app.kubernetes.io/name]
+    yields-to-settings: true
+    group-suffix: -replica
+    unless: {app.kubernetes.io/component: "*"}
+    settings: {shard-by: ordinal}

@@ -85,7 +85,8 @@ impl Shape {
             Self::Unknown => 0,
             Self::Grids(grids) => grids.iter().map(Grid::slots).fold(0, usize::saturating_add),
             Self::Followers { leaders, followers } => leaders + followers,
-            Self::Later { shards, members, .. } => shards.saturating_mul(*members),
+            // Even with no shard, a rolling update makes room for one.
+            Self::Later { shards, members, .. } => (*shards).max(1).saturating_mul(*members),
         }
     }
 }

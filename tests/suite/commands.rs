@@ -10,11 +10,11 @@ use crate::support::text;
 
 const DATABASES: &str = include_str!("fixtures/databases.yaml");
 
-fn command(arguments: &str, input: impl AsRef<[u8]>) -> Ran {
+pub fn command(arguments: &str, input: impl AsRef<[u8]>) -> Ran {
     run(shardspread().args(arguments.split(' ')).env("KUBECONFIG", "/no/such/kubeconfig"), input)
 }
 
-fn plan(arguments: &str, input: impl AsRef<[u8]>) -> Ran {
+pub fn plan(arguments: &str, input: impl AsRef<[u8]>) -> Ran {
     command(format!("plan -f - --zones 3 --nodes-per-zone 1 {arguments}").trim(), input)
 }
 
@@ -73,6 +73,25 @@ fn plan_reads_files_as_people_save_them() {
 }
 
 #[test]
+fn plan_reads_what_kubectl_reads() {
+    let clean = plan("", DATABASES).ok();
+    let other = |body: &str| {
+        format!("{DATABASES}\n---\napiVersion: example.com/v1\nkind: Menu\nmetadata: {{name: lunch}}\n{body}\n")
+    };
+    for body in [
+        format!("spec:\n{}  first: child", "  # a comment\n".repeat(500)),
+        format!("one: &one {{a: b}}\nmany: [{}]", "*one, ".repeat(5000)),
+        format!("one: &one {{a: b}}\nmany: [{}]", "{<<: *one}, ".repeat(20_000)),
+        "commit: 12e4567\nlimit: .inf\nraw: !!binary /w==\nown: !Ref name\n7: seven\nwhen: 2026-12-25\nhuge: 123456789012345678901234567890".into(),
+        "items: [soup, 2, true, [bread]]".into(),
+        "items: none".into(),
+        format!("items: [{}]", postgres(2).to_string().replace("orders", "not-a-list")),
+    ] {
+        assert_eq!(plan("", other(&body)).ok(), clean);
+    }
+}
+
+#[test]
 fn plan_makes_the_pods_of_each_resource_whose_shape_it_reads() {
     for (api_version, kind, spec, shards, pods) in [
         (
@@ -102,6 +121,23 @@ fn plan_makes_the_pods_of_each_resource_whose_shape_it_reads() {
         ),
         ("db.ibm.com/v1alpha1", "RedisCluster", json!({}), 1, 6),
         ("redis.redis.opstreelabs.in/v1beta2", "RedisCluster", json!({"clusterSize": 3}), 3, 6),
+        ("zookeeper.pravega.io/v1beta1", "ZookeeperCluster", json!({}), 1, 3),
+        ("databases.spotahome.com/v1", "RedisFailover", json!({"redis": {"replicas": 2}}), 1, 5),
+        (
+            "redis.redis.opstreelabs.in/v1beta2",
+            "RedisReplication",
+            json!({"clusterSize": 2, "sentinel": {"size": 3}}),
+            1,
+            5,
+        ),
+        ("redis.redis.opstreelabs.in/v1beta2", "RedisSentinel", json!({"clusterSize": 3}), 1, 3),
+        (
+            "psmdb.percona.com/v1",
+            "PerconaServerMongoDB",
+            json!({"replsets": [{"name": "rs0", "size": 2, "arbiter": {"enabled": true}}], "sharding": {"enabled": true, "configsvrReplSet": {"size": 3}}}),
+            2,
+            6,
+        ),
         ("valkey.io/v1alpha1", "ValkeyCluster", json!({"shards": 3, "replicas": 2}), 3, 9),
     ] {
         let planned = plan("-o json", custom(api_version, kind, "db", &spec).to_string()).json();
@@ -146,6 +182,8 @@ fn errors_name_their_cause_and_exit_2() {
     let bomb = (1..40).fold("a0: &a0 [x, x]\n".to_owned(), |yaml, level| {
         yaml + &format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1)
     });
+    let many_small_bombs =
+        format!("{}---\n", bomb.lines().take(16).fold(String::new(), |yaml, line| yaml + line + "\n")).repeat(150);
     let huge = tempfile::NamedTempFile::new().unwrap();
     huge.as_file().set_len(2 << 30).unwrap();
     for (ran, expected) in [
@@ -160,6 +198,9 @@ fn errors_name_their_cause_and_exit_2() {
         (plan("", merged(postgres(1), &json!({"metadata": null})).to_string()), "a StatefulSet has no name"),
         (plan("", deep), "line 1"),
         (plan("", bomb), "standard input"),
+        (plan("", many_small_bombs), "standard input"),
+        (plan("", "just some words"), "expected a Kubernetes object"),
+        (plan("", ibm_cluster(0, 2_000_000_000).to_string()), "limit of 20000 slots"),
         (plan("-f missing.yaml", ""), "missing.yaml"),
         (plan(&format!("-f {}", huge.path().display()), ""), "over the limit of 1024 MiB"),
         (command("plan -f /dev/null --nodes -", DATABASES), "no Node"),

@@ -20,7 +20,7 @@ mod admission {
 mod guard {
     mod budgets;
     mod evictions;
-    mod leader;
+    pub mod leader;
     mod pairing;
     mod repair;
     mod waits;
@@ -34,6 +34,7 @@ mod cluster {
     mod databases;
     mod drains;
     mod emergency;
+    mod health;
     mod install;
     mod live;
     mod patches;
@@ -48,4 +49,5 @@ mod cluster {
 mod chart;
 mod commands;
 mod layers;
+mod pull_requests;
 mod simulation;

@@ -36,6 +36,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: shardspread has admitted pods that it could not give rules to.
+      - alert: ShardspreadWorkloadsDown
+        expr: max(shardspread_workloads{health="down"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Databases with a shard that has no ready member, or without a needed majority: {{ $value }}."
+      - alert: ShardspreadWorkloadsAtRisk
+        expr: max(shardspread_workloads_with_mendable_risk) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Databases that one failure would take down, and that a better layout or a recovered member would make safe: {{ $value }}."
       - alert: ShardspreadShardsCrowded
         expr: max by (level) (shardspread_violating_shards) > 0
         for: 30m

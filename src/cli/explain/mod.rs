@@ -1,26 +1,28 @@
 //! `explain`.
 
 mod pending;
+mod steps;
 mod text;
 
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use serde::Serialize;
 
 use self::pending::Pending;
 use super::input::{ClusterFlags, Snapshot};
-use super::output::{Done, Format};
-use super::report::{Guard, Guards, Zone};
-use crate::cluster::{Focus, Index, Resource, has_eviction_webhook};
+use super::output::{Done, Format, kind_and_name};
+use super::report::{Guard, Guards, Report, Zone};
+use crate::cluster::{Focus, Index, Installed, Resource};
 use crate::placement::{Node, Text};
-use crate::view::{ViewInputs, WorkloadView};
-use crate::workload::{Config, Decision, Enabled, Identity, MembershipSource, Pod, Recognition, Scope};
+use crate::view::{Age, ViewInputs, WorkloadView};
+use crate::workload::{Config, Decision, Enabled, Identity, Kind, MembershipSource, Pod, Recognition, Scope};
 
 #[derive(clap::Args)]
 pub struct Explain {
-    /// The pod's name
-    pod: String,
+    /// A pod or a StatefulSet: NAME, pod/NAME or statefulset/NAME
+    #[arg(value_name = "NAME")]
+    object: String,
     #[command(flatten)]
     cluster: ClusterFlags,
     /// How to print
@@ -32,14 +34,23 @@ pub struct Explain {
 #[serde(rename_all = "camelCase")]
 struct Explanation {
     namespace: Text,
+    /// If one was asked about. The pod is then the one of it that most needs attention.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stateful_set: Option<Text>,
+    /// For a StatefulSet, its whole workload.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    report: Option<Report>,
     pod: Text,
+    exists: bool,
     node: Option<Text>,
     namespace_opted_in: bool,
+    webhook_installed: Option<bool>,
     /// How it was recognised, or why it was not.
     recognition: Vec<String>,
     preset: Option<Text>,
     workload: Option<Text>,
     shard: Option<Text>,
+    sharded: bool,
     settings: Vec<Setting>,
     zones: Vec<Zone>,
     /// Its shard, itself included.
@@ -48,6 +59,8 @@ struct Explanation {
     decision: Option<Decision>,
     warnings: Vec<String>,
     pending: Option<Pending>,
+    /// How to move it, or why it must not be moved.
+    steps: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -68,22 +81,48 @@ struct Sibling {
 
 impl Explain {
     pub async fn run(self) -> anyhow::Result<Done> {
-        let name = self.pod.trim();
-        let name = name.rsplit('/').next().unwrap_or(name).to_ascii_lowercase();
         let client = self.cluster.connect().await?;
         let Snapshot { index, namespace, gaps } = self.cluster.snapshot(&client, false).await?;
         let namespace = Text::from(namespace.unwrap_or_default());
-        let pod = index
-            .namespace(&namespace)
-            .pod(&name)
-            .with_context(|| format!("there is no pod {name:?} in namespace {namespace}, or it has finished"))?;
-        let has_webhook = has_eviction_webhook(&client).await;
-        let guards = Guards::new(&index, &namespace, has_webhook, !gaps.unread.contains(&Resource::Budget));
-        let mut explanation = Explanation::new(&index, &namespace, pod, &guards);
+        let (pod, set) = find(&index, &namespace, &self.object)?;
+        let installed = Installed::read(&client).await;
+        let guards = Guards::new(&index, &namespace, installed.for_evictions, !gaps.unread.contains(&Resource::Budget));
+        let mut explanation = Explanation::new(&index, &namespace, &pod, &guards);
+        if set.is_none() {
+            explanation.report = None;
+        }
+        (explanation.stateful_set, explanation.webhook_installed) = (set, installed.for_pods);
         explanation.warnings.extend(gaps.warnings);
-        explanation.decision = crate::cluster::read_decision(&client, &namespace, &name).await?;
+        explanation.decision = crate::cluster::read_decision(&client, &namespace, &pod.name).await?;
         self.output.render(&explanation, |page| explanation.draw(page)).map(Done::ok)
     }
+}
+
+/// The pod that is meant and, if a StatefulSet was, its name. A set with no pod gives the first that it would make.
+fn find(index: &Index, namespace: &Text, typed: &str) -> anyhow::Result<(Arc<Pod>, Option<Text>)> {
+    let ((kind, name), records) = (kind_and_name(typed), index.namespace(namespace));
+    let (may_be_pod, may_be_set) = match kind.as_deref().map(|kind| kind.trim_end_matches(".apps")) {
+        None => (true, true),
+        Some("sts" | "statefulset" | "statefulsets") => (false, true),
+        Some(_) => (true, false),
+    };
+    if let Some(pod) = records.pod(&name).filter(|_| may_be_pod) {
+        return Ok((pod.clone(), None));
+    }
+    let context = index.context(namespace);
+    let Some(owner) = context.owners.get(Kind::StatefulSet, &name).filter(|_| may_be_set) else {
+        match (may_be_pod, may_be_set) {
+            (true, true) => bail!("there is no pod or StatefulSet {name:?} in namespace {namespace}"),
+            (true, false) => bail!("there is no pod {name:?} in namespace {namespace}, or it has finished"),
+            _ => bail!("there is no StatefulSet {name:?} in namespace {namespace}"),
+        }
+    };
+    let key = Some((Kind::StatefulSet, owner.reference.name.clone()));
+    let own = records.pods().filter(|pod| context.origin(&pod.name, &pod.template).set_key == key);
+    let worst = own.min_by_key(|pod| (pod.node.is_some(), pod.is_ready(), pod.name.natural_order())).cloned();
+    let template = owner.set.as_ref().context("the StatefulSet has no template")?.template.clone();
+    let first = || Arc::new(Pod { name: format!("{name}-0").into(), template, ..Pod::default() });
+    Ok((worst.unwrap_or_else(first), Some(owner.reference.name.clone())))
 }
 
 impl Explanation {
@@ -92,6 +131,7 @@ impl Explanation {
         let mut found = Self {
             namespace: namespace.clone(),
             pod: pod.name.clone(),
+            exists: records.pod(&pod.name).is_some(),
             node: pod.node.clone(),
             namespace_opted_in: records.has_opted_in(),
             ..Self::default()
@@ -116,6 +156,13 @@ impl Explanation {
             let shard = view.subject().and_then(|(id, _)| view.membership().shards.get(id.shard));
             found.guard =
                 shard.map(|shard| guards.of(view, shard, &index.overrides(namespace, &view.identity().workload)));
+            // A view around one pod asks nothing about moves.
+            if let Ok(whole) =
+                index.view_inputs(namespace, view.identity().clone(), Focus::default()).map(ViewInputs::into_view)
+            {
+                found.steps = steps::to_move(&whole, namespace, pod, records.pods()).unwrap_or_default();
+                found.report = Some(Report::new(namespace, &whole, Age::Running));
+            }
         }
         found.pending = Pending::new(index, namespace, pod, view.as_ref());
         found
@@ -127,13 +174,20 @@ impl Explanation {
         self.recognition.push(match &identity.origin.preset {
             Some(preset) => {
                 let labels = preset
-                    .labels
+                    .matched_labels(&identity.template.labels)
+                    .unwrap_or(&preset.labels)
                     .keys()
                     .filter_map(|key| Some(format!("{}={}", &**key, identity.template.labels.get(key)?)));
                 format!("preset {} matches its labels {}", preset.name, labels.collect::<Vec<_>>().join(","))
             }
             None => "no preset matches; it is a member because it or its owner carries a setting".into(),
         });
+        self.recognition.extend(
+            identity
+                .origin
+                .keeps_own_name
+                .then(|| "it carries settings, so the preset neither names it nor groups it with other sets".into()),
+        );
         self.settings = identity
             .settings
             .origins()
@@ -148,7 +202,7 @@ impl Explanation {
     fn describe_shard(&mut self, view: &WorkloadView) -> Option<()> {
         let (membership, (me, _)) = (view.membership(), view.subject()?);
         let shard = &membership.shards.get(me.shard)?.name;
-        self.shard = Some(shard.clone());
+        (self.shard, self.sharded) = (Some(shard.clone()), view.is_sharded());
         self.zones = Zone::of(view, [me].into_iter());
         self.members.extend(membership.slots_of(me.shard).map(|(id, slot)| {
             let (node, pod) = (view.node_of(id), view.serving_pod(id));
@@ -164,7 +218,8 @@ impl Explanation {
                 volume: place,
             }
         }));
-        self.warnings.extend(view.violations(me.shard).iter().map(|violation| format!("shard {shard} {violation}")));
+        self.warnings
+            .extend(view.violations(me.shard).iter().map(|violation| format!("{} {violation}", view.title(shard))));
         self.warnings.extend(match &membership.source {
             MembershipSource::Stated | MembershipSource::Observed => None,
             MembershipSource::Assumed => {
@@ -182,6 +237,12 @@ fn why_no_preset(config: &Config, pod: &Pod) -> Vec<String> {
     let near = config.presets.iter().filter_map(|preset| {
         let unmet: Vec<_> = preset.unmet(labels).map(|(key, values)| format!("{}={values}", &**key)).collect();
         match unmet.len() {
+            0 if let Some((what, names)) = preset.unmet_in_spec(&pod.template) => {
+                Some(format!("preset {} also needs a {what} named {names}", preset.name))
+            }
+            0 if preset.leaves_out(&pod.template) => {
+                Some(format!("preset {} leaves it out as a look-alike", preset.name))
+            }
             0 => Some(format!(
                 "preset {} matches its labels, but not the pods of a {}",
                 preset.name,

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::cli::output::some_of;
 use crate::cluster::Index;
-use crate::placement::Text;
+use crate::placement::{Shortage, Text};
 use crate::view::{Diagnosis, Obstacle, Obstacles, Recreation, Whose, WorkloadView};
 use crate::workload::Pod;
 
@@ -16,6 +16,8 @@ use crate::workload::Pod;
 pub struct Pending {
     pub scheduler_says: Option<Text>,
     pub ruled_out: Vec<RuledOut>,
+    /// The zones in which one more node would do.
+    pub node_needed_in: Vec<Text>,
     pub would_help: Vec<String>,
 }
 
@@ -30,8 +32,17 @@ impl Pending {
     /// None for a pod that has a node.
     pub fn new(index: &Index, namespace: &Text, pod: &Arc<Pod>, view: Option<&WorkloadView>) -> Option<Self> {
         let unscheduled = pod.unscheduled.as_ref()?;
-        let (mut would_help, obstacles) = match view.and_then(WorkloadView::diagnosis) {
-            Some(diagnosis) => (advice(namespace, pod, &diagnosis), diagnosis.obstacles),
+        let mut node_needed_in = Vec::new();
+        let (mut would_help, obstacles) = match view.and_then(|view| Some((view, view.subject()?.0, view.diagnosis()?)))
+        {
+            Some((view, id, mut diagnosis)) => {
+                if view.is_stranded_by_volume(id) {
+                    diagnosis.shortage.get_or_insert(Shortage::NearVolume);
+                }
+                node_needed_in
+                    .extend(view.zones_for_new_node(id).into_iter().filter(|_| diagnosis.shortage.is_some()).cloned());
+                (advice(namespace, pod, view, &diagnosis, &node_needed_in), diagnosis.obstacles)
+            }
             None => (Vec::new(), index.obstacles_of_lone_pod(namespace, pod)),
         };
         let mut by_rule = BTreeMap::<_, Vec<_>>::new();
@@ -49,23 +60,33 @@ impl Pending {
             },
             nodes,
         });
-        would_help.extend(remedies(&obstacles));
-        Some(Self { scheduler_says: unscheduled.refusal.clone(), ruled_out: ruled_out.collect(), would_help })
+        would_help.extend(remedies(&obstacles, view.is_some()));
+        Some(Self {
+            scheduler_says: unscheduled.refusal.clone(),
+            ruled_out: ruled_out.collect(),
+            node_needed_in,
+            would_help,
+        })
     }
 }
 
-fn advice(namespace: &Text, pod: &Pod, diagnosis: &Diagnosis) -> Vec<String> {
+fn advice(namespace: &Text, pod: &Pod, view: &WorkloadView, diagnosis: &Diagnosis, zones: &[Text]) -> Vec<String> {
     if diagnosis.recreation == Some(Recreation::OpensNode) {
         return vec!["delete the pod: its rules are out of date, and its replacement would have a node".into()];
     }
     let holders = some_of(diagnosis.held_by.iter().map(Text::as_str));
+    let place = if zones.is_empty() { String::new() } else { format!(" in zone {}", zones.join(" or ")) };
+    let whose = if view.is_sharded() { "its shard" } else { "the database" };
     let advice = [
         (!holders.is_empty()).then(|| {
             format!(
                 "recreate {holders}, whose rules from an earlier release keep this pod off a node, and then this pod"
             )
         }),
-        diagnosis.shortage.as_ref().map(|shortage| format!("add a node, or make one usable: its shard {shortage}")),
+        diagnosis
+            .shortage
+            .as_ref()
+            .map(|shortage| format!("add a node{place}, or make one usable: {whose} {shortage}")),
         (!diagnosis.awaited.is_empty()).then(|| {
             format!(
                 "let it double up: kubectl -n {namespace} annotate pod {} shardspread.io/wait=0s --overwrite",
@@ -76,12 +97,13 @@ fn advice(namespace: &Text, pod: &Pod, diagnosis: &Diagnosis) -> Vec<String> {
     advice.into_iter().flatten().collect()
 }
 
-/// For each kind of obstacle that alone keeps the pod off some node, how to clear it.
-fn remedies(obstacles: &Obstacles) -> Vec<String> {
+/// For each kind of obstacle that alone keeps the pod off some node, how to clear it. Whether a member can
+/// spare its volume is for its steps to say.
+fn remedies(obstacles: &Obstacles, is_member: bool) -> Vec<String> {
     let mut nodes_by_remedy = BTreeMap::<_, Vec<Text>>::new();
     for (node, found) in obstacles.iter() {
         let needed: BTreeSet<_> = found.iter().map(remedy).collect();
-        if needed.len() <= 1 {
+        if needed.len() <= 1 && !(is_member && found.contains(&Obstacle::Volume)) {
             let only = needed.first().copied().unwrap_or((0, "see the scheduler's words: no rule known here excludes"));
             nodes_by_remedy.entry(only).or_default().push(node.clone());
         }
@@ -99,7 +121,7 @@ fn remedy(obstacle: &Obstacle) -> (u8, &'static str) {
         Obstacle::Room => (2, "free some room on"),
         Obstacle::Taint { .. } => (3, "tolerate the taint on"),
         Obstacle::NotSelected => (4, "widen the pod's node selector or affinity to"),
-        Obstacle::Volume => (7, "give the pod a new volume, so that it can use"),
+        Obstacle::Volume => (7, "give the pod a new and empty volume, so that it can use"),
         _ if obstacle.whose() == Whose::Pod => (5, "relax the pod's own rules, which exclude"),
         _ => (6, "let members share (set node or zone to preferred, and recreate them), which opens"),
     }

@@ -2,6 +2,7 @@
 
 use super::Explanation;
 use crate::cli::output::{BOLD, Cell, DIM, PLAIN, Page, YELLOW, cell, some_of};
+use crate::cli::report;
 use crate::placement::Text;
 
 fn head(names: &[&str]) -> Vec<Cell> {
@@ -27,12 +28,16 @@ fn lines(texts: &[String]) -> impl Iterator<Item = Vec<Cell>> {
 
 impl Explanation {
     pub(super) fn draw(&self, page: &mut Page) {
-        let place = self.node.as_ref().map_or("Pending".into(), |node| format!("on {node}"));
+        self.report.iter().for_each(|workload| report::draw(page, workload));
+        let place = match &self.node {
+            Some(node) => format!("on {node}"),
+            None => if self.exists { "Pending" } else { "does not exist" }.into(),
+        };
         page.table(0, &[vec![cell(BOLD, &format!("{}/{}", self.namespace, self.pod)), (PLAIN, place)]]);
-        let identity = self
-            .workload
-            .iter()
-            .map(|workload| format!("workload {workload}, shard {}", self.shard.as_deref().unwrap_or("unknown")));
+        let identity = self.workload.iter().map(|workload| match &self.shard {
+            Some(_) if !self.sharded => format!("workload {workload}"),
+            shard => format!("workload {workload}, shard {}", shard.as_deref().unwrap_or("unknown")),
+        });
         page.table(
             2,
             &lines(&self.recognition.iter().cloned().chain(identity).collect::<Vec<_>>()).collect::<Vec<_>>(),
@@ -42,6 +47,9 @@ impl Explanation {
                 YELLOW,
                 "  its namespace lacks the label shardspread.io/enabled=true, so new pods are left alone",
             );
+        }
+        if self.webhook_installed == Some(false) {
+            page.line(YELLOW, "  the webhook is not installed");
         }
         self.warnings.iter().for_each(|warning| page.line(YELLOW, &format!("  warning: {warning}")));
 
@@ -69,7 +77,7 @@ impl Explanation {
         });
         section(
             page,
-            "Its shard",
+            if self.sharded { "Its shard" } else { "Members" },
             self.members.first().map(|_| head(&["POD", "STATE", "NODE", "ZONE", "VOLUME"])).into_iter().chain(members),
         );
         section(page, "Guarded by", self.guard.iter().map(|guard| vec![cell(PLAIN, &guard.summary)]));
@@ -78,12 +86,17 @@ impl Explanation {
                 section(page, "Injected", lines(&decision.rules.describe()));
                 section(page, "Why", lines(&decision.why));
             }
-            None if self.workload.is_some() => {
+            None if self.workload.is_some() && self.exists => {
                 section(page, "Injected", lines(&["nothing: it was admitted without the webhook".into()]));
             }
             None => {}
         }
 
+        self.draw_pending(page);
+        section(page, "To move it", lines(&self.steps));
+    }
+
+    fn draw_pending(&self, page: &mut Page) {
         let Some(pending) = &self.pending else { return };
         let rules = pending.ruled_out.iter().map(|found| {
             vec![

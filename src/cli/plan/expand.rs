@@ -1,124 +1,54 @@
-//! Does the work of controllers and operators: makes the pods that the manifests call for.
+//! Does the work of controllers and operators: makes the pods that an owner calls for.
 
-use std::sync::Arc;
-
-use anyhow::{bail, ensure};
+use anyhow::{anyhow, ensure};
 use serde_json::{Value, json};
 
-use super::Sandbox;
-use crate::cluster::{Manifests, Object, Record, Resource};
-use crate::placement::{Text, stable_hash};
-use crate::workload::{
-    Content, Kind, MAX_SLOTS, Owner, POD_NAME_LABEL, Recognition, Replicas, Set, TEMPLATE_HASH_LABEL,
-};
+use crate::cluster::{Manifests, Record};
+use crate::placement::stable_hash;
+use crate::workload::{Content, Kind, MAX_SLOTS, Owner, POD_NAME_LABEL, Pod, Replicas, Set, TEMPLATE_HASH_LABEL};
 
-const MAX_PODS: usize = 200_000;
+/// A pod that should exist, with its manifest.
+pub type Wanted = (Pod, Option<Value>);
 
-impl Sandbox {
-    /// Returns the namespaces of the objects.
-    pub(super) fn load(
-        &mut self,
-        mut objects: Vec<(Object, Option<Value>)>,
-        default: &Text,
-    ) -> anyhow::Result<Vec<Text>> {
-        // Owners first, as in a cluster, and sets before resources, whose pods they may already make.
-        objects.sort_by_key(|(object, _)| match object.resource {
-            Resource::Owner(Kind::Custom(custom)) if !custom.is_set() => 1,
-            Resource::Pod => 2,
-            _ => 0,
-        });
-        let (mut namespaces, mut owners) = (Vec::new(), Vec::new());
-        for (object, source) in objects {
-            let object = object.or_in(default);
-            namespaces.push(object.namespace.clone());
-            match (object.resource, source) {
-                (Resource::Owner(kind), Some(source)) => {
-                    owners.push((object.namespace.clone(), kind, object.name.clone(), source));
-                    self.index.apply(object);
-                }
-                (_, source) => self.add(object, source),
+pub fn title(owner: &Owner) -> String {
+    format!("{} {}", owner.reference.kind, owner.reference.name)
+}
+
+pub fn pods_of(kind: Kind, owner: &Owner, source: &Value) -> anyhow::Result<Vec<Wanted>> {
+    let slots = owner.set.as_ref().map_or(owner.shape.slots(), |set| set.replicas.count());
+    ensure!(slots <= MAX_SLOTS, "{}: it has more than the limit of {MAX_SLOTS} slots", title(owner));
+    let spec = source.get("spec").unwrap_or(&Value::Null);
+    let pods = match (&owner.set, kind) {
+        (Some(set), _) => pods_of_set(kind, owner, set, spec),
+        (None, Kind::Custom(custom)) if let Content::Database(database) = custom.content() => {
+            (database.sample_pods)(&owner.reference.name, spec, &owner.shape)
+        }
+        (None, _) => Vec::new(),
+    };
+    let mut wanted = Vec::new();
+    for pod in pods {
+        for (object, source) in
+            Manifests::of(pod).checked().map_err(|fault| anyhow!("{}: {fault}", title(owner)))?.objects
+        {
+            if let Some(Record::Pod(pod)) = object.record {
+                wanted.push((pod, source));
             }
         }
-        let mut made = 0;
-        for (namespace, kind, name, source) in owners {
-            let Some(owner) = self.index.context(&namespace).owners.get(kind, &name).cloned() else { continue };
-            let pods = self.pods_of(&namespace, kind, &owner, &source)?;
-            made += pods.len();
-            ensure!(made <= MAX_PODS, "the manifests call for more than {MAX_PODS} members");
-            for (object, source) in pods {
-                self.add(object.or_in(&namespace), source);
-            }
-        }
-        Ok(namespaces)
     }
+    Ok(wanted)
+}
 
-    fn add(&mut self, object: Object, source: Option<Value>) {
-        if let Some((manifests, source)) = self.manifests.as_mut().zip(source) {
-            manifests.insert((object.namespace.clone(), object.name.clone()), source);
+/// The hard rules in a custom resource that its sample pods do not have.
+pub fn unmodelled_rules(kind: Kind, source: &Value) -> Vec<String> {
+    match (kind, source.get("spec")) {
+        (Kind::Custom(custom), Some(spec)) if let Content::Database(database) = custom.content() => {
+            (database.unmodelled_rules)(spec)
         }
-        self.index.apply(object);
-    }
-
-    fn pods_of(
-        &mut self,
-        namespace: &Text,
-        kind: Kind,
-        owner: &Arc<Owner>,
-        source: &Value,
-    ) -> anyhow::Result<Vec<(Object, Option<Value>)>> {
-        let (context, records) = (self.index.context(namespace), self.index.namespace(namespace));
-        let title = format!("{} {}", owner.reference.kind, owner.reference.name);
-        if let Some(fault) = owner.fault.as_ref().filter(|_| owner.shape.slots() == 0) {
-            bail!("{title}: {fault}");
-        }
-        let within_limit = |slots: usize| {
-            ensure!(slots <= MAX_SLOTS, "{title}: it has more than the limit of {MAX_SLOTS} slots");
-            Ok(())
-        };
-        let spec = source.get("spec").unwrap_or(&Value::Null);
-        let pods = match (&owner.set, kind) {
-            (Some(set), _) => match context.identify("", &set.template) {
-                Recognition::Member(identity) => {
-                    within_limit(set.replicas.count())?;
-                    let is_its = |pod: &&Arc<crate::workload::Pod>| {
-                        context.origin(&pod.name, &pod.template).set.is_some_and(|set| Arc::ptr_eq(&set, owner))
-                    };
-                    let present = if matches!(set.replicas, Replicas::Nameless(_)) {
-                        records.members(&identity.workload).filter(is_its).count()
-                    } else {
-                        0
-                    };
-                    pods_of_set(kind, owner, set, spec, present)
-                }
-                Recognition::NonMember(faults) => {
-                    self.planned.warnings.extend(faults.iter().map(|fault| format!("{title}: {fault}")));
-                    Vec::new()
-                }
-            },
-            (None, Kind::Custom(custom)) if let Content::Database(database) = custom.content() => {
-                within_limit(owner.shape.slots())?;
-                (database.sample_pods)(&owner.reference.name, spec, &owner.shape)
-            }
-            (None, _) => Vec::new(),
-        };
-        let mut made = Vec::new();
-        for pod in pods {
-            made.extend(Manifests::of(pod).checked().map_err(|fault| anyhow::anyhow!("{title}: {fault}"))?.objects);
-        }
-        made.retain(|(object, _)| {
-            let Some(Record::Pod(pod)) = &object.record else { return false };
-            let is_made = || {
-                context
-                    .workload(&pod.name, &pod.template)
-                    .is_some_and(|workload| records.members(&workload).next().is_some())
-            };
-            records.pod(&pod.name).is_none() && (owner.set.is_some() || !is_made())
-        });
-        Ok(made)
+        _ => Vec::new(),
     }
 }
 
-fn pods_of_set(kind: Kind, owner: &Owner, set: &Set, spec: &Value, present: usize) -> Vec<Value> {
+fn pods_of_set(kind: Kind, owner: &Owner, set: &Set, spec: &Value) -> Vec<Value> {
     let set_name = &owner.reference.name;
     let hash = format!("{:08x}", stable_hash(&[set_name]) >> 32);
     let controller = match kind {
@@ -150,7 +80,7 @@ fn pods_of_set(kind: Kind, owner: &Owner, set: &Set, spec: &Value, present: usiz
         Replicas::Named(pods) => pods.iter().enumerate().map(|(at, (name, _))| pod(spec.pointer(&format!("/pods/{at}")), name, json!({}))).collect(),
         Replicas::Nameless(count) => {
             let labels = if kind == Kind::Deployment { json!({TEMPLATE_HASH_LABEL: hash}) } else { json!(set.template.labels) };
-            (present..*count).map(|number| pod(template, &format!("{set_name}-{number}"), json!({"metadata": {"labels": labels}}))).collect()
+            (0..*count).map(|number| pod(template, &format!("{set_name}-{number}"), json!({"metadata": {"labels": labels}}))).collect()
         }
     }
 }

@@ -1,26 +1,27 @@
 //! `plan`.
 
+mod apply;
 mod expand;
+mod markdown;
 mod nodes;
+mod rollout;
+mod sandbox;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 use json_patch::Patch;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Serialize;
 
 use self::nodes::NodeFlags;
+use self::sandbox::{Judged, Sandbox};
 use super::input::{ConfigFlag, read_manifests};
 use super::output::{BOLD, DIM, Done, Format, PLAIN, Page, YELLOW};
-use super::report::{self, FailOn, Report};
-use crate::admission::Verdict;
-use crate::cluster::{Focus, Index, Manifests, PodManifest, Record, Resource};
+use super::report::{self, Before, Change, FailOn, Report, Skipped};
+use crate::cluster::{Index, Manifests};
 use crate::placement::Text;
-use crate::view::ViewInputs;
-use crate::workload::{Enabled, Pod, PodState, Recognition};
+use crate::view::Age;
 
 #[derive(clap::Args)]
 pub struct Plan {
@@ -37,11 +38,22 @@ pub struct Plan {
     show_patch: bool,
     #[command(flatten)]
     fail_on: FailOn,
+    /// Also exit 1 for a bad setting, a rule that was not modelled, or input with no workload
+    #[arg(long)]
+    strict: bool,
     /// How to print
     #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
-    output: Format,
+    output: Output,
     #[command(flatten)]
     config: ConfigFlag,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    Text,
+    Json,
+    Yaml,
+    Markdown,
 }
 
 #[derive(Default, Serialize)]
@@ -50,6 +62,7 @@ struct Planned {
     keeps_promises: bool,
     pods: Vec<PlannedPod>,
     workloads: Vec<Report>,
+    skipped: Vec<Skipped>,
     warnings: Vec<String>,
 }
 
@@ -65,107 +78,89 @@ struct PlannedPod {
     patch: Option<Patch>,
 }
 
-/// A cluster made of files.
-struct Sandbox {
-    index: Index,
-    /// The manifests of pods that have no node, by namespace and name, if patches are wanted.
-    manifests: Option<HashMap<(Text, Text), Value>>,
-    planned: Planned,
-}
-
 impl Plan {
     pub fn run(self) -> anyhow::Result<Done> {
         let mut sandbox = Sandbox {
             index: Index::new(self.config.load()?),
             manifests: self.show_patch.then(HashMap::default),
-            planned: Planned::default(),
+            judged: BTreeMap::new(),
+            bad_settings: Vec::new(),
         };
-        let default = Text::from(self.namespace.trim());
-        let mut objects = Vec::new();
+        let (default, mut manifests) = (Text::from(self.namespace.trim()), Manifests::default());
         for path in &self.files {
-            let Manifests { objects: found, warnings, .. } = read_manifests(path)?;
-            objects.extend(found.into_iter().filter(|(object, _)| object.resource != Resource::Node));
-            sandbox.planned.warnings.extend(warnings);
+            manifests.add(read_manifests(path)?);
         }
-        sandbox.planned.warnings.extend(self.nodes.fill(&mut sandbox.index, &default)?);
-        let mut namespaces = sandbox.load(objects, &default)?;
-        namespaces.sort();
-        namespaces.dedup();
-        for namespace in &namespaces {
-            for workload in sandbox.index.namespace(namespace).workloads() {
-                let patches = sandbox.schedule(namespace, &workload);
-                sandbox.describe(namespace, &workload, patches);
+        let mut planned = Planned { warnings: std::mem::take(&mut manifests.warnings), ..Planned::default() };
+        let (given, unknown) = apply::given(manifests, &default)?;
+        let dump = self.nodes.fill(&mut sandbox.index, &default)?;
+        let mut before = HashMap::default();
+        for namespace in given.iter().map(|given| &given.object.namespace).collect::<BTreeSet<_>>() {
+            for identity in sandbox.index.identities(namespace) {
+                let report = sandbox.report(namespace, &identity, Age::Running);
+                let found =
+                    Before { health: report.health, keeps_promises: report.keeps_promises, changes: Vec::new() };
+                before.insert((namespace.clone(), identity.workload), found);
             }
         }
-        let mut planned = sandbox.planned;
+        planned.skipped = sandbox.apply(given, &dump)?;
+        planned.skipped.extend(unknown);
+        for (key, judged) in std::mem::take(&mut sandbox.judged) {
+            planned.add(&mut sandbox, &key, judged, before.remove(&key));
+        }
+        report::warn_of_split_workloads(&mut planned.workloads);
+
         planned.keeps_promises = planned.workloads.iter().all(|report| report.keeps_promises);
-        let has_no_nodes = planned
-            .workloads
-            .iter()
-            .flat_map(|report| &report.unplaced)
-            .any(|pod| pod.reason.ends_with(" 0 usable nodes"));
-        planned.warnings.extend(self.nodes.hint().filter(|_| has_no_nodes));
-        let text = self.output.render(&planned, |page| planned.draw(page))?;
-        Ok(Done { text, keeps_promises: planned.keeps_promises && self.fail_on.passes(&planned.workloads) })
+        let mut unplaced = planned.workloads.iter().flat_map(|report| &report.unplaced);
+        let has_no_nodes = unplaced.any(|pod| pod.reason.contains(" 0 usable nodes"));
+        let is_clean = sandbox.bad_settings.is_empty()
+            && !planned.workloads.is_empty()
+            && planned.workloads.iter().all(|report| !report.facts.has_bad_setting && report.unmodelled.is_empty());
+        let hint = self.nodes.hint().filter(|_| has_no_nodes);
+        planned.warnings.extend(dump.warnings.into_iter().chain(sandbox.bad_settings).chain(hint));
+        let passes = planned.keeps_promises && self.fail_on.passes(&planned.workloads) && (is_clean || !self.strict);
+        let render = |format: Format| format.render(&planned, |page| planned.draw(page));
+        let text = match self.output {
+            Output::Text => render(Format::Text)?,
+            Output::Json => render(Format::Json)?,
+            Output::Yaml => render(Format::Yaml)?,
+            Output::Markdown => planned.markdown(passes)?,
+        };
+        Ok(Done { text, keeps_promises: passes })
     }
 }
 
-impl Sandbox {
-    /// Binds a workload's pods as admission would plan them. Pods that are alike share one plan.
-    fn schedule(&mut self, namespace: &Text, workload: &str) -> BTreeMap<Text, Patch> {
-        let is_open = |pod: &&Arc<Pod>| {
-            pod.state != PodState::Terminating
-                && pod.node.as_ref().is_none_or(|node| self.index.topologies().nodes.find(node).is_none())
-        };
-        let mut open: Vec<_> = self.index.namespace(namespace).members(workload).filter(is_open).cloned().collect();
-        let mut patches = BTreeMap::new();
-        while let Some(first) = open.first().cloned() {
-            let is_alike = |pod: &mut Arc<Pod>| {
-                (&pod.template.filter, &pod.template.settings) == (&first.template.filter, &first.template.settings)
-            };
-            let alike: HashMap<_, _> = open.extract_if(.., is_alike).map(|pod| (pod.name.clone(), pod)).collect();
-            let Recognition::Member(identity) = self.index.context(namespace).identify(&first.name, &first.template)
-            else {
-                continue;
-            };
-            let inputs = self.index.view_inputs(namespace, *identity, Focus::default());
-            let Ok(view) = inputs.map(ViewInputs::into_view) else { continue };
-            let plan = view.plan();
-            for (slot, pod) in
-                view.membership().slots().filter_map(|(id, slot)| Some((id, alike.get(&slot.pod.as_ref()?.name)?)))
-            {
-                let manifest = self
-                    .manifests
-                    .as_ref()
-                    .and_then(|all| PodManifest::deserialize(all.get(&(namespace.clone(), pod.name.clone()))?).ok());
-                if let Some(manifest) = manifest.filter(|_| view.identity().settings.enabled != Enabled::False) {
-                    patches.insert(pod.name.clone(), Verdict::in_slot(&manifest, &view, slot, Some(&plan)).patch);
-                }
-                let node = plan.node(slot).and_then(|node| view.node(node)).map(|node| node.name.clone());
-                self.index.set(
-                    Resource::Pod,
-                    namespace,
-                    &pod.name,
-                    Some(Record::Pod(Pod { node, state: PodState::Ready, unscheduled: None, ..Pod::clone(pod) })),
-                );
-            }
-        }
-        patches
-    }
+impl Planned {
+    fn add(
+        &mut self,
+        sandbox: &mut Sandbox,
+        (namespace, workload): &(Text, Text),
+        judged: Judged,
+        before: Option<Before>,
+    ) {
+        let Judged { mut fates, to_recreate, unmodelled } = judged;
+        let mut patches = sandbox.settle(namespace, workload, to_recreate);
+        let Some(identity) = sandbox.index.overrides(namespace, workload).representative_pod().cloned() else { return };
+        let is_running = before.is_some() || fates.iter().any(|(.., from)| from.is_some());
+        let mut report = sandbox.report(namespace, &identity, if is_running { Age::Running } else { Age::New });
+        report.unmodelled.extend(unmodelled);
+        report.doubt_unmodelled();
 
-    fn describe(&mut self, namespace: &Text, workload: &Text, mut patches: BTreeMap<Text, Patch>) {
-        let Some(identity) = self.index.overrides(namespace, workload).representative_pod().cloned() else { return };
-        let report = match self.index.view_inputs(namespace, identity.clone(), Focus::default()) {
-            Ok(inputs) => Report::new(namespace, &inputs.into_view()),
-            Err(refusal) => Report::refused(namespace, &identity, &refusal),
-        };
+        let records = sandbox.index.namespace(namespace);
+        fates.sort_by(|(a, ..), (b, ..)| a.natural_order().cmp(&b.natural_order()));
+        let changes = fates.into_iter().map(|(pod, fate, from)| Change {
+            to: records.pod(&pod).and_then(|pod| pod.node.clone()),
+            pod,
+            fate,
+            from,
+        });
+        report.before = before.map(|before| Before { changes: changes.collect(), ..before });
         let in_shards = report.shards.iter().flat_map(|shard| {
             shard.members.iter().filter_map(move |member| Some((member.pod.as_ref()?, (shard, member))))
         });
         let in_shards: HashMap<_, _> = in_shards.collect();
-        let mut pods: Vec<_> = self.index.namespace(namespace).members(workload).collect();
+        let mut pods: Vec<_> = records.members(workload).collect();
         pods.sort_by(|a, b| a.name.natural_order().cmp(&b.name.natural_order()));
-        self.planned.pods.extend(pods.into_iter().map(|pod| {
+        self.pods.extend(pods.into_iter().map(|pod| {
             let found = in_shards.get(&pod.name);
             PlannedPod {
                 name: pod.name.clone(),
@@ -177,19 +172,22 @@ impl Sandbox {
                 patch: patches.remove(&pod.name),
             }
         }));
-        self.planned.workloads.push(report);
+        self.workloads.push(report);
     }
-}
 
-impl Planned {
     fn draw(&self, page: &mut Page) {
         self.workloads.iter().for_each(|workload| report::draw(page, workload));
+        self.draw_patches(page);
+        Skipped::draw(page, &self.skipped);
+        self.warnings.iter().for_each(|warning| page.line(YELLOW, &format!("warning: {warning}")));
+        page.line(BOLD, &report::summary(&self.workloads));
+    }
+
+    fn draw_patches(&self, page: &mut Page) {
         for (pod, patch) in self.pods.iter().filter_map(|pod| Some((pod, pod.patch.as_ref()?))) {
             page.line(DIM, &format!("# patch for {}/{}", pod.namespace, pod.name));
             patch.iter().for_each(|operation| page.line(PLAIN, &operation.to_string()));
             page.gap();
         }
-        self.warnings.iter().for_each(|warning| page.line(YELLOW, &format!("warning: {warning}")));
-        page.line(BOLD, &report::summary(&self.workloads));
     }
 }

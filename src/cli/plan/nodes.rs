@@ -3,12 +3,24 @@
 use std::path::PathBuf;
 
 use anyhow::ensure;
+use foldhash::HashMap;
+use serde_json::Value;
 
 use crate::cli::input::{read_manifests, shown};
 use crate::cluster::{Index, Manifests, Record, Resource};
 use crate::placement::{HOSTNAME, Node, Resources, Text, ZONE, is_label_key};
+use crate::workload::Kind;
 
 const MAX_NODES: u32 = 20_000;
+
+/// What is kept of `--nodes` besides its records.
+#[derive(Default)]
+pub struct Dump {
+    /// The whole text of each, by namespace, kind and name.
+    pub owners: HashMap<(Text, Kind, Text), Value>,
+    /// For each optional object that was skipped.
+    pub warnings: Vec<String>,
+}
 
 #[derive(clap::Args)]
 pub struct NodeFlags {
@@ -38,8 +50,7 @@ fn letters(index: u32) -> String {
 }
 
 impl NodeFlags {
-    /// Returns a warning for each optional object that was skipped.
-    pub fn fill(&self, index: &mut Index, namespace: &Text) -> anyhow::Result<Vec<String>> {
+    pub fn fill(&self, index: &mut Index, namespace: &Text) -> anyhow::Result<Dump> {
         if let Some(path) = &self.nodes {
             let Manifests { objects, warnings, .. } = read_manifests(path)?;
             ensure!(
@@ -47,8 +58,15 @@ impl NodeFlags {
                 "{}: it holds no Node",
                 shown(path)
             );
-            objects.into_iter().for_each(|(object, _)| index.apply(object.or_in(namespace)));
-            return Ok(warnings);
+            let mut dump = Dump { warnings, owners: HashMap::default() };
+            for (object, source) in objects {
+                let object = object.or_in(namespace);
+                if let (Resource::Owner(kind), Some(source)) = (object.resource, source) {
+                    dump.owners.insert((object.namespace.clone(), kind, object.name.clone()), source);
+                }
+                index.apply(object);
+            }
+            return Ok(dump);
         }
         let (zones, each) = (self.zones.unwrap_or(1), self.nodes_per_zone.unwrap_or(1));
         ensure!(
@@ -75,7 +93,7 @@ impl NodeFlags {
                 index.set(Resource::Node, namespace, &node.name.clone(), Some(Record::Node(node)));
             }
         }
-        Ok(Vec::new())
+        Ok(Dump::default())
     }
 
     pub fn hint(&self) -> Option<String> {

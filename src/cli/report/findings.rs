@@ -1,13 +1,14 @@
 //! A report as sentences, for the terminal and the page alike.
 
-use std::collections::BTreeMap;
+use serde::Serialize;
 
-use super::{Command, Membership, Obstructed, Report};
-use crate::cli::output::{counted, some_of};
+use super::{Before, Change, Command, Fate, Membership, Obstructed, Report};
+use crate::cli::output::{counted, grouped, some_of};
 use crate::placement::Text;
 use crate::view::Health;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Severity {
     Broken,
     Risk,
@@ -15,19 +16,20 @@ pub enum Severity {
     Note,
 }
 
+#[derive(Serialize)]
 pub struct Finding {
     pub severity: Severity,
     pub label: &'static str,
     pub text: String,
 }
 
-/// Things that have one thing to be said of them, in one sentence.
-fn grouped<'a, K: Ord>(items: impl Iterator<Item = (K, &'a str)>) -> impl Iterator<Item = (K, String)> {
-    let mut groups = BTreeMap::<K, Vec<&str>>::new();
-    for (key, name) in items {
-        groups.entry(key).or_default().push(name);
+#[derive(Default)]
+struct Findings(Vec<Finding>);
+
+impl Findings {
+    fn add(&mut self, severity: Severity, label: &'static str, text: String) {
+        self.0.push(Finding { severity, label, text });
     }
-    groups.into_iter().map(|(key, names)| (key, some_of(names)))
 }
 
 fn by_reason(pods: &[Obstructed]) -> impl Iterator<Item = (&String, String)> {
@@ -36,105 +38,145 @@ fn by_reason(pods: &[Obstructed]) -> impl Iterator<Item = (&String, String)> {
 
 impl Report {
     pub fn heading(&self) -> String {
-        let members = counted(self.shards.iter().map(|shard| shard.members.len()).sum(), "member");
+        let members = counted(self.members().count(), "member");
         match self.membership {
-            Membership::Unknown if self.shards.is_empty() => "shards not known".into(),
+            _ if self.shards.is_empty() => "shards not known".into(),
             Membership::Unknown => format!("{members}, shards not known yet"),
             Membership::Assumed => format!("{}, {members}, pairing assumed", counted(self.shards.len(), "shard")),
+            _ if !self.sharded => members,
             _ => format!("{}, {members}", counted(self.shards.len(), "shard")),
         }
     }
 
     pub fn findings(&self) -> Vec<Finding> {
-        let mut findings = Vec::new();
-        let mut add = |severity, label, text| findings.push(Finding { severity, label, text });
+        let mut findings = Findings::default();
+        self.find_faults(&mut findings);
+        self.find_risks(&mut findings);
+        self.find_notes(&mut findings);
+        self.before.iter().for_each(|before| find_changes(before, &mut findings));
+        self.find_aftermath(&mut findings);
+        findings.0
+    }
+
+    fn find_faults(&self, findings: &mut Findings) {
         if self.health == Health::Down {
-            add(Severity::Broken, "down", "a shard has no ready member, or a needed majority is gone".into());
+            findings.add(Severity::Broken, "down", format!("it has lost {}", self.lost.join(" and ")));
+            findings.add(Severity::Note, "remedy", self.recovery());
         }
         for violation in &self.violations {
-            add(Severity::Broken, "crowded", violation.message.clone());
+            findings.add(Severity::Broken, "crowded", violation.message.clone());
         }
         for (reason, pods) in by_reason(&self.unplaced) {
-            add(Severity::Broken, "no node", format!("{pods}: {reason}"));
+            findings.add(Severity::Broken, "no node", format!("{pods}: {reason}"));
+        }
+    }
+
+    fn find_risks(&self, findings: &mut Findings) {
+        let named = self.risks.iter().filter_map(|risk| {
+            Some(((risk.level != "zone", &risk.level, &risk.remedy, &risk.loses), risk.domain.as_deref()?))
+        });
+        let mut named = grouped(named).peekable();
+        while let Some(((_, level, remedy, loses), domains)) = named.next() {
+            let which = if domains.contains(',') { format!("any one {level} of") } else { level.clone() };
+            findings.add(Severity::Risk, "at risk", format!("losing {which} {domains} loses {}", loses.join(" and ")));
+            if named.peek().is_none_or(|((_, _, next, _), _)| *next != remedy) {
+                findings.add(Severity::Note, "remedy", remedy.clone());
+            }
         }
         for risk in self.risks.iter().filter(|risk| risk.domain.is_none()) {
             let worst =
                 if risk.loses.is_empty() { String::new() } else { format!("; they hold {}", risk.loses.join(" and ")) };
-            add(
-                Severity::Risk,
-                "unknown",
-                format!("some of its nodes have no {0} label, and may all be in one {0}{worst}", risk.level),
-            );
+            let text = format!("some of its nodes have no {0} label, and may all be in one {0}{worst}", risk.level);
+            findings.add(Severity::Risk, "unknown", text);
+            findings.add(Severity::Note, "remedy", risk.remedy.clone());
         }
-        let named = self
-            .risks
-            .iter()
-            .filter_map(|risk| Some(((risk.level != "zone", &risk.level, &risk.loses), risk.domain.as_deref()?)));
-        for ((_, level, loses), domains) in grouped(named) {
-            let which = if domains.contains(',') { format!("any one {level} of") } else { level.clone() };
-            add(Severity::Risk, "at risk", format!("losing {which} {domains} loses {}", loses.join(" and ")));
+        if !self.survives.is_empty() {
+            let levels = self.survives.join(" or ");
+            match self.membership {
+                Membership::Stated => {
+                    findings.add(Severity::Fine, "safe", format!("it survives the loss of any one {levels}"));
+                }
+                _ => findings.add(
+                    Severity::Note,
+                    "assumed",
+                    format!("it survives the loss of any one {levels}, if the pairing is as shown"),
+                ),
+            }
         }
-        if !self.survives.is_empty() && self.health != Health::Down {
-            let caveat = if self.membership == Membership::Stated { "" } else { ", if the pairing is as shown" };
-            add(
-                Severity::Fine,
-                "safe",
-                format!("it survives the loss of any one {}{caveat}", self.survives.join(" or ")),
-            );
-        }
+    }
+
+    fn find_notes(&self, findings: &mut Findings) {
+        let mut note = |label, text| findings.add(Severity::Note, label, text);
         if self.zones.iter().any(|zone| !zone.is_plain) {
             let named = self.zones.iter().map(|zone| (&zone.why, zone.name.as_deref().unwrap_or("one more")));
-            let parts: Vec<_> = grouped(named).map(|(why, zones)| format!("{zones} ({why})")).collect();
-            add(Severity::Note, "zones", parts.join("; "));
+            note("zones", grouped(named).map(|(why, zones)| format!("{zones} ({why})")).collect::<Vec<_>>().join("; "));
         }
         let guards = self.shards.iter().filter_map(|shard| Some((&shard.guard.as_ref()?.summary, shard.name.as_str())));
         let guards: Vec<_> = grouped(guards).collect();
         for (summary, shards) in &guards {
             let which = if guards.len() == 1 { String::new() } else { format!("shard {shards}: ") };
-            add(Severity::Note, "guard", format!("{which}{summary}"));
+            note("guard", format!("{which}{summary}"));
         }
         if !self.without_rules.is_empty() {
-            add(Severity::Note, "no rules", some_of(self.without_rules.iter().map(Text::as_str)));
-        }
-        for (reason, pods) in by_reason(&self.would_not_start) {
-            add(Severity::Risk, "restart", format!("{pods} would not start again with our rules: {reason}"));
+            note("no rules", some_of(self.without_rules.iter().map(Text::as_str)));
         }
         let typed = |Command { pod, command }: &Command| {
             format!("kubectl -n {} exec {pod} -- redis-cli {command}", self.namespace)
         };
-        self.replications.iter().for_each(|command| add(Severity::Note, "pair", typed(command)));
+        self.replications.iter().for_each(|command| note("pair", typed(command)));
         for next in &self.moves {
-            let cost = if next.needs_new_volume { " (needs a new volume)" } else { "" };
-            add(Severity::Note, "move", format!("{} from {} to {}{cost}", next.pod, next.from, next.to));
+            let cost = if next.needs_new_volume { " (needs a new volume: explain gives the steps)" } else { "" };
+            note("move", format!("{} from {} to {}{cost}", next.pod, next.from, next.to));
         }
-        self.failovers.iter().for_each(|command| add(Severity::Note, "promote", typed(command)));
-        for warning in &self.warnings {
-            add(Severity::Risk, "warning", warning.clone());
+        self.failovers.iter().for_each(|command| note("promote", typed(command)));
+        self.shard_by.iter().for_each(|value| note("annotate", format!("shardspread.io/shard-by: \"{value}\"")));
+        for (reason, pods) in by_reason(&self.would_not_start) {
+            findings.add(Severity::Risk, "restart", format!("{pods} would not start again with our rules: {reason}"));
         }
-        if let Some(value) = &self.shard_by {
-            add(Severity::Note, "annotate", format!("shardspread.io/shard-by: \"{value}\""));
+        if !self.unmodelled.is_empty() {
+            findings.add(Severity::Risk, "not modelled", self.unmodelled.join(", "));
         }
-        if let Some(after) = &self.after_loss {
-            let is_unsure =
-                self.membership == Membership::Unknown || after.shards.iter().any(|shard| !shard.uncertain.is_empty());
-            let (severity, cost) = match after.loses.as_slice() {
-                [] if is_unsure => (Severity::Risk, "the cost is not known".into()),
-                [] => (Severity::Fine, "it keeps working".into()),
-                loses => (Severity::Broken, format!("it loses {}", loses.join(" and "))),
-            };
-            add(severity, "if lost", format!("without {} {cost}", after.failed.join(" and ")));
-            for shard in &after.shards {
-                let listed = |pods: &[Text]| {
-                    if pods.is_empty() { "nothing".into() } else { some_of(pods.iter().map(Text::as_str)) }
-                };
-                let perhaps = if shard.uncertain.is_empty() {
-                    String::new()
-                } else {
-                    format!(", and perhaps {}", listed(&shard.uncertain))
-                };
-                add(Severity::Note, "left", format!("shard {} keeps {}{perhaps}", shard.name, listed(&shard.left)));
+        self.warnings.iter().for_each(|warning| findings.add(Severity::Risk, "warning", warning.clone()));
+    }
+
+    fn find_aftermath(&self, findings: &mut Findings) {
+        let Some(after) = &self.after_loss else { return };
+        let (severity, cost) = match self.health_after_loss() {
+            Health::Down if after.loses.is_empty() => (Severity::Broken, "it stays down".into()),
+            Health::Down => (Severity::Broken, format!("it loses {}", after.loses.join(" and "))),
+            Health::Safe => (Severity::Fine, "it keeps working".into()),
+            _ if self.membership == Membership::Assumed => {
+                (Severity::Risk, "it keeps working only if the pairing is as shown".into())
             }
+            _ => (Severity::Risk, "the cost is not known".into()),
+        };
+        findings.add(severity, "if lost", format!("without {} {cost}", after.failed.join(" and ")));
+        let listed =
+            |pods: &[Text]| if pods.is_empty() { "nothing".into() } else { some_of(pods.iter().map(Text::as_str)) };
+        for shard in &after.shards {
+            let perhaps = if shard.uncertain.is_empty() {
+                String::new()
+            } else {
+                format!(", and perhaps {}", listed(&shard.uncertain))
+            };
+            let whose = if self.sharded { format!("shard {} keeps ", shard.name) } else { String::new() };
+            findings.add(Severity::Note, "left", format!("{whose}{}{perhaps}", listed(&shard.left)));
         }
-        findings
+    }
+}
+
+fn find_changes(Before { health, keeps_promises, changes }: &Before, findings: &mut Findings) {
+    let to_mend = if *keeps_promises { "" } else { ", and to mend" };
+    let unchanged = if changes.is_empty() { "; no pod changes" } else { "" };
+    findings.add(Severity::Note, "before", format!("{}{to_mend}{unchanged}", health.name()));
+    for Change { pod, fate, from, to } in changes {
+        let [from, to] = [from, to].map(|node| node.as_deref().unwrap_or("no node"));
+        let (label, text) = match fate {
+            Fate::Added => ("added", format!("{pod} on {to}")),
+            Fate::Removed => ("removed", format!("{pod} from {from}")),
+            Fate::Recreated if from == to => ("recreated", format!("{pod}, on {to} as before")),
+            Fate::Recreated => ("recreated", format!("{pod}, from {from} to {to}")),
+        };
+        findings.add(Severity::Note, label, text);
     }
 }

@@ -1,109 +1,57 @@
 //! The reports as one page that needs no script and no other file.
 
-use std::fmt::{self, Write};
+use minijinja::{Environment, Value, context};
 
-use super::findings::Severity;
-use super::map::{blocks, summary};
-use super::{Member, Report};
+use super::map::blocks;
+use super::{Membership, Report, Skipped, summary, worst_first};
+use crate::placement::Text;
+use crate::view::Health;
 
-const STYLE: &str = include_str!("page.css");
+/// What a page is of, besides its workloads.
+pub struct Occasion<'a> {
+    pub cluster: &'a str,
+    pub scope: &'a str,
+    pub date: &'a str,
+    pub zones: &'a [&'a Text],
+    pub skipped: &'a [Skipped],
+    pub notes: &'a [String],
+}
 
-struct Escaped<'a>(&'a str);
+pub fn html(
+    reports: &[Report],
+    Occasion { cluster, scope, date, zones, skipped, notes }: &Occasion<'_>,
+) -> Result<String, minijinja::Error> {
+    let mut templates = Environment::new();
+    templates.set_trim_blocks(true);
+    templates.set_keep_trailing_newline(true);
+    let workloads: Vec<_> = worst_first(reports).into_iter().map(|report| workload(report, zones)).collect();
+    let page = context! { cluster, scope, date, zones, skipped, notes, workloads, summary => summary(reports) };
+    // The name's ending is what switches escaping on.
+    templates.render_named_str("page.html", include_str!("page.html"), page)
+}
 
-impl fmt::Display for Escaped<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0
-            .chars()
-            .try_for_each(|c| if "<>&\"'".contains(c) { write!(f, "&#{};", u32::from(c)) } else { f.write_char(c) })
+fn workload(report: &Report, zones: &[&Text]) -> Value {
+    let maps = blocks(report).map(|(shards, rows)| {
+        let rows: Vec<_> =
+            rows.iter().map(|row| context! { zone => row.zone, node => row.node, cells => row.cells }).collect();
+        context! { rows, shards => shards.iter().map(|shard| &shard.name).collect::<Vec<_>>() }
+    });
+    context! {
+        title => report.title(), health => report.health, ready => report.ready(), heading => report.heading(),
+        headline => report.headline(), sharded => report.sharded, findings => report.findings(), maps => maps.collect::<Vec<_>>(),
+        without_zones => zones.iter().map(|zone| without_zone(report, zone)).collect::<Vec<_>>(),
     }
 }
 
-pub fn html(reports: &[Report], notes: &[String]) -> Result<String, fmt::Error> {
-    let mut page = String::new();
-    writeln!(page, "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">")?;
-    writeln!(page, "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">")?;
-    writeln!(page, "<title>shardspread audit</title>\n<style>\n{STYLE}</style>")?;
-    writeln!(page, "<h1>Shard placement</h1>\n<p>{}</p>", Escaped(&summary(reports)))?;
-    for note in notes {
-        writeln!(page, "<p class=\"muted\">{}</p>", Escaped(note))?;
-    }
-    writeln!(page, "<nav><ul>")?;
-    for (number, report) in reports.iter().enumerate() {
-        writeln!(
-            page,
-            "<li>{} <a href=\"#w{number}\">{}/{}</a></li>",
-            badge(report),
-            Escaped(&report.namespace),
-            Escaped(&report.name)
-        )?;
-    }
-    writeln!(page, "</ul></nav>")?;
-    for (number, report) in reports.iter().enumerate() {
-        section(&mut page, number, report)?;
-    }
-    writeln!(page, "</html>")?;
-    Ok(page)
-}
-
-fn badge(report: &Report) -> &'static str {
-    if !report.keeps_promises {
-        "<b class=\"tag broken\">to mend</b>"
-    } else if report.risks.is_empty() && !report.survives.is_empty() {
-        "<b class=\"tag fine\">apart</b>"
-    } else {
-        "<b class=\"tag risk\">at risk</b>"
-    }
-}
-
-fn section(page: &mut String, number: usize, report: &Report) -> fmt::Result {
-    writeln!(
-        page,
-        "<section id=\"w{number}\">\n<h2>{}/{} {}</h2>",
-        Escaped(&report.namespace),
-        Escaped(&report.name),
-        badge(report)
-    )?;
-    writeln!(page, "<p class=\"muted\">{}</p>", Escaped(&report.heading()))?;
-    for (shards, rows) in blocks(report) {
-        write!(page, "<div class=\"map\"><table>\n<tr><th>Zone</th><th>Node</th>")?;
-        shards.iter().try_for_each(|shard| write!(page, "<th>Shard {}</th>", Escaped(&shard.name)))?;
-        writeln!(page, "</tr>")?;
-        for row in rows {
-            let class = if row.zone.is_some() { " class=\"zone\"" } else { "" };
-            write!(
-                page,
-                "<tr{class}><th>{}</th><td>{}</td>",
-                Escaped(row.zone.unwrap_or_default()),
-                Escaped(row.node)
-            )?;
-            for members in &row.cells {
-                write!(page, "<td>")?;
-                members.iter().try_for_each(|member| chip(page, member))?;
-                write!(page, "</td>")?;
-            }
-            writeln!(page, "</tr>")?;
+fn without_zone(report: &Report, zone: &Text) -> Health {
+    let has_risk =
+        |domain: Option<&Text>| report.risks.iter().any(|risk| risk.level == "zone" && risk.domain.as_ref() == domain);
+    match report.health {
+        Health::Down => Health::Down,
+        _ if has_risk(Some(zone)) => Health::AtRisk,
+        _ if has_risk(None) || report.membership != Membership::Stated || report.facts.has_untold_pods => {
+            Health::Unknown
         }
-        writeln!(page, "</table></div>")?;
+        _ => Health::Safe,
     }
-    writeln!(page, "<ul>")?;
-    for finding in report.findings() {
-        let class = match finding.severity {
-            Severity::Broken => "broken",
-            Severity::Risk => "risk",
-            Severity::Fine => "fine",
-            Severity::Note => "note",
-        };
-        writeln!(page, "<li><b class=\"tag {class}\">{}</b> {}</li>", finding.label, Escaped(&finding.text))?;
-    }
-    writeln!(page, "</ul>\n</section>")
-}
-
-fn chip(page: &mut String, member: &Member) -> fmt::Result {
-    let (class, warning) = if member.crowded { ("broken", " !") } else { ("note", "") };
-    let star = if member.role == Some("primary") { "★ " } else { "" };
-    write!(
-        page,
-        "<span class=\"pod {class}\">{star}{}{warning}</span>",
-        Escaped(member.pod.as_deref().unwrap_or("(absent)"))
-    )
 }

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::findings::Severity;
+use super::overview::health_cell;
 use super::{Member, Report, Shard};
-use crate::cli::output::{BOLD, DIM, GREEN, PLAIN, Page, RED, YELLOW, cell, counted, some_of};
+use crate::cli::output::{BOLD, DIM, GREEN, PLAIN, Page, RED, YELLOW, cell, some_of};
 use crate::placement::Text;
 
 /// Wider workloads are drawn in several blocks.
@@ -52,21 +53,20 @@ pub fn blocks(report: &Report) -> impl Iterator<Item = (&[Shard], Vec<Row<'_>>)>
 fn mark(member: &Member) -> char {
     match member.role {
         _ if member.node.is_none() => '○',
+        _ if !member.ready => '✗',
         Some("primary") => '★',
         _ => '●',
     }
 }
 
 pub fn draw(page: &mut Page, report: &Report) {
-    page.table(
-        0,
-        &[vec![cell(BOLD, &format!("{}/{}", report.namespace, report.name)), cell(PLAIN, &report.heading())]],
-    );
+    page.table(0, &[vec![cell(BOLD, &report.title()), health_cell(report.health), cell(PLAIN, &report.heading())]]);
     for (shards, rows) in blocks(report) {
-        let names = shards
-            .iter()
-            .enumerate()
-            .map(|(column, shard)| if column == 0 { format!("SHARD {}", shard.name) } else { shard.name.to_string() });
+        let names = shards.iter().enumerate().map(|(column, shard)| match column {
+            _ if !report.sharded => "MEMBERS".into(),
+            0 => format!("SHARD {}", shard.name),
+            _ => shard.name.to_string(),
+        });
         let head = ["ZONE".into(), "NODE".into()]
             .into_iter()
             .chain(names)
@@ -99,15 +99,4 @@ pub fn draw(page: &mut Page, report: &Report) {
     });
     page.table(2, &findings.collect::<Vec<_>>());
     page.gap();
-}
-
-pub fn summary(reports: &[Report]) -> String {
-    let all = counted(reports.len(), "workload");
-    match reports.iter().filter(|report| !report.keeps_promises).count() {
-        _ if reports.is_empty() => {
-            "No database was recognised. `shardspread presets` lists those that need no annotation.".into()
-        }
-        0 => format!("{all}: every shard is as far apart as the cluster allows."),
-        broken => format!("{all}: {broken} to mend."),
-    }
 }

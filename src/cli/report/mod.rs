@@ -1,24 +1,28 @@
 //! What `audit` and `plan` say of a workload. Its fields are their JSON output.
 
+mod advice;
 mod findings;
 mod guard;
 mod html;
 mod map;
+mod overview;
 mod risk;
+mod skipped;
 
 use serde::Serialize;
 
+pub use self::advice::most_moves;
 pub use self::guard::{Guard, Guards};
-pub use self::html::html;
-pub use self::map::{draw, summary};
+pub use self::html::{Occasion, html};
+pub use self::map::draw;
+pub use self::overview::{draw_overview, summary, worst_first};
 use self::risk::{Aftermath, Risk};
-pub use self::risk::{FailOn, Failure};
+pub use self::risk::{FailOn, Failure, LossTotal};
+pub use self::skipped::Skipped;
+use super::output::some_of;
 use crate::placement::{Basis, Node, SlotId, Text};
-use crate::view::{Health, NewPairs, PodOverrides, Remedy, WorkloadView};
-use crate::workload::{Enabled, Identity, MembershipSource, ObservedShard, PodState, Refusal, Stage};
-
-/// Slots planned, at most, to find moves and members that would not return.
-const EFFORT: usize = 200_000;
+use crate::view::{Age, Health, PodOverrides, WorkloadView};
+use crate::workload::{Enabled, Identity, MembershipSource, Refusal, Stage};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -29,6 +33,12 @@ pub struct Report {
     pub membership: Membership,
     pub keeps_promises: bool,
     pub health: Health,
+    /// What is lost already, if it is down.
+    pub lost: Vec<String>,
+    /// False for a database that is one shard by nature.
+    pub sharded: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace_opted_in: Option<bool>,
     pub zones: Vec<Zone>,
     pub shards: Vec<Shard>,
     pub violations: Vec<Violation>,
@@ -43,14 +53,53 @@ pub struct Report {
     pub replications: Vec<Command>,
     pub moves: Vec<Move>,
     pub failovers: Vec<Command>,
+    /// The hard rules of its pods that were not planned for.
+    pub unmodelled: Vec<String>,
     pub warnings: Vec<String>,
+    /// In a plan, the workload as the cluster has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub before: Option<Before>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after_loss: Option<Aftermath>,
     /// The annotation that states the pairing given with `--redis-nodes`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard_by: Option<String>,
     #[serde(skip)]
+    pub facts: Facts,
+}
+
+/// What a command needs of a report, and does not print.
+#[derive(Default)]
+pub struct Facts {
     pub is_observed: bool,
+    pub has_bad_setting: bool,
+    has_untold_pods: bool,
+    name_by_preset: Option<Text>,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Before {
+    pub health: Health,
+    pub keeps_promises: bool,
+    pub changes: Vec<Change>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Change {
+    pub pod: Text,
+    #[serde(rename = "change")]
+    pub fate: Fate,
+    pub from: Option<Text>,
+    pub to: Option<Text>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Fate {
+    Added,
+    Removed,
+    Recreated,
 }
 
 /// A zone that counts.
@@ -150,7 +199,18 @@ impl Report {
                 .then(|| "enabled is report, so its pods get no rules".into()),
         );
         let preset = identity.origin.preset.as_ref().map(|preset| preset.name.text().clone());
-        Self { namespace: namespace.clone(), name: identity.workload.clone(), preset, warnings, ..Self::default() }
+        Self {
+            namespace: namespace.clone(),
+            name: identity.workload.clone(),
+            preset,
+            warnings,
+            facts: Facts {
+                has_bad_setting: !identity.settings.faults.is_empty(),
+                name_by_preset: identity.name_by_preset(),
+                ..Facts::default()
+            },
+            ..Self::default()
+        }
     }
 
     pub fn refused(namespace: &Text, identity: &Identity, refusal: &Refusal) -> Self {
@@ -160,7 +220,7 @@ impl Report {
     }
 
     /// The layout, and what it breaks and risks.
-    pub fn new(namespace: &Text, view: &WorkloadView) -> Self {
+    pub fn new(namespace: &Text, view: &WorkloadView, age: Age) -> Self {
         let membership = view.membership();
         let mut report = Self::of(namespace, view.identity());
         report.membership = match &membership.source {
@@ -172,7 +232,8 @@ impl Report {
             MembershipSource::Stated | MembershipSource::Observed => Membership::Stated,
             MembershipSource::Assumed => Membership::Assumed,
         };
-        report.zones = Zone::of(view, membership.slots().map(|(id, _)| id));
+        report.sharded = view.is_sharded();
+        report.zones = Zone::of(view, view.one_slot_of_each_kind().into_iter());
         let plan = view.plan();
         for (index, shard) in membership.shards.iter().enumerate() {
             let violations = if shard.stage == Stage::Formed { view.violations(index) } else { Vec::new() };
@@ -191,8 +252,15 @@ impl Report {
                 });
                 let is_refused =
                     pod.and_then(|pod| pod.unscheduled.as_ref()).is_some_and(|found| found.refusal.is_some());
-                let reason = match plan.node(id) {
-                    None => Some(format!("shard {} {}", shard.name, view.shortage(id))),
+                let reason = match view.start_node(&plan, id) {
+                    None => {
+                        let cause = if view.is_narrowed_by_anti_affinity(id) {
+                            "; the pods' anti-affinity closes some nodes"
+                        } else {
+                            ""
+                        };
+                        Some(format!("{} {}{cause}", view.title(&shard.name), view.shortage(id)))
+                    }
                     Some(_) => is_refused.then(|| {
                         "the scheduler finds no node, though the plan has one; see shardspread explain".into()
                     }),
@@ -202,7 +270,7 @@ impl Report {
                     .extend(reason.map(|reason| Obstructed { pod: name.unwrap_or_else(|| "a member".into()), reason }));
             }
             report.violations.extend(violations.into_iter().map(|found| Violation {
-                message: format!("shard {} {found}", shard.name),
+                message: format!("{} {found}", view.title(&shard.name)),
                 shard: shard.name.clone(),
                 level: found.kind.to_string(),
                 domain: found.domain,
@@ -211,61 +279,36 @@ impl Report {
             }));
             report.shards.push(Shard { name: shard.name.clone(), members, guard: None });
         }
-        let staying = membership.without_slot.iter().filter(|pod| pod.state != PodState::Terminating);
-        let untold: Vec<_> = staying.map(|pod| pod.name.as_str()).collect();
+        let untold: Vec<_> = view.pods_in_no_shard().map(|pod| pod.name.as_str()).collect();
         if !untold.is_empty() {
-            report.warnings.push(format!("the shard of {} cannot be told", super::output::some_of(untold)));
+            let why = view.why_in_no_shard().map(|why| format!(": {why}")).unwrap_or_default();
+            report.warnings.push(format!("the shard of {} cannot be told{why}", some_of(&untold)));
         }
-        (report.risks, report.survives) = risk::assess(view);
-        report.health = view.health();
-        report.keeps_promises = report.violations.is_empty() && report.unplaced.is_empty();
+        report.facts.has_untold_pods = !untold.is_empty();
+        report.unmodelled = view.unmodelled().iter().map(ToString::to_string).collect();
+        report.add_assessment(view, view.assess(age));
+        report.keeps_promises = report.violations.is_empty() && report.unplaced.is_empty() && untold.is_empty();
         report
     }
 
-    /// Adds what only a running workload has: members without rules, and the way to a better layout.
-    /// `paired_as` gives the view of the workload under another pairing.
-    pub fn add_advice(&mut self, view: &WorkloadView, paired_as: impl Fn(&[ObservedShard]) -> Option<WorkloadView>) {
-        let membership = view.membership();
-        // The pairing at creation is right in a plan. In a running cluster it is a guess.
-        if self.membership == Membership::Assumed && self.health == Health::Safe {
-            self.health = Health::Unknown;
-        }
-        let is_enabled = view.identity().settings.enabled == Enabled::True;
-        let pods = membership.shards.iter().flat_map(crate::workload::Shard::pods);
-        self.without_rules = pods
-            .filter(|pod| is_enabled && pod.node.is_some() && !pod.has_our_rules())
-            .map(|pod| pod.name.clone())
-            .collect();
-        self.without_rules.sort_by(|a, b| a.natural_order().cmp(&b.natural_order()));
+    #[must_use]
+    pub fn in_namespace(self, has_opted_in: bool) -> Self {
+        Self { namespace_opted_in: Some(has_opted_in), ..self }
+    }
 
-        let most = (EFFORT / view.slot_count().max(1)).max(1);
-        let name = |id: SlotId| membership.slot(id)?.name.clone();
-        let members = self.shards.iter().flat_map(|shard| &shard.members);
-        let crowded: Vec<_> =
-            membership.slots().zip(members).filter(|(_, member)| member.crowded).map(|((id, _), _)| id).collect();
-        let stranded = crowded.iter().filter(|_| is_enabled).take(most).filter_map(|id| {
-            let reason = format!("shard {} {}", membership.shards.get(id.shard)?.name, view.would_not_return(*id)?);
-            Some(Obstructed { pod: name(*id)?, reason })
-        });
-        self.would_not_start = stranded.collect();
+    pub fn title(&self) -> String {
+        format!("{}/{}", self.namespace, self.name)
+    }
 
-        let new_pairs = view.new_pairs(most);
-        let paired_anew = new_pairs.as_ref().and_then(|pairs| paired_as(&pairs.after));
-        let view = paired_anew.as_ref().unwrap_or(view);
-        let name = |id: SlotId| view.membership().slot(id)?.name.clone();
-        let Remedy { moves, failovers } = view.remedy(most);
-        let moves = moves.into_iter().filter_map(|next| {
-            let (from, to) = (view.node(next.from)?.name.clone(), view.node(next.to)?.name.clone());
-            Some(Move { pod: name(next.slot)?, from, to, needs_new_volume: next.needs_new_volume })
-        });
-        self.moves = moves.collect();
-        let replications = new_pairs.into_iter().flat_map(|NewPairs { replications, .. }| replications);
-        self.replications =
-            replications.map(|(pod, id)| Command { pod, command: format!("CLUSTER REPLICATE {id}") }).collect();
-        let failover = |pod| Command { pod, command: "CLUSTER FAILOVER".into() };
-        self.failovers = failovers.into_iter().filter_map(name).map(failover).collect();
-        if crowded.len() > most {
-            self.warnings.push(format!("only the first {most} crowded members were looked into"));
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.shards.iter().flat_map(|shard| &shard.members)
+    }
+
+    /// Where members were placed without regard to one of their rules, the layout is a guess.
+    pub fn doubt_unmodelled(&mut self) {
+        if !self.unmodelled.is_empty() {
+            self.survives.clear();
+            self.health = self.health.max(Health::Unknown);
         }
     }
 
@@ -277,5 +320,23 @@ impl Report {
 
     pub fn suppose(&mut self, view: &WorkloadView, failures: &[Failure]) {
         self.after_loss = (!failures.is_empty()).then(|| risk::aftermath(view, failures));
+    }
+}
+
+/// Warns where settings keep apart the sets that a preset would take for one database.
+pub fn warn_of_split_workloads(reports: &mut [Report]) {
+    let mut names = foldhash::HashMap::<_, Vec<_>>::default();
+    let key = |report: &Report| Some((report.namespace.clone(), report.facts.name_by_preset.clone()?));
+    reports
+        .iter()
+        .filter_map(|report| Some((key(report)?, report)))
+        .for_each(|(key, report)| names.entry(key).or_default().push(report.name.clone()));
+    for report in reports {
+        if let Some(all) = key(report).and_then(|key| names.get(&key)).filter(|all| all.len() > 1) {
+            report.warnings.push(format!(
+                "{} look like one database, but a set that carries settings is a workload of its own. Give them one shardspread.io/group",
+                all.join(" and ")
+            ));
+        }
     }
 }

@@ -1,14 +1,15 @@
 //! What a single failure would cost, and what given ones would leave.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
 use serde::Serialize;
 
-use super::Report;
-use crate::cli::output::some_of;
-use crate::placement::{LevelKind, Node, Text};
-use crate::view::{Health, Losses, WorkloadView};
+use super::{Membership, Report};
+use crate::cli::output::{counted, some_of};
+use crate::placement::{Lack, LevelKind, Loss, Node, Text};
+use crate::view::{Assessment, Cure, Health, Losses, WorkloadView};
 
 #[derive(Serialize)]
 pub struct Risk {
@@ -16,6 +17,9 @@ pub struct Risk {
     /// None for the nodes that have no label at this level.
     pub domain: Option<Text>,
     pub loses: Vec<String>,
+    pub remedy: String,
+    #[serde(skip)]
+    cures: BTreeSet<Cure>,
 }
 
 #[derive(clap::Args)]
@@ -97,23 +101,140 @@ impl Failure {
     }
 }
 
-fn in_words(Losses { shards, majorities, primaries }: Losses) -> Vec<String> {
-    let whole: Vec<_> = shards.iter().map(ToString::to_string).collect();
-    let majorities = majorities.iter().map(|(shard, left, of)| format!("{shard} ({left} of {of} left)")).collect();
+fn in_words(view: &WorkloadView, Losses { shards, primaries }: &Losses) -> Vec<String> {
+    let name = |index: &usize| view.membership().shards.get(*index).map_or("", |shard| shard.name.as_str());
+    let (mut whole, mut majorities) = (Vec::new(), Vec::new());
+    let mut words = Vec::new();
+    for (shard, loss) in shards {
+        match (loss, view.is_sharded()) {
+            (Loss::All, true) => whole.push(name(shard).to_owned()),
+            (Loss::Majority { left, of }, true) => majorities.push(format!("{} ({left} of {of} left)", name(shard))),
+            (Loss::All, false) => words.push("every member".into()),
+            (Loss::Majority { left, of }, false) => words.push(format!("the majority ({left} of {of} left)")),
+        }
+    }
     let by_shard = [("all", whole), ("the majority", majorities)].into_iter().filter(|(_, shards)| !shards.is_empty());
-    let primaries = primaries.map(|(left, of)| format!("the majority of primaries ({left} of {of} left)"));
-    by_shard.map(|(part, shards)| format!("{part} of shard {}", some_of(shards))).chain(primaries).collect()
+    words.extend(by_shard.map(|(part, shards)| format!("{part} of shard {}", some_of(shards))));
+    words.extend(primaries.map(|(left, of)| format!("the majority of primaries ({left} of {of} left)")));
+    words
 }
 
-/// The single failures that cost something, and the levels that have none.
-pub fn assess(view: &WorkloadView) -> (Vec<Risk>, Vec<String>) {
-    let (risks, survives) = view.risks();
-    let risks = risks.into_iter().map(|risk| Risk {
-        level: risk.kind.to_string(),
-        domain: risk.domain,
-        loses: in_words(risk.losses),
-    });
-    (risks.collect(), survives.iter().map(ToString::to_string).collect())
+impl Report {
+    pub(super) fn add_assessment(
+        &mut self,
+        view: &WorkloadView,
+        Assessment { health, lost, risks, survives }: Assessment,
+    ) {
+        let risks = risks.into_iter().map(|risk| Risk {
+            level: risk.kind.to_string(),
+            domain: risk.domain,
+            loses: in_words(view, &risk.losses),
+            remedy: String::new(),
+            cures: risk.cures,
+        });
+        (self.health, self.lost, self.risks) = (health, in_words(view, &lost), risks.collect());
+        if health == Health::Down && self.lost.is_empty() {
+            self.lost.push("every member".into());
+        }
+        self.survives = survives.iter().map(ToString::to_string).collect();
+        self.word_remedies();
+    }
+
+    /// The words depend on the moves and commands that are listed.
+    pub(super) fn word_remedies(&mut self) {
+        let mut risks = std::mem::take(&mut self.risks);
+        let recovery = self.recovery();
+        for risk in &mut risks {
+            let words =
+                risk.cures.iter().map(|cure| self.remedy(*cure, &risk.level).unwrap_or_else(|| recovery.clone()));
+            risk.remedy = words.collect::<Vec<_>>().join("; ");
+        }
+        self.risks = risks;
+    }
+
+    pub(super) fn recovery(&self) -> String {
+        let down: Vec<_> =
+            self.members().filter(|member| !member.ready).filter_map(|member| member.pod.as_deref()).collect();
+        format!("bring back {}", if down.is_empty() { "the members that are down".into() } else { some_of(down) })
+    }
+
+    /// None where it is the members' recovery.
+    fn remedy(&self, cure: Cure, level: &str) -> Option<String> {
+        let has_steps = !(self.moves.is_empty() && self.replications.is_empty());
+        Some(match cure {
+            Cure::Recovery => return None,
+            Cure::Layout if has_steps => "make the changes below".into(),
+            Cure::Layout => format!("spread its members over more {level}s; no move does so now, for lack of a free node or while a member is down"),
+            Cure::Failovers if self.failovers.is_empty() => "spread its primaries with CLUSTER FAILOVER, once every member is ready and apart".into(),
+            Cure::Failovers => "promote the replicas below".into(),
+            Cure::KnownRoles => "its primaries are assumed; with shardspread.io/membership=live or --redis-nodes, audit lists the failovers that spread them".into(),
+            Cure::Labels => format!("give every node a {level} label"),
+            Cure::LevelIsOff => format!("none is sought, as its settings switch {level} off"),
+            Cure::ShardLacks(Lack::Domains(needed), domains) | Cure::PrimariesLack(Lack::Domains(needed), domains) => {
+                format!("none in {}: no layout survives this with fewer than {needed}", counted(domains, level))
+            }
+            Cure::ShardLacks(Lack::Members(needed), _) => {
+                format!("no layout helps: it takes {needed} members{}", if self.sharded { " in each shard" } else { "" })
+            }
+            Cure::PrimariesLack(Lack::Members(needed), domains) => {
+                format!("no layout in {} helps: it takes {needed} shards", counted(domains, level))
+            }
+        })
+    }
+
+    pub fn suffers_from_loss(&self) -> bool {
+        self.after_loss.is_some() && self.health_after_loss() != Health::Safe
+    }
+
+    /// What comes of it under `--lose`: down, safe, or unknown.
+    pub(super) fn health_after_loss(&self) -> Health {
+        let Some(after) = &self.after_loss else { return Health::Unknown };
+        if !after.loses.is_empty() || self.health == Health::Down {
+            Health::Down
+        } else if self.membership != Membership::Stated
+            || self.facts.has_untold_pods
+            || after.shards.iter().any(|shard| !shard.uncertain.is_empty())
+        {
+            Health::Unknown
+        } else {
+            Health::Safe
+        }
+    }
+}
+
+/// What `--lose` does to all of the workloads.
+#[derive(Serialize)]
+pub struct LossTotal {
+    failed: Vec<String>,
+    down: Vec<String>,
+    unknown: Vec<String>,
+    up: usize,
+}
+
+impl LossTotal {
+    pub fn new(reports: &[Report], failures: &[Failure]) -> Option<Self> {
+        let with = |health: Health| reports.iter().filter(move |report| report.health_after_loss() == health);
+        (!failures.is_empty()).then(|| Self {
+            failed: failures.iter().map(ToString::to_string).collect(),
+            down: with(Health::Down).map(Report::title).collect(),
+            unknown: with(Health::Unknown).map(Report::title).collect(),
+            up: with(Health::Safe).count(),
+        })
+    }
+}
+
+impl fmt::Display for LossTotal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let all = counted(self.down.len() + self.unknown.len() + self.up, "workload");
+        write!(f, "Without {}, of {all}: {} up, {} down", self.failed.join(" and "), self.up, self.down.len())?;
+        if !self.down.is_empty() {
+            write!(f, " ({})", some_of(&self.down))?;
+        }
+        if !self.unknown.is_empty() {
+            write!(f, ", {} not known ({})", self.unknown.len(), some_of(&self.unknown))?;
+        }
+        f.write_str(".")
+    }
 }
 
 pub fn aftermath(view: &WorkloadView, failures: &[Failure]) -> Aftermath {
@@ -135,6 +256,6 @@ pub fn aftermath(view: &WorkloadView, failures: &[Failure]) -> Aftermath {
     Aftermath {
         failed: failures.iter().map(ToString::to_string).collect(),
         shards: shards.collect(),
-        loses: in_words(view.losses(takes)),
+        loses: in_words(view, &view.losses(takes)),
     }
 }

@@ -9,7 +9,7 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::placement::{Labels, Text};
-use crate::workload::{DECISION_ANNOTATION, Decision, OwnerRef, PREFIX, value_limit};
+use crate::workload::{CustomKind, DECISION_ANNOTATION, Decision, OwnerRef, PREFIX, value_limit};
 
 /// Room for every setting and as many misspellings.
 const MAX_SETTINGS: usize = 32;
@@ -64,12 +64,10 @@ impl Meta {
     pub fn controller(&self) -> Option<Arc<OwnerRef>> {
         let Reference { api_version, kind, name, uid, .. } =
             self.owner_references.iter().find(|owner| owner.controller == Some(true))?;
-        Some(Arc::new(OwnerRef {
-            api_version: api_version.clone(),
-            kind: kind.clone(),
-            name: name.clone(),
-            uid: uid.clone(),
-        }))
+        let controller =
+            OwnerRef { api_version: api_version.clone(), kind: kind.clone(), name: name.clone(), uid: uid.clone() };
+        let behind = self.labels.as_ref().and_then(|labels| CustomKind::set_behind(&controller, labels));
+        Some(Arc::new(behind.unwrap_or(controller)))
     }
 }
 

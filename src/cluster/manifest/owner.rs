@@ -100,7 +100,7 @@ fn set(kind: Kind, meta: &Meta, spec: &SetSpec, status: &SetStatus, reference: &
         let claim_templates = spec.volume_claim_templates.iter().map(|claim| claim.metadata.name.clone()).collect();
         replicas = Replicas::Numbered { first: spec.ordinals.start as usize, count, claim_templates };
     } else if let Kind::Custom(custom) = kind
-        && let Content::PodSet(PodSet { lists_pods, pod_labels }) = custom.content()
+        && let Content::PodSet(PodSet { lists_pods, pod_labels, .. }) = custom.content()
     {
         if *lists_pods {
             replicas = Replicas::Named(spec.pods.iter().map(|pod| (pod.metadata.name.clone(), pod.claims())).collect());

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::{Decider, NewBudget, Write};
 use crate::placement::{Operator, Selector, Text, stable_hash};
-use crate::telemetry::Reason;
+use crate::telemetry::{EventNote, Reason};
 use crate::view::{Allowance, Coverage, Covering, Workload, WorkloadView};
 use crate::workload::{Identity, POD_NAME_LABEL, Pod, PodState, Shard, Stage};
 
@@ -17,6 +17,8 @@ pub(super) struct Wanted<'a> {
     identity: &'a Identity,
     /// None for one over the whole workload.
     shard: Option<&'a Text>,
+    /// Published if it is refused.
+    note: EventNote,
     pub selector: Selector,
     min_available: usize,
 }
@@ -139,7 +141,7 @@ impl<'a> Decider<'a> {
         if coverage.over(own().chain(outsiders)).iter().any(|found| found.budget.ours.is_none())
             || shards.iter().any(|shard| will_be_under_theirs(shard, coverage))
         {
-            shard.inspect(|shard| self.report_loose(view, shard, coverage));
+            index.zip(shard).inspect(|(index, shard)| self.report_loose(view, *index, shard, coverage));
             return None;
         }
 
@@ -164,7 +166,10 @@ impl<'a> Decider<'a> {
         let size = slots.count() + shard.map_or(0, |shard| shard.lacking) - unselected.min(vacant);
         let name = name(&identity.workload, shard_name);
         let min_available = self.min_available(view, &name, size.saturating_sub(1));
-        (min_available > 0).then_some(Wanted { name, identity, shard: shard_name, selector, min_available })
+        let scope = shard_name.map_or("its pods".into(), |shard| view.title(shard));
+        let text = format!("budget {name} was refused, so {scope} may be unguarded while shardspread is down");
+        let note = self.note_on_shard(view, index.unwrap_or(0), Reason::BudgetRefused, text);
+        (min_available > 0).then_some(Wanted { name, identity, shard: shard_name, note, selector, min_available })
     }
 
     /// Where nothing states the size, an eviction looks like a scale-down, and lowering the budget at
@@ -185,7 +190,7 @@ impl<'a> Decider<'a> {
     fn put_budget(&mut self, wanted: &Wanted<'_>, coverage: &Coverage<'a>) -> Option<Text> {
         // An owner that cannot be read is no reason to drop a budget. If it is gone, so soon is the budget.
         let owner = self.options.owner.as_ref()?;
-        let Wanted { name, identity, shard, selector, min_available } = wanted;
+        let Wanted { name, identity, shard, note, selector, min_available } = wanted;
         let present = self.namespace.budgets.get(name);
         let is_right = present.is_some_and(|present| {
             present.ours.as_ref() == Some(&owner.uid)
@@ -208,20 +213,18 @@ impl<'a> Decider<'a> {
                 || coverage.selected_by(old).iter().any(|pod| !selector.matches(|key| pod.label(key)));
             return has_others.then(|| name.clone());
         }
-        let scope = shard.map_or("its pods".into(), |shard| format!("shard {shard}"));
-        let text = format!("budget {name} was refused, so {scope} may be unguarded while shardspread is down");
         self.write(Write::PutBudget(Box::new(NewBudget {
             name: name.clone(),
             labels: identity.labels(*shard),
             selector: selector.clone(),
             min_available: *min_available,
             owner: owner.clone(),
-            note: self.note(identity, Reason::BudgetRefused, text),
+            note: note.clone(),
         })));
         None
     }
 
-    fn report_loose(&mut self, view: &WorkloadView, shard: &Shard, coverage: &Coverage<'_>) {
+    fn report_loose(&mut self, view: &WorkloadView, index: usize, shard: &Shard, coverage: &Coverage<'_>) {
         let members: Vec<&Arc<Pod>> = shard.slots.iter().filter_map(|slot| slot.pod.as_ref()).collect();
         let budgets = coverage.over(members.iter().copied());
         if !budgets.is_empty()
@@ -230,12 +233,12 @@ impl<'a> Decider<'a> {
         {
             let names: Vec<_> = budgets.iter().map(|found| found.name.as_str()).collect();
             let text = format!(
-                "budget {} lets a drain take all of shard {} at once, and ours cannot stand beside it. \
-                 The eviction webhook guards the shard, but only while shardspread is up",
+                "budget {} lets a drain take all of {} at once, and ours cannot stand beside it. \
+                 The eviction webhook guards it, but only while shardspread is up",
                 names.join(" and "),
-                shard.name
+                view.title(&shard.name)
             );
-            self.say_if_lasting(view.identity(), Reason::BudgetTooLoose, text);
+            self.publish_if_lasting(self.note_on_shard(view, index, Reason::BudgetTooLoose, text));
         }
     }
 }

@@ -16,9 +16,9 @@ use std::time::{Duration, Instant};
 
 pub use self::action::{Action, NewBudget, Write, WriteOutcome};
 pub use self::timers::Timers;
-use crate::placement::Text;
+use crate::placement::{SlotId, Text};
 use crate::telemetry::{EventNote, Findings, Reason};
-use crate::view::{NamespaceView, Workload};
+use crate::view::{Age, Health, NamespaceView, Workload, WorkloadView};
 use crate::workload::{Enabled, Identity, MembershipSource, OwnerRef, SecretKey};
 
 /// How long something must last before it is worth an Event. Rollouts and failovers pass sooner.
@@ -67,6 +67,7 @@ pub fn decide(namespace: &NamespaceView, timers: &mut Timers, options: &Options,
             ended.extend(decider.tend_pending(refused));
         }
     }
+    (0..namespace.workloads_without_pods).for_each(|_| decider.out.findings.count_workload(Health::Down));
     decider.unlabel_non_members();
     decider.keep_budgets();
     decider.record_waits(ended);
@@ -86,6 +87,9 @@ impl Decider<'_> {
             self.out.findings.members_without_rules +=
                 i64::from(!pod.has_our_rules() && own.settings.enabled == Enabled::True);
         }
+        let assessment = view.as_ref().ok().map(|view| view.assess(Age::Running));
+        self.out.findings.count_workload(assessment.as_ref().map_or(Health::Unknown, |found| found.health));
+        self.out.findings.mendable_workloads += i64::from(assessment.is_some_and(|found| found.has_mendable_risk()));
         if identity.settings.is_live {
             self.out.live.push((identity.workload.clone(), identity.settings.redis_secret.clone()));
         } else if view.as_ref().is_ok_and(|view| view.identity().pairing.as_ref().is_some_and(|kept| kept.is_resized)) {
@@ -137,13 +141,34 @@ impl Decider<'_> {
         EventNote { namespace, subject, reason, text }
     }
 
+    /// For the set that makes this slot's pod.
+    fn note_on(&self, view: &WorkloadView, slot: SlotId, reason: Reason, text: String) -> EventNote {
+        match view.set_of(slot) {
+            Some(set) => EventNote { namespace: self.namespace.name.clone(), subject: set.clone(), reason, text },
+            None => self.note(view.identity(), reason, text),
+        }
+    }
+
+    /// For the set of the shard's first member.
+    fn note_on_shard(&self, view: &WorkloadView, shard: usize, reason: Reason, text: String) -> EventNote {
+        self.note_on(view, SlotId { shard, position: 0 }, reason, text)
+    }
+
+    fn publish(&mut self, note: EventNote) {
+        self.out.actions.push(Action::Publish(note));
+    }
+
+    fn publish_if_lasting(&mut self, note: EventNote) {
+        if self.has_stood((&note.subject, note.reason, &note.text), WORTH_SAYING.min(self.options.repair_after)) {
+            self.publish(note);
+        }
+    }
+
     fn say(&mut self, identity: &Identity, reason: Reason, text: String) {
-        self.out.actions.push(Action::Publish(self.note(identity, reason, text)));
+        self.publish(self.note(identity, reason, text));
     }
 
     fn say_if_lasting(&mut self, identity: &Identity, reason: Reason, text: String) {
-        if self.has_stood((&identity.workload, reason, &text), WORTH_SAYING.min(self.options.repair_after)) {
-            self.say(identity, reason, text);
-        }
+        self.publish_if_lasting(self.note(identity, reason, text));
     }
 }

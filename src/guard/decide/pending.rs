@@ -9,7 +9,7 @@ use super::{Decider, Write};
 use crate::placement::Text;
 use crate::telemetry::Reason;
 use crate::view::{Diagnosis, Recreation, WorkloadView};
-use crate::workload::{Kind, MembershipSource, Pod, Wait};
+use crate::workload::{Kind, Pod, Wait};
 
 /// Time for the other replicas to see that a wait has ended, before one of them admits the new pod.
 const RECORD_SPREADS: Duration = Duration::from_secs(1);
@@ -30,8 +30,7 @@ impl Decider<'_> {
             self.say_if_lasting(view.identity(), Reason::HeldByOldRules, text);
         }
         // A live cluster may be silent for lack of this very member, which serves nothing while it is Pending.
-        let is_known =
-            view.identity().settings.is_live || !matches!(view.membership().source, MembershipSource::Outdated(_));
+        let is_known = view.identity().settings.is_live || view.membership().is_current();
         if let Some(recreation) = diagnosis.recreation.filter(|_| is_known) {
             self.recreate(view, pod, &diagnosis, recreation);
         }

@@ -77,7 +77,8 @@ impl Decider<'_> {
                 (_, Switch::Off) => "; shardspread audit lists the moves that mend it",
                 _ => "",
             };
-            self.say_if_lasting(identity, Reason::ShardCrowded, format!("shard {} {worst}{hint}", shard.name));
+            let text = format!("{} {worst}{hint}", view.title(&shard.name));
+            self.publish_if_lasting(self.note_on_shard(view, index, Reason::ShardCrowded, text));
 
             let has_stood = self.has_stood(("crowded", &identity.workload, &shard.name), self.options.repair_after);
             let roles = membership.slots_of(index).map(|(id, _)| view.live_role(id).and_then(Role::name));
@@ -108,10 +109,10 @@ impl Decider<'_> {
                 return true;
             }
             last.progress = Progress::Over;
-            if shard.is_some_and(|shard| view.excess(shard) >= last.excess) {
-                let text = format!("moving a member of shard {} did not help, and is not repeated", last.shard);
+            if let Some(shard) = shard.filter(|shard| view.excess(*shard) >= last.excess) {
+                let text = format!("moving a member of {} did not help, and is not repeated", view.title(&last.shard));
                 self.timers.futile.insert((identity.workload.clone(), last.shard.clone()), last.excess);
-                self.say(identity, Reason::MoveDidNotHelp, text);
+                self.publish(self.note_on_shard(view, shard, Reason::MoveDidNotHelp, text));
             }
         }
         !self.timers.has_reached(rested_at, self.now)
@@ -120,25 +121,28 @@ impl Decider<'_> {
     fn evict(&mut self, view: &WorkloadView, shard: &Shard, next: Move, excess: usize) -> Option<()> {
         let (identity, pod) = (view.identity(), view.pod(next.slot)?.clone());
         let (from, to) = (&view.node(next.from)?.name, &view.node(next.to)?.name);
-        let text = format!("evicted {} from {from} to spread shard {}; its planned node is {to}", pod.name, shard.name);
+        let text =
+            format!("evicted {} from {from} to spread {}; its planned node is {to}", pod.name, view.title(&shard.name));
         self.write(Write::Evict(Box::new(Eviction {
             pod,
             workload: identity.workload.clone(),
             shard: shard.name.clone(),
             purpose: Purpose::Repair { excess },
-            note: self.note(identity, Reason::MemberMoved, text),
+            note: self.note_on(view, next.slot, Reason::MemberMoved, text),
         })));
         Some(())
     }
 
+    /// An Event outlives the state that made its advice safe, so it holds no command that deletes data.
     fn report_manual_move(&mut self, view: &WorkloadView, shard: &Shard, next: Move) {
         let Some(pod) = view.pod(next.slot) else { return };
-        let (name, namespace, claims) = (&pod.name, &self.namespace.name, pod.claims.join(" "));
         let text = format!(
-            "shard {} is spread only by giving {name} a new volume. Once the other members hold its data, run: \
-             kubectl -n {namespace} delete pvc {claims} --wait=false; kubectl -n {namespace} delete pod {name}",
-            shard.name
+            "{} is spread only by giving a member a new volume. For the steps that are safe now, run: \
+             shardspread explain {} -n {}",
+            view.title(&shard.name),
+            pod.name,
+            self.namespace.name
         );
-        self.say(view.identity(), Reason::ManualMoveNeeded, text);
+        self.publish(self.note_on(view, next.slot, Reason::ManualMoveNeeded, text));
     }
 }

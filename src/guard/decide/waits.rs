@@ -47,6 +47,7 @@ impl Decider<'_> {
     pub(super) fn wait(&mut self, view: &WorkloadView, diagnosis: &Diagnosis) -> Option<Ending> {
         let (identity, (id, pod)) = (view.identity(), view.subject()?);
         let shard = &view.membership().shards.get(id.shard)?.name;
+        let title = view.title(shard);
         if diagnosis.awaited.is_empty() {
             let shortage = diagnosis
                 .shortage
@@ -56,7 +57,7 @@ impl Decider<'_> {
             self.say_if_lasting(
                 identity,
                 Reason::MemberWaiting,
-                format!("{} is Pending: shard {shard} {shortage}", pod.name),
+                format!("{} is Pending: {title} {shortage}", pod.name),
             );
             return None;
         }
@@ -73,7 +74,7 @@ impl Decider<'_> {
         if ended.is_empty() {
             let awaited: Vec<_> = diagnosis.awaited.iter().map(|(awaited, _)| awaited.clone()).collect();
             let text = format!(
-                "{name} waits {how_long} for {}, to keep shard {shard} apart. To let it double up now, run: \
+                "{name} waits {how_long} for {}, to keep {title} apart. To let it double up now, run: \
                  kubectl -n {} annotate pod {name} shardspread.io/wait=0s --overwrite",
                 Awaited::any_of(&awaited),
                 self.namespace.name,
@@ -91,7 +92,7 @@ impl Decider<'_> {
             (false, Switch::Off) => "Once such a node exists, delete the pod, or set shardspread.io/repair=on",
         };
         let text = format!(
-            "stopped waiting for {}, so {} may double up with another member of shard {shard}. {mending}",
+            "stopped waiting for {}, so {} may double up with another member of {title}. {mending}",
             Awaited::any_of(&ended),
             pod.name
         );

@@ -112,27 +112,36 @@ fn what_is_lacking_is_named() {
 
 #[test]
 fn a_failure_costs_a_shard_or_a_majority() {
-    // In each shard `x` fails and `o` does not, and `-` is down already. `n` has no vote, and does not fail. The first is the primary.
-    for (quorum, shards, expected) in [
-        (Quorum::None, "xxo", vec![]),
-        (Quorum::None, "xx-", vec![Loss::Shard(0)]),
-        (Quorum::Members, "xxooo", vec![]),
-        (Quorum::Members, "xxoo-", vec![Loss::Majority { shard: 0, left: 2, of: 5 }]),
-        (Quorum::Members, "xxoo", vec![Loss::Majority { shard: 0, left: 2, of: 4 }]),
-        (Quorum::Members, "xxonn", vec![Loss::Majority { shard: 0, left: 1, of: 3 }]),
-        (Quorum::Primaries, "xo ox oo", vec![]),
-        (Quorum::Primaries, "xo xo ox", vec![Loss::Primaries { left: 1, of: 3 }]),
+    // `x` is lost and `o` is left. `n` is left, and has no vote.
+    for (quorum, shard, expected) in [
+        (Quorum::None, "xxo", None),
+        (Quorum::None, "xxx", Some(Loss::All)),
+        (Quorum::Members, "xxooo", None),
+        (Quorum::Members, "xxoox", Some(Loss::Majority { left: 2, of: 5 })),
+        (Quorum::Members, "xxoo", Some(Loss::Majority { left: 2, of: 4 })),
+        (Quorum::Members, "xxonn", Some(Loss::Majority { left: 1, of: 3 })),
+        (Quorum::Primaries, "xxo", None),
     ] {
-        let failures = |shard: &str| {
-            shard
-                .char_indices()
-                .map(|(at, c)| SlotFailure {
-                    fails: (c != '-').then_some(c == 'x'),
-                    is_primary: at == 0,
-                    has_vote: c != 'n',
-                })
-                .collect()
-        };
-        assert_eq!(quorum.losses(&shards.split(' ').map(failures).collect::<Vec<_>>()), expected, "{shards}");
+        assert_eq!(
+            quorum.loss(shard.chars().map(|c| Survivor { is_left: c != 'x', has_vote: c != 'n' })),
+            expected,
+            "{shard}"
+        );
+    }
+}
+
+#[test]
+fn some_sizes_outlast_no_failure_in_any_layout() {
+    for (members, domains, needs_majority, expected) in [
+        (2, 2, false, None),
+        (1, 3, false, Some(Lack::Members(2))),
+        (3, 1, false, Some(Lack::Domains(2))),
+        (3, 3, true, None),
+        (3, 2, true, Some(Lack::Domains(3))),
+        (2, 3, true, Some(Lack::Members(3))),
+        (4, 3, true, Some(Lack::Members(5))),
+        (4, 4, true, None),
+    ] {
+        assert_eq!(Lack::of(members, domains, needs_majority), expected, "{members} in {domains}");
     }
 }

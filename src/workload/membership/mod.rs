@@ -183,6 +183,11 @@ impl Membership {
         !self.shards.iter().any(is_undivided) || (self.is_live && !self.shards.iter().all(is_undivided))
     }
 
+    /// Whether what it says can be confirmed now.
+    pub fn is_current(&self) -> bool {
+        !matches!(self.source, MembershipSource::Outdated(_))
+    }
+
     pub fn slots(&self) -> impl Iterator<Item = (SlotId, &Slot)> {
         (0..self.shards.len()).flat_map(|shard| self.slots_of(shard))
     }

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::definition::{Api, Content, CustomResource, Database, Operator};
-use super::fields::{count_or, list, name_or};
-use super::sample::{GridSlot, grid_pods, numbered_pod};
-use crate::placement::Text;
+use super::fields::{count_or, list, name_or, text};
+use super::sample::{GridSlot, REQUIRED, append, grid_pods, keep_apart, numbered_pod};
+use crate::placement::{HOSTNAME, Text, ZONE};
 use crate::workload::shape::{Grid, GridShard, Shape};
 
 const CLICKHOUSE_GROUP: &str = "clickhouse.altinity.com";
@@ -21,6 +21,7 @@ pub static CLICKHOUSE: Operator = Operator {
             budget_switch: None,
             shape,
             sample_pods: |name, spec, shape| grid_pods(shape, |slot| host(CLICKHOUSE_GROUP, "chi", name, spec, slot)),
+            unmodelled_rules,
         }),
     }),
     formula: None,
@@ -37,6 +38,7 @@ pub static KEEPER: Operator = Operator {
             budget_switch: None,
             shape,
             sample_pods: |name, spec, shape| grid_pods(shape, |slot| host(KEEPER_GROUP, "chk", name, spec, slot)),
+            unmodelled_rules,
         }),
     }),
     formula: None,
@@ -67,18 +69,77 @@ fn grid(cluster: &Value) -> Result<Grid, String> {
 
 fn host(group: &str, short: &str, name: &str, spec: &Value, slot: &GridSlot<'_>) -> Value {
     let GridSlot { cluster, shard, replica, .. } = slot;
-    let key = |key: &str| format!("{group}/{key}");
-    let labels = json!({key("app"): "chop", key(short): name, key("cluster"): cluster, key("shard"): shard, key("replica"): replica});
-    numbered_pod(&format!("{short}-{name}-{cluster}-{shard}-{replica}-0"), labels, &pod_template(spec, slot))
+    let own = [("app", "chop"), (short, name), ("cluster", *cluster), ("shard", *shard), ("replica", *replica)];
+    let labels = |keys: &[&str]| -> Value {
+        own.iter()
+            .filter(|(key, _)| keys.contains(key))
+            .map(|(key, value)| (format!("{group}/{key}"), *value))
+            .collect()
+    };
+    let template = pod_template(spec, slot).unwrap_or(&Value::Null);
+    let mut pod = template.get("spec").cloned().unwrap_or_else(|| json!({}));
+    let zones = list(template, "/zone/values");
+    if !zones.is_empty() {
+        let rule = json!({"key": text(template, "/zone/key").unwrap_or(ZONE), "operator": "In", "values": zones});
+        append(
+            &mut pod,
+            &["affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms"],
+            [json!({"matchExpressions": [rule]})],
+        );
+    }
+    for distribution in list(template, "/podDistribution") {
+        let scope: &[&str] = match text(distribution, "/scope") {
+            Some("Shard") => &[short, "cluster", "shard"],
+            Some("Replica") => &[short, "cluster", "replica"],
+            Some("ClickHouseInstallation") => &[short],
+            Some("Namespace" | "Global") => &[],
+            _ => &[short, "cluster"],
+        };
+        for same in repelled(distribution) {
+            let key = text(distribution, "/topologyKey").unwrap_or(HOSTNAME);
+            keep_apart(&mut pod, key, &labels(&[scope, &[same]].concat()));
+        }
+    }
+    let all = labels(&own.map(|(key, _)| key));
+    numbered_pod(&format!("{short}-{name}-{cluster}-{shard}-{replica}-0"), all, &pod)
 }
 
-/// The pod template named by the replica, the cluster or the defaults, in that order.
-fn pod_template(spec: &Value, slot: &GridSlot<'_>) -> Value {
-    let cluster =
-        list(spec, "/configuration/clusters").iter().find(|known| name_or(known, &"cluster") == *slot.cluster);
-    let replica = cluster.and_then(|cluster| list(cluster, "/layout/replicas").get(slot.position));
-    let chosen =
-        [replica, cluster, spec.get("defaults")].into_iter().find_map(|level| level?.pointer("/templates/podTemplate"));
-    let template = list(spec, "/templates/podTemplates").iter().find(|template| template.get("name") == chosen);
-    template.and_then(|template| template.get("spec")).cloned().unwrap_or_else(|| json!({}))
+/// For each hard anti-affinity term of a `podDistribution`, the label that the pods which it repels share.
+fn repelled(distribution: &Value) -> &'static [&'static str] {
+    match text(distribution, "/type") {
+        Some("ClickHouseAntiAffinity" | "OnePerHost") => &["app"],
+        Some("ShardAntiAffinity") => &["shard"],
+        Some("ReplicaAntiAffinity") => &["replica"],
+        Some("CircularReplication") => &["shard", "replica"],
+        _ => &[],
+    }
+}
+
+fn unmodelled_rules(spec: &Value) -> Vec<String> {
+    let is_hard = |kind: &&str| {
+        kind.starts_with("Another")
+            || ["MaxNumberPerNode", "PreviousTailAffinity", "CircularReplication"].contains(kind)
+    };
+    let distributions = list(spec, "/templates/podTemplates").iter().flat_map(|it| list(it, "/podDistribution"));
+    distributions
+        .filter_map(|it| text(it, "/type"))
+        .filter(is_hard)
+        .map(|kind| format!("podDistribution {kind}"))
+        .collect()
+}
+
+/// The pod template named by the host, its shard, its replica, the cluster or the defaults, in that order.
+fn pod_template<'a>(spec: &'a Value, slot: &GridSlot<'_>) -> Option<&'a Value> {
+    let cluster = list(spec, "/configuration/clusters").iter().find(|it| name_or(it, &"cluster") == *slot.cluster)?;
+    let (shard, replica) = (slot.shard_index, slot.position);
+    let levels = [
+        format!("/layout/shards/{shard}/replicas/{replica}"),
+        format!("/layout/replicas/{replica}/shards/{shard}"),
+        format!("/layout/shards/{shard}"),
+        format!("/layout/replicas/{replica}"),
+        String::new(),
+    ];
+    let levels = levels.iter().filter_map(|pointer| cluster.pointer(pointer));
+    let chosen = levels.chain(spec.get("defaults")).find_map(|level| text(level, "/templates/podTemplate"))?;
+    list(spec, "/templates/podTemplates").iter().find(|template| text(template, "/name") == Some(chosen))
 }

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::definition::{Api, Content, CustomResource, Database, Operator};
-use super::fields::count_or;
-use super::sample::{GridSlot, grid_pods, numbered_pod, pod_spec};
+use super::fields::{count_or, text};
+use super::sample::{GridSlot, grid_pods, keep_apart, numbered_pod, pod_spec};
 use crate::workload::shape::Shape;
 
 pub static SERVER: Operator = Operator {
@@ -17,6 +17,7 @@ pub static SERVER: Operator = Operator {
             budget_switch: None,
             shape: |spec, _| Ok(Shape::grid(count_or(spec, "/shards", 1)?, count_or(spec, "/replicas", 3)?)),
             sample_pods: |name, spec, shape| grid_pods(shape, |slot| server(name, spec, slot)),
+            unmodelled_rules: |_| Vec::new(),
         }),
     }),
     formula: None,
@@ -33,6 +34,7 @@ pub static KEEPER: Operator = Operator {
             budget_switch: None,
             shape: |spec, _| Ok(Shape::grid(1, count_or(spec, "/replicas", 3)?)),
             sample_pods: |name, spec, shape| grid_pods(shape, |slot| keeper(name, spec, slot)),
+            unmodelled_rules: |_| Vec::new(),
         }),
     }),
     formula: None,
@@ -44,14 +46,25 @@ fn server(name: &str, spec: &Value, GridSlot { shard, replica, .. }: &GridSlot<'
         "app": format!("{name}-clickhouse"), "clickhouse.com/role": "clickhouse-server",
         "clickhouse.com/shard-id": shard, "clickhouse.com/replica-id": replica,
     });
-    numbered_pod(&format!("{name}-clickhouse-{shard}-{replica}-0"), labels, &pod_template(spec))
+    let (app, role) = (format!("{name}-clickhouse"), "clickhouse-server");
+    let pod = pod_template(
+        spec,
+        &json!({"app": app, "clickhouse.com/role": role}),
+        &json!({"app": app, "clickhouse.com/shard-id": shard}),
+    );
+    numbered_pod(&format!("{name}-clickhouse-{shard}-{replica}-0"), labels, &pod)
 }
 
 fn keeper(name: &str, spec: &Value, slot: &GridSlot<'_>) -> Value {
     let labels = json!({"app": format!("{name}-keeper"), "clickhouse.com/role": "clickhouse-keeper"});
-    numbered_pod(&format!("{name}-keeper-{}-0", slot.replica), labels, &pod_template(spec))
+    numbered_pod(&format!("{name}-keeper-{}-0", slot.replica), labels.clone(), &pod_template(spec, &labels, &labels))
 }
 
-fn pod_template(spec: &Value) -> Value {
-    pod_spec(spec.pointer("/containerTemplate/resources"), spec.get("podTemplate"))
+/// `all` and `shard` are the labels of the cluster's pods, and of this one's shard.
+fn pod_template(spec: &Value, all: &Value, shard: &Value) -> Value {
+    let mut pod = pod_spec(spec.pointer("/containerTemplate/resources"), spec.get("podTemplate"));
+    for (pointer, labels) in [("/podTemplate/topologyZoneKey", shard), ("/podTemplate/nodeHostnameKey", all)] {
+        text(spec, pointer).inspect(|key| keep_apart(&mut pod, key, labels));
+    }
+    pod
 }

@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::definition::{Api, Content, CustomResource, Database, Operator};
-use super::fields::count_or;
-use super::sample::{grid_pods, pod, pod_spec};
+use super::fields::{count_or, list, text};
+use super::sample::{ANTI_AFFINITY, REQUIRED, append, grid_pods, keep_apart, pod, pod_spec};
+use crate::placement::HOSTNAME;
 use crate::workload::shape::Shape;
 
 pub static OPERATOR: Operator = Operator {
@@ -17,6 +18,7 @@ pub static OPERATOR: Operator = Operator {
             budget_switch: Some("/enablePDB"),
             shape: |spec, _| Ok(Shape::grid(1, count_or(spec, "/instances", 1)?)),
             sample_pods,
+            unmodelled_rules: |_| Vec::new(),
         }),
     }),
     formula: None,
@@ -24,10 +26,27 @@ pub static OPERATOR: Operator = Operator {
 };
 
 fn sample_pods(name: &str, spec: &Value, shape: &Shape) -> Vec<Value> {
-    let spec = pod_spec(spec.get("resources"), spec.get("affinity"));
+    let spec = instance_spec(name, spec);
     grid_pods(shape, |slot| {
         let instance = format!("{name}-{}", slot.position + 1);
         let labels = json!({"cnpg.io/cluster": name, "cnpg.io/podRole": "instance", "cnpg.io/instanceName": instance});
         pod(&instance, &labels, &spec)
     })
+}
+
+fn instance_spec(name: &str, spec: &Value) -> Value {
+    let affinity = spec.get("affinity").unwrap_or(&Value::Null);
+    let mut pod = pod_spec(spec.get("resources"), Some(affinity));
+    let copied = json!({
+        "topologySpreadConstraints": spec.get("topologySpreadConstraints"), "schedulerName": spec.get("schedulerName"),
+        "affinity": {"podAffinity": affinity.get("additionalPodAffinity")},
+    });
+    json_patch::merge(&mut pod, &copied);
+    append(&mut pod, &ANTI_AFFINITY, list(affinity, &format!("/additionalPodAntiAffinity/{REQUIRED}")).to_vec());
+    let is_off = affinity.get("enablePodAntiAffinity") == Some(&Value::Bool(false));
+    if text(affinity, "/podAntiAffinityType") == Some("required") && !is_off {
+        let key = text(affinity, "/topologyKey").unwrap_or(HOSTNAME);
+        keep_apart(&mut pod, key, &json!({"cnpg.io/cluster": name, "cnpg.io/podRole": "instance"}));
+    }
+    pod
 }

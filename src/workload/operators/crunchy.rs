@@ -17,6 +17,7 @@ pub static OPERATOR: Operator = Operator {
             budget_switch: None,
             shape,
             sample_pods,
+            unmodelled_rules: |_| Vec::new(),
         }),
     }),
     formula: None,
@@ -34,7 +35,7 @@ fn sample_pods(name: &str, spec: &Value, _shape: &Shape) -> Vec<Value> {
     for (index, set) in list(spec, "/instances").iter().enumerate() {
         for member in 0..count_or(set, "/replicas", 1).unwrap_or(0) {
             let instance = format!("{name}-{}-{member:04}", name_or(set, &format!("{index:02}")));
-            let labels = json!({key("cluster"): name, key("data"): "postgres", key("instance"): instance});
+            let labels = json!({key("cluster"): name, key("data"): "postgres", key("instance"): instance, key("instance-set"): name_or(set, &format!("{index:02}"))});
             pods.push(numbered_pod(&format!("{instance}-0"), labels, &pod_spec(set.get("resources"), Some(set))));
         }
     }

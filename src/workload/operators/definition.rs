@@ -45,6 +45,8 @@ pub struct Database {
     pub shape: fn(&Value, &Value) -> Result<Shape, String>,
     /// The pods that the operator would make from a name, a `spec` and a shape within the limit on slots.
     pub sample_pods: fn(&str, &Value, &Shape) -> Vec<Value>,
+    /// The hard rules in a `spec` that those pods do not get.
+    pub unmodelled_rules: fn(&Value) -> Vec<String>,
 }
 
 /// An operator's own kind of StatefulSet.
@@ -53,6 +55,19 @@ pub struct PodSet {
     pub lists_pods: bool,
     /// The labels that its controller adds to the template's.
     pub pod_labels: &'static [(&'static str, &'static str)],
+    /// The set's name, from the kind of a pod's controller and the pod's labels, where that controller
+    /// only stands between the two.
+    pub set_behind: fn(&str, &Labels) -> Option<String>,
+}
+
+/// A resource that only `plan` reads. In a cluster, its operator's sets say all that is needed.
+pub struct Unwatched {
+    pub group: &'static str,
+    pub kind: &'static str,
+    /// The StatefulSets and Deployments that its operator would make from a name and a `spec`.
+    pub sets: fn(&str, &Value) -> Result<Vec<Value>, String>,
+    /// Whether its operator copies the resource's annotations to the pods.
+    pub copies_annotations: bool,
 }
 
 pub struct FormulaInputs<'a> {

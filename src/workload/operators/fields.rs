@@ -22,3 +22,11 @@ pub fn name_or(value: &Value, fallback: &dyn ToString) -> Text {
     let name = value.get("name").and_then(|name| serde::Deserialize::deserialize(name).ok());
     name.unwrap_or_else(|| fallback.to_string().into())
 }
+
+pub fn text<'a>(value: &'a Value, pointer: &str) -> Option<&'a str> {
+    value.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty())
+}
+
+pub fn is_true(value: &Value, pointer: &str) -> bool {
+    value.pointer(pointer) == Some(&Value::Bool(true))
+}

@@ -23,6 +23,7 @@ pub static OPERATOR: Operator = Operator {
             budget_switch: None,
             shape,
             sample_pods,
+            unmodelled_rules: |_| Vec::new(),
         }),
     }),
     formula: None,
@@ -40,7 +41,8 @@ fn shape(spec: &Value, status: &Value) -> Result<Shape, String> {
 fn sample_pods(name: &str, spec: &Value, shape: &Shape) -> Vec<Value> {
     let spec = spec.pointer("/podTemplate/spec").cloned().unwrap_or_else(|| json!({}));
     let labels = json!({CLUSTER_LABEL: name});
-    (0..shape.slots()).map(|index| pod(&format!("rediscluster-{name}-{index}"), &labels, &spec)).collect()
+    let Shape::Later { shards, members, .. } = shape else { return Vec::new() };
+    (0..shards * members).map(|index| pod(&format!("rediscluster-{name}-{index}"), &labels, &spec)).collect()
 }
 
 #[derive(Default, Deserialize)]

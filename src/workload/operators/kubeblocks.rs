@@ -9,6 +9,11 @@ pub static OPERATOR: Operator = Operator {
         content: Content::PodSet(PodSet {
             lists_pods: false,
             pod_labels: &[("workloads.kubeblocks.io/managed-by", "InstanceSet")],
+            // Under `enableInstanceAPI`, each pod has an Instance of its own.
+            set_behind: |kind, labels| {
+                let cluster = labels.value("app.kubernetes.io/instance").filter(|_| kind == "Instance")?;
+                Some(format!("{cluster}-{}", labels.value("apps.kubeblocks.io/component-name")?))
+            },
         }),
     }),
     formula: None,

@@ -1,6 +1,7 @@
 //! What labels cannot say: pairing formulas, and the custom resources that state a shape.
 //!
-//! An operator that needs code has one file here and one entry in `ALL`.
+//! An operator that needs code has one file here and one entry in `ALL` or, if only `plan` reads its
+//! resource, in `unwatched`.
 
 mod altinity;
 mod bitnami;
@@ -12,8 +13,12 @@ mod fields;
 mod ibm;
 mod kubeblocks;
 mod opstree;
+mod percona;
+mod pravega;
 mod sample;
+mod spotahome;
 mod strimzi;
+mod unwatched;
 mod valkey;
 mod zalando;
 
@@ -24,6 +29,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use self::definition::{Api, CustomResource, Database, Operator};
 pub use self::definition::{Content, FormulaInputs, PodSet};
+pub use self::unwatched::{is_database_kind, sets_of_unwatched};
+use super::OwnerRef;
 use super::sharding::ShardBy;
 use crate::placement::{Labels, Text};
 
@@ -58,6 +65,16 @@ impl CustomKind {
 
     pub fn content(self) -> &'static Content {
         &self.0.content
+    }
+
+    /// The set that a pod's controller stands in for, if it does. Its uid is not known.
+    pub fn set_behind(controller: &OwnerRef, labels: &Labels) -> Option<OwnerRef> {
+        let group = controller.api_version.split('/').next()?;
+        Self::all().filter(|custom| custom.api().group == group).find_map(|custom| {
+            let Content::PodSet(set) = custom.content() else { return None };
+            let name = (set.set_behind)(&controller.kind, labels)?.into();
+            Some(OwnerRef { kind: custom.api().kind.into(), name, uid: Text::default(), ..controller.clone() })
+        })
     }
 
     /// Whether it is its operator's own kind of StatefulSet.

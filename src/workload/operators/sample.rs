@@ -2,8 +2,12 @@
 
 use serde_json::{Value, json};
 
+use super::fields::list;
 use crate::workload::POD_NAME_LABEL;
 use crate::workload::shape::Shape;
+
+pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+pub const ANTI_AFFINITY: [&str; 3] = ["affinity", "podAntiAffinity", REQUIRED];
 
 /// A pod spec from the scheduling fields that operators copy from `source`.
 pub fn pod_spec(resources: Option<&Value>, source: Option<&Value>) -> Value {
@@ -12,7 +16,43 @@ pub fn pod_spec(resources: Option<&Value>, source: Option<&Value>) -> Value {
     json!({
         "containers": [{"name": "database", "resources": resources}],
         "nodeSelector": field("nodeSelector"), "tolerations": field("tolerations"), "affinity": affinity,
+        "topologySpreadConstraints": field("topologySpreadConstraints"), "schedulerName": field("schedulerName"),
     })
+}
+
+/// Adds to the list at this path below a pod's spec, and makes what is missing of the path.
+pub fn append(spec: &mut Value, path: &[&str], items: impl IntoIterator<Item = Value>) {
+    let all: Vec<_> = list(spec, &format!("/{}", path.join("/"))).iter().cloned().chain(items).collect();
+    if !all.is_empty() {
+        json_patch::merge(spec, &path.iter().rfold(all.into(), |inner: Value, key| json!({*key: inner})));
+    }
+}
+
+/// Adds required anti-affinity to the pods that have these labels.
+pub fn keep_apart(spec: &mut Value, key: &str, labels: &Value) {
+    append(spec, &ANTI_AFFINITY, [json!({"topologyKey": key, "labelSelector": {"matchLabels": labels}})]);
+}
+
+/// Adds a hard spread over the pods that have these labels.
+pub fn spread(spec: &mut Value, key: &str, labels: &Value) {
+    let selector = json!({"matchLabels": labels});
+    let spread =
+        json!({"topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector});
+    append(spec, &["topologySpreadConstraints"], [spread]);
+}
+
+/// A StatefulSet or a Deployment.
+pub fn set(
+    kind: &str,
+    name: &str,
+    replicas: usize,
+    labels: &Value,
+    annotations: Option<&Value>,
+    spec: &Value,
+) -> Value {
+    let template = json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec});
+    let spec = json!({"replicas": replicas, "selector": {"matchLabels": labels}, "template": template});
+    json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
 }
 
 pub fn pod(name: &str, labels: &Value, spec: &Value) -> Value {
@@ -30,6 +70,7 @@ pub fn numbered_pod(name: &str, mut labels: Value, spec: &Value) -> Value {
 pub struct GridSlot<'a> {
     pub cluster: &'a str,
     pub shard: &'a str,
+    pub shard_index: usize,
     pub position: usize,
     /// The position's name, which is its number unless the resource gives another.
     pub replica: &'a str,
@@ -40,11 +81,11 @@ pub fn grid_pods(shape: &Shape, make: impl Fn(&GridSlot<'_>) -> Value) -> Vec<Va
     let Shape::Grids(grids) = shape else { return Vec::new() };
     let mut pods = Vec::new();
     for grid in grids {
-        for shard in grid.shards() {
+        for (shard_index, shard) in grid.shards().enumerate() {
             for position in 0..shard.members {
                 let replica = shard.positions.get(position).map_or_else(|| position.to_string(), ToString::to_string);
                 let cluster = grid.cluster.as_deref().unwrap_or_default();
-                pods.push(make(&GridSlot { cluster, shard: &shard.name, position, replica: &replica }));
+                pods.push(make(&GridSlot { cluster, shard: &shard.name, shard_index, position, replica: &replica }));
             }
         }
     }

@@ -17,6 +17,7 @@ pub static OPERATOR: Operator = Operator {
             budget_switch: None,
             shape: |spec, _| Ok(Shape::grid(1, count_or(spec, "/numberOfInstances", 1)?)),
             sample_pods,
+            unmodelled_rules: |_| Vec::new(),
         }),
     }),
     formula: None,

@@ -3,13 +3,15 @@
 use serde_json::{Value, json};
 
 use super::webhook::Webhook;
-use crate::support::manifests::{bitnami_redis, custom, labels, member, merged, owned_by, pod, stateful_set, template};
+use crate::support::manifests::{
+    bitnami_redis, custom, labels, member, merged, owned_by, pod, stateful_set, template, with_settings,
+};
 use crate::support::process::{run, shardspread};
 
 /// The preset; a prefix for `@`; a member's labels; then changes to them that make a sibling, a
 /// member of another shard or workload, and look-alikes (separated by `|`). `~` is `app.kubernetes.io/`.
 #[rustfmt::skip]
-const CASES: [[&str; 6]; 27] = [
+const CASES: [[&str; 6]; 40] = [
     ["altinity-clickhouse", "clickhouse.altinity.com/", "@app=chop,@chi=c,@cluster=m,@shard=east,@replica=0", "@replica=1", "@shard=west", "@app=other"],
     ["altinity-keeper", "clickhouse-keeper.altinity.com/", "@app=chop,@chk=k,@cluster=m,@replica=0", "@replica=1", "@chk=j", "@app=other"],
     ["clickhouse", "clickhouse.com/", "app=c-clickhouse,@role=clickhouse-server,@shard-id=0,@replica-id=0", "@replica-id=1", "@shard-id=1", "@role=operator"],
@@ -37,6 +39,19 @@ const CASES: [[&str; 6]; 27] = [
     ["pravega-zookeeper", "", "app=z,release=z,kind=ZookeeperMember", "", "app=y,release=y", "kind="],
     ["tutorial-zookeeper", "", "app=zk", "", "app=zookeeper", "app=zk-client"],
     ["zookeeper", "", "app=zookeeper,storage=persistent", "storage=regional", "release=other", "app=kafka"],
+    ["kubeblocks", "apps.kubeblocks.io/", "~managed-by=kubeblocks,~instance=k,@component-name=pg,@pod-name=one-0", "@pod-name=two-0", "@component-name=etcd", "~managed-by=kubeblocks-dataprotection|@component-name=redis-twemproxy|@component-name=mongos"],
+    ["bitnami-postgresql", "", "~name=postgresql,~instance=p,~component=primary", "~component=read", "~instance=q", "~component=pg_dumpall"],
+    ["bitnami-postgresql-ha", "", "~name=postgresql-ha,~instance=p,~component=postgresql,role=data", "role=witness", "~instance=q", "~component=pgpool"],
+    ["bitnami-mongodb-replica-set", "", "~name=mongodb,~instance=m,~component=mongodb", "~component=arbiter", "~instance=n", "~component=backup"],
+    ["bitnami-etcd", "", "~name=etcd,~instance=e,~component=etcd", "", "~instance=f", "~component=snapshotter"],
+    ["bitnami-kafka", "", "~name=kafka,~instance=k,~component=controller-eligible", "", "~instance=l", "~component=broker"],
+    ["cloudpirates-zookeeper", "", "~name=zookeeper,~instance=z", "", "~instance=y", "~component=metrics"],
+    ["pulsar-zookeeper", "", "app=pulsar,release=p,component=zookeeper", "", "release=q", "component=bookie|component=broker"],
+    ["redis", "", "~name=valkey,~instance=v", "", "~component=sentinel", "~component=metrics"],
+    ["redis-ha", "", "app=redis-ha,release=r", "", "release=s", "app=redis-ha-haproxy"],
+    ["patroni", "", "application=patroni,cluster-name=p,role=primary", "role=replica", "cluster-name=q", "cluster-name="],
+    ["timescaledb", "", "~component=timescaledb,cluster-name=t", "", "cluster-name=u", "~component=pgbouncer"],
+    ["redis", "", "~name=redis,~instance=r", "", "~name=valkey", "~name=redis-commander"],
 ];
 
 fn set_member(name: &str, prefix: &str, pairs: &str) -> Value {
@@ -69,7 +84,8 @@ fn a_member_keeps_from_its_siblings_and_from_nothing_else() {
 
 #[test]
 fn every_preset_has_a_case_and_a_row_in_the_manual() {
-    let elsewhere = ["ibm-redis", "ot-redis-cluster", "bitnami-redis-cluster", "vitess"];
+    let elsewhere =
+        ["ibm-redis", "ot-redis-cluster", "bitnami-redis-cluster", "vitess", "redis-cluster", "sentry-clickhouse"];
     let manual = std::fs::read_to_string(crate::support::repository("docs/presets.md")).unwrap();
     for preset in run(shardspread().args(["presets", "-o", "json"]), "").json()["presets"].as_array().unwrap() {
         let name = preset["name"].as_str().unwrap();
@@ -160,4 +176,85 @@ fn a_users_preset_is_tried_first_and_can_replace_ours() {
     let mine = webhook.admit(&set_member("s", "", "application=spilo,cluster-name=o,team=t,part=7"));
     assert_eq!((mine.label("workload"), mine.label("shard")), ("mine.t", "7"));
     assert!(webhook.admit(&set_member("s", "", "app=zookeeper")).patch.is_empty());
+}
+
+fn chart(name: &str, replicas: usize, pairs: &str) -> Value {
+    stateful_set(name, replicas, &template(&labels(&pairs.replace('~', "app.kubernetes.io/")), "1"))
+}
+
+fn with_port(mut set: Value, name: &str, number: u16) -> Value {
+    set["spec"]["template"]["spec"]["containers"][0]["ports"] = json!([{"name": name, "containerPort": number}]);
+    set
+}
+
+#[test]
+fn a_redis_cluster_is_told_by_its_bus_port_and_never_taken_for_one_shard() {
+    for (port, number, annotations, expected) in [
+        ("redis", 6379, "", "redis.big_redis 0 hard"),
+        ("cluster", 16380, "", "redis-cluster.big_redis unassigned soft"),
+        ("other", 16379, "", "redis-cluster.big_redis unassigned soft"),
+        ("cluster", 16379, "zone=required", "big unassigned soft"),
+        ("cluster", 16379, "shard-by=ordinal-mod:3", "big 1 hard"),
+    ] {
+        let set = with_settings(with_port(chart("big", 6, "~name=redis,~instance=big"), port, number), annotations);
+        let admitted = Webhook::new(std::slice::from_ref(&set)).admit(&member(&set, 1));
+        let strictness = if admitted.zone_cap().is_null() { "soft" } else { "hard" };
+        assert_eq!(format!("{} {} {strictness}", admitted.label("workload"), admitted.label("shard")), expected);
+    }
+}
+
+#[test]
+fn a_set_that_was_annotated_before_its_preset_existed_keeps_its_name_and_its_siblings() {
+    let primary = chart("pg-primary", 1, "~name=postgresql,~instance=pg,~component=primary");
+    for (annotations, name, repels_primary) in [
+        ("", "bitnami-postgresql.pg_postgresql", true),
+        ("quorum=members", "bitnami-postgresql.pg_postgresql", true),
+        ("shard-by=none", "pg-read", false),
+        ("repair=on", "pg-read", false),
+        ("group=mine", "mine", false),
+    ] {
+        let read = with_settings(chart("pg-read", 2, "~name=postgresql,~instance=pg,~component=read"), annotations);
+        let admitted = Webhook::new(&[primary.clone(), read.clone()]).admit(&member(&read, 0));
+        assert_eq!(
+            (admitted.label("workload"), admitted.repels(&member(&primary, 0))),
+            (name, repels_primary),
+            "{annotations}"
+        );
+        assert!(admitted.repels(&member(&read, 1)));
+    }
+}
+
+#[test]
+fn sentrys_two_sets_are_paired_by_ordinal() {
+    let sets = [
+        chart("ch", 2, "~name=clickhouse,~instance=s"),
+        chart("ch-replica", 2, "~name=clickhouse-replica,~instance=s-replica"),
+    ];
+    let admitted = Webhook::new(&sets).admit(&member(&sets[1], 1));
+    assert_eq!((admitted.label("workload"), admitted.label("shard")), ("sentry-clickhouse.s_clickhouse", "1"));
+    assert_eq!([0, 1].map(|ordinal| admitted.repels(&member(&sets[0], ordinal))), [false, true]);
+}
+
+#[test]
+fn the_pod_of_a_kubeblocks_instance_takes_its_size_from_the_set_behind_that() {
+    let pairs =
+        "app.kubernetes.io/managed-by=kubeblocks,app.kubernetes.io/instance=k,apps.kubeblocks.io/component-name=pg";
+    let spec = json!({"replicas": 5, "template": template(&labels(pairs), "1")});
+    let set = custom("workloads.kubeblocks.io/v1", "InstanceSet", "k-pg", &spec);
+    let instance = custom("workloads.kubeblocks.io/v1", "Instance", "k-pg-0", &json!({}));
+    let own =
+        merged(pod("k-pg-0", &labels(&format!("{pairs},apps.kubeblocks.io/pod-name=k-pg-0"))), &owned_by(&instance));
+    let admitted = Webhook::new(&[set]).admit(&own);
+    assert_eq!((admitted.label("workload"), admitted.zone_cap()), ("kubeblocks.k_pg", json!(2)));
+}
+
+#[test]
+fn a_preset_of_ones_own_can_ask_for_a_container_and_a_port() {
+    let config = "presets: [{name: mine, match: {app: x}, containers: ['d*'], ports: 7000}]";
+    let webhook = Webhook::on("a1 b1", config, &[]);
+    let mut renamed = with_port(chart("x", 2, "app=x"), "data", 7000);
+    renamed["spec"]["template"]["spec"]["containers"][0]["name"] = json!("proxy");
+    let sets =
+        [with_port(chart("x", 2, "app=x"), "data", 7000), with_port(chart("x", 2, "app=x"), "data", 7001), renamed];
+    assert_eq!(sets.map(|set| webhook.admit(&member(&set, 0)).label("workload").to_owned()), ["mine", "", ""]);
 }

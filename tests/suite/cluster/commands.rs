@@ -41,7 +41,10 @@ fn audit_shows_the_risk_with_no_webhook() {
         "audit_losing_nodes",
         trial.shardspread("audit -l app=zookeeper --lose node=a1 --lose node=b1").out
     );
-    insta::assert_snapshot!("audit_as_html", trial.shardspread("audit -o html").out);
+    let page = trial.shardspread("audit -o html").out;
+    let (dated, rest): (Vec<_>, Vec<_>) = page.lines().partition(|line| line.ends_with(" UTC</p>"));
+    assert!(dated[0].contains("Cluster local, namespace shop, 20"), "{dated:?}");
+    insta::assert_snapshot!("audit_as_html", rest.join("\n"));
     assert_eq!(trial.shardspread("audit -A -l app.kubernetes.io/name").code, 0);
     let mistyped = trial.shardspread("audit --lose zone=d");
     assert_eq!((mistyped.code, mistyped.err.as_str()), (2, "error: --lose: no node is in zone d\n"));
@@ -55,7 +58,7 @@ fn audit_shows_the_risk_with_no_webhook() {
         ["pzoo-0", "pzoo-1"]
     );
     let page = trial.shardspread("audit -o html").out;
-    assert!(page.contains("&#60;script&#62;") && !page.contains("<script"));
+    assert!(page.contains("&lt;script&gt;") && !page.contains("<script"));
 
     let plugins = trial.plane.file("plugins");
     std::fs::create_dir(&plugins)

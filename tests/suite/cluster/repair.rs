@@ -26,7 +26,7 @@ fn replicas_move_one_at_a_time_and_only_when_asked() {
         trial.api.patch(&trial.path(&format!("pods/{pod}")), &json!({"metadata": {"labels": {"spilo-role": role}}}));
     }
     let before = trial.uids();
-    assert!(trial.await_event("ShardCrowded").starts_with("shard 0 has 3 members in zone a, where 1 is the most"));
+    assert!(trial.await_event("ShardCrowded").starts_with("the database has 3 members in zone a, where 1 is the most"));
     pause(LONG_ENOUGH);
     assert_eq!((trial.uids(), trial.install().sum("violating_shards{level=\"zone\"}")), (before.clone(), 1));
 

@@ -37,7 +37,7 @@ fn volumes_that_sit_together_strand_nobody_and_are_reported() {
             assert_eq!(trial.expect(3, 0), before);
         }
         assert!(trial.await_event("PromiseWeakened").contains("its volume ties it"));
-        assert!(trial.await_event("ManualMoveNeeded").contains("delete pvc data-orders-1"));
+        assert!(trial.await_event("ManualMoveNeeded").contains("shardspread explain orders-1"));
         assert_eq!(trial.install().sum("moves_total{cause=\"repair\"}"), 0);
     }
 }

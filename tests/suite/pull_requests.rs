@@ -1,0 +1,234 @@
+//! `plan` as the check of a change.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::commands::{command, plan};
+use crate::guard::leader::{placed, running};
+use crate::support::manifests::*;
+use crate::support::process::Ran;
+use crate::support::{HOST, ZONE, text};
+
+/// Against these objects on nodes of 4 CPUs, beside an unrelated workload that cannot be placed.
+fn against(objects: &[Value], arguments: &str, change: &Value) -> Ran {
+    let broken = with_settings(stateful_set("broken", 9, &template(&labels("app=broken"), "0")), "shard-by=none");
+    let nodes = ["a1", "a2", "b1", "c1"].map(|name| node(name, 4));
+    let all: Value = nodes.iter().chain(objects).cloned().chain([member(&broken, 0), broken]).collect();
+    let dump = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&dump, all.to_string()).unwrap();
+    command(format!("plan -f - --nodes {} {arguments}", dump.path().display()).trim(), change.to_string())
+}
+
+fn in_template(set: Value, spec: &Value) -> Value {
+    merged(set, &json!({"spec": {"template": {"spec": spec}}}))
+}
+
+fn containers(image: &str, cpu: &str) -> Value {
+    json!({"containers": [{"name": "db", "image": image, "resources": {"requests": {"cpu": cpu}}}]})
+}
+
+/// The exit code, then how many pods are added, removed and recreated, and how many are left with no node.
+fn outcome(ran: &Ran) -> (i32, [usize; 4]) {
+    let planned = ran.json();
+    assert_eq!(planned["workloads"].as_array().unwrap().len(), 1, "only the workload in -f is judged");
+    let changes = planned["workloads"][0]["before"]["changes"].as_array().unwrap();
+    let count = |fate: &str| changes.iter().filter(|change| change["change"] == fate).count();
+    let pending = planned["pods"].as_array().unwrap().iter().filter(|pod| pod["node"].is_null()).count();
+    (ran.code, [count("added"), count("removed"), count("recreated"), pending])
+}
+
+#[test]
+fn members_whose_template_changed_are_placed_again() {
+    let cluster = placed(&postgres(3), "a1 b1 c1");
+    let with = |spec: Value| in_template(postgres(3), &spec);
+    for (row, (change, expected)) in [
+        (postgres(3), (0, [0, 0, 0, 0])),
+        (postgres(4), (0, [1, 0, 0, 0])),
+        (postgres(5), (1, [2, 0, 0, 1])),
+        (postgres(2), (0, [0, 1, 0, 0])),
+        (with(containers("db:2", "1")), (0, [0, 0, 3, 0])),
+        (with(containers("db", "4")), (0, [0, 0, 3, 0])),
+        (with(containers("db", "64")), (1, [0, 0, 3, 3])),
+        (with(json!({"nodeSelector": {ZONE: "a"}})), (1, [0, 0, 3, 1])),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        assert_eq!(outcome(&against(&cluster, "-o json", &change)), expected, "row {row}");
+    }
+}
+
+#[test]
+fn a_change_shows_without_the_old_set_and_in_a_custom_resource() {
+    let mut cluster = placed(&postgres(3), "a1 b1 c1");
+    let resource = |instances: usize, cpu: &str| {
+        let spec = json!({"numberOfInstances": instances, "resources": {"requests": {"cpu": cpu}}});
+        custom("acid.zalan.do/v1", "postgresql", "orders", &spec)
+    };
+    for (change, expected) in [
+        (resource(3, "1"), (0, [0, 0, 0, 0])),
+        (resource(2, "1"), (0, [0, 1, 0, 0])),
+        (resource(4, "1"), (0, [1, 0, 0, 0])),
+        (resource(3, "64"), (1, [0, 0, 3, 3])),
+    ] {
+        assert_eq!(outcome(&against(&cluster, "-o json", &change)), expected, "{change}");
+    }
+    cluster.pop();
+    assert_eq!(outcome(&against(&cluster, "-o json", &postgres(3))), (0, [0; 4]));
+    assert_eq!(
+        outcome(&against(&cluster, "-o json", &in_template(postgres(3), &containers("db", "64")))),
+        (1, [0, 0, 3, 3])
+    );
+}
+
+#[test]
+fn a_recreated_member_stays_with_its_volume() {
+    let set = with_volumes(postgres(2), "zonal");
+    let volumes = [zonal_volume("data-orders-0", "a"), zonal_volume("data-orders-1", "b")].concat();
+    let change = in_template(set.clone(), &json!({"nodeSelector": {ZONE: "a"}}));
+    assert_eq!(outcome(&against(&[placed(&set, "a1 b1"), volumes].concat(), "-o json", &change)), (1, [0, 0, 2, 1]));
+}
+
+#[test]
+fn a_deployment_grows_beside_the_pods_that_it_has() {
+    let sentinels =
+        |replicas| with_settings(deployment("s", replicas, &template(&labels("app=s"), "1")), "shard-by=none");
+    let own = |name: &str, node: &str| {
+        let pod = pod(name, &labels("app=s,pod-template-hash=abc"));
+        running(node, merged(pod, &owned_by(&custom("apps/v1", "ReplicaSet", "s-abc", &json!({})))))
+    };
+    let cluster = [own("s-abc-x", "a1"), own("s-abc-y", "b1"), sentinels(2)];
+    let ran = against(&cluster, "-o json", &sentinels(3));
+    assert_eq!(
+        (outcome(&ran), text(&ran.json()["workloads"][0]["before"]["changes"][0]["to"])),
+        ((0, [1, 0, 0, 0]), "c1")
+    );
+}
+
+#[test]
+fn markdown_shows_before_and_after_and_keeps_names_as_text() {
+    let hostile = stateful_set("a|<b>`", 2, &template(&labels("app=x"), "1"));
+    let change = json!([in_template(postgres(3), &json!({"nodeSelector": {ZONE: "a"}})), hostile]);
+    insta::assert_snapshot!(against(&placed(&postgres(3), "a1 b1 c1"), "-o markdown", &change).out);
+}
+
+fn altinity(layout: &Value, templates: &Value) -> Value {
+    let spec = json!({"configuration": {"clusters": [{"name": "m", "layout": layout, "templates": {"podTemplate": "all"}}]}, "templates": {"podTemplates": templates}});
+    custom("clickhouse.altinity.com/v1", "ClickHouseInstallation", "db", &spec)
+}
+
+#[test]
+fn node_rules_in_custom_resources_are_followed() {
+    let in_zone = |name: &str| json!({"name": name, "zone": {"values": [name]}});
+    let named = |name: &str| json!({"templates": {"podTemplate": name}});
+    let valkey = |scheduling: Value| {
+        custom(
+            "valkey.io/v1alpha1",
+            "ValkeyCluster",
+            "db",
+            &json!({"shards": 2, "replicas": 1, "scheduling": scheduling}),
+        )
+    };
+    let cnpg = |affinity: Value| {
+        custom("postgresql.cnpg.io/v1", "Cluster", "db", &json!({"instances": 2, "affinity": affinity}))
+    };
+    let in_b = json!({"nodeSelector": {ZONE: "b"}});
+    // The zone of each pod in order, with `-` for none. Each zone has one node.
+    for (resource, expected) in [
+        (altinity(&json!({"replicas": [named("c"), named("a")]}), &json!([in_zone("a"), in_zone("c")])), "ca"),
+        (
+            altinity(
+                &json!({"shards": [named("b"), {"replicas": [named("c")]}]}),
+                &json!([in_zone("b"), in_zone("c")]),
+            ),
+            "bc",
+        ),
+        (altinity(&json!({"shardsCount": 2}), &json!([{"name": "all", "spec": in_b}])), "bb"),
+        (
+            altinity(
+                &json!({"shardsCount": 2}),
+                &json!([{"name": "all", "spec": in_b, "podDistribution": [{"type": "ClickHouseAntiAffinity"}]}]),
+            ),
+            "b-",
+        ),
+        (valkey(json!({"zone": {"pinning": {"zones": ["c", "a", "b"]}}})), "caab"),
+        (valkey(in_b.clone()), "b-b-"),
+        (cnpg(in_b.clone()), "b-"),
+        (with_settings(cnpg(in_b.clone()), "node=off"), "bb"),
+        (with_settings(cnpg(merged(in_b.clone(), &json!({"podAntiAffinityType": "required"}))), "node=off"), "b-"),
+    ] {
+        let planned = plan("-o json", resource.to_string()).json();
+        let zones: String =
+            planned["pods"].as_array().unwrap().iter().map(|pod| pod["zone"].as_str().unwrap_or("-")).collect();
+        assert_eq!(zones, expected, "{resource}");
+    }
+}
+
+#[test]
+fn strict_also_fails_for_what_was_not_judged() {
+    let near = json!({"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": HOST}]}}});
+    let per_node = json!([{"name": "all", "podDistribution": [{"type": "MaxNumberPerNode", "number": 2}]}]);
+    for (input, codes, says) in [
+        (postgres(3), [0, 0], "1 safe"),
+        (json!([]), [0, 1], "No database"),
+        (with_settings(postgres(3), "zone=sometimes"), [0, 1], "is not valid"),
+        (
+            json!([postgres(3), with_settings(deployment("x", 2, &template(&labels("a=b"), "1")), "shardby=none")]),
+            [0, 1],
+            "did you mean",
+        ),
+        (in_template(postgres(3), &near), [0, 1], "1 unknown"),
+        (altinity(&json!({"replicasCount": 2}), &per_node), [0, 1], "podDistribution MaxNumberPerNode"),
+        (with_settings(postgres(3), "shard-by=label:partiton"), [1, 1], "it has no label partiton"),
+    ] {
+        let ran = ["", "--strict"].map(|flag| plan(flag, input.to_string()));
+        assert!(ran.each_ref().map(|ran| ran.code) == codes && ran[1].out.contains(says), "{input}: {}", ran[1].out);
+    }
+}
+
+#[test]
+fn what_may_be_a_database_and_is_not_judged_is_listed() {
+    let set = |name: &str, replicas| stateful_set(name, replicas, &template(&json!({"app": name}), "1"));
+    let input = json!([
+        set("ledger", 3),
+        set("single", 1),
+        with_settings(set("quiet", 2), "enabled=false"),
+        deployment("web", 3, &template(&labels("app=web"), "1")),
+        custom("mysql.oracle.com/v2", "InnoDBCluster", "shop", &json!({"instances": 3})),
+        custom("cluster.x-k8s.io/v1beta1", "Cluster", "prod", &json!({})),
+        postgres(2),
+    ]);
+    let skipped = plan("-o json", input.to_string()).json()["skipped"].take();
+    let names =
+        skipped.as_array().unwrap().iter().map(|it| ["kind", "namespace", "name"].map(|key| text(&it[key])).join(" "));
+    assert_eq!(
+        names.collect::<Vec<_>>(),
+        ["StatefulSet default ledger", "StatefulSet default quiet", "InnoDBCluster default shop"]
+    );
+    assert!(text(&skipped[0]["reason"]).contains("shardspread.io/shard-by=none"));
+}
+
+#[test]
+fn three_sentinels_in_two_zones_are_at_risk_and_no_layout_helps() {
+    let redis =
+        stateful_set("r", 3, &template(&labels("app.kubernetes.io/name=redis,app.kubernetes.io/component=node"), "1"));
+    let with_sentinels =
+        in_template(redis.clone(), &json!({"containers": [{"name": "redis"}, {"name": "redis-sentinel"}]}));
+    let ran = [redis, with_sentinels]
+        .map(|set| command("plan -f - --zones 2 --nodes-per-zone 2 --fail-on at-risk", set.to_string()));
+    assert!(ran[0].code == 0 && ran[1].code == 1 && ran[1].out.contains("none in 2 zones"), "{}", ran[1].out);
+}
+
+#[test]
+fn sets_that_settings_keep_from_being_one_database_are_warned_of() {
+    let set = |component: &str| {
+        let labels = json!({"app.kubernetes.io/name": "postgresql", "app.kubernetes.io/component": component});
+        with_settings(stateful_set(component, 1, &template(&labels, "1")), "repair=on")
+    };
+    assert!(
+        plan("", json!([set("primary"), set("read")]).to_string())
+            .ok()
+            .contains("primary and read look like one database")
+    );
+}
