@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 
 use super::Verdict;
+use super::batch::Batches;
 use super::member::{Arrival, Cache, Size, State};
 use super::queue::Queue;
 use super::review::{self, Creation, NotAReview, Request};
@@ -13,10 +14,11 @@ use crate::cluster::Cluster;
 use crate::telemetry::{EventNote, Events, Metrics, Outcome, Reason};
 use crate::workload::{Origin, OwnerRef};
 
-/// For a whole review. It leaves the fallback two seconds of the chart's default timeout.
+/// For a review, before its fallback. That leaves two seconds of the chart's default timeout.
 const DEADLINE: Duration = Duration::from_secs(3);
-/// How long a large plan waits for its turn. In a burst, the fallback serves the later pods sooner.
-const LARGE_PATIENCE: Duration = Duration::from_millis(750);
+/// How long a large plan waits for its turn, and how long its fallback then does.
+const LARGE_PATIENCE: Duration = Duration::from_millis(1500);
+const FALLBACK_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Admitter {
     cluster: Arc<Cluster>,
@@ -24,13 +26,22 @@ pub struct Admitter {
     events: Arc<Events>,
     deadline: Duration,
     /// For small workloads that first fit cannot place. They never wait for a large one.
-    small_plans: Queue,
-    large_plans: Queue,
+    small_plans: Arc<Batches>,
+    large_plans: Arc<Batches>,
+    large_fallbacks: Queue,
 }
 
 impl Admitter {
     pub fn new(cluster: Arc<Cluster>, metrics: Arc<Metrics>, events: Arc<Events>) -> Self {
-        Self { cluster, metrics, events, deadline: DEADLINE, small_plans: Queue::new(), large_plans: Queue::new() }
+        Self {
+            cluster,
+            metrics,
+            events,
+            deadline: DEADLINE,
+            small_plans: Batches::new(),
+            large_plans: Batches::new(),
+            large_fallbacks: Queue::new(),
+        }
     }
 
     /// The body of the answer.
@@ -62,14 +73,17 @@ impl Admitter {
                 .with(Reason::NoRules, "left unchanged, as this replica is still starting".into());
         }
         let arrival = Arrival { cluster: self.cluster.clone(), creation, pod };
-        let mut state = match self.cluster.misses(&arrival.creation.namespace, &arrival.pod, &self.origin(&arrival)) {
-            true => State::NeedsOwners,
-            false => arrival.start(Cache::MayBeBehind),
+        let mut state = if arrival.pod.template.over_limit.is_some() {
+            arrival.start(Cache::CaughtUp)
+        } else if self.cluster.misses(&arrival.creation.namespace, &arrival.pod, &self.origin(&arrival)) {
+            State::NeedsOwners
+        } else {
+            arrival.start(Cache::MayBeBehind)
         };
         let verdict = loop {
             state = match state {
                 State::Decided(verdict) => break *verdict,
-                State::OutOfTime => break arrival.fall_back(),
+                State::OutOfTime => break self.fall_back(&arrival).await,
                 waiting => {
                     timeout_at(deadline, self.advance(&arrival, waiting, deadline)).await.unwrap_or(State::OutOfTime)
                 }
@@ -89,16 +103,23 @@ impl Admitter {
                 self.cluster.catch_up(namespace, &arrival.pod, &self.origin(arrival)).await;
                 arrival.start(Cache::CaughtUp)
             }
-            State::NeedsPlan(member, size) => {
-                let (queue, until) = match size {
-                    Size::Small => (&self.small_plans, deadline),
-                    Size::Large => (&self.large_plans, Instant::now() + LARGE_PATIENCE),
-                };
-                let workload = member.identity.workload.clone();
-                queue.run(namespace, &workload, until, move || member.plan_in_full()).await.unwrap_or(State::OutOfTime)
+            State::NeedsPlan(member, Size::Small) => self.small_plans.plan(*member, deadline).await,
+            State::NeedsPlan(member, Size::Large) => {
+                self.large_plans.plan(*member, Instant::now() + LARGE_PATIENCE).await
             }
             State::OutOfTime | State::Decided(_) => state,
         }
+    }
+
+    async fn fall_back(&self, arrival: &Arrival) -> Verdict {
+        let Some(workload) = arrival.has_costly_fallback() else { return arrival.fall_back() };
+        let (own, until) = (arrival.clone(), Instant::now() + FALLBACK_PATIENCE);
+        let verdict =
+            self.large_fallbacks.run(&arrival.creation.namespace, &workload, until, move || own.fall_back()).await;
+        verdict.unwrap_or_else(|| {
+            let why = "no rules were added: too many large plans of its namespace are waiting";
+            Verdict::unchanged(Outcome::Unprotected).with(Reason::NoRules, why.into())
+        })
     }
 
     fn origin(&self, Arrival { creation, pod, .. }: &Arrival) -> Origin {
@@ -163,7 +184,7 @@ mod tests {
         // The workload's turn is held until the review has been answered.
         admitter.deadline = Duration::from_millis(20);
         let (release, released) = std::sync::mpsc::channel::<()>();
-        let blocker = admitter.large_plans.run("n", "db", Instant::now() + DEADLINE, move || released.recv());
+        let blocker = admitter.large_plans.queue.run("n", "db", Instant::now() + DEADLINE, move || released.recv());
         let review = async {
             let late = hard_rules(&admitter).await;
             drop(release);

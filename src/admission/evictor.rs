@@ -1,6 +1,6 @@
 //! Answers reviews of evictions.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, ensure};
@@ -9,12 +9,13 @@ use json_patch::Patch;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 
+use super::queue::Queue;
 use super::review::{self, Eviction, NotAReview};
 use crate::cluster::{Cluster, Direct, Focus, read_pod};
 use crate::placement::{Quorum, Text, stable_hash};
 use crate::telemetry::{EventNote, Events, EvictionOutcome, Metrics, Reason};
 use crate::view::{Circumstances, Hold, Moment, PodOverrides, Ruling, WorkloadView};
-use crate::workload::{Pod, Recognition, Scope};
+use crate::workload::{Identity, Pod, Recognition, Scope};
 
 /// It leaves a second of the chart's default timeout.
 const DEADLINE: Duration = Duration::from_secs(4);
@@ -24,6 +25,8 @@ const FAILOVER: Duration = Duration::from_secs(30);
 const WORTH_SAYING: Duration = Duration::from_mins(2);
 /// Each failed swap means that another replica's succeeded, so this bounds only a fault.
 const MOST_SWAPS: usize = 200;
+/// The view of a workload with more slots is built off the threads that answer reviews.
+const SMALL: usize = 1000;
 const STRIPES: u64 = 1024;
 
 pub struct Evictor {
@@ -35,6 +38,7 @@ pub struct Evictor {
     repair_after: Duration,
     /// Reviews under one Lease take turns here, or each would spoil the swaps of all the others.
     turns: Vec<Mutex<()>>,
+    large_views: LazyLock<Queue>,
 }
 
 enum Verdict {
@@ -52,7 +56,15 @@ impl Evictor {
         repair_after: Duration,
     ) -> Self {
         let turns = (0..STRIPES).map(|_| Mutex::new(())).collect();
-        Self { cluster, metrics, events, name: name.into(), repair_after, turns }
+        Self {
+            cluster,
+            metrics,
+            events,
+            name: name.into(),
+            repair_after,
+            turns,
+            large_views: LazyLock::new(Queue::new),
+        }
     }
 
     /// The body of the answer.
@@ -66,7 +78,7 @@ impl Evictor {
         let is_dry_run = eviction.as_ref().is_ok_and(|eviction| eviction.is_dry_run);
         let verdict = match &eviction {
             Ok(eviction) => (timeout(DEADLINE, self.judge(eviction, api, clock)).await)
-                .unwrap_or_else(|_| Err(anyhow!("the API server did not answer in time"))),
+                .unwrap_or_else(|_| Err(anyhow!("it could not be judged in time"))),
             Err(cause) => Err(anyhow!("the review cannot be read: {cause}")),
         };
         let allow = |warning: Option<&str>| review::allow(&uid, &Patch::default(), warning.into_iter());
@@ -108,7 +120,7 @@ impl Evictor {
         ensure!(self.cluster.age() <= MAX_CACHE_AGE, "this replica's cache is out of date");
         let Some(pod) = self.subject(eviction, api).await? else { return Ok(Verdict::Ignored) };
         let namespace = &eviction.namespace;
-        let Some((view, key)) = self.view(namespace, &pod) else { return Ok(Verdict::Ignored) };
+        let Some((view, key)) = self.view(namespace, &pod).await? else { return Ok(Verdict::Ignored) };
         let name = format!("{}-grants-{key:016x}", self.name);
         let turn =
             usize::try_from(key % STRIPES).ok().and_then(|at| self.turns.get(at)).filter(|_| !eviction.is_dry_run);
@@ -164,23 +176,25 @@ impl Evictor {
         Ok(read_pod(api, namespace, name).await?.map(Arc::new).filter(is_meant))
     }
 
-    /// The view around a member whose shard we guard, and what tells its Lease from the others.
-    fn view(&self, namespace: &str, pod: &Arc<Pod>) -> Option<(WorkloadView, u64)> {
-        let index = self.cluster.index();
-        let Recognition::Member(identity) = index.context(namespace).identify(&pod.name, &pod.template) else {
-            return None;
+    async fn view(&self, namespace: &Text, pod: &Arc<Pod>) -> anyhow::Result<Option<(WorkloadView, u64)>> {
+        let (identity, size) = {
+            let index = self.cluster.index();
+            let Recognition::Member(identity) = index.context(namespace).identify(&pod.name, &pod.template) else {
+                return Ok(None);
+            };
+            let size = index.size(namespace, &identity, pod);
+            (*identity, size)
         };
-        let scope = if identity.quorum() == Quorum::Primaries { Scope::Workload } else { Scope::Shard };
-        let inputs = index.view_inputs(namespace, *identity, Focus::on(pod, scope)).ok()?;
-        drop(index);
-        let view = self.cluster.finish_view(inputs);
-        let shard = view.guarded_shard()?;
-        PodOverrides::new(self.cluster.index().context(namespace), shard.pods())
-            .all_want_budget(shard.pods())
-            .then_some(())?;
-        let shard = if view.quorum() == Quorum::Primaries { "" } else { &shard.name };
-        let key = stable_hash(&[namespace, &view.identity().workload, shard]);
-        Some((view, key))
+        if size <= SMALL {
+            return Ok(guarded_view(&self.cluster, namespace, pod, identity));
+        }
+        let (cluster, own_namespace, pod, workload) =
+            (self.cluster.clone(), namespace.clone(), pod.clone(), identity.workload.clone());
+        let job = move || guarded_view(&cluster, &own_namespace, &pod, identity);
+        self.large_views
+            .run(namespace, &workload, (Instant::now() + DEADLINE).into(), job)
+            .await
+            .ok_or_else(|| anyhow!("too many reviews of its namespace are waiting"))
     }
 
     /// Whether budgets will refuse the pod after us. A grant would then only hold up its siblings.
@@ -201,4 +215,16 @@ impl Evictor {
         }
         Some(())
     }
+}
+
+/// The view around a member whose shard we guard, and what tells its Lease from the others.
+fn guarded_view(cluster: &Cluster, namespace: &str, pod: &Arc<Pod>, identity: Identity) -> Option<(WorkloadView, u64)> {
+    let scope = if identity.quorum() == Quorum::Primaries { Scope::Workload } else { Scope::Shard };
+    let inputs = cluster.index().view_inputs(namespace, identity, Focus::on(pod, scope)).ok()?;
+    let view = cluster.finish_view(inputs);
+    let shard = view.guarded_shard()?;
+    PodOverrides::new(cluster.index().context(namespace), shard.pods()).all_want_budget(shard.pods()).then_some(())?;
+    let shard = if view.quorum() == Quorum::Primaries { "" } else { &shard.name };
+    let key = stable_hash(&[namespace, &view.identity().workload, shard]);
+    Some((view, key))
 }

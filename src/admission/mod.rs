@@ -1,6 +1,7 @@
 //! Reviews in, answers out. A pod is always allowed; an eviction may be told to try again.
 
 mod admitter;
+mod batch;
 mod evictor;
 mod member;
 mod patch;

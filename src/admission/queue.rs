@@ -3,7 +3,7 @@
 use std::num::NonZero;
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
 use crate::placement::stable_hash;
@@ -33,6 +33,10 @@ impl Queue {
         until: Instant,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> Option<T> {
+        self.turn(namespace, workload, until).await?.run(job).await
+    }
+
+    pub async fn turn(&self, namespace: &str, workload: &str, until: Instant) -> Option<Turn> {
         let stripe = |stripes: &[Arc<Semaphore>], key: &[&str]| {
             stripes.get(usize::try_from(stable_hash(key) % STRIPES as u64).ok()?).cloned()
         };
@@ -44,12 +48,19 @@ impl Queue {
         let turn = async {
             let mut permits = Vec::new();
             for gate in gates {
-                permits.push(gate.acquire_owned().await);
+                permits.extend(gate.acquire_owned().await);
             }
-            permits
+            Turn(permits)
         };
-        let permits = timeout_at(until, turn).await.ok()?;
-        // The job holds its permits itself, since it runs on even if the client goes away.
-        tokio::task::spawn_blocking(move || (job(), drop(permits)).0).await.ok()
+        timeout_at(until, turn).await.ok()
+    }
+}
+
+pub struct Turn(Vec<OwnedSemaphorePermit>);
+
+impl Turn {
+    /// The job holds the turn itself, since it runs on even if the client goes away.
+    pub async fn run<T: Send + 'static>(self, job: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+        tokio::task::spawn_blocking(move || (job(), drop(self.0)).0).await.ok()
     }
 }

@@ -33,15 +33,22 @@ impl Verdict {
     /// For a pod that is no member, or is switched off. A restored one loses our old rules, which could only
     /// strand it. One that its former siblings' terms would keep away is marked as admitted.
     pub(super) fn left_alone(pod: &PodManifest, faults: &[Fault], is_repelled: bool) -> Self {
-        let is_restored = pod.decision_text().is_some();
+        let is_restored = pod.decision_text().is_some() && !pod.has_unread_part();
         let has_mark = pod.labels().is_some_and(|labels| labels.get(ADMITTED_LABEL).is_some());
         let admitted = Injection::default().admitted;
         let admitted = (is_repelled || (is_restored && has_mark)).then_some(admitted.as_str());
-        let patch = (is_restored || is_repelled).then(|| patch::build(pod, None, admitted, None)).flatten();
+        let patch = (is_restored || (is_repelled && pod.decision_text().is_none()))
+            .then(|| patch::build(pod, None, admitted, None))
+            .flatten();
         Self { patch: patch.unwrap_or_default(), warnings: bad_settings(faults), ..Self::unchanged(Outcome::Ignored) }
     }
 
     pub(super) fn refused(pod: &PodManifest, identity: &Identity, refusal: &Refusal) -> Self {
+        // Part of it was not read, so a patch could not be made safely.
+        if pod.has_unread_part() {
+            return Self::unchanged(Outcome::Unprotected)
+                .with(Reason::NoRules, format!("left unchanged, as {refusal}"));
+        }
         let labels = Some(identity.labels(None)).filter(|_| *refusal != Refusal::LabelsTaken);
         let injection = Injection { reasons: vec![format!("no rules: {refusal}")], ..Injection::default() };
         Self::member(pod, identity, labels.as_ref(), None, injection, Outcome::Unprotected)

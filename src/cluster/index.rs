@@ -103,9 +103,12 @@ impl Index {
     }
 
     /// Adds, replaces or, given no record, removes.
-    pub fn set(&mut self, resource: Resource, namespace: &Text, name: &Text, record: Option<Record>) {
+    pub fn set(&mut self, resource: Resource, namespace: &Text, name: &Text, mut record: Option<Record>) {
         self.changes += 1;
         let namespace = if resource == Resource::Namespace { name } else { namespace };
+        if matches!(resource, Resource::Pod | Resource::Owner(_) | Resource::Claim | Resource::Budget) {
+            self.namespaces.entry(namespace.clone()).or_default().quota.admit(resource, name, record.as_mut());
+        }
         match (record, resource) {
             (Some(Record::Node(node)), _) => self.set_node(name, Some(node)),
             (None, Resource::Node) => self.set_node(name, None),

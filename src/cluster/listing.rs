@@ -5,11 +5,11 @@ use k8s_openapi::api::admissionregistration::v1::{
 };
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client, Resource as _, ResourceExt};
 
 use super::manifest::RECORD_LABEL;
+use super::pages::{PageError, Pages};
 use super::resource::Raw;
-use super::watch::PAGE;
 use super::{Index, Record, Resource, Stored, now};
 use crate::workload::{DECISION_ANNOTATION, Decision};
 
@@ -23,7 +23,7 @@ pub enum ListError {
     #[error("namespace {0:?} does not exist")]
     NoNamespace(String),
     #[error("cannot list {0}")]
-    Failed(Resource, #[source] kube::Error),
+    Failed(Resource, #[source] PageError),
 }
 
 /// What a listing did without.
@@ -64,7 +64,7 @@ pub async fn read_decision(client: &Client, namespace: &str, pod: &str) -> Resul
     // A list, so that the permission that filled the index is enough.
     let params = ListParams::default().fields(&format!("metadata.name={pod}"));
     let found = Api::<Pod>::namespaced(client.clone(), namespace).list_metadata(&params).await;
-    let found = found.map_err(|error| ListError::Failed(Resource::Pod, error))?;
+    let found = found.map_err(|error| ListError::Failed(Resource::Pod, error.into()))?;
     Ok(found.iter().find_map(|pod| serde_json::from_str(pod.annotations().get(DECISION_ANNOTATION)?).ok()))
 }
 
@@ -117,18 +117,17 @@ async fn our_webhooks(client: &Client) -> kube::Result<Vec<MutatingWebhook>> {
     Ok(all.into_iter().filter_map(|found| found.webhooks).flatten().filter(|hook| is_ours(&hook.name)).collect())
 }
 
-fn code(error: &kube::Error) -> Option<u16> {
-    if let kube::Error::Api(status) = error { Some(status.code) } else { None }
-}
-
 async fn get_namespace(client: &Client, name: &str, index: &mut Index) -> Result<(), ListError> {
     let resource = Resource::Namespace;
     for api in resource.apis() {
-        let raw = Api::<Raw>::all_with(client.clone(), &api).get(name).await.map_err(|error| match code(&error) {
-            Some(403) => ListError::Forbidden { verb: "get", resource, scope: format!("for {name}") },
-            Some(404) => ListError::NoNamespace(name.into()),
-            _ => ListError::Failed(resource, error),
-        })?;
+        let raw =
+            Api::<Raw>::all_with(client.clone(), &api).get(name).await.map_err(PageError::from).map_err(|error| {
+                match error.code() {
+                    Some(403) => ListError::Forbidden { verb: "get", resource, scope: format!("for {name}") },
+                    Some(404) => ListError::NoNamespace(name.into()),
+                    _ => ListError::Failed(resource, error),
+                }
+            })?;
         resource.read_raw(&raw).into_iter().for_each(|object| index.apply(object));
     }
     Ok(())
@@ -142,31 +141,24 @@ async fn list(
     warnings: &mut Vec<String>,
 ) -> Result<(), ListError> {
     'versions: for api in resource.apis() {
-        let api = namespace.map_or_else(
-            || Api::<Raw>::all_with(client.clone(), &api),
-            |name| Api::namespaced_with(client.clone(), name, &api),
-        );
-        let mut params =
-            ListParams { field_selector: resource.fields().map(Into::into), ..ListParams::default() }.limit(PAGE);
+        let params = ListParams { field_selector: resource.fields().map(Into::into), ..ListParams::default() };
+        let mut pages = Pages::new(client, &Raw::url_path(&api, namespace), params);
         loop {
-            let page = match api.list(&params).await {
-                Ok(page) => page,
-                Err(error) if code(&error) == Some(404) && resource.is_custom() => continue 'versions,
-                Err(error) if code(&error) == Some(403) => {
+            let page = match pages.next().await {
+                Ok(Some(page)) => page,
+                Ok(None) => return Ok(()),
+                Err(error) if error.code() == Some(404) && resource.is_custom() => continue 'versions,
+                Err(error) if error.code() == Some(403) => {
                     let scope = namespace.map_or("across the cluster".into(), |name| format!("in namespace {name}"));
                     return Err(ListError::Forbidden { verb: "list", resource, scope });
                 }
                 Err(error) => return Err(ListError::Failed(resource, error)),
             };
-            for raw in &page.items {
+            for raw in &page {
                 match resource.read_raw(raw) {
                     Ok(object) => index.apply(object),
                     Err(error) => warnings.push(format!("{resource} {:?} is skipped: {error}", raw.key().1)),
                 }
-            }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(());
             }
         }
     }

@@ -61,6 +61,8 @@ pub struct Cluster {
     /// The objects that could not be read, so that each is warned of once.
     pub(super) unreadable: Mutex<HashSet<Key>>,
     pub(super) kind_installed: Notify,
+    /// Cuts short the pauses of failed watches.
+    pub(super) api_returned: Notify,
     read_done: Notify,
     readers: Semaphore,
     /// Stays set through outages: a stale cache gives better rules than none.
@@ -77,6 +79,7 @@ impl Cluster {
             reads: Mutex::default(),
             unreadable: Mutex::default(),
             kind_installed: Notify::new(),
+            api_returned: Notify::new(),
             read_done: Notify::new(),
             readers: Semaphore::new(READS_AT_ONCE),
             is_filled: client.is_none().into(),
@@ -101,6 +104,11 @@ impl Cluster {
 
     pub fn age(&self) -> Duration {
         if self.client.is_some() { self.watch_states.lock().age() } else { Duration::ZERO }
+    }
+
+    /// Whether the cache is filled, and no older than this.
+    pub fn is_fresh(&self, most: Duration) -> bool {
+        self.awaited().is_none() && self.age() <= most
     }
 
     pub fn is_current(&self, kind: Kind) -> bool {

@@ -3,11 +3,14 @@
 mod direct;
 mod files;
 mod index;
+mod ingest;
 mod intern;
 mod listing;
 mod lookup;
 mod manifest;
 mod namespace;
+mod pages;
+mod quota;
 mod resource;
 mod skipped;
 #[cfg(test)]

@@ -1,11 +1,12 @@
 //! One namespace's records, grouped by workload.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::{HashMap, HashSet};
 
 use super::manifest::NamespaceRecord;
+use super::quota::Quota;
 use crate::placement::{Labels, PodTerm, Text};
 use crate::view::{Budget, Claim};
 use crate::workload::{Config, Context, Kind, Owner, Owners, Pod};
@@ -34,6 +35,9 @@ pub struct Namespace {
     pub(super) claims: HashMap<Text, Claim>,
     pub budgets: BTreeMap<Text, Budget>,
     pub(super) workloads: HashMap<Text, Members>,
+    pub(super) quota: Quota,
+    /// All pods, and the repelling ones. Each is made when first asked for after a change, and views share it.
+    lists: [OnceLock<Arc<[Arc<Pod>]>>; 2],
     /// When a record here last changed, on the index's own count.
     pub changed_at: u64,
 }
@@ -66,9 +70,12 @@ impl Namespace {
         self.pods.values().filter(|(_, workload)| workload.is_none()).map(|(pod, _)| pod)
     }
 
-    pub(super) fn repelling_outside(&self, workload: &Text) -> impl Iterator<Item = &Arc<Pod>> {
-        let filed = self.repelling.iter().filter_map(|name| self.pods.get(name));
-        filed.filter(move |(_, own)| own.as_ref() != Some(workload)).map(|(pod, _)| pod)
+    pub(super) fn all_pods(&self) -> Arc<[Arc<Pod>]> {
+        self.lists[0].get_or_init(|| self.pods().cloned().collect()).clone()
+    }
+
+    pub(super) fn repelling_pods(&self) -> Arc<[Arc<Pod>]> {
+        self.lists[1].get_or_init(|| self.repelling.iter().filter_map(|name| self.pod(name)).cloned().collect()).clone()
     }
 
     /// Whether a term of ours on another pod would keep this one away unless it is marked as admitted.
@@ -131,6 +138,7 @@ impl Namespace {
     }
 
     pub(super) fn insert_pod(&mut self, config: &Config, pod: Arc<Pod>) {
+        self.lists = Default::default();
         let workload = self.context(config).workload(&pod.name, &pod.template);
         let workload = workload
             .map(|workload| self.join(workload, |members| drop(members.pods.insert(pod.name.clone(), pod.clone()))));
@@ -145,6 +153,7 @@ impl Namespace {
 
     pub(super) fn remove_pod(&mut self, name: &str) -> Option<Arc<Pod>> {
         let (pod, workload) = self.pods.remove(name)?;
+        self.lists = Default::default();
         self.repelling.remove(name);
         if let Some(terms) = &pod.our_anti_affinity
             && let Some(carriers) = self.our_terms.remove(terms).filter(|carriers| *carriers > 1)

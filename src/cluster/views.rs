@@ -15,18 +15,23 @@ use crate::workload::{SHARD_LABEL, WORKLOAD_LABEL, WorkloadObjects};
 const MOST_REFUSED: usize = 64;
 /// A refused pod of a larger workload is looked at with its shard alone, which gives the same hard rules.
 const WHOLE_WORKLOAD: usize = 256;
+/// A pod costs its namespace something, and a stated size nothing. So the views of one namespace may hold only
+/// so many slots beyond its pods, and those around its refused pods only so many slots and pods in all.
+const VACANT_SLOTS: usize = 2 * MAX_SLOTS;
+const AROUND_REFUSED: usize = 5 * MAX_SLOTS;
 
 /// Which view of a workload is wanted. The default is all of it, as it stands.
 #[derive(Clone, Copy, Default)]
 pub struct Focus<'a> {
     pub subject: Option<&'a Arc<Pod>>,
+    pub companions: &'a [Arc<Pod>],
     pub scope: Scope,
     pub observed: Option<&'a [ObservedShard]>,
 }
 
 impl<'a> Focus<'a> {
     pub fn on(subject: &'a Arc<Pod>, scope: Scope) -> Self {
-        Self { subject: Some(subject), scope, observed: None }
+        Self { subject: Some(subject), scope, ..Self::default() }
     }
 }
 
@@ -47,6 +52,7 @@ impl Index {
             claims: claims.filter_map(|name| Some((name, &records.claims.get(name)?.labels))).collect(),
             has_claim: &|name| records.claims.contains_key(name),
             subject: focus.subject,
+            companions: focus.companions,
             scope: focus.scope,
             observed: focus.observed,
             layout: self.layout(namespace, workload),
@@ -108,17 +114,15 @@ impl Index {
             outsider: &|name| {
                 records.pods.get(name).filter(|(_, own)| own.as_ref() != Some(&workload)).map(|(pod, _)| pod.clone())
             },
-            all_pods: &|| records.pods().cloned().collect(),
-            repelling_pods: &|| {
-                records.members(&workload).chain(records.repelling_outside(&workload)).cloned().collect()
-            },
+            all_pods: &|| records.all_pods(),
+            repelling_pods: &|| records.repelling_pods(),
         };
         self.with_objects(namespace, &workload, focus, |objects| ViewInputs::new(identity, objects, around))
     }
 
     /// What keeps a pod that is in no shard off each node.
     pub fn obstacles_of_lone_pod(&self, namespace: &str, pod: &Pod) -> Obstacles {
-        let pods: Vec<_> = self.namespace(namespace).pods().cloned().collect();
+        let pods = self.namespace(namespace).all_pods();
         Obstacles::of_lone_pod(pod, &pods, self.storage(namespace), self.topologies(), self.load.clone())
     }
 }
@@ -171,7 +175,18 @@ impl Cluster {
         view.workloads_without_pods = index.workloads_without_pods(name).len();
         let workloads = records.workloads();
         drop(index);
-        view.workloads = workloads.iter().filter_map(|workload| self.workload(name, workload)).collect();
+        let mut sized: Vec<_> = workloads.iter().filter_map(|workload| self.sized(name, workload)).collect();
+        sized.sort_by_key(|(vacant, ..)| *vacant);
+        let (mut slots_left, mut refused_left) = (VACANT_SLOTS, AROUND_REFUSED);
+        for (vacant, identity, overrides) in sized {
+            let left = slots_left.checked_sub(vacant);
+            slots_left = left.unwrap_or(0);
+            view.workloads.push(match left {
+                Some(_) => self.workload(name, identity, overrides, &mut refused_left),
+                None => Workload { identity, overrides, view: Err(Refusal::NamespaceTooLarge), refused: Vec::new() },
+            });
+        }
+        view.workloads.sort_by(|a, b| a.identity.workload.cmp(&b.identity.workload));
         view
     }
 
@@ -183,10 +198,24 @@ impl Cluster {
         }
     }
 
-    fn workload(&self, namespace: &str, name: &str) -> Option<Workload> {
+    /// With about how many of its slots have no pod. A workload past the limit is refused at no cost.
+    fn sized(&self, namespace: &str, name: &str) -> Option<(usize, Identity, PodOverrides)> {
         let index = self.index();
         let overrides = index.overrides(namespace, name);
         let identity = overrides.representative_pod()?.clone();
+        let last = overrides.iter().map(|(pod, _)| pod).max_by_key(|pod| pod.ordinal().map(|(_, ordinal)| ordinal))?;
+        let size = Some(index.size(namespace, &identity, last)).filter(|size| *size <= MAX_SLOTS).unwrap_or(0);
+        Some((size.saturating_sub(overrides.iter().count()), identity, overrides))
+    }
+
+    fn workload(
+        &self,
+        namespace: &str,
+        identity: Identity,
+        overrides: PodOverrides,
+        refused_left: &mut usize,
+    ) -> Workload {
+        let index = self.index();
         let inputs = index.view_inputs(namespace, identity.clone(), Focus::default());
         let is_refused = |(pod, _): &(&Arc<Pod>, &Identity)| {
             pod.state != PodState::Terminating && pod.unscheduled.as_ref().is_some_and(|found| found.refusal.is_some())
@@ -194,21 +223,27 @@ impl Cluster {
         // A pod that is switched off matters only while it carries rules from before.
         let has_rules =
             |(pod, own): &(&Arc<Pod>, &Identity)| own.settings.enabled == Enabled::True || pod.has_our_rules();
-        let refused =
-            overrides.iter().filter(is_refused).filter(has_rules).take(MOST_REFUSED).filter_map(|(pod, own)| {
-                let scope =
-                    if index.size(namespace, own, pod) <= WHOLE_WORKLOAD { Scope::Workload } else { Scope::Shard };
-                index.view_inputs(namespace, own.clone(), Focus::on(pod, scope)).ok()
-            });
-        let refused: Vec<_> = refused.collect();
+        let (mut refused, pods) = (Vec::new(), index.namespace(namespace).pods.len());
+        for (pod, own) in overrides.iter().filter(is_refused).filter(has_rules).take(MOST_REFUSED) {
+            if *refused_left == 0 {
+                break;
+            }
+            let size = index.size(namespace, own, pod);
+            let scope = if size <= WHOLE_WORKLOAD { Scope::Workload } else { Scope::Shard };
+            let inputs = index.view_inputs(namespace, own.clone(), Focus::on(pod, scope)).ok();
+            // Passing over a slot of another shard, or a pod, is much cheaper than building a slot.
+            let cost = inputs.as_ref().map_or(0, ViewInputs::slot_count) + (size.min(MAX_SLOTS) + pods) / 16;
+            *refused_left = refused_left.saturating_sub(cost);
+            refused.extend(inputs);
+        }
         drop(index);
 
         let into_view = |inputs| self.finish_view(inputs);
-        Some(Workload {
+        Workload {
             view: inputs.map(into_view),
             refused: refused.into_iter().map(into_view).collect(),
             identity,
             overrides,
-        })
+        }
     }
 }

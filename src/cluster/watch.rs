@@ -1,31 +1,34 @@
 //! Keeps the index current.
+//!
+//! kube's watcher is not used: it puts no deadline and no limit in bytes on a list, and does not tell when a
+//! watch has connected or gone silent, on which the cache's age depends. Its backoff is.
 
 use std::convert::Infallible;
-use std::hash::BuildHasher;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashSet;
 use futures::StreamExt;
-use kube::core::{ApiResource, ObjectList};
-use kube::runtime::watcher::{self, Event};
-use kube::{Api, Client};
-use tokio::time::{sleep, timeout};
+use kube::api::{ListParams, WatchEvent, WatchParams};
+use kube::core::{ApiResource, Request};
+use kube::runtime::utils::Backoff;
+use kube::runtime::watcher::DefaultBackoff;
+use kube::{Client, Resource as _};
+use tokio::time::{sleep, timeout, timeout_at};
 
+use super::ingest::Relist;
 use super::manifest::RECORD_LABEL;
+use super::pages::{PageError, Pages};
 use super::resource::Raw;
 use super::watch_state::WatchState;
 use super::{Cluster, Resource};
 
-/// A page is in memory twice, as text, while it is read.
-pub const PAGE: u32 = 250;
-/// The longest that a dead connection goes unnoticed.
-const WATCH_SECONDS: u32 = 60;
-const RETRY: Duration = Duration::from_secs(1);
-const SLOWEST_RETRY: Duration = Duration::from_secs(4);
+/// The API server ends a watch after this long. One that then stays silent is dead.
+const WATCH_SECONDS: u32 = 30;
+const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
+const CONNECT: Duration = Duration::from_secs(5);
 /// A watch that has failed this often in a row starts over with a list.
-const MAX_FAILURES: u32 = 15;
+const MAX_FAILURES: u32 = 5;
 const ABSENT_RETRY: Duration = Duration::from_secs(10);
 const PROBE: Duration = Duration::from_secs(2);
 const SWEEP: Duration = Duration::from_secs(30);
@@ -35,6 +38,33 @@ const SWEEP: Duration = Duration::from_secs(30);
 pub struct RecordName {
     pub namespace: String,
     pub name: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Call(#[from] PageError),
+    #[error("the watch has gone silent")]
+    Silent,
+    #[error("the watch ended as soon as it began")]
+    Ended,
+}
+
+impl From<kube::Error> for Failure {
+    fn from(error: kube::Error) -> Self {
+        Self::Call(error.into())
+    }
+}
+
+/// One version of one kind.
+struct Follower<'a> {
+    cluster: &'a Cluster,
+    client: &'a Client,
+    resource: Resource,
+    path: String,
+    params: ListParams,
+    /// None until a list has given one, and after it has grown too old.
+    version: Option<String>,
 }
 
 impl Cluster {
@@ -47,150 +77,28 @@ impl Cluster {
             sleep(Duration::from_millis(20)).await;
         }
         loop {
-            let mut is_absent = true;
             for api in resource.apis() {
-                is_absent = is_absent && self.follow(&client, resource, &api, &waits).await == End::Absent;
+                Follower::new(&self, &client, resource, &api, &waits).until_absent().await;
             }
-            if is_absent {
-                self.index.write().retain(resource, |_, _| false);
-                self.watch_states.lock().set(resource, WatchState::Absent);
-                // Woken early when an admission finds that the kind has been installed.
-                let _ = timeout(ABSENT_RETRY, self.kind_installed.notified()).await;
-            }
-        }
-    }
-
-    async fn follow(&self, client: &Client, resource: Resource, api: &ApiResource, waits: &RecordName) -> End {
-        let own = || Api::<Raw>::namespaced_with(client.clone(), &waits.namespace, api);
-        let config = watcher::Config::default();
-        let (api, config) = match resource {
-            Resource::EndedWaits => (own(), config.fields(&format!("metadata.name={}", waits.name))),
-            Resource::Leases => (own(), config.labels(RECORD_LABEL)),
-            _ => (
-                Api::all_with(client.clone(), api),
-                watcher::Config { field_selector: resource.fields().map(Into::into), ..config },
-            ),
-        };
-        let mut events = pin!(watcher::watcher(api, config.timeout(WATCH_SECONDS).page_size(PAGE)));
-        let mut relist = Relist::default();
-        let (mut failures, mut failed_at) = (0, Instant::now());
-        while let Some(event) = events.next().await {
-            let error = match event {
-                Ok(event) => {
-                    self.take(resource, event, &mut relist);
-                    continue;
-                }
-                Err(error) => error,
-            };
-            if resource.is_custom() && is_not_found(&error) {
-                return End::Absent;
-            }
-            failures = if failed_at.elapsed() < 2 * SLOWEST_RETRY { failures + 1 } else { 1 };
-            failed_at = Instant::now();
-            self.note_failure(resource, error.to_string());
-            sleep((RETRY * failures).min(SLOWEST_RETRY)).await;
-            if failures >= MAX_FAILURES {
-                break;
-            }
-        }
-        End::Failing
-    }
-
-    fn note_failure(&self, resource: Resource, error: String) {
-        let mut watch_states = self.watch_states.lock();
-        let before = watch_states.get(resource);
-        if !matches!(before, WatchState::Failing { error: known, .. } if *known == error) {
-            tracing::warn!(%resource, error, "watch failed; answering from the cache");
-        }
-        let has_listed = before.has_listed();
-        watch_states.set(resource, WatchState::Failing { error, at: Instant::now(), has_listed });
-    }
-
-    /// A relist updates records in place and removes the missing ones at its end, so readers never
-    /// see half a cluster, and the cluster is never in memory twice.
-    fn take(&self, resource: Resource, event: Event<Raw>, relist: &mut Relist) {
-        match event {
-            Event::Init => *relist = Relist::default(),
-            Event::InitApply(raw) => {
-                if relist.seen.is_empty() && self.watch_states.lock().get(resource).has_listed() {
-                    self.watch_states.lock().set(resource, WatchState::Relisting);
-                }
-                // Our own records are all in one namespace, which the index does not keep.
-                let (namespace, name) = raw.key();
-                relist.seen.insert(relist.key((if resource == Resource::Leases { "" } else { namespace }, name)));
-                self.store(resource, &raw);
-            }
-            Event::InitDone => {
-                let relist = std::mem::take(relist);
-                if resource == Resource::EndedWaits && relist.seen.is_empty() {
-                    self.index.write().remove(resource, "", "");
-                }
-                self.index
-                    .write()
-                    .retain(resource, |namespace, name| relist.seen.contains(&relist.key((namespace, name))));
-                self.watch_states.lock().set(resource, WatchState::Live);
-            }
-            Event::Apply(raw) => {
-                self.store(resource, &raw);
-                self.watch_states.lock().set(resource, WatchState::Live);
-            }
-            Event::Delete(raw) => {
-                let (namespace, name) = raw.key();
-                let mut index = self.index.write();
-                index.remove(resource, namespace, name);
-                self.reads.lock().confirm(resource, raw.key());
-                self.unreadable.lock().remove(&(resource, namespace.into(), name.into()));
-            }
-        }
-    }
-
-    /// Takes a whole list as a watch would, from pages that the caller has.
-    pub fn relist(&self, resource: Resource, pages: impl Iterator<Item = String>) -> serde_json::Result<()> {
-        let mut relist = Relist::default();
-        for page in pages {
-            for raw in serde_json::from_str::<ObjectList<Raw>>(&page)? {
-                self.take(resource, Event::InitApply(raw), &mut relist);
-            }
-        }
-        self.take(resource, Event::InitDone, &mut relist);
-        Ok(())
-    }
-
-    /// Takes one object as a watch would.
-    pub fn observe(&self, resource: Resource, json: &str, is_deleted: bool) -> serde_json::Result<()> {
-        let raw = serde_json::from_str(json)?;
-        self.take(resource, if is_deleted { Event::Delete(raw) } else { Event::Apply(raw) }, &mut Relist::default());
-        Ok(())
-    }
-
-    /// An object that cannot be read is passed over, so that it does not stop a whole list.
-    fn store(&self, resource: Resource, raw: &Raw) {
-        let (namespace, name) = raw.key();
-        match resource.read_raw(raw) {
-            Ok(object) => {
-                let mut index = self.index.write();
-                self.reads.lock().confirm(resource, raw.key());
-                index.apply(object);
-            }
-            Err(error) => {
-                if self.unreadable.lock().insert((resource, namespace.into(), name.into())) {
-                    tracing::warn!(%error, %resource, namespace, name, "cannot read an object; skipping it");
-                }
-                // What the pool offered before may no longer hold.
-                if resource == Resource::NodePool {
-                    self.index.write().remove(resource, namespace, name);
-                }
-            }
+            self.index.write().retain(resource, |_, _| false);
+            self.watch_states.lock().set(resource, WatchState::Absent);
+            // Woken early when an admission finds that the kind has been installed.
+            let _ = timeout(ABSENT_RETRY, self.kind_installed.notified()).await;
         }
     }
 
     /// Measures the cache's age, and frees what is no longer used.
     pub async fn tend(self: Arc<Self>, client: Client) -> Infallible {
-        let mut swept_at = Instant::now();
+        let (mut swept_at, mut was_away) = (Instant::now(), false);
         loop {
-            if matches!(timeout(PROBE, client.apiserver_version()).await, Ok(Ok(_))) {
+            let is_there = matches!(timeout(PROBE, client.apiserver_version()).await, Ok(Ok(_)));
+            if is_there {
                 self.watch_states.lock().confirm();
             }
+            if is_there && was_away {
+                self.api_returned.notify_waiters();
+            }
+            was_away = !is_there;
             if swept_at.elapsed() > SWEEP {
                 swept_at = Instant::now();
                 self.drop_unconfirmed();
@@ -201,31 +109,115 @@ impl Cluster {
     }
 }
 
-#[derive(PartialEq)]
-enum End {
-    Absent,
-    Failing,
-}
-
-/// The objects that a list has had so far, by hash.
-#[derive(Default)]
-struct Relist {
-    seen: HashSet<u64>,
-}
-
-impl Relist {
-    fn key(&self, key: (&str, &str)) -> u64 {
-        self.seen.hasher().hash_one(key)
+impl<'a> Follower<'a> {
+    fn new(
+        cluster: &'a Cluster,
+        client: &'a Client,
+        resource: Resource,
+        api: &ApiResource,
+        waits: &RecordName,
+    ) -> Self {
+        let (own, all) = (Some(waits.namespace.as_str()), ListParams::default());
+        let (namespace, params) = match resource {
+            Resource::EndedWaits => (own, all.fields(&format!("metadata.name={}", waits.name))),
+            Resource::Leases => (own, all.labels(RECORD_LABEL)),
+            _ => (None, ListParams { field_selector: resource.fields().map(Into::into), ..all }),
+        };
+        Self { cluster, client, resource, path: Raw::url_path(api, namespace), params, version: None }
     }
-}
 
-fn is_not_found(error: &watcher::Error) -> bool {
-    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
-    match error {
-        InitialListFailed(kube::Error::Api(status))
-        | WatchStartFailed(kube::Error::Api(status))
-        | WatchFailed(kube::Error::Api(status))
-        | WatchError(status) => status.code == 404,
-        _ => false,
+    /// Returns only if the cluster does not have this version of a custom kind.
+    async fn until_absent(mut self) {
+        let (mut backoff, mut failures) = (DefaultBackoff::default(), 0);
+        loop {
+            let (started, is_watch) = (Instant::now(), self.version.is_some());
+            let failure = match if is_watch { self.watch().await } else { self.list().await } {
+                // A proxy that ends each watch at once must not be called in a tight loop.
+                Ok(()) if is_watch && started.elapsed() < Duration::from_secs(1) => Failure::Ended,
+                Ok(()) if is_watch => {
+                    backoff.reset();
+                    failures = 0;
+                    continue;
+                }
+                Ok(()) => continue,
+                Err(failure) => failure,
+            };
+            let code = if let Failure::Call(error) = &failure { error.code() } else { None };
+            if code == Some(404) && self.resource.is_custom() {
+                return;
+            }
+            failures += 1;
+            if code == Some(410) || failures >= MAX_FAILURES || matches!(failure, Failure::Silent) {
+                (self.version, failures) = (None, 0);
+            }
+            self.note_failure(failure.to_string());
+            let pause = backoff.next().unwrap_or(SILENCE);
+            if timeout(pause, self.cluster.api_returned.notified()).await.is_ok() {
+                backoff.reset();
+            }
+        }
+    }
+
+    fn note_failure(&self, error: String) {
+        let mut states = self.cluster.watch_states.lock();
+        let before = states.get(self.resource);
+        if !matches!(before, WatchState::Failing { error: known, .. } if *known == error) {
+            tracing::warn!(resource = %self.resource, error, "watch failed; answering from the cache");
+        }
+        let has_listed = before.has_listed();
+        states.set(self.resource, WatchState::Failing { error, has_listed });
+    }
+
+    /// A relist follows a failure, whose state stands until it is done.
+    async fn list(&mut self) -> Result<(), Failure> {
+        let (mut pages, mut relist) = (Pages::new(self.client, &self.path, self.params.clone()), Relist::default());
+        while let Some(page) = pages.next().await? {
+            page.iter().for_each(|raw| relist.add(self.cluster, self.resource, raw));
+        }
+        relist.finish(self.cluster, self.resource);
+        self.cluster.watch_states.lock().set(self.resource, WatchState::Live);
+        self.version = Some(pages.version);
+        Ok(())
+    }
+
+    /// Returns when the API server ends the watch.
+    async fn watch(&mut self) -> Result<(), Failure> {
+        let (cluster, resource) = (self.cluster, self.resource);
+        let ListParams { field_selector, label_selector, .. } = self.params.clone();
+        let params = WatchParams { field_selector, label_selector, ..WatchParams::default() }.timeout(WATCH_SECONDS);
+        let request = Request::new(&self.path).watch(&params, self.version.as_deref().unwrap_or_default());
+        let connecting = self.client.request_events::<Raw>(request.map_err(kube::Error::BuildRequest)?);
+        let mut events = pin!(timeout(CONNECT, connecting).await.or(Err(PageError::Late))??);
+        let (mut heard_at, mut is_live) = (Instant::now(), false);
+        loop {
+            // The refusal of a version comes as the first event, so a watch is believed only after that.
+            let patience = if is_live { SILENCE } else { Duration::from_millis(500) };
+            let version = match timeout_at((heard_at + patience).into(), events.next()).await {
+                Err(_) if is_live => {
+                    cluster.watch_states.lock().doubt_since(resource, heard_at);
+                    return Err(Failure::Silent);
+                }
+                Err(_) => None,
+                Ok(event) => match event.transpose()? {
+                    None => return Ok(()),
+                    Some(WatchEvent::Error(status)) => return Err(kube::Error::Api(status).into()),
+                    Some(WatchEvent::Bookmark(mark)) => Some(mark.metadata.resource_version),
+                    Some(WatchEvent::Added(raw) | WatchEvent::Modified(raw)) => {
+                        cluster.store(resource, &raw);
+                        raw.meta().resource_version.clone()
+                    }
+                    Some(WatchEvent::Deleted(raw)) => {
+                        cluster.forget(resource, &raw);
+                        raw.meta().resource_version.clone()
+                    }
+                },
+            };
+            if version.is_some() {
+                (self.version, heard_at) = (version, Instant::now());
+            }
+            if !std::mem::replace(&mut is_live, true) {
+                cluster.watch_states.lock().set(resource, WatchState::Live);
+            }
+        }
     }
 }

@@ -6,10 +6,6 @@ use foldhash::HashMap;
 
 use super::Resource;
 
-/// A watch that reconnects to a quiet kind says nothing. One that has not failed for longer than
-/// its pause between tries has reconnected.
-const RECONNECTED: Duration = Duration::from_secs(6);
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum WatchState {
     #[default]
@@ -19,23 +15,17 @@ pub enum WatchState {
     Absent,
     Failing {
         error: String,
-        at: Instant,
         has_listed: bool,
     },
-    Relisting,
 }
 
 impl WatchState {
     pub fn has_listed(&self) -> bool {
-        matches!(self, Self::Live | Self::Relisting | Self::Failing { has_listed: true, .. })
+        matches!(self, Self::Live | Self::Failing { has_listed: true, .. })
     }
 
     fn is_current(&self) -> bool {
-        match self {
-            Self::Live | Self::Absent => true,
-            Self::Failing { at, has_listed, .. } => *has_listed && at.elapsed() > RECONNECTED,
-            Self::Starting | Self::Relisting => false,
-        }
+        matches!(self, Self::Live | Self::Absent)
     }
 }
 
@@ -79,6 +69,13 @@ impl WatchStates {
     pub fn confirm(&mut self) {
         if Resource::all().all(|resource| resource.is_optional() || self.is_current(resource)) {
             self.current_at = Instant::now();
+        }
+    }
+
+    /// A watch that proves dead has been so since it was last heard.
+    pub fn doubt_since(&mut self, resource: Resource, heard_at: Instant) {
+        if !resource.is_optional() {
+            self.current_at = self.current_at.min(heard_at);
         }
     }
 

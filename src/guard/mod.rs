@@ -7,7 +7,9 @@ mod decide;
 mod poll;
 mod request;
 mod run;
+mod send;
 mod sweep;
+mod turn;
 
 pub use decide::{Action, Options, Timers, WriteOutcome, decide};
 pub use request::{Request, Verb};

@@ -26,7 +26,7 @@ impl Guard {
         let mut unfollowed = HashMap::default();
         loop {
             sleep(PAUSE).await;
-            if self.cluster.awaited().is_some() || self.cluster.age() > MAX_CACHE_AGE {
+            if !self.cluster.is_fresh(MAX_CACHE_AGE) {
                 continue;
             }
             let spent = self.spent_leases(&followed.borrow().clone(), &mut unfollowed);

@@ -16,12 +16,15 @@ use tokio::task::JoinError;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::Phase;
+use crate::cluster::Cluster;
 use crate::guard::Guard;
 use crate::telemetry::Findings;
 
 const LEASE_SECONDS: u8 = 15;
 /// A leader that has not renewed for this long steps down, before any other may take over.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
+/// A replica whose cache is older than this can write nothing, so it leaves the Lease to one that can.
+const STALE: Duration = Duration::from_secs(15);
 const RETRY: Duration = Duration::from_secs(2);
 
 pub struct Election {
@@ -41,14 +44,18 @@ impl Election {
     pub async fn run(mut self, guard: Arc<Guard>, mut phases: watch::Receiver<Phase>) -> Result<(), JoinError> {
         let terms = async {
             loop {
-                let since = self.acquire().await;
+                let since = self.acquire(&guard.cluster).await;
                 tracing::info!("leading");
                 guard.metrics.set_leader(true);
                 tokio::select! {
                     Err(death) = guard.clone().lead() => return death,
                     () = self.hold(since) => tracing::warn!("no longer leading"),
+                    () = wait_until(|| !guard.cluster.is_fresh(STALE)) => {
+                        tracing::warn!("no longer leading, as the cache is out of date");
+                    }
                 }
                 step_down(&guard);
+                let _ = timeout(RETRY, self.release()).await;
             }
         };
         tokio::select! {
@@ -60,8 +67,9 @@ impl Election {
     }
 
     /// Returns when the winning attempt began.
-    async fn acquire(&mut self) -> Instant {
+    async fn acquire(&mut self, cluster: &Cluster) -> Instant {
         loop {
+            wait_until(|| cluster.is_fresh(STALE / 3)).await;
             let began = Instant::now();
             if timeout(RENEW_DEADLINE, self.claim()).await == Ok(Some(true)) {
                 return began;
@@ -133,6 +141,12 @@ impl Election {
             self.api.replace(&self.name, &PostParams::default(), &lease).await?;
         }
         Ok(())
+    }
+}
+
+async fn wait_until(holds: impl Fn() -> bool) {
+    while !holds() {
+        sleep(Duration::from_millis(100)).await;
     }
 }
 

@@ -53,6 +53,16 @@ impl Budget {
 }
 
 impl Allowance {
+    /// The API server accepts a percentage with any number of zeros in front.
+    pub fn text_len(&self) -> usize {
+        match self {
+            Self::MinAvailable(IntOrString::String(text)) | Self::MaxUnavailable(IntOrString::String(text)) => {
+                text.len()
+            }
+            _ => 0,
+        }
+    }
+
     /// How many of `selected` healthy pods it lets go at once. Percentages round up.
     pub fn disruptions(&self, selected: usize) -> usize {
         let count = |amount: &IntOrString| match amount {

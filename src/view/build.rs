@@ -2,16 +2,27 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
-use super::fit::Neighbour;
+use super::neighbours::Neighbours;
 use super::{ViewInputs, WorkloadView};
 use crate::placement::{Problem, Separation, Shard, Slot, SlotId};
 use crate::workload::{InjectedRules, Pod, Stage};
 
 impl ViewInputs {
     pub fn into_view(self) -> WorkloadView {
-        let Self { identity, membership, slots, needs, volumes, leftovers, pods, topologies, load, seed, .. } = self;
+        let Self {
+            identity,
+            membership,
+            slots,
+            needs,
+            volumes,
+            leftovers,
+            others,
+            members,
+            topologies,
+            load,
+            seed,
+            ..
+        } = self;
         let topology = topologies.topology(needs, &identity.settings.policy);
         let node_of = |pod: &Pod| topology.nodes.find(pod.node.as_ref()?);
         let mut shards = Vec::new();
@@ -37,14 +48,7 @@ impl ViewInputs {
         let subject = membership.subject.and_then(|id| membership.slot(id)?.pod.as_ref());
         let replaced = membership.replaced.as_ref().filter(|old| subject.is_none_or(|new| !Arc::ptr_eq(old, new)));
         let released = replaced.iter().filter_map(|pod| Some((node_of(pod)?, pod.template.requests))).collect();
-        let in_slots: HashMap<_, _> =
-            membership.slots().filter_map(|(id, slot)| Some((Arc::as_ptr(slot.pod.as_ref()?), id))).collect();
-        let others = pods.into_iter().filter(|pod| replaced.is_none_or(|old| !Arc::ptr_eq(old, pod)));
-        let neighbours = others
-            .filter_map(|pod| {
-                Some(Neighbour { slot: in_slots.get(&Arc::as_ptr(&pod)).copied(), node: node_of(&pod)?, pod })
-            })
-            .collect();
+        let replaced = replaced.cloned();
 
         let mut view = WorkloadView {
             problem: Problem { topology, seed, shards, own_caps: Arc::default(), load, released },
@@ -55,7 +59,7 @@ impl ViewInputs {
             identity,
             membership,
             volumes,
-            neighbours,
+            neighbours: Neighbours::new(others, members, replaced),
         };
         for shard in 0..view.problem.shards.len() {
             view.allow_replacement(shard);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::neighbours::Neighbour;
 use super::storage::VolumeAffinity;
 use super::{Storage, WorkloadView};
 use crate::placement::{
@@ -12,14 +13,6 @@ use crate::placement::{
 };
 use crate::placement::{Spread, Text, Topologies};
 use crate::workload::{Pod, PodState};
-
-/// A bound pod in the workload's namespace.
-pub(super) struct Neighbour {
-    pub pod: Arc<Pod>,
-    pub node: NodeId,
-    /// A member follows its slot, so that supposed moves are seen.
-    pub slot: Option<SlotId>,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Whose {
@@ -142,7 +135,7 @@ impl WorkloadView {
     }
 
     pub(super) fn bound_pods<'a>(&'a self, problem: &'a Problem) -> impl Iterator<Item = (&'a Pod, NodeId)> {
-        self.neighbours.iter().filter_map(|Neighbour { pod, node, slot }| match slot {
+        self.neighbours().iter().filter_map(|Neighbour { pod, node, slot }| match slot {
             Some(id) => Some((pod.as_ref(), problem.slot(*id)?.node?)),
             None => Some((pod.as_ref(), *node)),
         })

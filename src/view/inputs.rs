@@ -10,10 +10,11 @@ use crate::workload::{
     Identity, Kind, Membership, MembershipSource, Pod, Refusal, Scope, Shard, Slot, Template, WorkloadObjects,
 };
 
-/// Each entry is compared with each node, so one pod must not bring too many.
-const MAX_FILTER: usize = 2000;
 /// Each kind of slot costs a pass over the nodes. Further kinds are planned as the first.
 const MAX_KINDS: usize = 32;
+
+/// One list serves every view of a namespace.
+pub type SharedPods = Arc<[Arc<Pod>]>;
 
 /// The cluster around a workload.
 pub struct Surroundings<'a> {
@@ -25,9 +26,9 @@ pub struct Surroundings<'a> {
     pub ended_waits: Vec<Awaited>,
     /// The pod of this name, if it is not in the workload.
     pub outsider: &'a dyn Fn(&str) -> Option<Arc<Pod>>,
-    pub all_pods: &'a dyn Fn() -> Vec<Arc<Pod>>,
-    /// The workload's pods, and those with anti-affinity that can bind a pod which we admit.
-    pub repelling_pods: &'a dyn Fn() -> Vec<Arc<Pod>>,
+    pub all_pods: &'a dyn Fn() -> SharedPods,
+    /// Those with anti-affinity that can bind a pod which we admit.
+    pub repelling_pods: &'a dyn Fn() -> SharedPods,
 }
 
 pub(super) struct SlotInputs {
@@ -43,7 +44,9 @@ pub struct ViewInputs {
     pub(super) needs: Vec<PodNeeds>,
     pub(super) volumes: HashMap<SlotId, VolumeAffinity>,
     pub(super) leftovers: Vec<Vec<VolumeAffinity>>,
-    pub(super) pods: Vec<Arc<Pod>>,
+    pub(super) others: SharedPods,
+    /// The workload's cached pods, unless `others` has them all.
+    pub(super) members: Vec<Arc<Pod>>,
     pub(super) outsiders: HashMap<usize, Vec<Arc<Pod>>>,
     pub(super) immediate_class: Option<Text>,
     pub(super) fails_closed: bool,
@@ -58,8 +61,8 @@ impl ViewInputs {
         objects: WorkloadObjects<'_>,
         around: Surroundings<'_>,
     ) -> Result<Self, Refusal> {
-        if identity.template.filter.size() > MAX_FILTER {
-            return Err(Refusal::FilterTooLarge(MAX_FILTER));
+        if let Some(why) = identity.template.over_limit {
+            return Err(Refusal::OverLimit(why));
         }
         if identity.origin.claims_our_labels() {
             return Err(Refusal::LabelsTaken);
@@ -67,6 +70,7 @@ impl ViewInputs {
         identity.settings.policy.ended_waits.extend(around.ended_waits);
         let (subject, scope, storage) = (objects.subject, objects.scope, around.storage);
         identity.keep_pairing(&objects);
+        let members = objects.pods.clone();
         let membership = Membership::new(&identity, objects)?;
 
         // A slot with no claim and no set to go by is taken to be like the subject, or the first slot.
@@ -84,7 +88,7 @@ impl ViewInputs {
             let template = template_of(&identity, slot);
             let own = needs_of(Some(slot), template);
             let mut kind = needs.iter().position(|known| *known == own);
-            if kind.is_none() && needs.len() < MAX_KINDS && own.filter.size() <= MAX_FILTER {
+            if kind.is_none() && needs.len() < MAX_KINDS && template.over_limit.is_none() {
                 kind = Some(needs.len());
                 needs.push(own);
             }
@@ -102,7 +106,8 @@ impl ViewInputs {
         Ok(Self {
             volumes: claimed.map(|(id, slot)| (id, storage.affinity(&slot.claims))).collect(),
             leftovers: leftovers.map(Iterator::collect).collect(),
-            pods: if needs_all_pods { (around.all_pods)() } else { (around.repelling_pods)() },
+            others: if needs_all_pods { (around.all_pods)() } else { (around.repelling_pods)() },
+            members: members.into_iter().filter(|_| !needs_all_pods).cloned().collect(),
             // Admission asks nothing about evictions.
             outsiders: match subject.is_none_or(|pod| pod.is_stored()) {
                 true => outsiders(&membership, around.outsider, around.all_pods),
@@ -118,6 +123,10 @@ impl ViewInputs {
             slots,
             needs,
         })
+    }
+
+    pub fn slot_count(&self) -> usize {
+        self.slots.iter().map(Vec::len).sum()
     }
 
     /// Whether the subject is more than its cached owners account for.
@@ -143,7 +152,7 @@ impl ViewInputs {
 fn outsiders(
     membership: &Membership,
     outsider: &dyn Fn(&str) -> Option<Arc<Pod>>,
-    all_pods: &dyn Fn() -> Vec<Arc<Pod>>,
+    all_pods: &dyn Fn() -> SharedPods,
 ) -> HashMap<usize, Vec<Arc<Pod>>> {
     let of_shard = |(index, shard): (usize, &Shard)| {
         let short = || shard.slots.iter().filter(|slot| slot.pod.as_ref().is_none_or(|pod| !pod.is_ready()));
@@ -152,8 +161,8 @@ fn outsiders(
         let deployments = nameless.filter(|set| set.reference.kind == *"Deployment");
         let deployments: HashSet<_> = deployments.map(|set| set.reference.name.as_str()).collect();
         if !deployments.is_empty() {
-            let is_its = |pod: &Arc<Pod>| pod.template.deployment().is_some_and(|name| deployments.contains(name));
-            pods.extend(all_pods().into_iter().filter(is_its).filter_map(|pod| outsider(&pod.name)));
+            let is_its = |pod: &&Arc<Pod>| pod.template.deployment().is_some_and(|name| deployments.contains(name));
+            pods.extend(all_pods().iter().filter(is_its).filter_map(|pod| outsider(&pod.name)));
         }
         (!pods.is_empty()).then_some((index, pods))
     };

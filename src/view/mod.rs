@@ -13,6 +13,7 @@ mod health;
 mod inputs;
 mod moves;
 mod namespace;
+mod neighbours;
 mod new_volume;
 mod own_rules;
 mod pending;
@@ -57,7 +58,7 @@ pub struct WorkloadView {
     /// By shard and position: the template that the slot's pod has, or would be made from.
     templates: Vec<Vec<Arc<Template>>>,
     volumes: HashMap<SlotId, VolumeAffinity>,
-    neighbours: Vec<fit::Neighbour>,
+    neighbours: neighbours::Neighbours,
     /// By shard.
     outsiders: HashMap<usize, Vec<Arc<Pod>>>,
     immediate_class: Option<Text>,

@@ -41,7 +41,9 @@ impl Workload {
     pub fn has_unknown_shards(&self) -> bool {
         match &self.view {
             Ok(view) => view.membership().shards.iter().all(|shard| shard.pods().next().is_none()),
-            Err(refusal) => matches!(refusal, Refusal::UnknownShard(_)),
+            Err(refusal) => {
+                matches!(refusal, Refusal::UnknownShard(_) | Refusal::NamespaceTooLarge | Refusal::OverLimit(_))
+            }
         }
     }
 }

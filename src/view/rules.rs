@@ -172,7 +172,7 @@ impl WorkloadView {
         // Preferences about the workload's own pods ask for what the plan gives anyway.
         let mut weights = HashMap::<&Text, HashMap<&Text, i32>>::default();
         for (weight, term) in template.constraints.pod_preferences() {
-            let others = self.neighbours.iter().filter(|other| other.slot.is_none());
+            let others = self.neighbours().iter().filter(|other| other.slot.is_none());
             for other in others.filter(|other| term.selects(&template.labels, |key| other.pod.label(key))) {
                 let is_outgoing =
                     template.deployment().is_some() && other.pod.template.deployment() == template.deployment();

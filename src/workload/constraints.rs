@@ -23,6 +23,7 @@ pub enum Unmodelled {
     EphemeralVolumes,
     OtherScheduler,
     TooManyRules,
+    OverLimit,
 }
 
 impl fmt::Display for Unmodelled {
@@ -35,6 +36,7 @@ impl fmt::Display for Unmodelled {
             Self::EphemeralVolumes => "ephemeral volume claims",
             Self::OtherScheduler => "another scheduler",
             Self::TooManyRules => "more than 16 pod rules of one kind",
+            Self::OverLimit => "rules that are over a limit",
         })
     }
 }

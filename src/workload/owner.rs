@@ -32,7 +32,7 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Replicas {
     Numbered {
         first: usize,
@@ -45,6 +45,15 @@ pub enum Replicas {
 }
 
 impl Replicas {
+    /// The names of claims that its slots would be given.
+    pub fn claims(&self) -> usize {
+        if let Self::Numbered { count, claim_templates, .. } = self {
+            count.saturating_mul(claim_templates.len())
+        } else {
+            0
+        }
+    }
+
     pub fn count(&self) -> usize {
         match self {
             Self::Numbered { count, .. } | Self::Nameless(count) => *count,
@@ -54,7 +63,7 @@ impl Replicas {
 }
 
 /// Pods that an owner keeps from one template, whose own `owner` is that owner.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Set {
     pub replicas: Replicas,
     pub template: Arc<Template>,
@@ -70,7 +79,7 @@ pub struct Set {
     pub was_edited: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Owner {
     pub reference: Arc<OwnerRef>,
     pub settings: Labels,

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::constraints::Constraints;
+use super::constraints::{Constraints, Unmodelled};
+use super::limits::{LIGHT, OverLimit, weight};
 use super::redis_script::RedisScript;
 use super::sharding::split_ordinal;
 use super::{POD_INDEX_LABEL, POD_NAME_LABEL, TEMPLATE_HASH_LABEL};
@@ -36,6 +37,7 @@ pub struct Template {
     pub is_numbered: bool,
     pub redis_script: Option<RedisScript>,
     pub containers: Arc<[Container]>,
+    pub over_limit: Option<OverLimit>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -46,6 +48,21 @@ pub struct Container {
 }
 
 impl Template {
+    /// Keeps what says whose pod it is and how much room it takes.
+    #[must_use]
+    pub fn cut_down(&self, why: OverLimit) -> Self {
+        let if_light =
+            |labels: &Labels| Some(labels.clone()).filter(|labels| weight(labels) <= LIGHT / 2).unwrap_or_default();
+        Self {
+            labels: if_light(&self.labels),
+            settings: if_light(&self.settings),
+            filter: Arc::default(),
+            constraints: Arc::new(Constraints { unmodelled: vec![Unmodelled::OverLimit], ..Constraints::default() }),
+            over_limit: Some(why),
+            ..self.clone()
+        }
+    }
+
     /// A label of the pod that has this name and is made from this template.
     pub fn label<'a>(&'a self, name: &'a str, key: &str) -> Option<&'a str> {
         match key {
@@ -98,7 +115,7 @@ pub enum InjectedRules {
 }
 
 /// Kept only while a pod has no node.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Unscheduled {
     pub ours: Rules,
     pub resource_version: Text,

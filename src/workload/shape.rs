@@ -1,10 +1,12 @@
 //! The shape that a custom resource states.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::placement::Text;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub enum Shape {
     #[default]
     Unknown,
@@ -22,7 +24,7 @@ pub enum Shape {
 }
 
 /// A shard as the database itself reports it. Shared records store it in this form.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 pub struct ObservedShard {
     pub name: Text,
     /// The primary first. A server that is in no pod has an empty name.
@@ -36,22 +38,21 @@ pub struct ObservedShard {
 }
 
 /// Counts are kept as counts, so that a huge one costs nothing until it has been checked.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Grid {
     pub cluster: Option<Text>,
     pub shards: usize,
     pub members: usize,
-    pub positions: Vec<Text>,
+    /// The names of the first positions in each shard. The others are named by their number.
+    pub positions: Arc<[Text]>,
     /// The first shards, where the resource spells them out.
     pub spelt_out: Vec<GridShard>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub struct GridShard {
     pub name: Text,
     pub members: usize,
-    /// The names of the first positions. The others are named by their number.
-    pub positions: Vec<Text>,
 }
 
 impl Grid {
@@ -61,11 +62,7 @@ impl Grid {
     }
 
     pub fn shards(&self) -> impl Iterator<Item = GridShard> {
-        let plain = |index: usize| GridShard {
-            name: index.to_string().into(),
-            members: self.members,
-            positions: self.positions.clone(),
-        };
+        let plain = |index: usize| GridShard { name: index.to_string().into(), members: self.members };
         self.spelt_out.iter().cloned().chain((self.spelt_out.len()..self.shards).map(plain))
     }
 }

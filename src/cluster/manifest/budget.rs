@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::Deserialize;
 
+use super::within::Within;
 use super::{Manifest, Read, Record};
 use crate::cluster::{MANAGED_BY, NO_BACKUP};
 use crate::placement::{Selector, Text};
@@ -11,7 +12,7 @@ use crate::view::{Allowance, Budget, BudgetStatus};
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
-    selector: Option<Selector>,
+    selector: Within<Option<Selector>, 10_000>,
     min_available: Option<IntOrString>,
     max_unavailable: Option<IntOrString>,
     unhealthy_pod_eviction_policy: Text,
@@ -34,7 +35,8 @@ pub fn read(Manifest { metadata, spec, status }: Manifest<Spec, Status>) -> Read
         .then(|| owner.map(|owner| owner.uid.clone()).unwrap_or_default());
     let budget = Budget {
         uid: metadata.uid.clone(),
-        selector: spec.selector,
+        // A selector that is too large may select any pod, and no pod may be under two budgets.
+        selector: if spec.selector.is_over { Some(Selector::default()) } else { spec.selector.into_inner() },
         allowance: allowance.unwrap_or(Allowance::Unlimited),
         lets_unready_go: spec.unhealthy_pod_eviction_policy == *"AlwaysAllow",
         status: status.observed_generation.filter(|seen| *seen >= metadata.generation).map(|_| BudgetStatus {

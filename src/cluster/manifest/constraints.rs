@@ -12,7 +12,7 @@ impl PodManifest {
         let Some(spec) = &self.spec else { return Constraints::default() };
         let rules = self.own_rules();
         let (required_affinity, preferred_affinity) = self.pod_affinity();
-        let containers = || spec.containers.iter().chain(&spec.init_containers);
+        let containers = || spec.containers();
         let spans_namespaces = |term: &PodTerm| {
             term.namespace_selector.is_some() || term.namespaces.iter().any(|name| *name != self.metadata.namespace)
         };
@@ -22,7 +22,7 @@ impl PodManifest {
             (Unmodelled::OtherNamespaces, rules.anti_affinity.iter().any(spans_namespaces)),
             (
                 Unmodelled::HostPorts,
-                containers().flat_map(|container| &container.ports).any(|port| spec.host_network || port.on_host > 0),
+                containers().any(|it| it.has_host_port || (spec.host_network && !it.kept.ports.is_empty())),
             ),
             (
                 Unmodelled::OtherResources,

@@ -8,6 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::within::{Within, or_unreadable};
 use crate::placement::{Labels, Text};
 use crate::workload::{CustomKind, DECISION_ANNOTATION, Decision, OwnerRef, PREFIX, value_limit};
 
@@ -16,18 +17,34 @@ const MAX_SETTINGS: usize = 32;
 /// More than we ever list. Each is compared with each of the pod's.
 const MAX_RULES: usize = 64;
 
+/// Longer than any name that the API server accepts. It checks a pod only after admission, and some names never.
+pub const LONG_NAME: usize = 320;
+
+/// The start of a string.
+pub fn clipped<'de, D: Deserializer<'de>, const BYTES: usize>(deserializer: D) -> Result<Text, D::Error> {
+    Text::deserialize(deserializer).map(|text| clip(text, BYTES))
+}
+
+pub fn clip(text: Text, bytes: usize) -> Text {
+    if text.len() <= bytes { text } else { text.get(..text.floor_char_boundary(bytes)).unwrap_or_default().into() }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Meta {
+    #[serde(deserialize_with = "clipped::<_, LONG_NAME>")]
     pub name: Text,
+    #[serde(deserialize_with = "clipped::<_, LONG_NAME>")]
     pub generate_name: Text,
     pub namespace: Text,
     pub uid: Text,
     pub resource_version: Text,
     pub generation: u64,
     creation_timestamp: Option<Text>,
+    #[serde(deserialize_with = "or_unreadable::<_, _, 1000>")]
     pub labels: Option<Labels>,
     pub annotations: Option<Annotations>,
+    #[serde(deserialize_with = "or_unreadable::<_, _, 1000>")]
     pub owner_references: Vec<Reference>,
     pub deletion_timestamp: Option<IgnoredAny>,
 }
@@ -35,9 +52,13 @@ pub struct Meta {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Reference {
+    #[serde(deserialize_with = "clipped::<_, LONG_NAME>")]
     api_version: Text,
+    #[serde(deserialize_with = "clipped::<_, LONG_NAME>")]
     pub kind: Text,
+    #[serde(deserialize_with = "clipped::<_, LONG_NAME>")]
     name: Text,
+    #[serde(deserialize_with = "clipped::<_, LONG_NAME>")]
     pub uid: Text,
     controller: Option<bool>,
 }
@@ -99,8 +120,8 @@ impl<'de> Visitor<'de> for Annotations {
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
         while let Some((key, value)) = map.next_entry::<Cow<'_, str>, Text>()? {
             if key == DECISION_ANNOTATION {
-                let decision =
-                    serde_json::from_str(&value).ok().filter(|decision: &Decision| decision.rules.count() <= MAX_RULES);
+                let decision = serde_json::from_str::<Within<Decision, 5000>>(&value).ok().map(Within::into_inner);
+                let decision = decision.filter(|decision| decision.rules.count() <= MAX_RULES);
                 self.decision = Some((value, decision.unwrap_or_default()));
                 continue;
             }
@@ -110,10 +131,10 @@ impl<'de> Visitor<'de> for Annotations {
                     // Just enough of a long value is kept to refuse it.
                     let kept = value.get(..value.ceil_char_boundary(value_limit(name) + 1)).unwrap_or_default();
                     if !self.settings.iter().any(|(known, _)| known.eq_ignore_ascii_case(name)) {
-                        self.settings.push((name.into(), kept.into()));
+                        self.settings.push((clip(name.into(), LONG_NAME), kept.into()));
                     }
                 }
-                _ if key == "volume.kubernetes.io/selected-node" => self.selected_node = Some(value),
+                _ if key == "volume.kubernetes.io/selected-node" => self.selected_node = Some(clip(value, LONG_NAME)),
                 _ if key == "storageclass.kubernetes.io/is-default-class" => self.is_default_class = value == *"true",
                 _ => self.is_mirror |= key == "kubernetes.io/config.mirror",
             }

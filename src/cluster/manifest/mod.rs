@@ -2,6 +2,7 @@
 
 mod budget;
 mod constraints;
+mod container;
 mod leases;
 mod meta;
 mod node_pool;
@@ -11,6 +12,7 @@ mod quantities;
 mod rules;
 mod storage;
 mod waits;
+mod within;
 
 use std::sync::Arc;
 
@@ -19,12 +21,13 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
 pub use self::leases::{LayoutRecord, RECORD_LABEL, Stored};
-use self::meta::Meta;
+use self::meta::{Meta, clipped};
 pub use self::node_pool::{NODE_POOL_LABEL, NodePoolRecord};
 pub use self::pod::PodManifest;
 use self::quantities::Quantities;
 pub use self::rules::RuleList;
 pub use self::waits::waits_entry;
+use self::within::or_unreadable;
 use super::Resource;
 use crate::placement::{Labels, Node, Resources, Taint, Text};
 use crate::view::{Budget, Claim, Class, EndedWait, Grants, Volume};
@@ -87,12 +90,14 @@ pub(super) struct Manifest<Spec, Status = serde::de::IgnoredAny> {
 struct Condition {
     r#type: Text,
     status: Text,
+    #[serde(deserialize_with = "clipped::<_, 2048>")]
     message: Text,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct NodeSpec {
+    #[serde(deserialize_with = "or_unreadable::<_, _, 1000>")]
     taints: Vec<Taint>,
     unschedulable: bool,
 }
@@ -101,6 +106,7 @@ struct NodeSpec {
 #[serde(default)]
 struct NodeStatus {
     allocatable: Option<Quantities>,
+    #[serde(deserialize_with = "or_unreadable::<_, _, 2000>")]
     conditions: Vec<Condition>,
 }
 

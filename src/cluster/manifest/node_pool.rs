@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::within::or_unreadable;
 use super::{Condition, Manifest, Read, Record};
 use crate::cluster::resource::NodeClassKind;
 use crate::placement::{Labels, NodePool, Operator, Requirement, Taint, Text, milli_units};
@@ -19,8 +20,10 @@ pub struct NodePoolRecord {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct PoolSpec {
+    #[serde(deserialize_with = "or_unreadable::<_, _, 10_000>")]
     template: Option<Manifest<ClaimSpec>>,
     replicas: Option<IgnoredAny>,
+    #[serde(deserialize_with = "or_unreadable::<_, _, 1000>")]
     limits: Labels,
 }
 
@@ -43,12 +46,14 @@ struct ClassReference {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct PoolStatus {
+    #[serde(deserialize_with = "or_unreadable::<_, _, 2000>")]
     conditions: Vec<Condition>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct ClassStatus {
+    #[serde(deserialize_with = "or_unreadable::<_, _, 10_000>")]
     subnets: Vec<Subnet>,
 }
 

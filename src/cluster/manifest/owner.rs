@@ -7,18 +7,22 @@ use serde_json::Value;
 
 use super::meta::Meta;
 use super::storage::ClaimSpec;
+use super::within::Within;
 use super::{Manifest, PodManifest, Read, Record, Resource, without_nulls};
 use crate::placement::{Labels, Selector, Text};
-use crate::workload::{Content, Kind, Owner, OwnerRef, PodSet, Replicas, Set, Shape};
+use crate::workload::{Content, Kind, MAX_CLAIMS, OverLimit, Owner, OwnerRef, PodSet, Replicas, Set, Shape};
+
+/// The values in a custom resource's spec, and in its status.
+const CUSTOM: usize = 100_000;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct SetSpec {
     replicas: Option<u32>,
-    selector: Selector,
+    selector: Within<Selector, 1000>,
     template: PodManifest,
     ordinals: Ordinals,
-    volume_claim_templates: Vec<Manifest<ClaimSpec>>,
+    volume_claim_templates: Within<Vec<Manifest<ClaimSpec>>, 5000>,
     /// A StrimziPodSet spells out its pods.
     pods: Vec<PodManifest>,
 }
@@ -34,8 +38,8 @@ struct Ordinals {
 struct Custom {
     api_version: Text,
     metadata: Meta,
-    spec: Value,
-    status: Value,
+    spec: Within<Value, CUSTOM>,
+    status: Within<Value, CUSTOM>,
 }
 
 #[derive(Default, Deserialize)]
@@ -63,7 +67,10 @@ pub fn read<'de, D: Deserializer<'de>>(kind: Kind, source: D) -> Result<Read, D:
     // Custom resources are read loosely: one that makes no sense is kept, with its fault.
     let Custom { api_version, metadata, spec, status } = Custom::deserialize(source)?;
     let mut owner = owner(&metadata, &api_version);
+    let is_over = spec.is_over || (status.is_over && matches!(custom.content(), Content::Database(_)));
+    let (spec, status) = (spec.into_inner(), status.into_inner());
     match custom.content() {
+        _ if spec.is_null() && is_over => {}
         Content::PodSet(_) => match SetSpec::deserialize(without_nulls(spec)) {
             Ok(spec) => {
                 let status = SetStatus::deserialize(status).unwrap_or_default();
@@ -85,6 +92,9 @@ pub fn read<'de, D: Deserializer<'de>>(kind: Kind, source: D) -> Result<Read, D:
             }
         }
     }
+    if is_over {
+        owner.fault = Some(format!("its spec or its status has more than the limit of {CUSTOM} values").into());
+    }
     Ok((metadata, Some(Record::Owner(owner))))
 }
 
@@ -95,9 +105,13 @@ fn parent(meta: &Meta) -> Option<Kind> {
 fn set(kind: Kind, meta: &Meta, spec: &SetSpec, status: &SetStatus, reference: &Arc<OwnerRef>) -> Set {
     let count = spec.replicas.unwrap_or(1) as usize;
     let mut template = spec.pods.first().unwrap_or(&spec.template).template(Some(reference.clone()));
+    let claim_templates = spec.volume_claim_templates.iter().take(MAX_CLAIMS);
+    if spec.volume_claim_templates.is_over || spec.volume_claim_templates.len() > MAX_CLAIMS {
+        template = template.cut_down(OverLimit::Claims);
+    }
     let mut replicas = Replicas::Nameless(count);
     if kind == Kind::StatefulSet {
-        let claim_templates = spec.volume_claim_templates.iter().map(|claim| claim.metadata.name.clone()).collect();
+        let claim_templates = claim_templates.clone().map(|claim| claim.metadata.name.clone()).collect();
         replicas = Replicas::Numbered { first: spec.ordinals.start as usize, count, claim_templates };
     } else if let Kind::Custom(custom) = kind
         && let Content::PodSet(PodSet { lists_pods, pod_labels, .. }) = custom.content()
@@ -113,11 +127,7 @@ fn set(kind: Kind, meta: &Meta, spec: &SetSpec, status: &SetStatus, reference: &
     Set {
         match_labels: if kind == Kind::StatefulSet { Labels::default() } else { spec.selector.match_labels.clone() },
         replicas,
-        storage_classes: spec
-            .volume_claim_templates
-            .iter()
-            .map(|claim| claim.spec.storage_class_name.clone())
-            .collect(),
+        storage_classes: claim_templates.map(|claim| claim.spec.storage_class_name.clone()).collect(),
         template: Arc::new(template),
         parent: parent(meta),
         is_rolling: status.observed_generation.is_some_and(|observed| observed < meta.generation)

@@ -6,18 +6,23 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Condition;
-use super::meta::Meta;
+use super::container::{Container, Requirements};
+use super::meta::{LONG_NAME, Meta, clipped};
 use super::quantities::Quantities;
 use super::rules::Affinity;
-use crate::placement::{Labels, NodeFilter, Resources, Spread, Text, Toleration};
+use super::within::Within;
+use crate::placement::{Labels, NodeFilter, Resources, Rules, Spread, Text, Toleration};
 use crate::workload::{
-    self, InjectedRules, OwnerRef, POD_INDEX_LABEL, POD_NAME_LABEL, Pod, PodState, RedisScript, Template, Uid,
-    Unscheduled,
+    InjectedRules, MAX_CLAIMS, MAX_FILTER, MAX_WEIGHT, OverLimit, OwnerRef, POD_INDEX_LABEL, POD_NAME_LABEL,
 };
+use crate::workload::{Pod, PodState, Template, Uid, Unscheduled, weight};
 
 /// Those that are remembered. A database is among the first, and sidecars follow.
 const MAX_CONTAINERS: usize = 8;
-const MAX_PORTS: usize = 8;
+/// The values in one part of a pod. Real pods have a twentieth of it.
+const PART: usize = 10_000;
+/// Beyond this a pod is over the limit. Each container is compared with each status.
+const MOST_CONTAINERS: usize = 256;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -30,54 +35,46 @@ pub struct PodManifest {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
+    #[serde(deserialize_with = "clipped::<_, LONG_NAME>")]
     node_name: Text,
-    node_selector: Labels,
-    tolerations: Vec<Toleration>,
-    pub affinity: Option<Affinity>,
-    pub topology_spread_constraints: Option<Vec<Spread>>,
-    pub containers: Vec<Container>,
-    pub init_containers: Vec<Container>,
+    node_selector: Within<Labels, PART>,
+    tolerations: Within<Vec<Toleration>, PART>,
+    pub affinity: Within<Option<Affinity>, PART>,
+    pub topology_spread_constraints: Within<Option<Vec<Spread>>, PART>,
+    containers: Within<Vec<Container>, PART>,
+    init_containers: Within<Vec<Container>, PART>,
     pub host_network: bool,
     pub scheduler_name: Text,
     pub resource_claims: Vec<IgnoredAny>,
     resources: Requirements,
     overhead: Quantities,
-    pub volumes: Vec<Volume>,
+    pub volumes: Within<Vec<Volume>, PART>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Container {
-    name: Text,
-    pub resources: Requirements,
-    pub ports: Vec<Port>,
-    restart_policy: Option<Text>,
-    env: Vec<Variable>,
-    command: Vec<Text>,
-    args: Vec<Text>,
-}
+impl PodSpec {
+    pub fn containers(&self) -> impl Iterator<Item = &Container> {
+        self.containers.iter().chain(&*self.init_containers)
+    }
 
-#[derive(Default, Deserialize)]
-struct Variable {
-    name: Option<Text>,
-    value: Option<Text>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Requirements {
-    pub requests: Quantities,
-    pub limits: Quantities,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Port {
-    #[serde(rename = "hostPort")]
-    pub on_host: i64,
-    name: Text,
-    #[serde(rename = "containerPort")]
-    number: i64,
+    fn over_limit(&self) -> Option<OverLimit> {
+        let others = [
+            self.affinity.is_over,
+            self.topology_spread_constraints.is_over,
+            self.containers.is_over,
+            self.init_containers.is_over,
+            self.volumes.is_over,
+        ];
+        let claims = || self.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
+        let found = [
+            (OverLimit::NodeRules, self.node_selector.is_over || self.tolerations.is_over),
+            (OverLimit::Size, others.contains(&true) || self.containers().count() > MOST_CONTAINERS),
+            (
+                OverLimit::Claims,
+                claims().count() > MAX_CLAIMS || claims().any(|claim| claim.claim_name.len() >= LONG_NAME),
+            ),
+        ];
+        found.into_iter().find_map(|(why, applies)| applies.then_some(why))
+    }
 }
 
 #[derive(Deserialize)]
@@ -91,6 +88,7 @@ pub struct Volume {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct ClaimSource {
+    #[serde(deserialize_with = "clipped::<_, LONG_NAME>")]
     claim_name: Text,
 }
 
@@ -100,14 +98,19 @@ struct PodStatus {
     phase: Text,
     #[serde(rename = "podIP")]
     pod_ip: Text,
-    conditions: Vec<Condition>,
-    container_statuses: Vec<Container>,
-    init_container_statuses: Vec<Container>,
+    conditions: Within<Vec<Condition>, 2000>,
+    container_statuses: Within<Vec<Container>, PART>,
+    init_container_statuses: Within<Vec<Container>, PART>,
 }
 
 impl PodManifest {
     pub fn has_finished(&self) -> bool {
         matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
+    }
+
+    /// Whether some of its scheduling rules were too large to be read.
+    pub fn has_unread_part(&self) -> bool {
+        self.spec.as_ref().is_some_and(|spec| spec.affinity.is_over || spec.topology_spread_constraints.is_over)
     }
 
     pub fn has_spec(&self) -> bool {
@@ -141,8 +144,11 @@ impl PodManifest {
     }
 
     pub(super) fn claims(&self) -> Box<[Text]> {
-        let volumes = self.spec.iter().flat_map(|spec| &spec.volumes);
-        volumes.filter_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.clone())).collect()
+        let volumes = self.spec.iter().flat_map(|spec| &*spec.volumes);
+        volumes
+            .filter_map(|volume| Some(volume.persistent_volume_claim.as_ref()?.claim_name.clone()))
+            .take(MAX_CLAIMS)
+            .collect()
     }
 
     pub fn pod(&self) -> Pod {
@@ -151,11 +157,12 @@ impl PodManifest {
             status.conditions.iter().find(|found| found.r#type == *kind && found.status == *state)
         };
         let node = self.spec.as_ref().map(|spec| spec.node_name.clone()).filter(|node| !node.is_empty());
-        let ours = self.rules_in_force();
+        let template = self.template(metadata.controller());
+        let ours = if template.over_limit.is_none() { self.rules_in_force() } else { Rules::default() };
         Pod {
             name: metadata.name.clone(),
             uid: Uid::parse(&metadata.uid),
-            template: Arc::new(self.template(metadata.controller())),
+            template: Arc::new(template),
             ip: status.pod_ip.parse().ok(),
             claims: self.claims(),
             state: match (&metadata.deletion_timestamp, condition("Ready", "True")) {
@@ -190,19 +197,13 @@ impl PodManifest {
             labels.filter(|(key, _)| !(is_numbered && matches!(key.as_str(), POD_NAME_LABEL | POD_INDEX_LABEL)));
         let constraints = self.constraints();
         let filter = spec.as_ref().map(|spec| NodeFilter {
-            selector: spec.node_selector.clone(),
+            selector: Labels::clone(&spec.node_selector),
             terms: self.own_terms(),
-            tolerations: spec.tolerations.clone(),
+            tolerations: spec.tolerations.to_vec(),
             preferences: constraints.rules.preferred_nodes.clone(),
         });
-        let redis_script = spec.iter().flat_map(|spec| &spec.containers).find_map(|container| {
-            let env = container
-                .env
-                .iter()
-                .filter_map(|variable| Some((variable.name.as_deref()?, variable.value.as_deref()?)));
-            RedisScript::read(env, container.command.iter().chain(&container.args).map(Text::as_str))
-        });
-        Template {
+        let containers = || spec.iter().flat_map(|spec| &*spec.containers);
+        let template = Template {
             labels: labels.map(|(key, value)| (key.clone(), value.clone())).collect(),
             settings: metadata.settings(),
             filter: Arc::new(filter.unwrap_or_default()),
@@ -210,15 +211,15 @@ impl PodManifest {
             requests: spec.as_ref().map(|spec| self.requests(spec)).unwrap_or_default(),
             owner,
             is_numbered,
-            redis_script,
-            containers: (spec.iter().flat_map(|spec| &spec.containers).take(MAX_CONTAINERS))
-                .map(|container| workload::Container {
-                    name: container.name.clone(),
-                    ports: (container.ports.iter().take(MAX_PORTS))
-                        .filter_map(|port| Some((port.name.clone(), port.number.try_into().ok()?)))
-                        .collect(),
-                })
-                .collect(),
+            redis_script: containers().find_map(|container| container.redis_script),
+            containers: containers().take(MAX_CONTAINERS).map(|container| container.kept.clone()).collect(),
+            over_limit: None,
+        };
+        let over_limit = spec.as_ref().and_then(PodSpec::over_limit);
+        let over_limit = over_limit.or((template.filter.size() > MAX_FILTER).then_some(OverLimit::NodeRules));
+        match over_limit.or_else(|| (weight(&template) > MAX_WEIGHT).then_some(OverLimit::Size)) {
+            Some(why) => template.cut_down(why),
+            None => template,
         }
     }
 
@@ -227,16 +228,21 @@ impl PodManifest {
     fn requests(&self, spec: &PodSpec) -> Resources {
         let none = Resources::default();
         let asks = |container: &Container| {
-            let mut statuses = self.status.container_statuses.iter().chain(&self.status.init_container_statuses);
+            let mut statuses = self
+                .status
+                .container_statuses
+                .iter()
+                .chain(&*self.status.init_container_statuses)
+                .take(MOST_CONTAINERS);
             let actual = statuses
-                .find(|status| status.name == container.name)
+                .find(|status| status.kept.name == container.kept.name)
                 .map_or(none, |status| status.resources.requests.or(none));
             container.resources.requests.or(container.resources.limits.or(none)).larger_of(actual)
         };
         let (mut sidecars, mut peak) = (none, none);
-        for container in &spec.init_containers {
+        for container in &*spec.init_containers {
             peak = peak.larger_of(sidecars + asks(container));
-            if container.restart_policy.as_deref() == Some("Always") {
+            if container.is_sidecar {
                 sidecars = sidecars + asks(container);
             }
         }

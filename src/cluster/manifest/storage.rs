@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::meta::Meta;
+use super::meta::{LONG_NAME, Meta, clipped};
 use super::rules::NodeSelector;
+use super::within::or_unreadable;
 use super::{Manifest, Read, Record};
 use crate::placement::{LEGACY_ZONE, NodeFilter, NodeTerm, Operator, Requirement, Text, ZONE};
 use crate::view::{Claim, Class, Volume};
@@ -14,6 +15,7 @@ use crate::view::{Claim, Class, Volume};
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ClaimSpec {
+    #[serde(deserialize_with = "clipped::<_, LONG_NAME>")]
     volume_name: Text,
     pub storage_class_name: Option<Text>,
 }
@@ -21,6 +23,7 @@ pub struct ClaimSpec {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct VolumeSpec {
+    #[serde(deserialize_with = "or_unreadable::<_, _, 10_000>")]
     node_affinity: VolumeAffinity,
     host_path: Option<IgnoredAny>,
 }
@@ -36,6 +39,7 @@ struct VolumeAffinity {
 pub struct ClassManifest {
     metadata: Meta,
     volume_binding_mode: Text,
+    #[serde(deserialize_with = "or_unreadable::<_, _, 10_000>")]
     allowed_topologies: Vec<AllowedTopology>,
 }
 

@@ -96,6 +96,8 @@ impl Authority {
             parsed.public_key().raw == KeyPair::from_pem(&key_pem)?.subject_public_key_info(),
             "its key is not its certificate's"
         );
+        let may_sign = parsed.key_usage()?.is_none_or(|usage| usage.value.key_cert_sign());
+        ensure!(parsed.is_ca() && may_sign, "its certificate is not a CA's");
         Ok(Self { validity: Validity::of(&signer)?, signer, key_pem, earlier: certificates.collect() })
     }
 
@@ -103,9 +105,9 @@ impl Authority {
         to_pem([&self.signer].into_iter().chain(&self.earlier).cloned())
     }
 
-    /// What should be stored now: a successor if this is due, and no earlier CA once its leaves have expired.
+    /// What should be stored now: a successor if this is due or not valid yet, and no earlier CA once its leaves have expired.
     pub fn renewed(&self, now: i64, lifetimes: Lifetimes) -> anyhow::Result<Self> {
-        let mut next = if self.validity.is_due(now) {
+        let mut next = if self.validity.is_due(now) || now < self.validity.issued - 2 * BACKDATE {
             Self::create(now, lifetimes, self.bundle().as_bytes())?
         } else {
             self.clone()
@@ -163,6 +165,15 @@ mod tests {
             authority.issue("a.b.svc", START + 359 * DAY, LIFETIMES).unwrap().validity.expires,
             START + 360 * DAY
         );
+    }
+
+    #[test]
+    fn a_certificate_that_is_no_ca_is_refused_and_one_from_the_future_replaced() {
+        let authority = Authority::create(START, LIFETIMES, b"").unwrap();
+        let key = KeyPair::generate().unwrap();
+        let leaf = CertificateParams::default().self_signed(&key).unwrap();
+        assert!(Authority::parse(leaf.pem().as_bytes(), key.serialize_pem().as_bytes()).is_err());
+        assert_ne!(authority.renewed(START - DAY, LIFETIMES).unwrap().signer, authority.signer);
     }
 
     #[test]

@@ -15,15 +15,13 @@ use kube::api::{Patch, PatchParams, PostParams};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use super::Serving;
 use super::authority::{Authority, Lifetimes, Validity};
-use super::bundle::{Bundle, Published};
+use super::bundle::{Bundle, PROPAGATION, Published};
+use super::{Serving, certified};
 use crate::cluster::MANAGED_BY;
 
 const POLL: Duration = Duration::from_secs(2);
 const DEADLINE: Duration = Duration::from_secs(10);
-/// How long every API server is given to notice a new bundle.
-const PROPAGATION: Duration = Duration::from_secs(2);
 const BUNDLE_KEY: &str = "ca.crt";
 const KEY_KEY: &str = "ca.key";
 
@@ -124,7 +122,7 @@ impl Managed {
             _ => return Ok(()),
         };
         let leaf = authority.issue(&self.host, now, self.lifetimes)?;
-        self.serving.install(vec![leaf.certificate], leaf.key)?;
+        self.serving.install(certified(vec![leaf.certificate], leaf.key)?)?;
         self.issued = Some((authority.clone(), leaf.validity));
         Ok(())
     }

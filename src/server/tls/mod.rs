@@ -48,7 +48,7 @@ impl CertificateSource {
     ) -> anyhow::Result<BoxFuture<'static, Infallible>> {
         let bundle = Bundle::new(client.clone(), webhook);
         Ok(match self {
-            Self::Files { cert, key, ca } => files::Files::load(cert, key, serving)?.follow(ca, bundle).boxed(),
+            Self::Files { cert, key, ca } => files::Files::load(cert, key, ca, serving)?.follow(bundle).boxed(),
             Self::Managed { secret, service, lifetimes } => {
                 let host = format!("{service}.{namespace}.svc");
                 managed::Managed::new(Api::namespaced(client, namespace), secret, bundle, host, lifetimes, serving)
@@ -83,9 +83,13 @@ impl Serving {
         Ok(Arc::new(config).into())
     }
 
-    /// Refuses a key that is not the certificate's.
-    fn install(&self, chain: Vec<CertificateDer<'static>>, key: PrivateKeyDer<'static>) -> anyhow::Result<()> {
-        let key = CertifiedKey::from_der(chain, key, &aws_lc_rs::default_provider())?;
+    fn has_valid_certificate(&self) -> bool {
+        let key = self.key.load();
+        let leaf = key.as_ref().and_then(|key| x509_parser::parse_x509_certificate(key.end_entity_cert().ok()?).ok());
+        leaf.is_some_and(|(_, leaf)| leaf.validity().is_valid())
+    }
+
+    fn install(&self, key: CertifiedKey) -> anyhow::Result<()> {
         let (_, leaf) = x509_parser::parse_x509_certificate(key.end_entity_cert()?)?;
         let expiry = leaf.validity().not_after;
         self.metrics.set_certificate_expiry(expiry.timestamp());
@@ -93,6 +97,11 @@ impl Serving {
         self.key.store(Some(key.into()));
         Ok(())
     }
+}
+
+/// Refuses a key that is not the certificate's.
+fn certified(chain: Vec<CertificateDer<'static>>, key: PrivateKeyDer<'static>) -> Result<CertifiedKey, rustls::Error> {
+    CertifiedKey::from_der(chain, key, &aws_lc_rs::default_provider())
 }
 
 impl std::fmt::Debug for Serving {

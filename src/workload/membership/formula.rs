@@ -135,7 +135,7 @@ impl MembershipBuilder<'_> {
             self.membership.is_size_stated = true;
             for shard in grid.shards() {
                 let builder = self.shards.entry(shard.name).or_default();
-                (builder.stated, builder.positions) = (shard.members, shard.positions);
+                (builder.stated, builder.positions) = (shard.members, grid.positions.clone());
             }
         } else if let Some(resource) = &origin.resource
             && let Shape::Followers { leaders, followers } = resource.shape

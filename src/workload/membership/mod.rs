@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 
 use self::observed::Target;
 use super::shape::Grid;
-use super::{Identity, Layout, ObservedShard, Owner, Pod, Shape, ShardBy};
+use super::{Identity, Layout, ObservedShard, OverLimit, Owner, Pod, Shape, ShardBy};
 use crate::placement::{Labels, SlotId, Text};
 
 pub const MAX_SLOTS: usize = 20_000;
+const MAX_CLAIM_NAMES: usize = 3 * MAX_SLOTS;
 /// The shard label of a pod that has no shard yet.
 const UNASSIGNED: &str = "unassigned";
 
@@ -37,6 +38,8 @@ pub struct WorkloadObjects<'a> {
     pub has_claim: &'a dyn Fn(&str) -> bool,
     /// The pod that is being admitted or asked about. It takes the place of any other pod of its member.
     pub subject: Option<&'a Arc<Pod>>,
+    /// Pods that are being admitted together with the subject, and that the cache does not have.
+    pub companions: &'a [Arc<Pod>],
     pub scope: Scope,
     /// The shards as the database reports them, which outrank any formula or statement.
     pub observed: Option<&'a [ObservedShard]>,
@@ -110,8 +113,12 @@ pub enum MembershipSource {
 pub enum Refusal {
     #[error("the workload has more than {MAX_SLOTS} slots, so it is only reported")]
     TooManySlots,
-    #[error("its node selector, node affinity and tolerations have more than {0} entries")]
-    FilterTooLarge(usize),
+    #[error("its replicas times its claim templates are more than {MAX_CLAIM_NAMES}")]
+    TooManyClaims,
+    #[error("the workloads of its namespace state too many slots that have no pod, so the largest are not guarded")]
+    NamespaceTooLarge,
+    #[error(transparent)]
+    OverLimit(OverLimit),
     #[error("its shard cannot be told: {0}")]
     UnknownShard(String),
     #[error("its owner's template sets the shardspread.io labels, which are ours to write; remove them there")]
@@ -141,6 +148,10 @@ impl Membership {
         if objects.size(identity) > MAX_SLOTS {
             return Err(Refusal::TooManySlots);
         }
+        let sets = objects.sets.iter().filter_map(|owner| owner.set.as_ref());
+        if sets.map(|set| set.replicas.claims()).sum::<usize>() > MAX_CLAIM_NAMES {
+            return Err(Refusal::TooManyClaims);
+        }
         let is_followed = identity.settings.is_live && objects.observed.is_none();
         let labelled =
             (is_followed && objects.layout.is_none()).then(|| Layout::from_labels(objects.pods.iter().copied()));
@@ -150,6 +161,7 @@ impl Membership {
         if let Some(subject) = objects.subject {
             let is_same_member = |pod: &mut &Arc<Pod>| identity.member_name(pod) == identity.member_name(subject);
             replaced = objects.pods.extract_if(.., is_same_member).last().cloned();
+            objects.pods.extend(objects.companions);
             objects.pods.push(subject);
         }
         let resource = identity.origin.resource.as_ref();

@@ -25,7 +25,7 @@ pub struct ShardBuilder {
     pub unnamed: Vec<RankedSlot>,
     /// The size that a custom resource or a setting states.
     pub stated: usize,
-    pub positions: Vec<Text>,
+    pub positions: Arc<[Text]>,
     /// Absent members' claims, by member. They fill free slots, and are otherwise leftovers.
     pub claims: BTreeMap<Text, Vec<Text>>,
     pub outgoing: Vec<Arc<Pod>>,
@@ -43,6 +43,7 @@ impl ShardBuilder {
             let label = entry.position.as_ref()?;
             self.positions
                 .iter()
+                .take(MAX_POSITION)
                 .position(|name| name == label)
                 .or_else(|| label.parse().ok().filter(|number| *number < MAX_POSITION))
         };

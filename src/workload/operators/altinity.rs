@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::definition::{Api, Content, CustomResource, Database, Operator};
 use super::fields::{count_or, list, name_or, text};
 use super::sample::{GridSlot, REQUIRED, append, grid_pods, keep_apart, numbered_pod};
-use crate::placement::{HOSTNAME, Text, ZONE};
+use crate::placement::{HOSTNAME, ZONE};
 use crate::workload::shape::{Grid, GridShard, Shape};
 
 const CLICKHOUSE_GROUP: &str = "clickhouse.altinity.com";
@@ -52,7 +52,7 @@ fn shape(spec: &Value, _status: &Value) -> Result<Shape, String> {
 /// A layout may count shards and replicas, or list them by shard, by replica, or both.
 fn grid(cluster: &Value) -> Result<Grid, String> {
     let (shards, replicas) = (list(cluster, "/layout/shards"), list(cluster, "/layout/replicas"));
-    let positions: Vec<Text> = replicas.iter().enumerate().map(|(index, value)| name_or(value, &index)).collect();
+    let positions = replicas.iter().enumerate().map(|(index, value)| name_or(value, &index)).collect();
     let members = count_or(cluster, "/layout/replicasCount", 0)?.max(replicas.len()).max(1);
     let mut total = count_or(cluster, "/layout/shardsCount", 0)?.max(shards.len()).max(1);
     for replica in replicas {
@@ -61,7 +61,7 @@ fn grid(cluster: &Value) -> Result<Grid, String> {
     let spelt_out = shards.iter().enumerate().map(|(index, shard)| {
         let own = count_or(shard, "/replicasCount", 0)?.max(list(shard, "/replicas").len());
         let members = if own > 0 { own } else { members };
-        Ok(GridShard { name: name_or(shard, &index), members, positions: positions.clone() })
+        Ok(GridShard { name: name_or(shard, &index), members })
     });
     let spelt_out = spelt_out.collect::<Result<_, String>>()?;
     Ok(Grid { cluster: Some(name_or(cluster, &"cluster")), shards: total, members, positions, spelt_out })

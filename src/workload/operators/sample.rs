@@ -83,7 +83,7 @@ pub fn grid_pods(shape: &Shape, make: impl Fn(&GridSlot<'_>) -> Value) -> Vec<Va
     for grid in grids {
         for (shard_index, shard) in grid.shards().enumerate() {
             for position in 0..shard.members {
-                let replica = shard.positions.get(position).map_or_else(|| position.to_string(), ToString::to_string);
+                let replica = grid.positions.get(position).map_or_else(|| position.to_string(), ToString::to_string);
                 let cluster = grid.cluster.as_deref().unwrap_or_default();
                 pods.push(make(&GridSlot { cluster, shard: &shard.name, shard_index, position, replica: &replica }));
             }

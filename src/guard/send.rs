@@ -1,0 +1,86 @@
+//! Makes one write, and says what came of it.
+
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::Api;
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions};
+use serde::de::IgnoredAny;
+use serde_json::json;
+use tokio::time::timeout;
+
+use super::Guard;
+use super::decide::{Options, Write, WriteOutcome};
+use super::request::{Request, Verb, owner_references};
+use super::run::DEADLINE;
+use crate::cluster::MANAGED_BY;
+
+impl Guard {
+    pub(super) async fn write(&self, namespace: &str, write: &Write, options: &Options) -> WriteOutcome {
+        let request = write.request(namespace);
+        let outcome =
+            timeout(DEADLINE, self.send(namespace, &request, options)).await.map_or(WriteOutcome::Unknown, outcome);
+        match (write, &outcome) {
+            (Write::Evict(eviction), WriteOutcome::Done) => self.metrics.count_move(eviction.purpose.cause()),
+            (Write::RecordWaits { notes, .. }, WriteOutcome::Done) => {
+                notes.iter().for_each(|_| self.metrics.count_ended_wait());
+            }
+            (_, WriteOutcome::Done | WriteOutcome::Superseded) | (Write::Evict(_), WriteOutcome::Refused(_)) => {}
+            _ => tracing::warn!(?outcome, %namespace, verb = ?request.verb, object = request.name, "a write failed"),
+        }
+        outcome
+    }
+
+    async fn send(
+        &self,
+        namespace: &str,
+        Request { verb, name, body }: &Request,
+        options: &Options,
+    ) -> kube::Result<()> {
+        let pods = Api::<Pod>::namespaced(self.client.clone(), namespace);
+        let budgets = Api::<PodDisruptionBudget>::namespaced(self.client.clone(), namespace);
+        let merge = PatchParams { field_manager: Some(MANAGED_BY.1.into()), ..PatchParams::default() };
+        let apply = PatchParams::apply(MANAGED_BY.1).force();
+        match verb {
+            Verb::PatchPod => pods.patch_metadata(name, &merge, &Patch::Merge(body)).await.map(drop),
+            Verb::EvictPod => {
+                pods.create_subresource::<_, IgnoredAny>("eviction", name, &PostParams::default(), body).await.map(drop)
+            }
+            Verb::ApplyBudget => budgets.patch_metadata(name, &apply, &Patch::Apply(body)).await.map(drop),
+            Verb::DeleteBudget => {
+                let uid = body.get("uid").and_then(|uid| uid.as_str()).map(Into::into);
+                budgets
+                    .delete(name, &DeleteParams::default().preconditions(Preconditions { uid, resource_version: None }))
+                    .await
+                    .map(drop)
+            }
+            Verb::PatchWaits => {
+                let (name, maps) =
+                    (&self.waits.name, Api::<ConfigMap>::namespaced(self.client.clone(), &self.waits.namespace));
+                // An apply creates the ConfigMap under a permission that is limited to its name.
+                let metadata = json!({"name": name, "labels": {MANAGED_BY.0: MANAGED_BY.1}, "ownerReferences": owner_references(options.owner.as_ref())});
+                maps.patch_metadata(
+                    name,
+                    &apply,
+                    &Patch::Apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata})),
+                )
+                .await?;
+                maps.patch_metadata(name, &merge, &Patch::Merge(body)).await.map(drop)
+            }
+        }
+    }
+}
+
+fn outcome(answer: kube::Result<()>) -> WriteOutcome {
+    match answer {
+        Ok(()) => WriteOutcome::Done,
+        Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => WriteOutcome::Superseded,
+        // The eviction of a pod that is under two budgets fails with 500.
+        Err(kube::Error::Api(status)) if status.code < 500 || status.message.contains("PodDisruptionBudget") => {
+            WriteOutcome::Refused(status.message)
+        }
+        Err(error) => {
+            tracing::warn!(%error, "a write got no clear answer");
+            WriteOutcome::Unknown
+        }
+    }
+}
