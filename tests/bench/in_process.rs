@@ -1,15 +1,16 @@
 //! The largest sizes, with the index filled through the watch's own code but no API server.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use shardspread::Offline;
+use shardspread::{Offline, Verb, WriteOutcome};
 
 use crate::support::api::RUNTIME;
 use crate::support::manifests::{
     claim, custom, deployment, labels, member, merged, node, owned_by, review, settings, stateful_set, store, template,
     with_volumes,
 };
+use crate::support::process::{run, shardspread};
 use crate::support::{ZONE, text};
 use crate::{Samples, judge, peak_mib};
 
@@ -107,13 +108,30 @@ impl Scale {
     }
 }
 
+/// One decision for every namespace. Returns how many budgets it made, which are stored as a watch would.
+fn lead(webhook: &Offline) -> usize {
+    let mut made = 0;
+    webhook.lead(Instant::now(), Duration::from_mins(5), |namespace, request| {
+        if request.verb == Verb::ApplyBudget {
+            let stored =
+                json!({"metadata": {"namespace": namespace, "uid": format!("00000000-0000-4000-8000-{made:012}")}});
+            let budget = merged(request.body.clone(), &stored).to_string();
+            webhook.observe("policy/v1", "PodDisruptionBudget", &budget, false).unwrap();
+            made += 1;
+        }
+        WriteOutcome::Done
+    });
+    made
+}
+
 pub fn memory() {
     let (webhook, scale) = (Offline::new("", "").unwrap(), Scale(5000));
     for pass in ["list", "relist"] {
         scale.list_into(&webhook);
         admit(&webhook, &review("team-0", &member(&scale.database(0), 0)).to_string());
+        assert_eq!(lead(&webhook), if pass == "list" { 10_000 } else { 0 });
         judge(
-            &format!("peak MiB after the {pass} of 5,000 nodes and 150,000 pods"),
+            &format!("peak MiB after the {pass} of 5,000 nodes and 150,000 pods, as leader"),
             peak_mib(std::process::id()),
             128.0,
         );
@@ -169,4 +187,18 @@ pub fn plan() {
     cold("10 of 3 on 24 full nodes, uneven zones", &store(10, 3), 24, uneven);
     judge("ms for 500 shards", small, 50.0);
     judge("ten times the shards", large / small, 15.0);
+}
+
+/// The binary, which admits each member in turn and schedules it.
+pub fn plan_command() {
+    let [small, large] = [(500, 100), (5000, 1000)].map(|(shards, nodes)| {
+        let (mut samples, arguments) =
+            (Samples::default(), format!("plan -f - --zones 3 --nodes-per-zone {nodes} -o json"));
+        for _ in 0..3 {
+            samples.time(|| run(shardspread().args(arguments.split(' ')), store(shards, 3).to_string())).ok();
+        }
+        samples.print(&format!("{} members on {} nodes", shards * 3, nodes * 3));
+        samples.median()
+    });
+    judge("ten times both", large / small, 20.0);
 }

@@ -7,6 +7,7 @@ mod in_process;
 mod on_cluster;
 #[path = "../support/mod.rs"]
 mod support;
+mod tenants;
 
 use std::process::Command;
 use std::time::Instant;
@@ -53,10 +54,12 @@ fn peak_mib(process: u32) -> f64 {
 }
 
 fn main() {
-    let parts: [(&str, fn()); 8] = [
+    let parts: [(&str, fn()); 10] = [
         ("memory", in_process::memory),
         ("scale", in_process::scale),
         ("plan", in_process::plan),
+        ("plan-command", in_process::plan_command),
+        ("tenants", tenants::tenants),
         ("create", on_cluster::create),
         ("evict", evictions::evict),
         ("drain-plan", in_process::drain_plan),

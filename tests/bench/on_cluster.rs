@@ -10,8 +10,8 @@ use crate::support::api::{Api, RUNTIME, collection};
 use crate::support::install::{CONFIGURATION, EVICTIONS, bundle};
 use crate::support::kubelet::HOLD;
 use crate::support::manifests::{labels, member, merged, node, pod, review, settings, store, with_settings};
-use crate::support::trial::{Trial, catch_up, crowding, ordinal_mod};
-use crate::support::{HOST, ZONE, pause, within};
+use crate::support::trial::{Layout, Trial, catch_up, crowding, ordinal_mod, together};
+use crate::support::{HOST, ZONE, pause, text, within};
 use crate::{Samples, judge, peak_mib};
 
 /// Returns how long each create took. Any that fails ends the benchmark.
@@ -135,7 +135,8 @@ pub fn create() {
         }
     }
     runs.iter().for_each(|(_, name, samples)| samples.print(&format!("a pod create with {name}")));
-    judge("shardspread / CEL policy", runs[2].2.median() / runs[1].2.median(), 1.3);
+    judge("shardspread / CEL policy", runs[2].2.median() / runs[1].2.median(), 1.2);
+    println!("  shardspread / no admission: {:.2}", runs[2].2.median() / runs[0].2.median());
 
     let webhook = Api::webhook(replica.port, &bundle(&trial.api));
     let mut calls =
@@ -156,8 +157,13 @@ pub fn create() {
     );
 }
 
+fn steered_to(pod: &Value) -> Option<String> {
+    let preferred = &pod["spec"]["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"];
+    Some(preferred[1]["preference"]["matchExpressions"][0]["values"][0].as_str()?.trim_end_matches(".host").into())
+}
+
 pub fn burst() {
-    let trial = cluster(&[], 1000);
+    let mut trial = cluster(&[], 1000);
     trial.label_namespace(&settings("on-failure=fail"));
     let grouped = |ordinal: usize| {
         held(with_settings(
@@ -167,6 +173,11 @@ pub fn burst() {
     };
     let (webhook, is_over) =
         (Api::webhook(trial.install().replicas[0].port, &bundle(&trial.api)), AtomicBool::new(false));
+    let outside = |ordinal| merged(grouped(ordinal), &json!({"spec": {"schedulerName": "none"}}));
+    trial.namespace = "default".into();
+    create_all(&trial, 200, (0..1500).map(outside)).print("1,500 creates with no admission or scheduling");
+    trial.namespace = "shop".into();
+    pause(5.0);
     let (creates, bystander) = std::thread::scope(|scope| {
         let bystander = scope.spawn(|| {
             let (mut samples, review) = (Samples::default(), review("shop", &instance(0)).to_string());
@@ -186,7 +197,19 @@ pub fn burst() {
     let layout = trial.layout();
     let without_rules = trial.install().sum("admissions_total{outcome=\"unprotected\"}");
     assert_eq!((layout.len(), crowding(&layout, ordinal_mod(500)), without_rules), (1500, (1, 1), 0));
-    println!("  all 1,500 have rules and are apart; the fullest node holds {}", crowding(&layout, |_| String::new()).0);
+    println!("  all 1,500 have rules and are apart");
+    let steered: Layout =
+        trial.pods().iter().map(|pod| (text(&pod["metadata"]["name"]).into(), steered_to(pod))).collect();
+    let followed = steered.iter().filter(|(pod, node)| layout[*pod] == **node).count();
+    println!("  the scheduler put {followed} on the node that they were steered to");
+    for (name, layout) in [("as steered", &steered), ("as scheduled", &layout)] {
+        judge(
+            &format!("members on the fullest node, {name}"),
+            f64::from(u32::try_from(crowding(layout, together).0).unwrap()),
+            2.0,
+        );
+    }
+    judge("seconds for the slowest create", creates.percentile(100) / 1000.0, 1.6);
 }
 
 /// The scheduler's own mean time to choose a node, in milliseconds, for these pods.
@@ -213,8 +236,9 @@ fn scheduling_time(trial: &Trial, pods: impl Iterator<Item = Value>) -> f64 {
 }
 
 pub fn scheduler() {
-    for mechanism in ["auto", "spread"] {
+    for on_failure in ["ignore", "fail"] {
         let trial = cluster(&[], 2000);
+        trial.label_namespace(&settings(&format!("on-failure={on_failure}")));
         let unrelated = |batch: usize| {
             scheduling_time(
                 &trial,
@@ -222,14 +246,14 @@ pub fn scheduler() {
             )
         };
         let before = unrelated(0);
-        let members = scheduling_time(
-            &trial,
-            (0..3000).map(|index| with_settings(instance(index), &format!("mechanism={mechanism}"))),
-        );
+        let members = scheduling_time(&trial, (0..3000).map(instance));
         catch_up();
+        let after = unrelated(1);
         println!(
-            "  mechanism {mechanism:<6}  a member {members:.2} ms; an unrelated pod {before:.2} ms before 3,000 members, {:.2} ms after",
-            unrelated(1)
+            "  on-failure={on_failure:<6}  a member {members:.2} ms; an unrelated pod {before:.2} ms before 3,000 members, {after:.2} ms after"
         );
+        if on_failure == "fail" {
+            judge("after / before", after / before, 1.1);
+        }
     }
 }

@@ -30,3 +30,16 @@
     labels: {statefulset.kubernetes.io/pod-name: db-0}
     annotations: {shardspread.io/enabled: "true"}
   spec: {nodeName: b1}
+- apiVersion: v1
+  kind: Namespace
+  metadata: {name: shop, labels: {shardspread.io/enabled: "true"}}
+- apiVersion: v1
+  kind: Pod
+  metadata: {name: bills-0, namespace: shop, uid: 00000000-0000-0000-0000-000000000001, labels: {application: spilo, cluster-name: bills}}
+  spec: {nodeName: a1}
+  status: {phase: Running, conditions: [{type: Ready, status: "True"}]}
+- apiVersion: v1
+  kind: Pod
+  metadata: {name: bills-1, namespace: shop, uid: 00000000-0000-0000-0000-000000000002, labels: {application: spilo, cluster-name: bills}}
+  spec: {nodeName: b1}
+  status: {phase: Running, conditions: [{type: Ready, status: "True"}]}

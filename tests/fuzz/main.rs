@@ -2,11 +2,12 @@
 
 #![no_main]
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
 
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
-use shardspread::{Offline, RedisNodes, milli_units};
+use shardspread::{Direct, Layout, Offline, Pod, Poll, WriteOutcome, milli_units};
 
 static TARGET: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ_TARGET").expect("FUZZ_TARGET"));
 static WEBHOOK: LazyLock<Offline> = LazyLock::new(|| Offline::new("", include_str!("cluster.yaml")).unwrap());
@@ -35,8 +36,78 @@ fn admit(body: &[u8]) {
 fn admit_with(metadata: Value, container: Value) {
     let mut pod = json!({"metadata": {"name": "db-1", "labels": {"statefulset.kubernetes.io/pod-name": "db-1"}}, "spec": {"containers": [container]}});
     json_patch::merge(&mut pod["metadata"], &metadata);
-    let request = json!({"uid": "1", "kind": {"kind": "Pod"}, "namespace": "shop", "operation": "CREATE", "object": pod});
+    admit_pod(&pod);
+}
+
+fn admit_pod(pod: &Value) {
+    let request =
+        json!({"uid": "1", "kind": {"kind": "Pod"}, "namespace": "shop", "operation": "CREATE", "object": pod});
     admit(json!({"request": request}).to_string().as_bytes());
+}
+
+/// The lines are objects, and the last is a pod. It is admitted beside the others, then stored, and the leader decides.
+fn admit_beside(text: &str) {
+    let Ok(objects) = text.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>() else { return };
+    let Some((pod, others)) = objects.split_last() else { return };
+    let observe = |object: &Value, is_deleted| {
+        let [version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default());
+        drop(WEBHOOK.observe(version, kind, &object.to_string(), is_deleted));
+    };
+    others.iter().for_each(|object| observe(object, false));
+    admit_pod(pod);
+    observe(pod, false);
+    WEBHOOK.lead(Instant::now(), Duration::ZERO, |_, _| WriteOutcome::Done);
+    WEBHOOK.step_down();
+    objects.iter().for_each(|object| observe(object, true));
+}
+
+/// Each paragraph is one round's `CLUSTER NODES`. Pod `db-N` gives the ID on line N. No pod ends in two shards.
+fn poll(text: &str) {
+    let pods: Vec<_> = (0..6).map(|n| Arc::new(Pod { name: format!("db-{n}").into(), ..Pod::default() })).collect();
+    let mut layout = Layout::default();
+    for reply in text.split("\n\n") {
+        let mut poll = Poll::new(&layout.shards, &pods);
+        for (pod, line) in pods.iter().zip(reply.lines()) {
+            poll.hear_id(&pod.name, Ok(line.split(' ').next().unwrap_or_default().into()));
+            poll.hear_nodes(&pod.name, Ok(reply.into()));
+        }
+        layout = poll.finish();
+        let places = |pod: &Arc<Pod>| {
+            layout.shards.iter().flat_map(|shard| &shard.pods).filter(|name| **name == pod.name).count()
+        };
+        assert!(pods.iter().all(|pod| places(pod) <= 1), "{layout:?}");
+    }
+}
+
+/// An API server that has this Lease under any name, and has every pod running.
+struct Stored(Option<Value>);
+
+impl Direct for Stored {
+    async fn pod(&self, _: &str, name: &str) -> anyhow::Result<Option<Value>> {
+        let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+        let uid = format!("00000000-0000-0000-0000-00000000000{}", if name == "bills-0" { 1 } else { 2 });
+        let metadata = json!({"name": name, "uid": uid, "labels": {"application": "spilo", "cluster-name": "bills"}});
+        Ok(Some(json!({"metadata": metadata, "spec": {"nodeName": "a1"}, "status": status})))
+    }
+
+    async fn lease(&self, _: &str) -> anyhow::Result<Option<Value>> {
+        Ok(self.0.clone())
+    }
+
+    async fn swap_lease(&self, _: &str, lease: Value) -> anyhow::Result<Option<Value>> {
+        let version = "/metadata/resourceVersion";
+        Ok(self.0.as_ref().is_none_or(|stored| stored.pointer(version) == lease.pointer(version)).then_some(lease))
+    }
+}
+
+/// A review, and on a second line a Lease. The answer allows the eviction, or asks for it again later.
+fn evict(text: &str) {
+    let (review, lease) = text.split_once('\n').unwrap_or((text, ""));
+    let (api, minute) = (Stored(serde_json::from_str(lease).ok()), Duration::from_secs(60));
+    if let Ok(answer) = RUNTIME.block_on(WEBHOOK.review_eviction(review.as_bytes(), &api, minute, minute)) {
+        let response = serde_json::from_slice::<Value>(&answer).unwrap()["response"].take();
+        assert!((response["allowed"] == true) != (response["status"]["code"] == 429), "{response}");
+    }
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -53,7 +124,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             admit_with(json!({}), json!({"args": [script], "env": [{"name": "REDIS_NODES", "value": peers}]}));
         }
         "quantity" => assert!(milli_units(&text).is_none_or(|milli| milli >= 0)),
-        "cluster-nodes" => drop(RedisNodes::parse(&text)),
+        "custom-resource" | "node-pool" => admit_beside(&text),
+        "redis-reply" => poll(&text),
+        "eviction" => evict(&text),
         other => panic!("no target {other}"),
     }
 });

@@ -10,6 +10,7 @@ mod simulator;
 
 mod admission {
     mod bad_input;
+    mod burst;
     mod neighbours;
     mod own_rules;
     mod presets;
@@ -42,6 +43,8 @@ mod cluster {
     mod repair;
     mod replay;
     mod serving;
+    mod stale;
+    mod tenants;
     mod volumes;
     mod waits;
 }

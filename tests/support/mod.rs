@@ -10,6 +10,7 @@ pub mod manifests;
 pub mod plane;
 pub mod process;
 pub mod redis;
+pub mod tenants;
 pub mod trial;
 
 use std::path::PathBuf;

@@ -1,6 +1,6 @@
 //! Whatever arrives, the pod is allowed, and stays valid.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::webhook::Webhook;
 use crate::support::api::RUNTIME;
@@ -75,6 +75,11 @@ fn a_pod_whose_shard_cannot_be_told_or_that_is_past_a_limit_gets_no_rules() {
         annotated("enabled=true"),
         &json!({"spec": {"affinity": {"nodeAffinity": {super::webhook::REQUIRED: terms}}}}),
     );
+    let with_spec = |spec| merged(annotated("enabled=true"), &json!({"spec": spec}));
+    let claims: Vec<_> = (0..65).map(|number| claim(&format!("c{number}"), "zonal")).collect();
+    let volume = |claim: &Value| json!({"persistentVolumeClaim": {"claimName": claim["metadata"]["name"]}});
+    let volumes: Vec<_> = claims.iter().map(volume).collect();
+    let many_claims = merged(store(5000, 2), &json!({"spec": {"volumeClaimTemplates": claims[..10]}}));
     for (objects, pod, cause) in [
         (vec![], annotated("shard-by=ordinal-mod:three"), "shard-by setting is not valid"),
         (vec![], annotated("shardby=ordinal zone=required"), "shard-by setting is not valid"),
@@ -89,7 +94,11 @@ fn a_pod_whose_shard_cannot_be_told_or_that_is_past_a_limit_gets_no_rules() {
             member(&clickhouse_host(&json!({}), 0, 0), 0),
             "more than 20000 slots",
         ),
+        (vec![ibm_cluster(0, 2_000_000_000)], ibm_pod(&ibm_cluster(0, 0)), "more than 20000 slots"),
         (vec![], wide, "more than 2000 entries"),
+        (vec![], with_spec(json!({"containers": vec![json!({}); 100_000]})), "over the limit on their size"),
+        (vec![], with_spec(json!({"volumes": volumes})), "more than 64 claims"),
+        (vec![many_claims.clone()], member(&many_claims, 0), "replicas times its claim templates"),
     ] {
         let admitted = Webhook::new(&objects).admit(&pod);
         assert_eq!(admitted.pod["spec"], pod["spec"], "{cause}");

@@ -5,11 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
 use crate::support::api::Api;
 use crate::support::install::{CONFIGURATION, Install, LEASE, SECRET, bundle};
 use crate::support::manifests::*;
+use crate::support::plane::certificates;
 use crate::support::trial::{Trial, crowding, together};
 use crate::support::{pause, until};
 
@@ -76,7 +78,7 @@ fn no_create_fails_through_a_leaf_renewal_a_ca_rotation_and_a_rolling_restart() 
 }
 
 #[test]
-fn a_wiped_bundle_a_lost_secret_and_a_killed_leader_are_recovered_from() {
+fn a_wiped_bundle_a_lost_or_unusable_secret_and_a_killed_leader_are_recovered_from() {
     let mut trial = Trial::new();
     let is_trusted = |trial: &Trial, ca: &str| {
         trial
@@ -104,6 +106,16 @@ fn a_wiped_bundle_a_lost_secret_and_a_killed_leader_are_recovered_from() {
     until("there is a new CA beside the old", || bundle(&trial.api).matches("BEGIN").count() == 2);
     let second = bundle(&trial.api).strip_suffix(&first).unwrap().to_owned();
     until("the replicas use it", || is_trusted(&trial, &second));
+
+    let [_, leaf, key] = certificates().map(|pem| ByteString(pem.into()));
+    let no_ca = trial.api.patch(SECRET, &json!({"data": {"ca.crt": leaf, "ca.key": key}}));
+    until("a certificate that is no CA is replaced", || {
+        trial.api.get(SECRET)["data"]["ca.key"] != no_ca["data"]["ca.key"]
+    });
+    let third = serde_json::from_value::<ByteString>(trial.api.get(SECRET)["data"]["ca.crt"].take()).unwrap();
+    let third = pem::encode(&pem::parse(third.0).unwrap());
+    until("the replicas use the third CA", || is_trusted(&trial, &third));
+    assert!(is_trusted(&trial, &bundle(&trial.api)));
 
     let leader = trial.install().leader();
     assert_eq!(trial.install().sum("leader"), 1);

@@ -73,6 +73,7 @@ fn a_set_with_no_pod_is_down_and_a_resource_with_none_is_listed() {
     trial.add_nodes("a1 b1");
     let unstartable = json!({"spec": {"template": {"spec": {"priorityClassName": "missing"}}}});
     trial.create(&merged(postgres(2), &unstartable));
+    trial.plane.define(&clickhouse_installation(1, 2));
     trial.create(&clickhouse_installation(1, 2));
     let audit = trial.shardspread("audit -o json").json();
     assert_eq!(

@@ -43,14 +43,22 @@ fn certificate_files_reload_through_a_symlink_swap_and_a_bad_pair_is_ignored() {
     let replica =
         with_files(&plane, "data", &["--tls-ca", plane.file("data/ca.crt").to_str().unwrap(), "--log-format=json"]);
     let is_trusted_by = |ca: &str| Api::webhook(replica.port, ca).raw("POST", "/mutate", "").0 == 400;
-    until("the CA is published", || bundle(&plane.api) == first);
+    assert_eq!(bundle(&plane.api), first, "it is ready only once its CA is published");
 
     swap("torn");
     until("the pair is refused", || replica.process.log().contains("keeping the last good certificate"));
     assert!(is_trusted_by(&first));
+    // The certificate and key are renewed some time before their CA.
+    fs::create_dir(plane.file("early")).unwrap();
+    for (from, name) in [("second", "tls.crt"), ("second", "tls.key"), ("first", "ca.crt")] {
+        fs::copy(plane.file(from).join(name), plane.file("early").join(name)).unwrap();
+    }
+    swap("early");
+    until("it waits for the CA", || replica.process.log().contains("is not signed by the CA that is published"));
+    assert!(is_trusted_by(&first));
     swap("second");
     until("the new pair is served", || is_trusted_by(&second));
-    until("both CAs are trusted", || bundle(&plane.api) == format!("{second}{first}"));
+    assert_eq!(bundle(&plane.api), format!("{second}{first}"), "the CA comes first");
     assert!(!is_trusted_by(&first));
     assert!(
         replica

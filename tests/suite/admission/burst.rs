@@ -1,0 +1,35 @@
+//! Reviews that wait for one workload's plan share it.
+
+use std::collections::BTreeMap;
+
+use futures::future::join_all;
+use k8s_openapi::ByteString;
+use serde_json::Value;
+
+use super::webhook::Webhook;
+use crate::support::api::RUNTIME;
+use crate::support::manifests::{member, review, store};
+
+#[test]
+fn members_that_arrive_together_are_steered_evenly_and_each_keeps_its_own_rules() {
+    let nodes: Vec<_> = (0..30).map(|index| format!("{}{index}", ["a", "b", "c"][index % 3])).collect();
+    let set = store(20, 3);
+    let webhook = Webhook::on(&nodes.join(" "), "", std::slice::from_ref(&set));
+    let reviews: Vec<_> = (0..60).map(|ordinal| review("shop", &member(&set, ordinal)).to_string()).collect();
+    let answers = RUNTIME.block_on(join_all(reviews.iter().map(|review| webhook.0.review(review.as_bytes()))));
+
+    let mut members_by_host = BTreeMap::<_, Vec<_>>::new();
+    for (ordinal, answer) in answers.into_iter().enumerate() {
+        let patch = serde_json::from_slice::<Value>(&answer.unwrap()).unwrap()["response"]["patch"].take();
+        let patch: json_patch::Patch =
+            serde_json::from_slice(&serde_json::from_value::<ByteString>(patch).unwrap().0).unwrap();
+        let mut pod = member(&set, ordinal);
+        json_patch::patch(&mut pod, &patch).unwrap();
+        assert_eq!(pod["metadata"]["labels"]["shardspread.io/shard"], (ordinal % 20).to_string());
+        let preferred = &pod["spec"]["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"];
+        let host = preferred[1]["preference"]["matchExpressions"][0]["values"].to_string();
+        members_by_host.entry(host).or_default().push(ordinal % 20);
+    }
+    let is_even_and_apart = |shards: &Vec<usize>| matches!(shards[..], [one, other] if one != other);
+    assert!(members_by_host.values().all(is_even_and_apart), "{members_by_host:?}");
+}

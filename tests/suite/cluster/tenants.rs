@@ -1,0 +1,31 @@
+//! One namespace's trouble stays its own. `make bench` has the times and the memory.
+
+use serde_json::json;
+
+use crate::support::manifests::member;
+use crate::support::tenants::*;
+
+#[test]
+fn a_budget_follows_its_set_beside_hanging_writes_huge_sizes_and_huge_objects() {
+    let mut trial = bystander();
+    let _policy = hang_pod_updates(&mut trial);
+    // Less than the policy's own timeout, so a leader that waited for it would fail.
+    assert!(budget_follows(&trial, 4, 20));
+    assert!(trial.pods().iter().all(|pod| pod["metadata"]["labels"].is_null()), "the writes do hang");
+
+    state_huge_sizes(&mut trial);
+    assert!(budget_follows(&trial, 5, 20));
+
+    // Together they are more than one page holds.
+    (0..12).for_each(|number| drop(trial.create(&heavily_annotated(number))));
+    trial.create(&huge_template(0));
+    let (install, plane) = trial.install_mut();
+    install.add_replicas(plane, 1);
+    install.replicas.drain(..2).for_each(|old| install.endpoints.lock().retain(|port| *port != old.port));
+    assert!(budget_follows(&trial, 6, 60));
+
+    let mut pod = member(&huge_template(0), 0);
+    pod["metadata"] = json!({"name": "huge-0", "annotations": {"shardspread.io/group": "huge"}});
+    assert_eq!(trial.create(&pod)["spec"]["affinity"], pod["spec"]["affinity"]);
+    assert!(trial.await_event("NoRules").contains("more than 2000 entries"));
+}
