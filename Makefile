@@ -3,10 +3,12 @@ BUILDER ?= $(firstword $(foreach tool,docker podman buildah,$(shell $(tool) info
 FUZZ_SECONDS ?= 60
 STEPS ?= 1000000
 HOST = $(shell rustc -vV | sed -n 's/^host: //p')
+ARCH = $(shell uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
+PARTS ?= binary $(if $(REPOSITORY)$(GITHUB_REPOSITORY),chart index)
 TOOL = tests/support/tool.sh
 CONTROL_PLANE = etcd kube-apiserver kube-scheduler kube-controller-manager
 
-.PHONY: help test simulate demo bench fuzz lint install image manifest control-plane
+.PHONY: help test simulate demo bench fuzz lint install image dist deny manifest control-plane
 
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -39,8 +41,14 @@ install: ## Install shardspread, also as a kubectl plugin
 image: ## Build the image IMAGE, on Linux, with docker, podman or buildah
 	@test -n "$(BUILDER)" || { echo "make image needs docker, podman or buildah" >&2; exit 1; }
 	RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --release --target $(HOST) --target-dir target
-	install -D target/$(HOST)/release/shardspread target/image/shardspread
-	$(BUILDER) build -f deploy/Containerfile -t $(IMAGE) target/image
+	install -D target/$(HOST)/release/shardspread target/image/$(ARCH)/shardspread
+	$(BUILDER) build --build-arg TARGETARCH=$(ARCH) -f deploy/Containerfile -t $(IMAGE) target/image
+
+dist: ## Pack this platform's binary in target/dist and, given REPOSITORY=OWNER/NAME, the chart and the krew manifest
+	@for part in $(PARTS); do REPOSITORY="$(REPOSITORY)" deploy/dist.sh $$part || exit 1; done
+
+deny: ## Check for duplicate and banned crates, licences and sources, with cargo-deny
+	cargo deny --locked check bans licenses sources
 
 manifest: ## Render deploy/shardspread.yaml from the chart
 	"$$($(TOOL) helm)" template shardspread deploy/chart -n shardspread \

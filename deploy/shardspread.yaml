@@ -6,7 +6,7 @@ metadata:
   name: "shardspread"
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     pod-security.kubernetes.io/enforce: restricted
 
 ---
@@ -18,7 +18,7 @@ metadata:
   namespace: "shardspread"
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -34,7 +34,7 @@ metadata:
   namespace: "shardspread"
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 # Source: shardspread/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -43,7 +43,7 @@ metadata:
   name: shardspread
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [nodes, persistentvolumes, persistentvolumeclaims]
@@ -123,7 +123,7 @@ metadata:
   name: shardspread
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: shardspread}
 subjects:
   - kind: ServiceAccount
@@ -138,7 +138,7 @@ metadata:
   namespace: "shardspread"
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   # One for the election, one for each shard that has just had an eviction, and one for each live layout.
   - apiGroups: [coordination.k8s.io]
@@ -161,7 +161,7 @@ metadata:
   namespace: "shardspread"
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: shardspread}
 subjects:
   - kind: ServiceAccount
@@ -177,7 +177,7 @@ metadata:
   namespace: "shardspread"
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     app.kubernetes.io/name: shardspread
@@ -194,7 +194,7 @@ metadata:
   namespace: "shardspread"
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   strategy:
@@ -206,17 +206,17 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: shardspread
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: "0.2.0"
     spec:
       serviceAccountName: shardspread
       # A Service named shardspread would set SHARDSPREAD_* variables, which is how flags are read.
       enableServiceLinks: false
       terminationGracePeriodSeconds: 30
+      # The image names its user. OpenShift chooses another, and refuses one that is fixed here.
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
       # Unlike anti-affinity, this also fits a cluster of one node, and a rollout with no node to spare.
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
@@ -237,10 +237,12 @@ spec:
               app.kubernetes.io/name: shardspread
       containers:
         - name: shardspread
-          image: "shardspread:0.1.0"
+          image: "shardspread:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve
+            - --listen=0.0.0.0:10250
+            - --admin-listen=0.0.0.0:8080
             - --repair-after=10m
             - "--log-level=info"
             - --log-format=text
@@ -250,7 +252,7 @@ spec:
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
           ports:
-            - {name: https, containerPort: 8443}
+            - {name: https, containerPort: 10250}
             - {name: admin, containerPort: 8080}
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
@@ -268,8 +270,10 @@ spec:
               memory: 64Mi
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
 ---
 # Source: shardspread/templates/webhook.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -278,7 +282,9 @@ metadata:
   name: shardspread
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: pods.shardspread.io
     failurePolicy: Ignore
@@ -344,7 +350,9 @@ metadata:
   name: shardspread
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: evictions.shardspread.io
     # Never Fail: kubectl drain gives up at the first error, and the budgets guard while we are down.
@@ -381,7 +389,7 @@ metadata:
   name: shardspread
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -432,7 +440,7 @@ metadata:
   name: shardspread
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: shardspread
   validationActions: [Deny]

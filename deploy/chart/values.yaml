@@ -1,5 +1,5 @@
 image:
-  # No image is published. Build one with `make image`, push it, and name it here.
+  # A release's chart names its own image. From a checkout, build one with `make image`, push it, and name it here.
   repository: shardspread
   # The chart's appVersion if empty.
   tag: ""
@@ -19,6 +19,26 @@ webhook:
   # For namespaces without the label shardspread.io/on-failure=fail. Those always fail closed.
   # Evictions always fail open.
   failurePolicy: Ignore
+  # The replicas' own port. 0 means 10250, or 10260 with hostNetwork; a Helm install that has 8443 keeps it.
+  port: 0
+  # For both webhook configurations, beside admissions.enforcer/disabled, which AKS needs.
+  annotations: {}
+
+# For health and metrics.
+adminPort: 8080
+
+# For a control plane that cannot reach pod addresses, as on EKS with an overlay network.
+hostNetwork: false
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers for each port. An empty list admits any, as few clusters can select their API server.
+  webhookFrom: []
+  adminFrom: []
+
+# Merged over the defaults, which meet the restricted profile and name no user.
+podSecurityContext: {}
+securityContext: {}
 
 tls:
   # self-managed, cert-manager or secret.
@@ -28,7 +48,7 @@ tls:
   # For `cert-manager`: the issuer. If empty, the chart makes a CA of its own.
   issuerRef: {}
 
-# The policy that confines what our account may write: auto (where the cluster has the API), true or false.
+# The policy that confines what our account may write: auto (from Kubernetes 1.30), true or false.
 admissionPolicy: auto
 
 # Also render the Namespace. For `helm template`; with `helm install`, use --create-namespace.

@@ -136,6 +136,10 @@ impl ClusterFlags {
         Ok(cluster.try_into()?)
     }
 
+    pub fn namespace(&self) -> Option<String> {
+        self.namespace.as_ref().map(|typed| typed.trim().to_ascii_lowercase())
+    }
+
     /// The context's name, which is what people call a cluster.
     pub fn name(&self) -> String {
         let current =
@@ -145,8 +149,8 @@ impl ClusterFlags {
 
     pub async fn snapshot(&self, client: &Client, all_namespaces: bool) -> anyhow::Result<Snapshot> {
         let mut index = Index::new(self.config.load()?);
-        let namespace = (!all_namespaces)
-            .then(|| self.namespace.as_deref().unwrap_or(client.default_namespace()).trim().to_ascii_lowercase());
+        let namespace =
+            (!all_namespaces).then(|| self.namespace().unwrap_or_else(|| client.default_namespace().into()));
         let gaps = list_once(client, namespace.as_deref(), &mut index).await?;
         read_layouts(client, &mut index).await;
         Ok(Snapshot { index, namespace, gaps })

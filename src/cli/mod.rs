@@ -10,6 +10,7 @@ mod presets;
 mod report;
 mod selector;
 mod serve;
+mod status;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -26,7 +27,7 @@ const MAX_THREADS: usize = 4;
 #[derive(Parser)]
 #[command(name = "shardspread", version)]
 #[command(
-    after_help = "audit and plan exit 0 if every shard is apart and can run, 1 if not, and 2 on an error. drain-plan exits 1 if a node is blocked."
+    after_help = "audit and plan exit 0 if every shard is apart and can run, 1 if not, and 2 on an error. drain-plan exits 1 if a node is blocked, and status if pods get no rules."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -43,6 +44,8 @@ enum Command {
     Explain(explain::Explain),
     /// Divide nodes into the fewest waves that can be drained together, and say what blocks a drain
     DrainPlan(drain_plan::DrainPlan),
+    /// Try by a dry run whether pods get rules, and name the likely cause if they do not
+    Status(status::Status),
     /// List the presets, or print one in the format that --config takes
     Presets(presets::Presets),
     /// Run the admission webhook
@@ -78,6 +81,7 @@ fn run(command: Command) -> anyhow::Result<Done> {
         Command::Plan(plan) => plan.run(),
         Command::Explain(explain) => runtime()?.block_on(explain.run()),
         Command::DrainPlan(plan) => runtime()?.block_on(plan.run()),
+        Command::Status(status) => runtime()?.block_on(status.run()),
         Command::Presets(presets) => presets.run(),
         Command::Serve(serve) => runtime()?.block_on(serve.run()).map(|()| Done::ok(String::new())),
         Command::Completion { shell } => {

@@ -112,7 +112,7 @@ fn is_ours(webhook: &str) -> bool {
     webhook.ends_with(".shardspread.io")
 }
 
-async fn our_webhooks(client: &Client) -> kube::Result<Vec<MutatingWebhook>> {
+pub(super) async fn our_webhooks(client: &Client) -> kube::Result<Vec<MutatingWebhook>> {
     let all = Api::<MutatingWebhookConfiguration>::all(client.clone()).list(&ListParams::default()).await?;
     Ok(all.into_iter().filter_map(|found| found.webhooks).flatten().filter(|hook| is_ours(&hook.name)).collect())
 }

@@ -36,6 +36,7 @@ pub struct Guard {
     pub waits: RecordName,
     /// Of the configuration that owns all that we create.
     pub webhook_name: String,
+    pub has_certificate: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
 /// A namespace's last findings and, unless it is having its turn, the rest of what is kept of it.
@@ -54,7 +55,7 @@ impl Guard {
 
     async fn keep_namespaces(self: Arc<Self>, live: watch::Sender<Followed>) -> Result<Infallible, JoinError> {
         let (mut namespaces, mut turns, shared) = (Namespaces::default(), JoinSet::new(), Arc::new(Shared::new()));
-        let mut options = Options { repair_after: self.repair_after, owner: None };
+        let mut options = Options { repair_after: self.repair_after, owner: None, is_ready: false };
         let mut check_owner_at = Instant::now();
         loop {
             sleep(TICK).await;
@@ -70,6 +71,7 @@ impl Guard {
             }
             if Instant::now() >= check_owner_at {
                 check_owner_at = Instant::now() + OWNER_CHECK;
+                options.is_ready = (self.has_certificate)();
                 options.owner = self.owner().await.unwrap_or(options.owner);
                 has_news = true;
             }

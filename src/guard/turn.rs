@@ -127,15 +127,19 @@ impl Guarded {
     ) -> Result<Self, JoinError> {
         let mut free_at = if self.took < SLOW { &shared.quick_lane } else { &shared.slow_lane }.lock().await;
         sleep_until((*free_at).into()).await;
-        let (cluster, namespace, options) = (guard.cluster.clone(), namespace.clone(), options.clone());
+        let (cluster, name, options) = (guard.cluster.clone(), namespace.clone(), options.clone());
         let deciding = tokio::task::spawn_blocking(move || {
-            let (started, changed_at) = (Instant::now(), cluster.index().changed_at(&namespace));
-            let decided = decide(&cluster.namespace_view(&namespace), &mut self.timers, &options, started);
+            let (started, changed_at) = (Instant::now(), cluster.index().changed_at(&name));
+            let decided = decide(&cluster.namespace_view(&name), &mut self.timers, &options, started);
             (self.decided_with, self.took) =
                 (Some((changed_at, options.owner.map(|owner| owner.uid))), started.elapsed());
             (self, decided)
         });
         let (mut guarded, decided) = deciding.await?;
+        if decided.missed_members > 0 {
+            guard.metrics.count_missed_members(decided.missed_members);
+            tracing::warn!(%namespace, "the API server created members without reaching a replica; run `shardspread status`");
+        }
         *free_at = Instant::now() + guarded.took.min(SLOW) * LANE_REST_FACTOR;
         guarded.decide_from = Some(Instant::now() + guarded.took * REST_FACTOR);
         (guarded.found, guarded.writes) = (Found { findings: decided.findings, live: decided.live }, Vec::new());

@@ -9,6 +9,7 @@ mod cache;
 mod caps;
 mod failure;
 mod flow;
+mod hosts;
 mod inject;
 mod label_index;
 mod labels;
@@ -45,7 +46,7 @@ pub use node::{Node, NodeAvailability, NodeFilter, NodeTerm, PodNeeds, Taint, To
 pub use node_pool::NodePool;
 pub use nodes::{NodeId, Nodes};
 pub use plan::Plan;
-pub use policy::{Awaited, Mechanism, Policy};
+pub use policy::{Awaited, Mechanism, Policy, Steer};
 pub use problem::{ClosedDomains, Load, OwnCap, Problem, Separation, Shard, Slot, SlotId};
 pub use resources::{Resources, milli_units};
 pub use roles::{Exchange, Place, Roles};

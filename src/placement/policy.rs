@@ -14,6 +14,16 @@ pub enum Mechanism {
     Spread,
 }
 
+/// What a pod's node affinity may say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Steer {
+    Auto,
+    /// No host, whether preferred or excluded.
+    Zone,
+    /// No preference.
+    Off,
+}
+
 /// What a member can wait for. Shared records store it in this form.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -46,6 +56,7 @@ pub struct Policy {
     pub zones: Vec<Text>,
     pub max_per_node: Option<usize>,
     pub mechanism: Mechanism,
+    pub steer: Steer,
     /// What the workload has stopped waiting for.
     pub ended_waits: BTreeSet<Awaited>,
 }
@@ -59,6 +70,7 @@ impl Default for Policy {
             zones: Vec::new(),
             max_per_node: None,
             mechanism: Mechanism::Auto,
+            steer: Steer::Auto,
             ended_waits: BTreeSet::new(),
         }
     }

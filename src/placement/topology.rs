@@ -180,7 +180,7 @@ fn wide_levels(nodes: &Nodes, pools: &[NodePool], needs: &[PodNeeds], policy: &P
             let mut each =
                 needs.iter().map(|needs| UsableNodes::new(nodes, pools, std::slice::from_ref(&level), needs, policy));
             !pools.is_empty()
-                && each.any(|usable| !usable.may_name_hosts && usable.width(0, &level, Guesses::Included) > 0)
+                && each.any(|usable| usable.is_under_karpenter && usable.width(0, &level, Guesses::Included) > 0)
         };
         if sample.iter().any(|node| level.name(node).is_some()) || (is_zone && (is_declared || is_offered())) {
             levels.push(level);

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use super::hosts::Provisioner;
 use super::level::{DomainId, Level};
 use super::node::NodeAvailability;
 use super::node_pool::Supply;
 use super::nodes::Nodes;
-use super::{Awaited, LevelKind, Node, NodeId, NodePool, PodNeeds, Policy, Text};
+use super::{Awaited, LevelKind, Node, NodeId, NodePool, PodNeeds, Policy, Steer, Text};
 
 /// Nearly every cloud region has this many zones.
 const USUAL_ZONES: usize = 3;
@@ -70,7 +71,7 @@ pub struct UsableNodes {
     unnamed_zones: usize,
     /// Zones that have usable nodes and were not declared.
     pub(super) undeclared_zones: BTreeSet<Text>,
-    /// Karpenter launches nothing for a pod whose node affinity names a host.
+    pub(super) is_under_karpenter: bool,
     pub(super) may_name_hosts: bool,
 }
 
@@ -95,12 +96,17 @@ impl UsableNodes {
 
         let usable = nodes.iter().zip(&availability).filter(|(_, found)| **found != NodeAvailability::Unusable);
         let usable: Vec<_> = usable.map(|(node, _)| node).collect();
-        let is_karpenter = |key: &Text| key.starts_with("karpenter.");
-        let is_karpenter_node = |node: &Node| node.labels.iter().any(|(key, _)| is_karpenter(key));
-        let is_under_karpenter = needs.filter.keys().any(is_karpenter)
-            || supplies.iter().any(|(_, supply)| *supply != Supply::Nothing)
-            || usable.iter().any(|(_, node)| is_karpenter_node(node))
-            || (usable.is_empty() && nodes.iter().any(|(_, node)| is_karpenter_node(node)));
+        let sample = || {
+            nodes
+                .iter()
+                .zip(&availability)
+                .filter(|(_, found)| usable.is_empty() || **found != NodeAvailability::Unusable)
+                .map(|((_, node), _)| node)
+        };
+        let is_under_karpenter = supplies.iter().any(|(_, supply)| *supply != Supply::Nothing)
+            || Provisioner::Karpenter.serves(needs, sample());
+        let may_name_hosts =
+            policy.steer != Steer::Zone && !is_under_karpenter && !Provisioner::Gke.serves(needs, sample());
 
         let mut groups = BTreeMap::<_, usize>::new();
         for (id, node) in &usable {
@@ -143,7 +149,8 @@ impl UsableNodes {
         Self {
             scores: if has_preference { nodes.iter().map(score).collect() } else { Vec::new() },
             groups: groups.into_iter().map(|((path, can_grow), nodes)| NodeGroup { path, nodes, can_grow }).collect(),
-            may_name_hosts: !is_under_karpenter,
+            is_under_karpenter,
+            may_name_hosts,
             availability,
             domains,
             source,

@@ -101,12 +101,15 @@ pub async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
     let api = ApiServer { client: client.clone(), namespace: namespace.clone() };
     let webhook = Listener::new(bind(listen).await?, Some(serving.acceptor()?), WEBHOOK_CONNECTIONS, phases.clone());
     let mut webhook = tokio::spawn(webhook.serve(routes::webhook(admitter, evictor, api)));
-    let health = Health { cluster: cluster.clone(), serving, metrics: metrics.clone(), phases: phases.clone() };
+    let health =
+        Health { cluster: cluster.clone(), serving: serving.clone(), metrics: metrics.clone(), phases: phases.clone() };
     let admin = Listener::new(bind(admin_listen).await?, None, ADMIN_CONNECTIONS, phases.clone());
     tasks.spawn("serves health", admin.serve(routes::admin(health)));
 
     let election = Election::new(client.clone(), &namespace, name.clone(), &replica);
-    let guard = Arc::new(Guard { cluster, client, metrics, events, repair_after, waits, webhook_name: name });
+    let has_certificate = Box::new(move || serving.is_ready());
+    let guard =
+        Arc::new(Guard { cluster, client, metrics, events, repair_after, waits, webhook_name: name, has_certificate });
     let mut election = tokio::spawn(election.run(guard, phases));
     tracing::info!(%listen, %admin_listen, replica, version = env!("CARGO_PKG_VERSION"), "started");
 

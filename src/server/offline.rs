@@ -91,7 +91,7 @@ impl Offline {
     ) -> Vec<String> {
         let owner =
             OwnerRef { kind: "MutatingWebhookConfiguration".into(), uid: "offline".into(), ..OwnerRef::default() };
-        let options = Options { repair_after, owner: Some(owner) };
+        let options = Options { repair_after, owner: Some(owner), is_ready: true };
         let namespaces: Vec<_> = self.cluster.index().guarded_namespaces().into_iter().cloned().collect();
         let mut notes = Vec::new();
         for namespace in namespaces {

@@ -47,6 +47,7 @@ pub enum Reason {
     MemberWaiting,
     WaitEnded,
     HeldByOldRules,
+    WebhookMissed,
 }
 
 impl Reason {

@@ -141,6 +141,7 @@ pub struct Metrics {
     without_rules: Gauge,
     waiting: Gauge,
     waits_ended: Counter,
+    missed: Counter,
     moves: Family<Label, Counter>,
 }
 
@@ -210,6 +211,12 @@ impl Default for Metrics {
                 "Times that a workload stopped waiting for a domain",
                 Counter::default(),
             ),
+            missed: register(
+                r,
+                "members_missed",
+                "Members that were created without a review while the leader was ready",
+                Counter::default(),
+            ),
             moves: register(r, "moves", "Pods evicted, by cause", Family::default()),
             registry,
         };
@@ -244,6 +251,10 @@ impl Metrics {
 
     pub fn count_ended_wait(&self) {
         self.waits_ended.inc();
+    }
+
+    pub fn count_missed_members(&self, count: u64) {
+        self.missed.inc_by(count);
     }
 
     pub fn set_leader(&self, leads: bool) {

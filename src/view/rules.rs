@@ -9,7 +9,7 @@ use super::WorkloadView;
 use crate::placement::{
     ADMITTED_LABEL, Awaited, HOSTNAME, Injection, Labels, LevelKind, NewPod, NodeId, Operator, Plan, Problem,
 };
-use crate::placement::{Requirement, Separation, Shortage, SlotId, Strictness, Text, Weakening};
+use crate::placement::{Requirement, Separation, Shortage, SlotId, Steer, Strictness, Text, Weakening};
 use crate::workload::{Identity, MembershipSource, Pod, Role, ShardBy, Stage, Template};
 
 /// The most nodes named to a pod that may take any of its shard's open slots.
@@ -67,12 +67,15 @@ impl WorkloadView {
         self.keep_replacements_apart(problem, id, &mut injection);
         self.keep_own_spreads_open(problem, id, &mut injection);
 
-        let liked = self.best_liked(problem, id, &injection, &planned);
+        let is_steered = self.identity.settings.policy.steer != Steer::Off;
+        let liked = if is_steered { self.best_liked(problem, id, &injection, &planned) } else { Vec::new() };
         injection.rules.preferred_nodes = problem.steering(id, &pod.template.filter, &liked);
         let names: BTreeSet<_> =
             liked.iter().filter_map(|node| problem.node(*node)).map(|node| node.name.as_str()).collect();
         if !names.is_empty() {
             injection.reasons.push(format!("planned for {}", Vec::from_iter(names).join(" or ")));
+        } else if !is_steered {
+            injection.reasons.push("not steered, as steer is off".into());
         } else if !planned.is_empty() {
             injection.reasons.push("not steered, as the pod prefers other nodes to the planned one".into());
         } else if plan.is_none() {

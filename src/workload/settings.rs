@@ -20,6 +20,7 @@ pub enum Name {
     Zones,
     MaxPerNode,
     Mechanism,
+    Steer,
     Budget,
     Repair,
     Wait,
@@ -29,7 +30,7 @@ pub enum Name {
 }
 
 /// Each setting, its spelling, and how its default reads.
-const NAMES: [(Name, &str, &str); 17] = [
+const NAMES: [(Name, &str, &str); 18] = [
     (Name::Enabled, "enabled", "true"),
     (Name::Group, "group", "-"),
     (Name::ShardBy, "shard-by", "none"),
@@ -41,6 +42,7 @@ const NAMES: [(Name, &str, &str); 17] = [
     (Name::Zones, "zones", "-"),
     (Name::MaxPerNode, "max-per-node", "none"),
     (Name::Mechanism, "mechanism", "auto"),
+    (Name::Steer, "steer", "auto"),
     (Name::Budget, "budget", "auto"),
     (Name::Repair, "repair", "off"),
     (Name::Wait, "wait", "auto"),
@@ -65,7 +67,7 @@ impl Name {
 
     /// Whether a set could carry it before the presets that yield to settings existed.
     pub fn predates_yielding_presets(self) -> bool {
-        !matches!(self, Self::Quorum | Self::Membership | Self::RedisSecret)
+        !matches!(self, Self::Quorum | Self::Membership | Self::RedisSecret | Self::Steer)
     }
 
     /// Whether it describes one workload, and so cannot be a default for many.
@@ -279,6 +281,7 @@ impl Settings {
             Name::Zones => self.policy.zones = values::zones(text)?,
             Name::MaxPerNode => self.policy.max_per_node = values::max_per_node(text)?,
             Name::Mechanism => self.policy.mechanism = values::mechanism(text)?,
+            Name::Steer => self.policy.steer = values::steer(text)?,
             Name::Budget => self.budget = values::budget(text)?,
             Name::Repair => self.repair = values::repair(text)?,
             Name::Wait => self.wait = values::wait(text)?,

@@ -5,7 +5,9 @@ use std::time::Duration;
 use k8s_openapi::jiff::SignedDuration;
 
 use super::{Enabled, SecretKey, Switch, Wait};
-use crate::placement::{HOSTNAME, LEGACY_ZONE, Mechanism, Mode, Quorum, Text, ZONE, is_label_key, is_label_value};
+use crate::placement::{
+    HOSTNAME, LEGACY_ZONE, Mechanism, Mode, Quorum, Steer, Text, ZONE, is_label_key, is_label_value,
+};
 
 const MAX_LEVELS: usize = 4;
 const MAX_ZONES: usize = 64;
@@ -55,6 +57,11 @@ pub fn wait(text: &str) -> Parsed<Wait> {
 
 pub fn mechanism(text: &str) -> Parsed<Mechanism> {
     word(text, &[("auto", Mechanism::Auto), ("spread", Mechanism::Spread)]).ok_or("auto or spread")
+}
+
+pub fn steer(text: &str) -> Parsed<Steer> {
+    let is_off = || repair(text).is_ok_and(|switch| switch == Switch::Off).then_some(Steer::Off);
+    word(text, &[("auto", Steer::Auto), ("zone", Steer::Zone)]).or_else(is_off).ok_or("auto, zone or off")
 }
 
 pub fn quorum(text: &str) -> Parsed<Quorum> {

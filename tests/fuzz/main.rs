@@ -115,6 +115,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     match TARGET.as_str() {
         "review" => admit(bytes),
         "settings" => {
+            assert!(text.split_whitespace().filter_map(milli_units).all(|milli| milli >= 0));
             let pairs = text.lines().filter_map(|line| line.split_once(' '));
             let annotations: Value = pairs.map(|(name, value)| (format!("shardspread.io/{name}"), value)).collect();
             admit_with(json!({"annotations": annotations}), json!({}));
@@ -123,8 +124,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             let (peers, script) = text.split_once('\n').unwrap_or_default();
             admit_with(json!({}), json!({"args": [script], "env": [{"name": "REDIS_NODES", "value": peers}]}));
         }
-        "quantity" => assert!(milli_units(&text).is_none_or(|milli| milli >= 0)),
-        "custom-resource" | "node-pool" => admit_beside(&text),
+        "custom-resource" => admit_beside(&text),
         "redis-reply" => poll(&text),
         "eviction" => evict(&text),
         other => panic!("no target {other}"),

@@ -60,6 +60,8 @@ fn the_schema_refuses_mistakes() {
         "webhook.timeoutSeconds=31",
         "tls.mode=secret",
         "repairAfter=soon",
+        "webhook.port=70000",
+        "hostNetwork=yes",
         "config.default.zone=off",
     ] {
         let rendered = render(values);
@@ -82,6 +84,39 @@ fn values_reach_the_webhook_and_the_replicas() {
             && !find(&objects, "Role").to_string().contains("secrets")
     );
     shardspread::Offline::new(text(&find(&objects, "ConfigMap")["data"]["config.yaml"]), "").unwrap();
+}
+
+#[test]
+fn the_defaults_suit_openshift_private_gke_and_aks_and_values_suit_the_rest() {
+    let pod_of = |objects: &[Value]| find(objects, "Deployment")["spec"]["template"]["spec"].clone();
+    let defaults = documents(&render("replicas=2").ok());
+    let pod = pod_of(&defaults);
+    assert!(!pod.to_string().contains("runAsUser") && pod["securityContext"]["runAsNonRoot"] == true);
+    assert_eq!(pod["containers"][0]["ports"][0]["containerPort"], 10250);
+    find(&defaults, "ValidatingAdmissionPolicy");
+
+    let values = "hostNetwork=true,createNamespace=true,adminPort=9090,podSecurityContext.runAsUser=7,\
+                  securityContext.readOnlyRootFilesystem=false,webhook.annotations.team=db,\
+                  networkPolicy.enabled=true,networkPolicy.webhookFrom[0].ipBlock.cidr=127.0.0.0/8";
+    let objects = documents(&render(values).ok());
+    let (pod, ingress) = (pod_of(&objects), &find(&objects, "NetworkPolicy")["spec"]["ingress"]);
+    let container = &pod["containers"][0];
+    assert_eq!(
+        json!([pod["hostNetwork"], container["args"][1], container["args"][2], container["ports"][0]["containerPort"]]),
+        json!([true, "--listen=0.0.0.0:10260", "--admin-listen=0.0.0.0:9090", 10260])
+    );
+    let (of_pod, of_container) = (&pod["securityContext"], &container["securityContext"]);
+    assert_eq!(
+        json!([of_pod["runAsUser"], of_pod["runAsNonRoot"], of_container["readOnlyRootFilesystem"]]),
+        json!([7, true, false])
+    );
+    assert_eq!(json!([ingress[0]["from"], ingress[1]["from"][0]["ipBlock"]["cidr"]]), json!([null, "127.0.0.0/8"]));
+    assert_eq!(find(&objects, "Namespace")["metadata"]["labels"]["pod-security.kubernetes.io/enforce"], "privileged");
+    for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"] {
+        let annotations = &find(&objects, kind)["metadata"]["annotations"];
+        assert_eq!(*annotations, json!({"admissions.enforcer/disabled": "true", "team": "db"}));
+    }
+    assert!(render("admissionPolicy=false").ok().contains("# No admission policy confines this role"));
 }
 
 #[test]

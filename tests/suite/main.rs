@@ -22,6 +22,7 @@ mod guard {
     mod budgets;
     mod evictions;
     pub mod leader;
+    mod missed;
     mod pairing;
     mod repair;
     mod waits;
@@ -44,7 +45,9 @@ mod cluster {
     mod replay;
     mod serving;
     mod stale;
+    mod status;
     mod tenants;
+    mod upgrade;
     mod volumes;
     mod waits;
 }

@@ -15,6 +15,7 @@ use super::{repository, text, until, within};
 pub const CONFIGURATION: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/shardspread";
 pub const EVICTIONS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/shardspread";
 pub const SECRET: &str = "/api/v1/namespaces/shardspread/secrets/shardspread-ca";
+const SERVICE: &str = "/api/v1/namespaces/shardspread/services/shardspread";
 pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/shardspread/leases/shardspread";
 
 pub fn documents(yaml: &str) -> Vec<Value> {
@@ -23,6 +24,12 @@ pub fn documents(yaml: &str) -> Vec<Value> {
 
 pub fn shipped() -> Vec<Value> {
     documents(&std::fs::read_to_string(repository("deploy/shardspread.yaml")).unwrap())
+}
+
+/// Less the addresses, which each replica here has its own of.
+pub fn arguments_of(deployment: &Value) -> Vec<String> {
+    let arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
+    arguments.iter().map(text).filter(|argument| !argument.contains("listen=")).map(Into::into).collect()
 }
 
 /// What the API server trusts. Empty if the webhooks differ.
@@ -101,43 +108,43 @@ pub struct Install {
     pub endpoints: Arc<Mutex<Vec<u16>>>,
     arguments: Vec<String>,
     started: usize,
-    _proxy: JoinSet<()>,
+    proxy: JoinSet<()>,
 }
 
 impl Install {
     /// Applies all but the Deployment, and starts two replicas at once with its arguments and `flags`.
     pub fn new(plane: &Plane, flags: &[&str]) -> Self {
-        let (port, mut arguments, mut address) = (free_port(), Vec::new(), String::new());
-        for mut object in shipped() {
-            match text(&object["kind"]) {
-                "Deployment" => {
-                    arguments =
-                        serde_json::from_value(object["spec"]["template"]["spec"]["containers"][0]["args"].take())
-                            .unwrap();
-                    continue;
-                }
-                kind if kind.starts_with("ValidatingAdmissionPolicy") && plane.minor_version() < 30 => continue,
-                // Only root could listen on 443.
-                "Service" => object["spec"]["ports"][0]["port"] = port.into(),
-                "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => object["webhooks"]
-                    .as_array_mut()
-                    .unwrap()
-                    .iter_mut()
-                    .for_each(|hook| hook["clientConfig"]["service"]["port"] = port.into()),
-                _ => {}
-            }
-            address += text(&plane.api.create("shardspread", &object)["spec"]["clusterIP"]);
+        let mut objects = shipped();
+        let arguments = arguments_of(&objects.extract_if(.., |object| object["kind"] == "Deployment").next().unwrap());
+        objects.retain(|object| {
+            !text(&object["kind"]).starts_with("ValidatingAdmissionPolicy") || plane.minor_version() >= 30
+        });
+        objects.iter().for_each(|object| drop(plane.api.create("shardspread", object)));
+        Self::start(plane, arguments.into_iter().chain(flags.iter().map(ToString::to_string)).collect())
+    }
+
+    /// Puts two replicas behind the Service and the webhooks that are installed.
+    pub fn start(plane: &Plane, arguments: Vec<String>) -> Self {
+        // Only root could listen on 443.
+        let (port, mut service) = (free_port(), plane.api.get(SERVICE));
+        service["spec"]["ports"][0]["port"] = port.into();
+        plane.api.call("PUT", SERVICE, &service);
+        for path in [CONFIGURATION, EVICTIONS] {
+            let mut configuration = plane.api.get(path);
+            let hooks = configuration["webhooks"].as_array_mut().unwrap();
+            hooks.iter_mut().for_each(|hook| hook["clientConfig"]["service"]["port"] = port.into());
+            plane.api.call("PUT", path, &configuration);
         }
-        arguments.extend(flags.iter().map(ToString::to_string));
         plane.kubeconfig("shardspread", &plane.token("shardspread", "shardspread"));
 
+        let address = text(&service["spec"]["clusterIP"]);
         assert!(address.starts_with("127."), "{address} is not on loopback");
         let (endpoints, mut proxy) = (Arc::default(), JoinSet::new());
         proxy.spawn_on(
             forward(RUNTIME.block_on(TcpListener::bind((address, port))).unwrap(), Arc::clone(&endpoints)),
             RUNTIME.handle(),
         );
-        let mut install = Self { replicas: Vec::new(), endpoints, arguments, started: 0, _proxy: proxy };
+        let mut install = Self { replicas: Vec::new(), endpoints, arguments, started: 0, proxy };
         install.add_replicas(plane, 2);
         Self::await_calls(plane);
         install
@@ -166,6 +173,11 @@ impl Install {
         until("the API server calls the webhook", || {
             plane.api.try_call("POST", "/api/v1/namespaces/probe/pods?dryRun=All", &probe).is_ok_and(is_patched)
         });
+    }
+
+    /// Closes the Service's port, and every connection through it.
+    pub fn cut_off(&mut self) {
+        RUNTIME.block_on(self.proxy.shutdown());
     }
 
     pub fn leader(&self) -> usize {

@@ -9,8 +9,8 @@ use super::api::{Api, collection};
 use super::install::Install;
 use super::manifests::{claim, eviction, merged, node};
 use super::plane::Plane;
-use super::process::{Ran, run, shardspread};
-use super::{kubelet, pause, text, until, within};
+use super::process::{Ran, run, shardspread, tool};
+use super::{kubelet, pause, repository, text, until, within};
 
 /// Each pod's node, if it has one.
 pub type Layout = BTreeMap<String, Option<String>>;
@@ -205,6 +205,16 @@ impl Trial {
     #[track_caller]
     pub fn await_event(&self, reason: &str) -> String {
         within(60, || self.events(reason).pop()).unwrap_or_else(|| panic!("no {reason} Event"))
+    }
+
+    #[track_caller]
+    pub fn helm(&self, arguments: &str) -> String {
+        let mut helm = self.plane.as_admin(tool("helm"));
+        run(
+            helm.current_dir(repository("")).env("HELM_CACHE_HOME", self.plane.file("helm")).args(arguments.split(' ')),
+            "",
+        )
+        .ok()
     }
 
     /// Runs a command of ours in this namespace.

@@ -36,6 +36,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: shardspread has admitted pods that it could not give rules to.
+      - alert: ShardspreadNotReached
+        expr: sum(increase(shardspread_members_missed_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The API server creates database pods without reaching shardspread, whose replicas are ready. Run `shardspread status`, and check firewalls and NetworkPolicies on the way to the webhook's port.
       - alert: ShardspreadWorkloadsDown
         expr: max(shardspread_workloads{health="down"}) > 0
         for: 15m

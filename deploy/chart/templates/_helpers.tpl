@@ -27,3 +27,41 @@ labels:
   {{- toYaml . | nindent 2 }}
   {{- end }}
 {{- end }}
+
+{{/*
+Defaults for values that 0.1 lacked are kept here, since `helm upgrade --reuse-values` does not read values.yaml.
+
+Private GKE lets its control plane reach 10250, which on a node's own network is the kubelet's. An install
+that listens on 8443 stays there, as firewalls and NetworkPolicies may name that port.
+*/}}
+{{- define "shardspread.port" -}}
+{{- $port := .Values.hostNetwork | default false | ternary 10260 10250 }}
+{{- range dig "spec" "template" "spec" "containers" list (lookup "apps/v1" "Deployment" .Release.Namespace "shardspread") }}
+{{- range .ports }}
+{{- if eq (int .containerPort) 8443 }}{{ $port = 8443 }}{{ end }}
+{{- end }}
+{{- end }}
+{{- .Values.webhook.port | default $port | int }}
+{{- end }}
+
+{{- define "shardspread.adminPort" -}}
+{{ .Values.adminPort | default 8080 | int }}
+{{- end }}
+
+{{/* Without the first annotation AKS rewrites the namespaceSelector, and the next upgrade conflicts with it. */}}
+{{- define "shardspread.webhookMetadata" -}}
+{{- $annotations := dict "admissions.enforcer/disabled" "true" }}
+{{- if eq .Values.tls.mode "cert-manager" }}
+{{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/shardspread" .Release.Namespace) }}
+{{- end }}
+{{- include "shardspread.clusterMetadata" . }}
+annotations:
+  {{- mergeOverwrite $annotations (.Values.webhook.annotations | default dict) | toYaml | nindent 2 }}
+{{- end }}
+
+{{/* `helm template` knows no kinds, so it goes by the version. Empty for no. */}}
+{{- define "shardspread.hasPolicy" -}}
+{{- $isServed := or (.Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy") (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
+{{- $wish := toString .Values.admissionPolicy }}
+{{- if or (eq $wish "true") (and (eq $wish "auto") $isServed) }}yes{{ end }}
+{{- end }}

@@ -21,7 +21,12 @@ metadata:
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
+    {{- if .Values.hostNetwork }}
+    # A new replica needs its ports, and there may be no node to spare.
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 0}
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "shardspread.selector" . | nindent 6 }}
@@ -38,11 +43,14 @@ spec:
       # A Service named shardspread would set SHARDSPREAD_* variables, which is how flags are read.
       enableServiceLinks: false
       terminationGracePeriodSeconds: 30
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
+      # The image names its user. OpenShift chooses another, and refuses one that is fixed here.
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        {{- $ofPod := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+        {{- mergeOverwrite $ofPod (.Values.podSecurityContext | default dict) | toYaml | nindent 8 }}
       # Unlike anti-affinity, this also fits a cluster of one node, and a rollout with no node to spare.
       topologySpreadConstraints:
         {{- range $key, $when := dict "kubernetes.io/hostname" "DoNotSchedule" "topology.kubernetes.io/zone" "ScheduleAnyway" }}
@@ -66,10 +74,8 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
-            {{- if ne .Values.listenAddress "0.0.0.0" }}
-            - --listen={{ .Values.listenAddress }}:8443
-            - --admin-listen={{ .Values.listenAddress }}:8080
-            {{- end }}
+            - --listen={{ .Values.listenAddress }}:{{ include "shardspread.port" . }}
+            - --admin-listen={{ .Values.listenAddress }}:{{ include "shardspread.adminPort" . }}
             - --repair-after={{ .Values.repairAfter }}
             - {{ printf "--log-level=%s" .Values.log.level | quote }}
             - --log-format={{ .Values.log.format }}
@@ -89,8 +95,8 @@ spec:
             - name: POD_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
           ports:
-            - {name: https, containerPort: 8443}
-            - {name: admin, containerPort: 8080}
+            - {name: https, containerPort: {{ include "shardspread.port" . }}}
+            - {name: admin, containerPort: {{ include "shardspread.adminPort" . }}}
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 3
@@ -102,9 +108,8 @@ spec:
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+            {{- $ofContainer := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+            {{- mergeOverwrite $ofContainer (.Values.securityContext | default dict) | toYaml | nindent 12 }}
           {{- if or $hasFiles .Values.config }}
           volumeMounts:
             {{- if .Values.config }}

@@ -1,6 +1,4 @@
-{{- $isServed := .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy" }}
-{{- $wish := toString .Values.admissionPolicy }}
-{{- if or (eq $wish "true") (and (eq $wish "auto") $isServed) }}
+{{- if include "shardspread.hasPolicy" . }}
 # RBAC cannot say "only these labels" or "only in these namespaces".
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

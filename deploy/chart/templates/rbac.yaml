@@ -3,6 +3,9 @@ kind: ServiceAccount
 metadata:
   {{- include "shardspread.metadata" . | nindent 2 }}
 ---
+{{- if not (include "shardspread.hasPolicy" .) }}
+# No admission policy confines this role: admissionPolicy is false, or Kubernetes is older than 1.30.
+{{- end }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -1,11 +1,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  {{- include "shardspread.clusterMetadata" . | nindent 2 }}
-  {{- if eq .Values.tls.mode "cert-manager" }}
-  annotations:
-    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/shardspread
-  {{- end }}
+  {{- include "shardspread.webhookMetadata" . | nindent 2 }}
 webhooks:
   {{- range $isStrict := list false true }}
   - name: {{ $isStrict | ternary "strict.pods" "pods" }}.shardspread.io
@@ -41,11 +37,7 @@ webhooks:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
-  {{- include "shardspread.clusterMetadata" . | nindent 2 }}
-  {{- if eq .Values.tls.mode "cert-manager" }}
-  annotations:
-    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/shardspread
-  {{- end }}
+  {{- include "shardspread.webhookMetadata" . | nindent 2 }}
 webhooks:
   - name: evictions.shardspread.io
     # Never Fail: kubectl drain gives up at the first error, and the budgets guard while we are down.

@@ -4,6 +4,7 @@ mod action;
 mod budgets;
 mod hand_over;
 mod labels;
+mod missed;
 mod pending;
 mod repair;
 mod timers;
@@ -29,6 +30,8 @@ pub struct Options {
     pub repair_after: Duration,
     /// Owns all that we create, so that an uninstall removes it. None while it cannot be read.
     pub owner: Option<OwnerRef>,
+    /// Whether this replica could answer a review.
+    pub is_ready: bool,
 }
 
 #[derive(Default)]
@@ -36,6 +39,8 @@ pub struct Decided {
     /// The most urgent first.
     pub actions: Vec<Action>,
     pub findings: Findings,
+    /// Those that are new since the last decision.
+    pub missed_members: u64,
     /// The workloads to ask for their layout, each with its `redis-secret`.
     pub live: Vec<(Text, Option<SecretKey>)>,
 }
@@ -68,6 +73,7 @@ pub fn decide(namespace: &NamespaceView, timers: &mut Timers, options: &Options,
         }
     }
     (0..namespace.workloads_without_pods).for_each(|_| decider.out.findings.count_workload(Health::Down));
+    decider.count_missed_members();
     decider.unlabel_non_members();
     decider.keep_budgets();
     decider.record_waits(ended);

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 
 use super::Options;
 use super::action::{Eviction, Purpose, Write, WriteOutcome};
+use super::missed::Newest;
 use crate::placement::{Selector, Text};
 use crate::telemetry::{EventNote, Reason};
 use crate::view::Budget;
@@ -53,6 +54,8 @@ pub struct Timers {
     /// By workload and shard: the excess that a move failed to lower.
     pub(super) futile: HashMap<(Text, Text), usize>,
     pub(super) decisions: usize,
+    /// None while no review is expected.
+    pub(super) newest: Option<Newest>,
 }
 
 impl Timers {

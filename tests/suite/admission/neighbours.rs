@@ -116,6 +116,31 @@ fn karpenter_is_never_shown_a_host_name() {
 }
 
 #[test]
+fn steer_and_the_platform_decide_what_node_affinity_may_name() {
+    let class = "cloud.google.com/compute-class=db";
+    for (prefix, node_labels, setting, expected) in [
+        ("", "", "steer=auto", (true, true, "a1.host")),
+        ("", "", "steer=Zone", (true, false, "")),
+        ("", "", "steer=off", (false, false, "a1.host")),
+        ("gk3-", "", "steer=auto", (true, false, "")),
+        ("gk3-", "", "steer=off", (false, false, "")),
+        ("", class, "steer=auto", (true, false, "")),
+    ] {
+        let named = |name| json!({"metadata": {"name": format!("{prefix}{name}"), "labels": labels(node_labels)}});
+        let nodes = ["a1", "a2"].map(|name| merged(node(name, 16), &named(name)));
+        let set = with_settings(with_volumes(postgres(2), "local"), setting);
+        let selected =
+            json!({"metadata": {"annotations": {"volume.kubernetes.io/selected-node": format!("{prefix}a1")}}});
+        let objects = [&nodes[..], &[set.clone(), merged(claim("data-orders-0", "local"), &selected)]].concat();
+        let admitted = Webhook::on("", "", &objects).admit(&member(&set, 1));
+        let preferred = admitted.rules()["preferredNodes"].to_string();
+        let found = (preferred.contains(ZONE), preferred.contains(HOST), &*admitted.excluded());
+        assert_eq!(found, expected, "{prefix} {node_labels} {setting}");
+        assert!(admitted.repels(&member(&set, 0)), "the hard rules stay");
+    }
+}
+
+#[test]
 fn the_older_zone_label_is_used_where_only_it_exists() {
     let legacy = "failure-domain.beta.kubernetes.io/zone";
     let nodes =

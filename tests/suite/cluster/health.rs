@@ -118,7 +118,8 @@ fn the_steps_to_a_new_volume_spare_the_primary_the_only_copy_and_shared_claims()
     assert_eq!(["orders-0", "orders-1"].map(deletes), [of_replica, None]);
 
     for command in steps(&trial, "orders-0").iter().filter_map(|step| step.strip_prefix("kubectl ")) {
-        run(trial.plane.as_admin(tool("kubectl")).args(command.split(' ')), "").ok();
+        // A simulated pod is replaced so fast that kubectl can end up waiting for its successor to go.
+        run(trial.plane.as_admin(tool("kubectl")).args(command.split(' ')).arg("--wait=false"), "").ok();
         catch_up();
     }
     until("the replica runs in the other zone", || trial.layout().get("orders-0") == Some(&Some("b1".into())));

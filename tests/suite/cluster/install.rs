@@ -12,21 +12,10 @@ use crate::support::{pause, repository, text, until};
 #[test]
 fn helm_installs_upgrades_and_uninstalls() {
     let trial = Trial::bare(&[]);
-    let helm = |arguments: &str| {
-        run(
-            trial
-                .plane
-                .as_admin(tool("helm"))
-                .current_dir(repository(""))
-                .env("HELM_CACHE_HOME", trial.plane.file("helm"))
-                .args(arguments.split(' ')),
-            "",
-        )
-        .ok()
-    };
+    let helm = |arguments| trial.helm(arguments);
     trial.add_nodes("a1*256 a2*1");
     trial.create(&shipped()[0]);
-    helm("install shardspread deploy/chart -n shardspread --set monitoring.dashboard=true");
+    helm("install shardspread deploy/chart -n shardspread --set monitoring.dashboard=true,networkPolicy.enabled=true");
     // The namespace enforces the restricted profile, so pods exist only if they meet it.
     until("both replicas have a node of their own", || {
         let pods = trial.api.list("/api/v1/namespaces/shardspread/pods?fieldSelector=status.phase=Running");
@@ -79,6 +68,11 @@ fn our_account_can_do_its_job_and_no_more() {
                 json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "web"}}),
             ),
             ("DELETE", "/apis/policy/v1/namespaces/shop/poddisruptionbudgets/theirs", Value::Null),
+            (
+                "POST",
+                "/apis/coordination.k8s.io/v1/namespaces/shardspread/leases",
+                json!({"metadata": {"name": "theirs"}}),
+            ),
         ]);
     }
     for (method, path, body) in refused {

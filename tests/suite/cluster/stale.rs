@@ -56,7 +56,7 @@ fn a_relist_that_never_comes_shows_its_age_and_costs_the_lease() {
         &trial.plane.file("proxy.log"),
     );
     let (listener, mut relays) = (RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap(), JoinSet::new());
-    let config = fs::read_to_string(trial.plane.kubeconfig("relayed", "unused")).unwrap();
+    let config = fs::read_to_string(trial.plane.file("shardspread.kubeconfig")).unwrap();
     let config = config.replace(&trial.plane.url, &format!("http://{}", listener.local_addr().unwrap()));
     fs::write(trial.plane.file("relayed.kubeconfig"), config).unwrap();
     let accept = async move {

@@ -1,0 +1,21 @@
+{{- $policy := .Values.networkPolicy | default dict }}
+{{- if $policy.enabled }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "shardspread.metadata" . | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "shardspread.selector" . | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  ingress:
+    {{- range $port, $peers := dict "https" $policy.webhookFrom "admin" $policy.adminFrom }}
+    - ports: [{port: {{ $port }}, protocol: TCP}]
+      {{- with $peers }}
+      from: {{ toJson . }}
+      {{- end }}
+    {{- end }}
+  # Stated, so that the API server and live databases stay in reach under a namespace's default deny.
+  egress: [{}]
+{{- end }}

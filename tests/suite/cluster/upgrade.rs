@@ -1,0 +1,107 @@
+//! `helm upgrade` over all that 0.1 stored. Its replicas do not run, so its budgets alone guard until ours start.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{fs, thread};
+
+use k8s_openapi::ByteString;
+use rcgen::{BasicConstraints, CertificateParams, IsCa, KeyPair, KeyUsagePurpose};
+use serde_json::{Value, json};
+use time::{Duration, OffsetDateTime};
+
+use crate::support::api::Api;
+use crate::support::install::{CONFIGURATION, Install, SECRET, arguments_of, bundle, shipped};
+use crate::support::manifests::*;
+use crate::support::trial::{Trial, crowding};
+use crate::support::{pause, text, until};
+
+const FIXTURES: &str = "tests/suite/fixtures/v1";
+
+/// No key is kept in the repository, so one is made as 0.1 made it.
+fn first_secret() -> Value {
+    let (key, mut ca, now) = (KeyPair::generate().unwrap(), CertificateParams::default(), OffsetDateTime::now_utc());
+    (ca.not_before, ca.not_after) = (now - Duration::days(30), now + Duration::days(335));
+    ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    ca.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
+    let [ca, key] = [ca.self_signed(&key).unwrap().pem(), key.serialize_pem()].map(|pem| ByteString(pem.into()));
+    let metadata = json!({"name": "shardspread-ca", "labels": {"app.kubernetes.io/managed-by": "shardspread"}});
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {"ca.crt": ca, "ca.key": key}})
+}
+
+/// Until told to stop, creates a member and tries to evict the last ready member of three shards. Returns how often.
+fn create_and_drain(api: &Api, stop: &AtomicBool) -> usize {
+    let rounds = (0..3000).take_while(|_| !stop.load(Ordering::Relaxed));
+    let round = |_: &i32| {
+        api.call("POST", "/api/v1/namespaces/shop/pods?dryRun=All", &pod("zk-0", &labels("app=zookeeper")));
+        for sibling in ["orders-1", "store-2", "cache-redis-cluster-4"] {
+            let path = format!("/api/v1/namespaces/shop/pods/{sibling}/eviction");
+            let (status, why) = api.raw("POST", &path, eviction(sibling).to_string());
+            assert_eq!(status, 429, "{sibling}: {why}");
+        }
+        pause(0.1);
+    };
+    rounds.inspect(round).count()
+}
+
+#[test]
+fn an_upgrade_from_the_first_release_restarts_nothing_fails_no_create_and_guards_throughout() {
+    let trial = Trial::bare(&[]);
+    trial.add_nodes("a1 a2 b1 b2 c1 c2");
+    trial.create(&shipped()[0]);
+    trial.helm(&format!("install shardspread {FIXTURES}/chart -n shardspread -f {FIXTURES}/values.yaml"));
+    let secret = trial.api.create("shardspread", &first_secret());
+    let mut owner = owned_by(&trial.api.get(CONFIGURATION));
+    owner["metadata"]["ownerReferences"][0]["controller"] = Value::Null;
+    for object in serde_json::from_str::<Vec<Value>>(include_str!("../fixtures/v1/stored.json")).unwrap() {
+        trial.create(&if object["kind"] == "PodDisruptionBudget" { merged(object, &owner) } else { object });
+    }
+    trial.label_namespace(&settings("enabled=true"));
+    trial.expect(13, 0);
+    let sick = ["orders-0", "store-0", "cache-redis-cluster-0"];
+    sick.iter().for_each(|pod| trial.set_ready(pod, false));
+    let budgets = || trial.api.list(&trial.path("poddisruptionbudgets"));
+    until("three budgets are spent", || {
+        budgets().iter().map(|it| it["status"]["currentHealthy"].as_u64().unwrap()).sum::<u64>() == 10
+    });
+    let (pods, old_budgets, stop) = (trial.uids(), budgets(), AtomicBool::new(false));
+
+    let install = thread::scope(|scope| {
+        let load = scope.spawn(|| create_and_drain(&trial.api, &stop));
+        trial.helm("upgrade shardspread deploy/chart -n shardspread --reuse-values");
+        let deployment = trial.api.get("/apis/apps/v1/namespaces/shardspread/deployments/shardspread");
+        let spec = &deployment["spec"]["template"]["spec"];
+        assert_eq!(
+            json!([spec["containers"][0]["ports"][0]["containerPort"], spec["securityContext"]["runAsNonRoot"]]),
+            json!([8443, true])
+        );
+        let config = trial.api.get("/api/v1/namespaces/shardspread/configmaps/shardspread-config");
+        fs::write(trial.plane.file("config.yaml"), text(&config["data"]["config.yaml"])).unwrap();
+        let mounted =
+            |argument: String| argument.replace("/etc/shardspread/config/", trial.plane.file("").to_str().unwrap());
+        let install = Install::start(&trial.plane, arguments_of(&deployment).into_iter().map(mounted).collect());
+        until("Redis has a budget for each shard", || {
+            budgets().len() == 6 && !json!([budgets(), trial.pods()]).to_string().contains("handed-over")
+        });
+        stop.store(true, Ordering::Relaxed);
+        assert!(load.join().unwrap() > 10);
+        install
+    });
+
+    sick.iter().for_each(|pod| trial.set_ready(pod, true));
+    pause(5.0);
+    assert_eq!((trial.uids(), install.sum("members_without_rules"), install.sum("members")), (pods, 0, 13));
+    let is_kept = |old: &&Value| budgets().iter().any(|now| now["metadata"]["uid"] == old["metadata"]["uid"]);
+    assert_eq!(old_budgets.iter().filter(is_kept).count(), 3);
+    assert_eq!(trial.api.get(SECRET)["data"], secret["data"]);
+    assert_eq!(json!(ByteString(bundle(&trial.api).into())), secret["data"]["ca.crt"]);
+    let queue = trial.api.call("POST", &trial.path("pods?dryRun=All"), &pod("queue-0", &labels("app=queue")));
+    assert_eq!(queue["metadata"]["labels"]["shardspread.io/workload"], "our-queue.queue");
+
+    // A pod with today's rules returns beside siblings that have the first release's.
+    assert_eq!(trial.evict("orders-1"), 201);
+    until("it is replaced", || {
+        trial.pods().iter().any(|pod| pod["metadata"]["labels"]["shardspread.io/admitted"].is_string())
+    });
+    let orders_together = |pod: &str| if pod.starts_with("orders") { String::new() } else { pod.into() };
+    assert_eq!(crowding(&trial.expect(13, 0), orders_together), (1, 1));
+    trial.shardspread("audit").ok();
+}
