@@ -151,7 +151,9 @@ impl Index {
                 self.edit(namespace, |records, config| records.set_claim(config, name, Some(claim)));
             }
             (None, Resource::Claim) => self.edit(namespace, |records, config| records.set_claim(config, name, None)),
-            (Some(Record::Budget(budget)), _) => {
+            (Some(Record::Budget(mut budget)), _) => {
+                budget.selector = budget.selector.map(|selector| self.interner.selector(&selector));
+                budget.ours = budget.ours.map(|owner| self.interner.text(&owner));
                 self.edit(namespace, |records, _| drop(records.budgets.insert(name.clone(), budget)));
             }
             (None, Resource::Budget) => self.edit(namespace, |records, _| drop(records.budgets.remove(name))),

@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use foldhash::HashSet;
+use foldhash::fast::RandomState;
 use kube::core::ObjectList;
 
 use super::resource::Raw;
@@ -12,27 +12,29 @@ use super::{Cluster, Resource};
 /// ones at its end, so readers never see half a cluster, and the cluster is never in memory twice.
 #[derive(Default)]
 pub(super) struct Relist {
-    seen: HashSet<u64>,
+    hasher: RandomState,
+    seen: Vec<u64>,
 }
 
 impl Relist {
     fn key(&self, key: (&str, &str)) -> u64 {
-        self.seen.hasher().hash_one(key)
+        self.hasher.hash_one(key)
     }
 
     pub fn add(&mut self, cluster: &Cluster, resource: Resource, raw: &Raw) {
         // Our own records are all in one namespace, which the index does not keep.
         let (namespace, name) = raw.key();
-        self.seen.insert(self.key((if resource == Resource::Leases { "" } else { namespace }, name)));
+        self.seen.push(self.key((if resource == Resource::Leases { "" } else { namespace }, name)));
         cluster.store(resource, raw);
     }
 
-    pub fn finish(self, cluster: &Cluster, resource: Resource) {
+    pub fn finish(mut self, cluster: &Cluster, resource: Resource) {
+        self.seen.sort_unstable();
         let mut index = cluster.index.write();
         if resource == Resource::EndedWaits && self.seen.is_empty() {
             index.remove(resource, "", "");
         }
-        index.retain(resource, |namespace, name| self.seen.contains(&self.key((namespace, name))));
+        index.retain(resource, |namespace, name| self.seen.binary_search(&self.key((namespace, name))).is_ok());
     }
 }
 

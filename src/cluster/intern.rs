@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use crate::placement::{Labels, NodeFilter, PodTerm, Text};
+use crate::placement::{Labels, NodeFilter, PodTerm, Requirement, Selector, Text};
 use crate::workload::{Constraints, Container, OwnerRef, Template};
 
 #[derive(Default)]
@@ -33,6 +33,13 @@ impl Interner {
 
     pub fn labels(&mut self, labels: &Labels) -> Labels {
         labels.iter().map(|(key, value)| (self.text(key), self.text(value))).collect()
+    }
+
+    pub fn selector(&mut self, selector: &Selector) -> Selector {
+        let match_labels = self.labels(&selector.match_labels);
+        let rules =
+            selector.match_expressions.iter().map(|rule| Requirement { key: self.text(&rule.key), ..rule.clone() });
+        Selector { match_labels, match_expressions: rules.collect() }
     }
 
     pub fn filter(&mut self, filter: &Arc<NodeFilter>) -> Arc<NodeFilter> {

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
 
+mod burst;
 mod evictions;
 mod in_process;
 mod on_cluster;
@@ -63,7 +64,7 @@ fn main() {
         ("create", on_cluster::create),
         ("evict", evictions::evict),
         ("drain-plan", in_process::drain_plan),
-        ("burst", on_cluster::burst),
+        ("burst", burst::burst),
         ("scheduler", on_cluster::scheduler),
     ];
     let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

@@ -1,6 +1,5 @@
 //! Through a real API server and scheduler, which share the machine with the webhook.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use futures::{StreamExt, stream};
@@ -9,9 +8,9 @@ use serde_json::{Value, json};
 use crate::support::api::{Api, RUNTIME, collection};
 use crate::support::install::{CONFIGURATION, EVICTIONS, bundle};
 use crate::support::kubelet::HOLD;
-use crate::support::manifests::{labels, member, merged, node, pod, review, settings, store, with_settings};
-use crate::support::trial::{Layout, Trial, catch_up, crowding, ordinal_mod, together};
-use crate::support::{HOST, ZONE, pause, text, within};
+use crate::support::manifests::{labels, merged, node, pod, review, settings, with_settings};
+use crate::support::trial::{Trial, catch_up};
+use crate::support::{HOST, ZONE, pause, within};
 use crate::{Samples, judge, peak_mib};
 
 /// Returns how long each create took. Any that fails ends the benchmark.
@@ -27,7 +26,7 @@ pub fn create_all(trial: &Trial, in_flight: usize, objects: impl Iterator<Item =
 }
 
 /// Budgets are off: making thousands is start-up work, and not what is timed.
-fn cluster(api_server_flags: &[&str], nodes: usize) -> Trial {
+pub fn cluster(api_server_flags: &[&str], nodes: usize) -> Trial {
     let mut trial = Trial::bare(api_server_flags);
     create_all(&trial, 8, (0..nodes).map(|index| node(&format!("{}{index}", ["a", "b", "c"][index % 3]), 16)));
     trial.install_webhook(&[]);
@@ -41,7 +40,7 @@ pub fn held(pod: Value) -> Value {
     merged(pod, &json!({"metadata": {"annotations": {HOLD: "yes"}, "ownerReferences": null}}))
 }
 
-fn instance(index: usize) -> Value {
+pub fn instance(index: usize) -> Value {
     held(with_settings(
         pod(
             &format!("db{}-{}", index / 3, index % 3),
@@ -51,7 +50,7 @@ fn instance(index: usize) -> Value {
     ))
 }
 
-fn await_scheduled(trial: &Trial) {
+pub fn await_scheduled(trial: &Trial) {
     let is_done = || {
         pause(1.0);
         trial.api.list(&trial.path("pods?fieldSelector=spec.nodeName=&limit=1")).is_empty()
@@ -155,61 +154,6 @@ pub fn create() {
         trial.install().replicas.iter().map(|replica| peak_mib(replica.process.id())).fold(0.0, f64::max),
         40.0,
     );
-}
-
-fn steered_to(pod: &Value) -> Option<String> {
-    let preferred = &pod["spec"]["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"];
-    Some(preferred[1]["preference"]["matchExpressions"][0]["values"][0].as_str()?.trim_end_matches(".host").into())
-}
-
-pub fn burst() {
-    let mut trial = cluster(&[], 1000);
-    trial.label_namespace(&settings("on-failure=fail"));
-    let grouped = |ordinal: usize| {
-        held(with_settings(
-            member(&store(500, 3), ordinal),
-            "group=store shard-by=ordinal-mod:500 shards=500 members=3",
-        ))
-    };
-    let (webhook, is_over) =
-        (Api::webhook(trial.install().replicas[0].port, &bundle(&trial.api)), AtomicBool::new(false));
-    let outside = |ordinal| merged(grouped(ordinal), &json!({"spec": {"schedulerName": "none"}}));
-    trial.namespace = "default".into();
-    create_all(&trial, 200, (0..1500).map(outside)).print("1,500 creates with no admission or scheduling");
-    trial.namespace = "shop".into();
-    pause(5.0);
-    let (creates, bystander) = std::thread::scope(|scope| {
-        let bystander = scope.spawn(|| {
-            let (mut samples, review) = (Samples::default(), review("shop", &instance(0)).to_string());
-            while !is_over.load(Ordering::Relaxed) && samples.0.len() < 30_000 {
-                assert_eq!(samples.time(|| webhook.raw("POST", "/mutate", review.as_str())).0, 200);
-                pause(0.01);
-            }
-            samples
-        });
-        let creates = create_all(&trial, 200, (0..1500).map(grouped));
-        is_over.store(true, Ordering::Relaxed);
-        (creates, bystander.join().unwrap())
-    });
-    creates.print("1,500 creates, 200 in flight, none failed");
-    bystander.print("another workload's review meanwhile");
-    await_scheduled(&trial);
-    let layout = trial.layout();
-    let without_rules = trial.install().sum("admissions_total{outcome=\"unprotected\"}");
-    assert_eq!((layout.len(), crowding(&layout, ordinal_mod(500)), without_rules), (1500, (1, 1), 0));
-    println!("  all 1,500 have rules and are apart");
-    let steered: Layout =
-        trial.pods().iter().map(|pod| (text(&pod["metadata"]["name"]).into(), steered_to(pod))).collect();
-    let followed = steered.iter().filter(|(pod, node)| layout[*pod] == **node).count();
-    println!("  the scheduler put {followed} on the node that they were steered to");
-    for (name, layout) in [("as steered", &steered), ("as scheduled", &layout)] {
-        judge(
-            &format!("members on the fullest node, {name}"),
-            f64::from(u32::try_from(crowding(layout, together).0).unwrap()),
-            2.0,
-        );
-    }
-    judge("seconds for the slowest create", creates.percentile(100) / 1000.0, 1.6);
 }
 
 /// The scheduler's own mean time to choose a node, in milliseconds, for these pods.

@@ -23,6 +23,7 @@ mod guard {
     mod evictions;
     pub mod leader;
     mod missed;
+    mod operators;
     mod pairing;
     mod repair;
     mod waits;

@@ -42,6 +42,8 @@ pub struct Plane {
     pub scheduler_port: u16,
     api_server: Option<Process>,
     api_server_command: Command,
+    scheduler: Option<Process>,
+    scheduler_command: Command,
     others: Vec<Process>,
     dir: TempDir,
     _turn: SemaphorePermit<'static>,
@@ -95,7 +97,7 @@ impl Plane {
              --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
             ),
         );
-        let mut scheduler = program(
+        let scheduler_command = program(
             "kube-scheduler",
             &format!("{client} {serving} --secure-port={scheduler_port} --authorization-always-allow-paths=/metrics"),
         );
@@ -110,6 +112,8 @@ impl Plane {
             scheduler_port,
             api_server: None,
             api_server_command,
+            scheduler: None,
+            scheduler_command,
             others: Vec::new(),
             dir,
             _turn: turn,
@@ -117,7 +121,7 @@ impl Plane {
         plane.kubeconfig("admin", TOKEN);
         plane.others.push(Process::start(&mut etcd, &plane.file("etcd.log")));
         plane.start_api_server();
-        plane.others.push(Process::start(&mut scheduler, &plane.file("scheduler.log")));
+        plane.start_scheduler();
         plane.others.push(Process::start(&mut controllers, &plane.file("controllers.log")));
         plane
     }
@@ -127,6 +131,28 @@ impl Plane {
         let process = self.api_server.insert(Process::start(&mut self.api_server_command, &log));
         let is_ready = within(180, || (self.api.raw("GET", "/readyz", "").0 == 200).then_some(()));
         assert!(is_ready.is_some(), "kube-apiserver did not start:\n{}", process.log());
+    }
+
+    fn start_scheduler(&mut self) {
+        let log = self.file("scheduler.log");
+        self.scheduler = None;
+        self.scheduler = Some(Process::start(&mut self.scheduler_command, &log));
+    }
+
+    /// Beyond 100 nodes, the scheduler otherwise looks at only some of them for each pod.
+    pub fn score_every_node(&mut self) {
+        let config = json!({
+            "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration", "percentageOfNodesToScore": 100,
+            "clientConnection": {"kubeconfig": "admin.kubeconfig", "qps": 2000, "burst": 2000}, "leaderElection": {"leaderElect": false},
+        });
+        fs::write(self.file("scheduler.json"), config.to_string()).unwrap();
+        self.scheduler_command.arg("--config=scheduler.json");
+        self.start_scheduler();
+    }
+
+    /// Of the API server and the scheduler.
+    pub fn process_ids(&self) -> [Option<u32>; 2] {
+        [&self.api_server, &self.scheduler].map(|process| process.as_ref().map(Process::id))
     }
 
     pub fn kill_api_server(&mut self) {

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::support::manifests::member;
 use crate::support::tenants::*;
+use crate::support::until;
 
 #[test]
 fn a_budget_follows_its_set_beside_hanging_writes_huge_sizes_and_huge_objects() {
@@ -27,5 +28,7 @@ fn a_budget_follows_its_set_beside_hanging_writes_huge_sizes_and_huge_objects() 
     let mut pod = member(&huge_template(0), 0);
     pod["metadata"] = json!({"name": "huge-0", "annotations": {"shardspread.io/group": "huge"}});
     assert_eq!(trial.create(&pod)["spec"]["affinity"], pod["spec"]["affinity"]);
-    assert!(trial.await_event("NoRules").contains("more than 2000 entries"));
+    until("it is told why", || {
+        trial.events("NoRules").iter().any(|note| note.contains("over the limit on their size"))
+    });
 }
