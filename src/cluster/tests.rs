@@ -74,6 +74,50 @@ fn the_fewest_members_move_and_replicas_before_primaries() {
 }
 
 #[test]
+fn a_replica_moves_only_where_failovers_alone_cannot_spread_the_primaries() {
+    let resource = json!({"apiVersion": "db.ibm.com/v1alpha1", "kind": "RedisCluster", "name": "db", "uid": "1", "controller": true});
+    // Each shard's primary, then its replica; the moves, and the number of failovers.
+    for (members, moves, failovers) in
+        [("a1 b1 b2 c1 c2 a2", "", 0), ("a1 b1 a2 c1 b2 a3", "", 1), ("a1 b1 a2 b2 b3 a3", "replica to c", 1)]
+    {
+        let (mut objects, mut servers) = (Vec::new(), Vec::new());
+        for (at, node) in members.split(' ').enumerate() {
+            let name = format!("redis-{at}");
+            servers.push(match at % 2 {
+                0 => json!({"id": name, "podName": name, "role": "Primary", "slots": [at.to_string()]}),
+                _ => json!({"id": name, "podName": name, "role": "Replica", "primaryRef": format!("redis-{}", at - 1)}),
+            });
+            objects.push(json!({
+                "apiVersion": "v1", "kind": "Pod", "spec": {"nodeName": node}, "status": {"conditions": [{"type": "Ready", "status": "True"}]},
+                "metadata": {"name": name, "labels": {"redis-operator.k8s.io/cluster-name": "db"}, "ownerReferences": [resource]},
+            }));
+        }
+        objects.push(json!({
+            "apiVersion": resource["apiVersion"], "kind": resource["kind"], "metadata": {"name": "db", "uid": "1"},
+            "spec": {"numberOfPrimaries": 3, "replicationFactor": 1}, "status": {"cluster": {"nodes": servers}},
+        }));
+        let mut index = index("a1 a2 a3 b1 b2 b3 c1 c2", "a1");
+        Manifests::parse(&Value::from(objects).to_string())
+            .unwrap()
+            .objects
+            .into_iter()
+            .for_each(|(object, _)| index.apply(object));
+        let identity = index.overrides("", "ibm-redis.db").representative_pod().unwrap().clone();
+        let view = index.view_inputs("", identity, Focus::default()).unwrap().into_view();
+        let remedy = view.remedy(9);
+        let found = remedy.moves.iter().map(|next| {
+            let role = ["primary", "replica"][next.slot.position];
+            format!("{role} to {}", &view.node(next.to).unwrap().name[..1])
+        });
+        assert_eq!(
+            (found.collect::<Vec<_>>().join(", ").as_str(), remedy.failovers.len()),
+            (moves, failovers),
+            "{members}"
+        );
+    }
+}
+
+#[test]
 fn admission_and_the_guard_give_a_slot_the_same_rules() {
     for members in ["a1 b1 @c", "a1@a @b ", "a1@a a2@a ", "  "] {
         let index = index("a1 a2 b1 c1", members);

@@ -124,16 +124,32 @@ pub fn create() {
     bypass_proxy(&trial);
     let replica = &trial.install().replicas[0];
 
-    let mut runs = [("default", "no admission"), ("cel", "the CEL policy"), ("shop", "shardspread")]
-        .map(|(namespace, name)| (namespace, name, Samples::default()));
+    let patched = trial.api.call("POST", "/api/v1/namespaces/shop/pods?dryRun=All", &instance(0));
+    let (meta, spec) = (&patched["metadata"], &patched["spec"]);
+    let with_our_rules = merged(
+        instance(0),
+        &json!({
+            "metadata": {"labels": meta["labels"], "annotations": meta["annotations"]},
+            "spec": {"affinity": spec["affinity"], "topologySpreadConstraints": spec["topologySpreadConstraints"]},
+        }),
+    );
+    // The last two say where the time goes: to the call, or to handling a larger pod.
+    let mut runs = [
+        ("default", "no admission", instance(0), false),
+        ("cel", "the CEL policy", instance(0), true),
+        ("shop", "shardspread", instance(0), true),
+        ("shop", "a call and no patch", held(pod("web", &labels("app=web"))), false),
+        ("default", "our rules and no call", with_our_rules, true),
+    ]
+    .map(|(namespace, name, pod, has_rules)| (namespace, name, Samples::default(), pod.to_string(), has_rules));
     for _ in 0..2000 {
-        for (namespace, _, samples) in &mut runs {
-            let (path, body) = (format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"), instance(0).to_string());
-            let (_, created) = samples.time(|| trial.api.raw("POST", &path, body));
-            assert_eq!(created.contains("podAntiAffinity"), *namespace != "default", "{created}");
+        for (namespace, _, samples, pod, has_rules) in &mut runs {
+            let path = format!("/api/v1/namespaces/{namespace}/pods?dryRun=All");
+            let (_, created) = samples.time(|| trial.api.raw("POST", &path, pod.as_str()));
+            assert_eq!(created.contains("podAntiAffinity"), *has_rules, "{created}");
         }
     }
-    runs.iter().for_each(|(_, name, samples)| samples.print(&format!("a pod create with {name}")));
+    runs.iter().for_each(|(_, name, samples, ..)| samples.print(&format!("a pod create with {name}")));
     judge("shardspread / CEL policy", runs[2].2.median() / runs[1].2.median(), 1.2);
     println!("  shardspread / no admission: {:.2}", runs[2].2.median() / runs[0].2.median());
 

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use shardspread::Verb;
 
 use super::leader::{Leader, running};
-use crate::support::manifests::merged;
 use crate::support::{repository, text};
 
 #[test]
@@ -29,14 +28,16 @@ fn each_operators_pods_get_their_shard_and_its_size_and_no_budget_is_fought_over
         let mut leader = Leader::new("a1 a2 b1 b2 c1 c2", &others);
         let mut sizes = BTreeMap::<_, Vec<String>>::new();
         for pod in &pods {
-            let admitted = leader.webhook.admit(&merged(pod.clone(), &json!({"spec": {"nodeName": null}})));
+            let mut unbound = pod.clone();
+            let node = unbound["spec"].as_object_mut().unwrap().remove("nodeName").unwrap();
+            let admitted = leader.webhook.admit(&unbound);
             assert_eq!(admitted.warnings, [""; 0], "{operator}");
             let decision = text(&admitted.pod["metadata"]["annotations"]["shardspread.io/decision"]).to_owned();
             sizes
                 .entry(format!("{}/{}", admitted.label("workload"), admitted.label("shard")))
                 .or_default()
                 .push(decision);
-            leader.put(&running(text(&pod["spec"]["nodeName"]), admitted.pod));
+            leader.put(&running(text(&node), admitted.pod));
         }
         let found: Vec<_> = sizes.iter().map(|(shard, members)| format!("{shard}={}", members.len())).collect();
         assert_eq!(found.join(" "), shards);
