@@ -42,7 +42,7 @@ fn index(nodes: &str, members: &str) -> Index {
 }
 
 fn view(index: &Index, focus: Focus<'_>) -> WorkloadView {
-    let identity = index.overrides("", "zalando-postgres.db").representative_pod().unwrap().clone();
+    let identity = index.overrides("", "zalando-postgres.db").representative_pod().unwrap().as_ref().clone();
     index.view_inputs("", identity, focus).unwrap().into_view()
 }
 
@@ -102,7 +102,7 @@ fn a_replica_moves_only_where_failovers_alone_cannot_spread_the_primaries() {
             .objects
             .into_iter()
             .for_each(|(object, _)| index.apply(object));
-        let identity = index.overrides("", "ibm-redis.db").representative_pod().unwrap().clone();
+        let identity = index.overrides("", "ibm-redis.db").representative_pod().unwrap().as_ref().clone();
         let view = index.view_inputs("", identity, Focus::default()).unwrap().into_view();
         let remedy = view.remedy(9);
         let found = remedy.moves.iter().map(|next| {

@@ -94,8 +94,8 @@ impl Index {
     /// Every workload that is switched on, sorted, each as the pod or the set that stands for it.
     pub fn identities(&self, namespace: &str) -> Vec<Identity> {
         let with_pods = self.namespace(namespace).workloads().into_iter();
-        let with_pods =
-            with_pods.filter_map(|workload| self.overrides(namespace, &workload).representative_pod().cloned());
+        let with_pods = with_pods
+            .filter_map(|workload| Some(Identity::clone(self.overrides(namespace, &workload).representative_pod()?)));
         let mut all: Vec<_> = with_pods.chain(self.workloads_without_pods(namespace)).collect();
         all.sort_by(|a, b| a.workload.cmp(&b.workload));
         all
@@ -177,6 +177,7 @@ impl Cluster {
         drop(index);
         let mut sized: Vec<_> = workloads.iter().filter_map(|workload| self.sized(name, workload)).collect();
         sized.sort_by_key(|(vacant, ..)| *vacant);
+        view.workloads.reserve_exact(sized.len());
         let (mut slots_left, mut refused_left) = (VACANT_SLOTS, AROUND_REFUSED);
         for (vacant, identity, overrides) in sized {
             let left = slots_left.checked_sub(vacant);
@@ -186,7 +187,8 @@ impl Cluster {
                 None => Workload { identity, overrides, view: Err(Refusal::NamespaceTooLarge), refused: Vec::new() },
             });
         }
-        view.workloads.sort_by(|a, b| a.identity.workload.cmp(&b.identity.workload));
+        // A stable sort would copy them all, and they are a replica's largest allocation.
+        view.workloads.sort_unstable_by(|a, b| a.identity.workload.cmp(&b.identity.workload));
         view
     }
 
@@ -199,7 +201,7 @@ impl Cluster {
     }
 
     /// With about how many of its slots have no pod. A workload past the limit is refused at no cost.
-    fn sized(&self, namespace: &str, name: &str) -> Option<(usize, Identity, PodOverrides)> {
+    fn sized(&self, namespace: &str, name: &str) -> Option<(usize, Arc<Identity>, PodOverrides)> {
         let index = self.index();
         let overrides = index.overrides(namespace, name);
         let identity = overrides.representative_pod()?.clone();
@@ -211,12 +213,12 @@ impl Cluster {
     fn workload(
         &self,
         namespace: &str,
-        identity: Identity,
+        identity: Arc<Identity>,
         overrides: PodOverrides,
         refused_left: &mut usize,
     ) -> Workload {
         let index = self.index();
-        let inputs = index.view_inputs(namespace, identity.clone(), Focus::default());
+        let inputs = index.view_inputs(namespace, Identity::clone(&identity), Focus::default());
         let is_refused = |(pod, _): &(&Arc<Pod>, &Identity)| {
             pod.state != PodState::Terminating && pod.unscheduled.as_ref().is_some_and(|found| found.refusal.is_some())
         };

@@ -29,7 +29,7 @@ pub struct NamespaceView {
 
 pub struct Workload {
     /// That of its representative pod.
-    pub identity: Identity,
+    pub identity: Arc<Identity>,
     pub overrides: PodOverrides,
     pub view: Result<WorkloadView, Refusal>,
     /// A view around each member that the scheduler has refused, under that member's own settings.
@@ -48,8 +48,8 @@ impl Workload {
     }
 }
 
-/// Each pod's own settings, which may differ from its workload's.
-pub struct PodOverrides(BTreeMap<Text, (Arc<Pod>, Arc<Identity>)>);
+/// Each pod's own settings, which may differ from its workload's. Sorted by the pod's name.
+pub struct PodOverrides(Vec<(Arc<Pod>, Arc<Identity>)>);
 
 impl PodOverrides {
     pub fn new<'a>(context: Context<'_>, pods: impl Iterator<Item = &'a Arc<Pod>>) -> Self {
@@ -61,28 +61,35 @@ impl PodOverrides {
                 Recognition::Member(identity) => Some(Arc::from(identity)),
                 Recognition::NonMember(_) => None,
             });
-            Some((pod.name.clone(), (pod.clone(), identity.clone()?)))
+            Some((pod.clone(), identity.clone()?))
         });
-        Self(identified.collect())
+        let mut identified: Vec<(Arc<Pod>, _)> = identified.collect();
+        identified.sort_unstable_by(|(a, _), (b, _)| a.name.cmp(&b.name));
+        Self(identified)
+    }
+
+    fn identity(&self, pod: &Pod) -> Option<&Identity> {
+        let at = self.0.binary_search_by(|(own, _)| own.name.cmp(&pod.name)).ok()?;
+        self.0.get(at).map(|(_, identity)| identity.as_ref())
     }
 
     /// The identity whose settings stand for the workload's: that of a member which is switched on, and staying.
-    pub fn representative_pod(&self) -> Option<&Identity> {
-        let switched_on = || self.0.values().rev().filter(|(_, identity)| identity.settings.enabled != Enabled::False);
+    pub fn representative_pod(&self) -> Option<&Arc<Identity>> {
+        let switched_on = || self.0.iter().rev().filter(|(_, identity)| identity.settings.enabled != Enabled::False);
         let typical = switched_on().find(|(pod, identity)| {
             pod.state != PodState::Terminating
                 && !matches!(identity.settings.shard_by, ShardBy::Unknown(_))
                 && !identity.is_stand_in(&pod.template)
         });
-        typical.or(switched_on().next()).map(|(_, identity)| identity.as_ref())
+        typical.or(switched_on().next()).map(|(_, identity)| identity)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Arc<Pod>, &Identity)> {
-        self.0.values().map(|(pod, identity)| (pod, identity.as_ref()))
+        self.0.iter().map(|(pod, identity)| (pod, identity.as_ref()))
     }
 
     pub fn settings(&self, pod: &Pod) -> Option<&Settings> {
-        self.0.get(&pod.name).map(|(_, identity)| &identity.settings)
+        self.identity(pod).map(|identity| &identity.settings)
     }
 
     pub fn enabled(&self, pod: &Pod) -> Enabled {
@@ -95,7 +102,7 @@ impl PodOverrides {
 
     /// Whether there are members among these pods, and all want a budget. A stand-in has no say.
     pub fn all_want_budget<'a>(&self, pods: impl Iterator<Item = &'a Arc<Pod>>) -> bool {
-        let is_stand_in = |pod: &Pod| self.0.get(&pod.name).is_some_and(|(_, own)| own.is_stand_in(&pod.template));
+        let is_stand_in = |pod: &Pod| self.identity(pod).is_some_and(|own| own.is_stand_in(&pod.template));
         let mut members = pods.filter(|pod| !is_stand_in(pod)).peekable();
         members.peek().is_some() && members.all(|pod| self.wants_budget(pod))
     }
