@@ -80,6 +80,8 @@ fn burst_on(mut trial: Trial) {
     let steered: Layout =
         trial.pods().iter().map(|pod| (text(&pod["metadata"]["name"]).into(), steered_to(pod))).collect();
     let followed = steered.iter().filter(|(pod, node)| layout[*pod] == **node).count();
+    let ((on_node, in_zone), fullest) = (crowding(&steered, ordinal_mod(500)), crowding(&steered, together).0);
+    println!("  as steered: {fullest} on the fullest node; of one shard, {on_node} on a node and {in_zone} in a zone");
     println!("  the scheduler put {followed} on the node that they were steered to");
     judge("members on the fullest node", f64::from(u32::try_from(crowding(&layout, together).0).unwrap()), 2.0);
     judge("seconds for the slowest create", creates.percentile(100) / 1000.0, 1.6);

@@ -195,25 +195,26 @@ fn scheduling_time(trial: &Trial, pods: impl Iterator<Item = Value>) -> f64 {
     1000.0 * (after[0] - before[0]) / (after[1] - before[1])
 }
 
+/// Two clusters take turns, one with members and one without, so that the machine's drift falls on both.
 pub fn scheduler() {
     for on_failure in ["ignore", "fail"] {
-        let trial = cluster(&[], 2000);
+        let [empty, trial] = [(); 2].map(|()| cluster(&[], 2000));
         trial.label_namespace(&settings(&format!("on-failure={on_failure}")));
-        let unrelated = |batch: usize| {
-            scheduling_time(
-                &trial,
-                (0..500).map(|index| held(pod(&format!("web-{batch}-{index}"), &labels("app=web")))),
-            )
-        };
-        let before = unrelated(0);
         let members = scheduling_time(&trial, (0..3000).map(instance));
         catch_up();
-        let after = unrelated(1);
+        let mut times = [Samples::default(), Samples::default()];
+        for batch in 0..9 {
+            for (trial, samples) in [&empty, &trial].into_iter().zip(&mut times) {
+                let unrelated = |index| held(pod(&format!("web-{on_failure}-{batch}-{index}"), &labels("app=web")));
+                samples.0.push(scheduling_time(trial, (0..100).map(unrelated)));
+            }
+        }
+        let [without, beside] = times.map(|samples| samples.median());
         println!(
-            "  on-failure={on_failure:<6}  a member {members:.2} ms; an unrelated pod {before:.2} ms before 3,000 members, {after:.2} ms after"
+            "  on-failure={on_failure:<6}  a member {members:.2} ms; an unrelated pod {without:.2} ms with no members, {beside:.2} ms beside 3,000"
         );
         if on_failure == "fail" {
-            judge("after / before", after / before, 1.1);
+            judge("beside members / with none", beside / without, 1.1);
         }
     }
 }

@@ -18,9 +18,9 @@ const TOKEN: &str = "admin";
 /// No node lifecycle controller: simulated nodes send no heartbeats, and it would taint them all.
 const CONTROLLERS: &str = "statefulset,deployment,replicaset,job,disruption,garbagecollector,persistentvolume-binder,pvc-protection,pv-protection,serviceaccount";
 
-/// Each control plane is busy enough to need a core.
+/// Each control plane is busy enough to need a core. One benchmark runs two side by side.
 static PLANES: LazyLock<Semaphore> =
-    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from).min(4)));
+    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from).clamp(2, 4)));
 
 /// A CA, and a certificate and key from it for 127.0.0.1, in PEM.
 pub fn certificates() -> [String; 3] {
