@@ -84,6 +84,16 @@ impl ShardBy {
         }
     }
 
+    /// A pod's position in its shard, where its ordinal tells that.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        let (_, ordinal) = split_ordinal(name)?;
+        match self {
+            Self::OrdinalMod(shards) => Some(ordinal / shards),
+            Self::OrdinalDiv(members) => Some(ordinal % members),
+            _ => None,
+        }
+    }
+
     /// A pod's shard and its rank there (the first primary is 0), or why that cannot be told.
     pub fn locate(&self, name: &str, labels: &Labels) -> Result<(Text, usize), String> {
         let numbered = || split_ordinal(name).ok_or("shard-by needs an ordinal, and the pod's name ends in none");

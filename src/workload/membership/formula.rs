@@ -226,9 +226,20 @@ impl MembershipBuilder<'_> {
             if current.is_some_and(|current| current.template.revision() != pod.template.revision()) {
                 self.shards.entry(shard).or_default().outgoing.push(pod.clone());
             } else {
-                self.fill(shard, ranked, pod);
+                let position = ranked.position.clone().or_else(|| self.position_by_ordinal(pod));
+                self.fill(shard, RankedSlot { position, ..ranked }, pod);
             }
         }
+    }
+
+    /// Where no set declares a pod's slot, it would otherwise take that of a sibling which the cache has yet to see.
+    fn position_by_ordinal(&self, pod: &Pod) -> Option<Text> {
+        let position = self.identity.settings.shard_by.position(&pod.name)?;
+        (position < self.stated_members()?).then(|| position.to_string().into())
+    }
+
+    fn stated_members(&self) -> Option<usize> {
+        self.identity.settings.members.filter(|_| self.settings_state_shape())
     }
 
     fn fill(&mut self, shard: Text, mut ranked: RankedSlot, pod: &Arc<Pod>) {
@@ -276,7 +287,7 @@ impl MembershipBuilder<'_> {
     fn finish(mut self) -> Result<Membership, Refusal> {
         let settings = &self.identity.settings;
         let is_later = settings.shard_by == ShardBy::Later;
-        let stated = settings.members.filter(|_| self.settings_state_shape());
+        let stated = self.stated_members();
         let members = stated.unwrap_or(0) * if is_later { settings.shards.unwrap_or(1) } else { 1 };
         // Shards that are stated, and whose names are not known yet, are planned for at the end.
         let awaited = settings

@@ -1,14 +1,14 @@
-//! Reviews that wait for one workload's plan share it.
+//! Members that are created at once, before the cache has any of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 use k8s_openapi::ByteString;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::webhook::Webhook;
 use crate::support::api::RUNTIME;
-use crate::support::manifests::{member, review, store};
+use crate::support::manifests::{member, merged, review, store, with_settings};
 
 #[test]
 fn members_that_arrive_together_are_steered_evenly_and_each_keeps_its_own_rules() {
@@ -32,4 +32,18 @@ fn members_that_arrive_together_are_steered_evenly_and_each_keeps_its_own_rules(
     }
     let is_even_and_apart = |shards: &Vec<usize>| matches!(shards[..], [one, other] if one != other);
     assert!(members_by_host.values().all(is_even_and_apart), "{members_by_host:?}");
+}
+
+#[test]
+fn bare_pods_that_have_not_seen_each_other_are_steered_apart_by_their_ordinals() {
+    for shard_by in ["ordinal-mod:2", "ordinal-div:3"] {
+        let webhook = Webhook::new(&[]);
+        let steered = |ordinal| {
+            let pod = merged(member(&store(2, 3), ordinal), &json!({"metadata": {"ownerReferences": null}}));
+            let pod = with_settings(pod, &format!("group=store shard-by={shard_by} shards=2 members=3"));
+            webhook.admit(&pod).rules()["preferredNodes"][1]["preference"].to_string()
+        };
+        let hosts: BTreeSet<_> = (0..6).map(steered).collect();
+        assert_eq!(hosts.len(), 6, "{shard_by}: {hosts:?}");
+    }
 }
