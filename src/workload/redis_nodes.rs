@@ -16,6 +16,8 @@ pub enum RedisNodesError {
     Malformed(usize),
     #[error("line {0} names a primary that is not listed")]
     UnknownPrimary(usize),
+    #[error("line {0} repeats the ID of an earlier line")]
+    RepeatedId(usize),
     #[error("no primary holds a hash slot")]
     Empty,
     #[error("it lists more than {MAX_SERVERS} servers")]
@@ -42,7 +44,7 @@ pub struct RedisNodes {
 
 impl RedisNodes {
     pub fn parse(text: &str) -> Result<Self, RedisNodesError> {
-        let (mut primaries, mut replicas) = (Vec::new(), Vec::new());
+        let (mut primaries, mut replicas, mut ids) = (Vec::new(), Vec::new(), HashSet::default());
         // `nodes.conf` has the same lines and one of variables, and `redis-cli -a` adds a warning.
         let is_noise = |line: &str| line.is_empty() || line.starts_with("vars ") || line.starts_with("Warning:");
         for (number, line) in (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !is_noise(line)) {
@@ -55,6 +57,9 @@ impl RedisNodes {
             let server = server.ok_or(RedisNodesError::Malformed(number))?;
             if primaries.len() + replicas.len() >= MAX_SERVERS {
                 return Err(RedisNodesError::TooMany);
+            }
+            if !ids.insert(*id) {
+                return Err(RedisNodesError::RepeatedId(number));
             }
             let lowest = slots.iter().filter_map(|range| range.split('-').next()?.parse::<u16>().ok()).min();
             if has("master") {

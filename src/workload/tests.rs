@@ -150,6 +150,7 @@ fn cluster_nodes_gives_the_pairing_by_address_or_host_name() {
     for (text, expected) in [
         ("NOAUTH Authentication required.", "line 1 is not a line of"),
         ("\nd 127.0.0.4:6379@1 slave a 0 0 1 connected", "line 2 names a primary that is not listed"),
+        ("a :0@0 master - 0 0 1 connected 0\na :0@0 slave a 0 0 1 connected", "line 2 repeats the ID"),
         ("", "no primary holds a hash slot"),
     ] {
         assert!(RedisNodes::parse(text).unwrap_err().to_string().starts_with(expected), "{text:?}");
