@@ -14,7 +14,7 @@ use super::review::{self, Eviction, NotAReview};
 use crate::cluster::{Cluster, Direct, Focus, read_pod};
 use crate::placement::{Quorum, Text, stable_hash};
 use crate::telemetry::{EventNote, Events, EvictionOutcome, Metrics, Reason};
-use crate::view::{Circumstances, Hold, Moment, PodOverrides, Ruling, WorkloadView};
+use crate::view::{Circumstances, Hold, Moment, PodOverrides, Ruling, Timings, WorkloadView};
 use crate::workload::{Identity, Pod, Recognition, Scope};
 
 /// It leaves a second of the chart's default timeout.
@@ -35,7 +35,7 @@ pub struct Evictor {
     events: Arc<Events>,
     /// What the names of the Leases begin with.
     name: String,
-    repair_after: Duration,
+    timings: Timings,
     /// Reviews under one Lease take turns here, or each would spoil the swaps of all the others.
     turns: Vec<Mutex<()>>,
     large_views: LazyLock<Queue>,
@@ -53,18 +53,10 @@ impl Evictor {
         metrics: Arc<Metrics>,
         events: Arc<Events>,
         name: &str,
-        repair_after: Duration,
+        timings: Timings,
     ) -> Self {
         let turns = (0..STRIPES).map(|_| Mutex::new(())).collect();
-        Self {
-            cluster,
-            metrics,
-            events,
-            name: name.into(),
-            repair_after,
-            turns,
-            large_views: LazyLock::new(Queue::new),
-        }
+        Self { cluster, metrics, events, name: name.into(), timings, turns, large_views: LazyLock::new(Queue::new) }
     }
 
     /// The body of the answer.
@@ -134,7 +126,7 @@ impl Evictor {
                 )
             });
             let gone: Vec<_> = try_join_all(reads.collect::<Vec<_>>()).await?.into_iter().flatten().collect();
-            let failover = FAILOVER.min(self.repair_after);
+            let failover = FAILOVER.min(self.timings.repair_after);
             let circumstances = Circumstances { grants: &stored.record, gone: &gone, now: clock(), failover };
             let grants = match view.rule_on_eviction(circumstances) {
                 None => return Ok(Verdict::Ignored),
@@ -208,7 +200,7 @@ impl Evictor {
     fn report(&self, namespace: &Text, view: &WorkloadView, why: &str) -> Option<()> {
         let (identity, (_, pod)) = (view.identity(), view.subject()?);
         tracing::debug!(%namespace, why, "refused an eviction");
-        if self.metrics.holds.note_refusal(pod.uid, Instant::now()) >= WORTH_SAYING.min(self.repair_after) {
+        if self.metrics.holds.note_refusal(pod.uid, Instant::now()) >= WORTH_SAYING.min(self.timings.repair_after) {
             let text = format!("the drain of {} is waiting. {why}", pod.node.as_ref()?);
             let subject = identity.origin.subject(&identity.template)?;
             self.events.publish(EventNote { namespace: namespace.clone(), subject, reason: Reason::DrainHeld, text });

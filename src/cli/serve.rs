@@ -9,6 +9,7 @@ use anyhow::Context;
 use super::input::ConfigFlag;
 use crate::server::{self, CertificateSource, Lifetimes, Options};
 use crate::telemetry::{LogFormat, init_logs};
+use crate::view::Timings;
 use crate::workload::duration;
 
 #[derive(clap::Args)]
@@ -81,7 +82,7 @@ impl Serve {
                 },
             },
             config,
-            repair_after: self.repair_after,
+            timings: Timings::new(self.repair_after),
             drain: self.drain,
             name: self.name,
             replica: variable("POD_NAME").unwrap_or_else(|| {

@@ -17,6 +17,7 @@ use super::turn::{Found, Guarded, Shared};
 use crate::cluster::{Cluster, RecordName};
 use crate::placement::Text;
 use crate::telemetry::{Events, Findings, Metrics};
+use crate::view::Timings;
 use crate::workload::OwnerRef;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -32,7 +33,7 @@ pub struct Guard {
     pub client: Client,
     pub metrics: Arc<Metrics>,
     pub events: Arc<Events>,
-    pub repair_after: Duration,
+    pub timings: Timings,
     pub waits: RecordName,
     /// Of the configuration that owns all that we create.
     pub webhook_name: String,
@@ -55,7 +56,7 @@ impl Guard {
 
     async fn keep_namespaces(self: Arc<Self>, live: watch::Sender<Followed>) -> Result<Infallible, JoinError> {
         let (mut namespaces, mut turns, shared) = (Namespaces::default(), JoinSet::new(), Arc::new(Shared::new()));
-        let mut options = Options { repair_after: self.repair_after, owner: None, is_ready: false };
+        let mut options = Options { timings: self.timings, owner: None, is_ready: false };
         let mut check_owner_at = Instant::now();
         loop {
             sleep(TICK).await;

@@ -28,6 +28,7 @@ use crate::admission::{Admitter, Evictor};
 use crate::cluster::{ApiServer, Cluster, Index, RecordName, Resource};
 use crate::guard::Guard;
 use crate::telemetry::{Events, Metrics};
+use crate::view::Timings;
 use crate::workload::Config;
 
 /// Together they stay under the usual limit of 1,024 open files.
@@ -41,7 +42,7 @@ pub struct Options {
     pub admin_listen: SocketAddr,
     pub certificate: CertificateSource,
     pub config: Config,
-    pub repair_after: Duration,
+    pub timings: Timings,
     pub drain: Duration,
     /// Of the webhook configuration and the Lease, and the start of our other objects' names.
     pub name: String,
@@ -76,7 +77,7 @@ impl Tasks {
 }
 
 pub async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
-    let Options { listen, admin_listen, certificate, config, repair_after, drain, name, replica, namespace } = options;
+    let Options { listen, admin_listen, certificate, config, timings, drain, name, replica, namespace } = options;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let (phase, phases) = watch::channel(Phase::Serving);
     let mut tasks = Tasks::default();
@@ -97,7 +98,7 @@ pub async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
 
     let bind = async |address| TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"));
     let admitter = Admitter::new(cluster.clone(), metrics.clone(), events.clone());
-    let evictor = Evictor::new(cluster.clone(), metrics.clone(), events.clone(), &name, repair_after);
+    let evictor = Evictor::new(cluster.clone(), metrics.clone(), events.clone(), &name, timings);
     let api = ApiServer { client: client.clone(), namespace: namespace.clone() };
     let webhook = Listener::new(bind(listen).await?, Some(serving.acceptor()?), WEBHOOK_CONNECTIONS, phases.clone());
     let mut webhook = tokio::spawn(webhook.serve(routes::webhook(admitter, evictor, api)));
@@ -109,7 +110,7 @@ pub async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
     let election = Election::new(client.clone(), &namespace, name.clone(), &replica);
     let has_certificate = Box::new(move || serving.is_ready());
     let guard =
-        Arc::new(Guard { cluster, client, metrics, events, repair_after, waits, webhook_name: name, has_certificate });
+        Arc::new(Guard { cluster, client, metrics, events, timings, waits, webhook_name: name, has_certificate });
     let mut election = tokio::spawn(election.run(guard, phases));
     tracing::info!(%listen, %admin_listen, replica, version = env!("CARGO_PKG_VERSION"), "started");
 

@@ -12,7 +12,7 @@ use crate::cluster::{Cluster, Direct, Index, Manifests, Resource};
 use crate::guard::{Action, Options, Request, Timers, WriteOutcome, decide};
 use crate::placement::Text;
 use crate::telemetry::{Events, Metrics};
-use crate::view::Moment;
+use crate::view::{Moment, Timings};
 use crate::workload::{Config, OwnerRef};
 
 /// Answers reviews and leads in process, from objects that it is given.
@@ -70,7 +70,8 @@ impl Offline {
         repair_after: Duration,
     ) -> anyhow::Result<Vec<u8>> {
         let (events, now) = (Arc::new(Events::discarding()), Moment(now.as_millis().try_into()?));
-        let evictor = Evictor::new(self.cluster.clone(), self.metrics.clone(), events, "shardspread", repair_after);
+        let evictor =
+            Evictor::new(self.cluster.clone(), self.metrics.clone(), events, "shardspread", Timings::new(repair_after));
         Ok(evictor.review(body, api, || now).await?)
     }
 
@@ -91,7 +92,7 @@ impl Offline {
     ) -> Vec<String> {
         let owner =
             OwnerRef { kind: "MutatingWebhookConfiguration".into(), uid: "offline".into(), ..OwnerRef::default() };
-        let options = Options { repair_after, owner: Some(owner), is_ready: true };
+        let options = Options { timings: Timings::new(repair_after), owner: Some(owner), is_ready: true };
         let namespaces: Vec<_> = self.cluster.index().guarded_namespaces().into_iter().cloned().collect();
         let mut notes = Vec::new();
         for namespace in namespaces {

@@ -23,6 +23,7 @@ mod rules;
 mod spare;
 mod standing;
 mod storage;
+mod timings;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -46,6 +47,7 @@ pub use self::spare::Down;
 pub use self::standing::Losses;
 use self::storage::VolumeAffinity;
 pub use self::storage::{Claim, Class, Storage, Volume};
+pub use self::timings::Timings;
 use crate::placement::{
     AllowedNodes, Awaited, Basis, Node, NodeId, Plan, Problem, Quorum, Shortage, SlotId, Text, Violation,
 };

@@ -98,7 +98,7 @@ impl<'a> Decider<'a> {
     fn outlasts_its_shard(&mut self, Covering { budget, pods, .. }: &Covering<'_>, coverage: &Coverage<'_>) -> bool {
         coverage.over(pods.iter().copied()).len() == 1
             && (budget.allowance.disruptions(pods.len()) > 0
-                || !self.has_stood(("short", &budget.uid), self.options.repair_after))
+                || !self.has_stood(("short", &budget.uid), self.options.timings.repair_after))
     }
 
     /// None if its shards cannot be told, and the budgets that it has are the best that is known.
@@ -181,7 +181,7 @@ impl<'a> Decider<'a> {
         };
         let may_lower = view.membership().is_size_stated
             || wanted >= before
-            || self.has_stood((name, wanted), self.options.repair_after);
+            || self.has_stood((name, wanted), self.options.timings.repair_after);
         if may_lower { wanted } else { before }
     }
 

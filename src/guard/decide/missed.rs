@@ -33,7 +33,7 @@ impl Decider<'_> {
         let namespace = self.namespace;
         let is_expected = self.options.is_ready
             && namespace.has_opted_in
-            && self.has_stood("reviews are expected", SETTLING.min(self.options.repair_after));
+            && self.has_stood("reviews are expected", SETTLING.min(self.options.timings.repair_after));
         let second = namespace.pods.iter().map(|pod| pod.created_at).max().unwrap_or_default();
         let uids = namespace.pods.iter().filter(|pod| pod.created_at == second).map(|pod| pod.uid).collect();
         let last = std::mem::replace(&mut self.timers.newest, is_expected.then_some(Newest(second, uids)));

@@ -19,7 +19,7 @@ pub use self::action::{Action, NewBudget, Write, WriteOutcome};
 pub use self::timers::Timers;
 use crate::placement::{SlotId, Text};
 use crate::telemetry::{EventNote, Findings, Reason};
-use crate::view::{Age, Health, NamespaceView, Workload, WorkloadView};
+use crate::view::{Age, Health, NamespaceView, Timings, Workload, WorkloadView};
 use crate::workload::{Enabled, Identity, MembershipSource, OwnerRef, SecretKey};
 
 /// How long something must last before it is worth an Event. Rollouts and failovers pass sooner.
@@ -27,7 +27,7 @@ const WORTH_SAYING: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Options {
-    pub repair_after: Duration,
+    pub timings: Timings,
     /// Owns all that we create, so that an uninstall removes it. None while it cannot be read.
     pub owner: Option<OwnerRef>,
     /// Whether this replica could answer a review.
@@ -165,7 +165,8 @@ impl Decider<'_> {
     }
 
     fn publish_if_lasting(&mut self, note: EventNote) {
-        if self.has_stood((&note.subject, note.reason, &note.text), WORTH_SAYING.min(self.options.repair_after)) {
+        if self.has_stood((&note.subject, note.reason, &note.text), WORTH_SAYING.min(self.options.timings.repair_after))
+        {
             self.publish(note);
         }
     }

@@ -80,11 +80,12 @@ impl Decider<'_> {
             let text = format!("{} {worst}{hint}", view.title(&shard.name));
             self.publish_if_lasting(self.note_on_shard(view, index, Reason::ShardCrowded, text));
 
-            let has_stood = self.has_stood(("crowded", &identity.workload, &shard.name), self.options.repair_after);
+            let has_stood =
+                self.has_stood(("crowded", &identity.workload, &shard.name), self.options.timings.repair_after);
             let roles = membership.slots_of(index).map(|(id, _)| view.live_role(id).and_then(Role::name));
             let pods: (Vec<_>, Vec<_>) = (shard.pods().map(|pod| pod.uid).collect(), roles.collect());
             let is_settled =
-                view.can_spare_member(index) && self.has_stood(pods, SETTLED.min(self.options.repair_after));
+                view.can_spare_member(index) && self.has_stood(pods, SETTLED.min(self.options.timings.repair_after));
             if has_stood
                 && is_settled
                 && matches!(membership.source, MembershipSource::Stated | MembershipSource::Observed)
@@ -100,7 +101,7 @@ impl Decider<'_> {
         let (identity, membership) = (view.identity(), view.membership());
         let Some(last) = self.timers.last_moves.get_mut(&identity.workload) else { return false };
         let evicted = membership.pods().find(|pod| pod.uid == last.evicted);
-        let mut rested_at = last.at + self.options.repair_after;
+        let mut rested_at = last.at + self.options.timings.repair_after;
         if last.progress == Progress::Unconfirmed && evicted.is_some_and(|pod| pod.state != PodState::Terminating) {
             rested_at = rested_at.max(last.at + REQUEST_LIFE);
         } else if last.progress != Progress::Over {

@@ -125,7 +125,9 @@ impl Timers {
         // A write that fails must not use up the rate that others need.
         let pause = match (&write, &outcome) {
             (_, WriteOutcome::Done) => None,
-            (Write::Evict(_), WriteOutcome::Refused(_)) => Some(options.repair_after.clamp(SHORTEST_BACKOFF, RESYNC)),
+            (Write::Evict(_), WriteOutcome::Refused(_)) => {
+                Some(options.timings.repair_after.clamp(SHORTEST_BACKOFF, RESYNC))
+            }
             (Write::Label { .. } | Write::PutBudget(_), _) => Some(RESYNC),
             _ => Some(SHORTEST_BACKOFF),
         };

@@ -23,7 +23,7 @@ pub struct Ending {
 
 impl Decider<'_> {
     pub(super) fn default_wait(&self) -> Duration {
-        self.options.repair_after.max(SHORTEST_DEFAULT)
+        self.options.timings.repair_after.max(SHORTEST_DEFAULT)
     }
 
     pub(super) fn has_just_ended_wait(&mut self, workload: &Text) -> bool {
