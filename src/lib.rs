@@ -21,5 +21,5 @@ pub use {
     guard::{Request, Verb, WriteOutcome},
     placement::milli_units,
     server::Offline,
-    workload::{Layout, Pod, Poll, RedisNodes},
+    workload::{Layout, Pod, Poll},
 };

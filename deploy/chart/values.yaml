@@ -19,7 +19,7 @@ webhook:
   # For namespaces without the label shardspread.io/on-failure=fail. Those always fail closed.
   # Evictions always fail open.
   failurePolicy: Ignore
-  # The replicas' own port. 0 means 10250, or 10260 with hostNetwork; a Helm install that has 8443 keeps it.
+  # The replicas' own port. 0 means 10250, or 10260 with hostNetwork.
   port: 0
   # For both webhook configurations, beside admissions.enforcer/disabled, which AKS needs.
   annotations: {}

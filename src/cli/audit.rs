@@ -96,7 +96,6 @@ impl Audit {
             let found = index.skipped(namespace).into_iter().filter(|(owner, _)| self.selects(owner));
             skipped.extend(found.map(|(owner, why)| Skipped::new(namespace, owner, why)));
         }
-        report::warn_of_split_workloads(&mut workloads);
         if let Some(path) =
             self.redis_nodes.as_deref().filter(|_| workloads.iter().all(|report| !report.facts.is_observed))
         {

@@ -53,9 +53,8 @@ impl Config {
         Ok(config)
     }
 
-    /// A pod that its user has annotated is a member anyway, so no `unless` leaves it out.
-    pub fn preset_for(&self, template: &Template, is_annotated: bool) -> Option<&Arc<Preset>> {
-        self.presets.iter().find(|preset| preset.matches(template) && (is_annotated || !preset.leaves_out(template)))
+    pub fn preset_for(&self, template: &Template) -> Option<&Arc<Preset>> {
+        self.presets.iter().find(|preset| preset.matches(template) && !preset.leaves_out(template))
     }
 }
 

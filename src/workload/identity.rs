@@ -22,8 +22,6 @@ pub struct Context<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct Origin {
     pub preset: Option<Arc<Preset>>,
-    /// Whether that preset yields to its settings, and so neither names nor groups it.
-    pub keeps_own_name: bool,
     /// Its StatefulSet, Deployment or the like, whether or not that is known.
     pub set_key: Option<(Kind, Text)>,
     pub set: Option<Arc<Owner>>,
@@ -61,12 +59,6 @@ impl Identity {
         })
     }
 
-    /// The name that its preset would give its workload, were that not named after its set.
-    pub fn name_by_preset(&self) -> Option<Text> {
-        let preset = self.origin.preset.as_ref().filter(|preset| preset.yields_to_settings)?;
-        self.settings.group.is_none().then(|| preset.workload(&self.template.labels, None))
-    }
-
     /// Whether its shards come from its preset's formula, which Redis is free to depart from.
     pub fn is_pairing_assumed(&self) -> bool {
         self.settings.shard_by.is_by_ordinal() && self.reader().is_some() && !self.settings.states_sharding()
@@ -90,11 +82,6 @@ impl Identity {
 }
 
 impl Origin {
-    /// The preset that says which pods form its workload.
-    pub fn grouping_preset(&self) -> Option<&Arc<Preset>> {
-        self.preset.as_ref().filter(|_| !self.keeps_own_name)
-    }
-
     pub fn own_set(&self) -> Option<&Set> {
         self.set.as_ref()?.set.as_ref()
     }
@@ -140,7 +127,7 @@ impl Origin {
                 return Some(group);
             }
         }
-        if let Some(preset) = self.grouping_preset() {
+        if let Some(preset) = &self.preset {
             return Some(preset.workload(&template.labels, self.resource_key.as_ref().map(|(_, name)| name.as_str())));
         }
         let owner = self.set_key.as_ref().map(|(_, name)| name).or(template.owner.as_ref().map(|owner| &owner.name));
@@ -154,14 +141,11 @@ impl Context<'_> {
         let find =
             |key: &Option<(Kind, Text)>| key.as_ref().and_then(|(kind, name)| self.owners.get(*kind, name)).cloned();
         let set = find(&set_key);
-        let settings = template.settings.iter().chain(set.iter().flat_map(|set| set.settings.iter()));
-        let is_annotated = settings.filter_map(|(name, _)| Name::find(name)).any(Name::predates_yielding_presets);
-        let preset = self.config.preset_for(template, is_annotated).cloned();
-        let keeps_own_name = is_annotated && preset.as_ref().is_some_and(|preset| preset.yields_to_settings);
+        let preset = self.config.preset_for(template).cloned();
         let set_name = set_key.as_ref().map(|(_, name)| name.as_str());
         let resource_key = preset.as_ref().and_then(|preset| preset.reader?.resource(&template.labels, set_name));
         let resource_key = resource_key.map(|(kind, name)| (Kind::Custom(kind), name));
-        Origin { set, resource: find(&resource_key), preset, keeps_own_name, set_key, resource_key }
+        Origin { set, resource: find(&resource_key), preset, set_key, resource_key }
     }
 
     fn set_key(&self, name: &str, template: &Template) -> Option<(Kind, Text)> {
@@ -191,9 +175,7 @@ impl Context<'_> {
         let Some(workload) = origin.workload(name, template) else {
             return Recognition::NonMember(Settings::resolve(origin.sources(template).rev()).faults);
         };
-        // Even where the preset yields, a Redis Cluster is never taken for one shard.
-        let preset = origin.preset.iter().filter(|preset| !origin.keeps_own_name || preset.quorum == Quorum::Primaries);
-        let preset = preset.map(|preset| (Source::Preset, &preset.settings.0));
+        let preset = origin.preset.iter().map(|preset| (Source::Preset, &preset.settings.0));
         let defaults = [(Source::Config, &self.config.defaults), (Source::Namespace, self.namespace_settings)];
         let mut settings = Settings::resolve(preset.chain(defaults).chain(origin.sources(template).rev()));
         if !settings.states_sharding()

@@ -53,8 +53,6 @@ pub const SHARD_LABEL: &str = "shardspread.io/shard";
 pub const ROLE_LABEL: &str = "shardspread.io/role";
 /// Where the pairing is assumed, the size that it was assumed from.
 pub const PAIRED_AS_LABEL: &str = "shardspread.io/paired-as";
-/// Moves a pod from its workload's one budget to its shard's, in a single write. It is there for seconds.
-pub const HANDED_OVER_LABEL: &str = "shardspread.io/handed-over";
 pub const DECISION_ANNOTATION: &str = "shardspread.io/decision";
 
 pub const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";

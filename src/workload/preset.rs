@@ -42,9 +42,9 @@ pub struct Preset {
     /// An ending that some of a workload's pods add to the values of `group`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group_suffix: Option<Text>,
-    /// Whether a set that carries settings stays a workload of its own, as it was before this preset existed.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub yields_to_settings: bool,
+    /// Has no effect. Config files that were copied from `presets NAME` have this field, and must still load.
+    #[serde(default, rename = "yields-to-settings", skip_serializing)]
+    _yields_to_settings: bool,
     /// The label with a member's place in its shard.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub position: Option<LabelKey>,

@@ -185,7 +185,6 @@ presets:
     ports: [cluster, "*bus", gossip, "16379"]
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
-    yields-to-settings: true
     quorum: primaries
     settings: {shard-by: later}
   - name: bitnami-redis
@@ -222,34 +221,29 @@ presets:
     match: {app.kubernetes.io/name: postgresql, app.kubernetes.io/component: [primary, read]}
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
-    yields-to-settings: true
     primary: {app.kubernetes.io/component: primary}
   - name: bitnami-postgresql-ha
     description: Bitnami's postgresql-ha chart, with its witness
     match: {app.kubernetes.io/name: postgresql-ha, app.kubernetes.io/component: postgresql}
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
-    yields-to-settings: true
   - name: bitnami-mongodb-replica-set
     description: Bitnami's mongodb chart, with its arbiter
     match: {app.kubernetes.io/name: mongodb, app.kubernetes.io/component: [mongodb, arbiter]}
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
-    yields-to-settings: true
     quorum: members
   - name: bitnami-etcd
     description: Bitnami's etcd chart
     match: {app.kubernetes.io/component: etcd}
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
-    yields-to-settings: true
     quorum: members
   - name: bitnami-kafka
     description: Controllers in Bitnami's kafka chart
     match: {app.kubernetes.io/component: controller-eligible}
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
-    yields-to-settings: true
     quorum: members
   - name: cloudpirates-zookeeper
     description: CloudPirates' zookeeper chart
@@ -257,14 +251,12 @@ presets:
     unless: {app.kubernetes.io/component: "*"}
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
-    yields-to-settings: true
     quorum: members
   - name: pulsar-zookeeper
     description: ZooKeeper in Apache Pulsar's chart
     match: {app: pulsar, component: zookeeper}
     owner: StatefulSet
     group: [release]
-    yields-to-settings: true
     quorum: members
   - name: redis
     description: Redis and Valkey in CloudPirates', groundhog2k's and Valkey's own charts
@@ -272,35 +264,30 @@ presets:
     unless: {app.kubernetes.io/component: ["*metrics*", "*exporter*", "*proxy*"]}
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name, app.kubernetes.io/component]
-    yields-to-settings: true
     quorum-by-engine: {"*sentinel": members}
   - name: redis-ha
     description: DandyDeveloper's redis-ha chart
     match: {app: redis-ha}
     owner: StatefulSet
     group: [release]
-    yields-to-settings: true
     quorum-by-engine: {"*sentinel": members}
   - name: patroni
     description: Patroni's own example
     match: {application: patroni, cluster-name: "*"}
     owner: StatefulSet
     group: [cluster-name]
-    yields-to-settings: true
     primary: {role: [master, primary]}
   - name: timescaledb
     description: Timescale's chart
     match: {app.kubernetes.io/component: timescaledb, cluster-name: "*"}
     owner: StatefulSet
     group: [cluster-name]
-    yields-to-settings: true
     primary: {role: [master, primary]}
   - name: sentry-clickhouse
     description: Sentry's clickhouse chart
     match: {app.kubernetes.io/name: [clickhouse, clickhouse-replica]}
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
-    yields-to-settings: true
     group-suffix: -replica
     unless: {app.kubernetes.io/component: "*"}
     settings: {shard-by: ordinal}

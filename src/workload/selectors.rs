@@ -85,7 +85,7 @@ impl Identity {
     }
 
     fn by_preset(&self) -> Option<Selector> {
-        self.origin.grouping_preset().filter(|_| self.settings.group.is_none())?.selector(&self.template)
+        self.origin.preset.as_ref().filter(|_| self.settings.group.is_none())?.selector(&self.template)
     }
 
     fn by_labels(&self, shard: &Shard) -> Option<Selector> {

@@ -65,11 +65,6 @@ impl Name {
             .map(|(_, name, spelt)| (name, spelt))
     }
 
-    /// Whether a set could carry it before the presets that yield to settings existed.
-    pub fn predates_yielding_presets(self) -> bool {
-        !matches!(self, Self::Quorum | Self::Membership | Self::RedisSecret | Self::Steer)
-    }
-
     /// Whether it describes one workload, and so cannot be a default for many.
     fn is_particular(self) -> bool {
         matches!(self, Self::Group | Self::ShardBy | Self::Shards | Self::Members | Self::Quorum)

@@ -28,24 +28,9 @@ labels:
   {{- end }}
 {{- end }}
 
-{{/*
-Defaults for values that 0.1 lacked are kept here, since `helm upgrade --reuse-values` does not read values.yaml.
-
-Private GKE lets its control plane reach 10250, which on a node's own network is the kubelet's. An install
-that listens on 8443 stays there, as firewalls and NetworkPolicies may name that port.
-*/}}
+{{/* Private GKE lets its control plane reach 10250, which on a node's own network is the kubelet's. */}}
 {{- define "shardspread.port" -}}
-{{- $port := .Values.hostNetwork | default false | ternary 10260 10250 }}
-{{- range dig "spec" "template" "spec" "containers" list (lookup "apps/v1" "Deployment" .Release.Namespace "shardspread") }}
-{{- range .ports }}
-{{- if eq (int .containerPort) 8443 }}{{ $port = 8443 }}{{ end }}
-{{- end }}
-{{- end }}
-{{- .Values.webhook.port | default $port | int }}
-{{- end }}
-
-{{- define "shardspread.adminPort" -}}
-{{ .Values.adminPort | default 8080 | int }}
+{{ .Values.webhook.port | default (ternary 10260 10250 .Values.hostNetwork) | int }}
 {{- end }}
 
 {{/* Without the first annotation AKS rewrites the namespaceSelector, and the next upgrade conflicts with it. */}}
@@ -56,7 +41,7 @@ that listens on 8443 stays there, as firewalls and NetworkPolicies may name that
 {{- end }}
 {{- include "shardspread.clusterMetadata" . }}
 annotations:
-  {{- mergeOverwrite $annotations (.Values.webhook.annotations | default dict) | toYaml | nindent 2 }}
+  {{- mergeOverwrite $annotations .Values.webhook.annotations | toYaml | nindent 2 }}
 {{- end }}
 
 {{/* `helm template` knows no kinds, so it goes by the version. Empty for no. */}}

@@ -50,7 +50,7 @@ spec:
       # The image names its user. OpenShift chooses another, and refuses one that is fixed here.
       securityContext:
         {{- $ofPod := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
-        {{- mergeOverwrite $ofPod (.Values.podSecurityContext | default dict) | toYaml | nindent 8 }}
+        {{- mergeOverwrite $ofPod .Values.podSecurityContext | toYaml | nindent 8 }}
       # Unlike anti-affinity, this also fits a cluster of one node, and a rollout with no node to spare.
       topologySpreadConstraints:
         {{- range $key, $when := dict "kubernetes.io/hostname" "DoNotSchedule" "topology.kubernetes.io/zone" "ScheduleAnyway" }}
@@ -75,7 +75,7 @@ spec:
           args:
             - serve
             - --listen={{ .Values.listenAddress }}:{{ include "shardspread.port" . }}
-            - --admin-listen={{ .Values.listenAddress }}:{{ include "shardspread.adminPort" . }}
+            - --admin-listen={{ .Values.listenAddress }}:{{ .Values.adminPort | int }}
             - --repair-after={{ .Values.repairAfter }}
             - {{ printf "--log-level=%s" .Values.log.level | quote }}
             - --log-format={{ .Values.log.format }}
@@ -96,7 +96,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
           ports:
             - {name: https, containerPort: {{ include "shardspread.port" . }}}
-            - {name: admin, containerPort: {{ include "shardspread.adminPort" . }}}
+            - {name: admin, containerPort: {{ .Values.adminPort | int }}}
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 3
@@ -109,7 +109,7 @@ spec:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
             {{- $ofContainer := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
-            {{- mergeOverwrite $ofContainer (.Values.securityContext | default dict) | toYaml | nindent 12 }}
+            {{- mergeOverwrite $ofContainer .Values.securityContext | toYaml | nindent 12 }}
           {{- if or $hasFiles .Values.config }}
           volumeMounts:
             {{- if .Values.config }}

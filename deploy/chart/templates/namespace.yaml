@@ -5,5 +5,5 @@ metadata:
   name: {{ .Release.Namespace | quote }}
   labels:
     {{- include "shardspread.labels" . | nindent 4 }}
-    pod-security.kubernetes.io/enforce: {{ .Values.hostNetwork | default false | ternary "privileged" "restricted" }}
+    pod-security.kubernetes.io/enforce: {{ .Values.hostNetwork | ternary "privileged" "restricted" }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- $policy := .Values.networkPolicy | default dict }}
+{{- $policy := .Values.networkPolicy }}
 {{- if $policy.enabled }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

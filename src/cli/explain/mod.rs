@@ -182,12 +182,6 @@ impl Explanation {
             }
             None => "no preset matches; it is a member because it or its owner carries a setting".into(),
         });
-        self.recognition.extend(
-            identity
-                .origin
-                .keeps_own_name
-                .then(|| "it carries settings, so the preset neither names it nor groups it with other sets".into()),
-        );
         self.settings = identity
             .settings
             .origins()

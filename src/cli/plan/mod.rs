@@ -107,7 +107,6 @@ impl Plan {
         for (key, judged) in std::mem::take(&mut sandbox.judged) {
             planned.add(&mut sandbox, &key, judged, before.remove(&key));
         }
-        report::warn_of_split_workloads(&mut planned.workloads);
 
         planned.keeps_promises = planned.workloads.iter().all(|report| report.keeps_promises);
         let mut unplaced = planned.workloads.iter().flat_map(|report| &report.unplaced);

@@ -74,7 +74,6 @@ pub struct Facts {
     pub is_observed: bool,
     pub has_bad_setting: bool,
     has_untold_pods: bool,
-    name_by_preset: Option<Text>,
 }
 
 #[derive(Clone, Serialize)]
@@ -206,7 +205,6 @@ impl Report {
             warnings,
             facts: Facts {
                 has_bad_setting: !identity.settings.faults.is_empty(),
-                name_by_preset: identity.name_by_preset(),
                 ..Facts::default()
             },
             ..Self::default()
@@ -320,23 +318,5 @@ impl Report {
 
     pub fn suppose(&mut self, view: &WorkloadView, failures: &[Failure]) {
         self.after_loss = (!failures.is_empty()).then(|| risk::aftermath(view, failures));
-    }
-}
-
-/// Warns where settings keep apart the sets that a preset would take for one database.
-pub fn warn_of_split_workloads(reports: &mut [Report]) {
-    let mut names = foldhash::HashMap::<_, Vec<_>>::default();
-    let key = |report: &Report| Some((report.namespace.clone(), report.facts.name_by_preset.clone()?));
-    reports
-        .iter()
-        .filter_map(|report| Some((key(report)?, report)))
-        .for_each(|(key, report)| names.entry(key).or_default().push(report.name.clone()));
-    for report in reports {
-        if let Some(all) = key(report).and_then(|key| names.get(&key)).filter(|all| all.len() > 1) {
-            report.warnings.push(format!(
-                "{} look like one database, but a set that carries settings is a workload of its own. Give them one shardspread.io/group",
-                all.join(" and ")
-            ));
-        }
     }
 }

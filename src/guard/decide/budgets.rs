@@ -12,20 +12,20 @@ use crate::view::{Allowance, Coverage, Covering, Workload, WorkloadView};
 use crate::workload::{Identity, POD_NAME_LABEL, Pod, PodState, Shard, Stage};
 
 /// A budget that a workload should have.
-pub(super) struct Wanted<'a> {
-    pub name: Text,
+struct Wanted<'a> {
+    name: Text,
     identity: &'a Identity,
     /// None for one over the whole workload.
     shard: Option<&'a Text>,
     /// Published if it is refused.
     note: EventNote,
-    pub selector: Selector,
+    selector: Selector,
     min_available: usize,
 }
 
 /// One namespace's pods, as the choice of budgets needs them.
-pub(super) struct Pods<'a> {
-    pub coverage: Coverage<'a>,
+struct Pods<'a> {
+    coverage: Coverage<'a>,
     members: HashSet<&'a Text>,
 }
 
@@ -90,7 +90,6 @@ impl<'a> Decider<'a> {
                 self.write(Write::DropBudget { name: name.clone(), uid: budget.uid.clone() });
             }
         }
-        self.finish_hand_overs();
     }
 
     /// A budget goes on guarding the pods whose shard can no longer be told. Their replacements may get no
@@ -111,17 +110,14 @@ impl<'a> Decider<'a> {
         (!workload.has_unknown_shards()).then_some(())?;
         let shards = view.membership().shards.iter().enumerate();
         let formed: Vec<_> = shards.filter(|(_, shard)| shard.stage == Stage::Formed).map(|(index, _)| index).collect();
-        let whole = name(&view.identity().workload, None);
         if formed.is_empty() {
+            let whole = name(&view.identity().workload, None);
             let present = pods.coverage.over(view.membership().pods());
             let has_own = present.iter().any(|found| found.budget.ours.is_some() && *found.name != whole);
             return (!has_own).then(|| Vec::from_iter(self.wanted(workload, view, None, pods)));
         }
-        let by_shard = formed.into_iter().filter_map(|index| self.wanted(workload, view, Some(index), pods)).collect();
-        match self.namespace.budgets.contains_key(&whole).then(|| self.wanted(workload, view, None, pods)).flatten() {
-            Some(whole) => Some(self.hand_over(whole, by_shard, &pods.coverage)),
-            None => Some(by_shard),
-        }
+        // A budget over the whole workload is no longer wanted, and is dropped before these are written.
+        Some(formed.into_iter().filter_map(|index| self.wanted(workload, view, Some(index), pods)).collect())
     }
 
     /// The budget for one shard or, given none, for all of the workload's pods.

@@ -2,7 +2,6 @@
 
 mod action;
 mod budgets;
-mod hand_over;
 mod labels;
 mod missed;
 mod pending;

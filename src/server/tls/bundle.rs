@@ -64,11 +64,7 @@ impl Bundle {
     }
 
     pub async fn read(&self) -> kube::Result<Published> {
-        let validating = match self.read_one(&self.validating).await {
-            // Under the first release's RBAC there is no such configuration, and no right to look for it.
-            Err(kube::Error::Api(status)) if status.code == 403 => None,
-            read => read?,
-        };
+        let validating = self.read_one(&self.validating).await?;
         Ok(Published(self.read_one(&self.mutating).await?.into_iter().chain(validating).collect()))
     }
 

@@ -170,7 +170,7 @@ impl MembershipBuilder<'_> {
     /// A lone set states its whole workload, as does a custom resource.
     fn settings_state_shape(&self) -> bool {
         let Identity { origin, settings, .. } = self.identity;
-        let is_lone_set = origin.set.is_some() && origin.grouping_preset().is_none() && settings.group.is_none();
+        let is_lone_set = origin.set.is_some() && origin.preset.is_none() && settings.group.is_none();
         !is_lone_set && grid(self.identity).is_none()
     }
 

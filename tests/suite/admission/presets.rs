@@ -193,8 +193,8 @@ fn a_redis_cluster_is_told_by_its_bus_port_and_never_taken_for_one_shard() {
         ("redis", 6379, "", "redis.big_redis 0 hard"),
         ("cluster", 16380, "", "redis-cluster.big_redis unassigned soft"),
         ("other", 16379, "", "redis-cluster.big_redis unassigned soft"),
-        ("cluster", 16379, "zone=required", "big unassigned soft"),
-        ("cluster", 16379, "shard-by=ordinal-mod:3", "big 1 hard"),
+        ("cluster", 16379, "zone=required", "redis-cluster.big_redis unassigned soft"),
+        ("cluster", 16379, "shard-by=ordinal-mod:3", "redis-cluster.big_redis 1 hard"),
     ] {
         let set = with_settings(with_port(chart("big", 6, "~name=redis,~instance=big"), port, number), annotations);
         let admitted = Webhook::new(std::slice::from_ref(&set)).admit(&member(&set, 1));
@@ -204,13 +204,13 @@ fn a_redis_cluster_is_told_by_its_bus_port_and_never_taken_for_one_shard() {
 }
 
 #[test]
-fn a_set_that_was_annotated_before_its_preset_existed_keeps_its_name_and_its_siblings() {
+fn a_setting_on_one_set_keeps_it_in_its_database_unless_it_names_another_group() {
     let primary = chart("pg-primary", 1, "~name=postgresql,~instance=pg,~component=primary");
     for (annotations, name, repels_primary) in [
         ("", "bitnami-postgresql.pg_postgresql", true),
-        ("quorum=members", "bitnami-postgresql.pg_postgresql", true),
-        ("shard-by=none", "pg-read", false),
-        ("repair=on", "pg-read", false),
+        ("shard-by=none", "bitnami-postgresql.pg_postgresql", true),
+        ("repair=off", "bitnami-postgresql.pg_postgresql", true),
+        ("zone=required", "bitnami-postgresql.pg_postgresql", true),
         ("group=mine", "mine", false),
     ] {
         let read = with_settings(chart("pg-read", 2, "~name=postgresql,~instance=pg,~component=read"), annotations);
@@ -222,6 +222,20 @@ fn a_set_that_was_annotated_before_its_preset_existed_keeps_its_name_and_its_sib
         );
         assert!(admitted.repels(&member(&read, 1)));
     }
+}
+
+#[test]
+fn a_look_alike_that_carries_a_setting_is_a_workload_of_its_own() {
+    let proxy = with_settings(chart("proxy", 2, "~name=clickhouse,~instance=s,~component=proxy"), "repair=off");
+    let admitted = Webhook::new(std::slice::from_ref(&proxy)).admit(&member(&proxy, 1));
+    assert_eq!((admitted.label("workload"), admitted.label("shard")), ("proxy", "0"));
+}
+
+#[test]
+fn a_config_file_that_has_the_field_yields_to_settings_still_loads() {
+    let config = "presets: [{name: mine, match: {app: x}, yields-to-settings: true}]";
+    let set = with_settings(chart("x", 2, "app=x"), "repair=off");
+    assert_eq!(Webhook::on("a1 b1", config, &[]).admit(&member(&set, 0)).label("workload"), "mine");
 }
 
 #[test]
