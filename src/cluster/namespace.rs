@@ -1,6 +1,7 @@
 //! One namespace's records, grouped by workload.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::{HashMap, HashSet};
@@ -9,7 +10,7 @@ use super::manifest::NamespaceRecord;
 use super::quota::Quota;
 use crate::placement::{Labels, PodTerm, Text};
 use crate::view::{Budget, Claim};
-use crate::workload::{Config, Context, Kind, Owner, Owners, Pod};
+use crate::workload::{Config, Context, Kind, Owner, Owners, Pod, Template};
 
 /// What belongs to one workload.
 #[derive(Default)]
@@ -29,6 +30,10 @@ pub struct Namespace {
     repelling: HashSet<Text>,
     /// Each distinct list of required terms of ours, with how many pods carry it.
     our_terms: HashMap<Arc<Vec<PodTerm>>, usize>,
+    /// The templates of the pods that run Redis Sentinel, each with how many pods it has.
+    pub(super) sentinels: HashMap<Arc<Template>, usize>,
+    /// How many pods vCluster has copied into this namespace.
+    virtual_pods: usize,
     pub(super) owners: Owners,
     /// Keyed by the address of the owner's record.
     set_workloads: HashMap<usize, Text>,
@@ -40,6 +45,15 @@ pub struct Namespace {
     lists: [OnceLock<Arc<[Arc<Pod>]>>; 2],
     /// When a record here last changed, on the index's own count.
     pub changed_at: u64,
+}
+
+/// Forgets the key when its count reaches zero.
+fn count_one_less<K: Eq + Hash>(counts: &mut HashMap<K, usize>, key: &K) {
+    if let Some((key, count)) = counts.remove_entry(key)
+        && count > 1
+    {
+        counts.insert(key, count - 1);
+    }
 }
 
 impl Namespace {
@@ -110,6 +124,7 @@ impl Namespace {
             config,
             owners: &self.owners,
             namespace_settings: self.record.as_ref().map_or(&NONE, |record| &record.settings),
+            has_virtual_pods: self.virtual_pods > 0,
         }
     }
 
@@ -148,6 +163,10 @@ impl Namespace {
         if let Some(terms) = &pod.our_anti_affinity {
             *self.our_terms.entry(terms.clone()).or_default() += 1;
         }
+        if pod.template.runs_sentinel() {
+            *self.sentinels.entry(pod.template.clone()).or_default() += 1;
+        }
+        self.virtual_pods += usize::from(pod.template.is_in_virtual_cluster());
         self.pods.insert(pod.name.clone(), (pod, workload));
     }
 
@@ -155,11 +174,13 @@ impl Namespace {
         let (pod, workload) = self.pods.remove(name)?;
         self.lists = Default::default();
         self.repelling.remove(name);
-        if let Some(terms) = &pod.our_anti_affinity
-            && let Some(carriers) = self.our_terms.remove(terms).filter(|carriers| *carriers > 1)
-        {
-            self.our_terms.insert(terms.clone(), carriers - 1);
+        if let Some(terms) = &pod.our_anti_affinity {
+            count_one_less(&mut self.our_terms, terms);
         }
+        if pod.template.runs_sentinel() {
+            count_one_less(&mut self.sentinels, &pod.template);
+        }
+        self.virtual_pods -= usize::from(pod.template.is_in_virtual_cluster());
         if let Some(workload) = workload {
             self.leave(&workload, |members| drop(members.pods.remove(name)));
         }

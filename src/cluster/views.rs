@@ -56,6 +56,7 @@ impl Index {
             scope: focus.scope,
             observed: focus.observed,
             layout: self.layout(namespace, workload),
+            sentinels: &records.sentinels,
         })
     }
 

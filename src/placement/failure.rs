@@ -20,13 +20,20 @@ pub enum Quorum {
 pub struct Survivor {
     pub is_left: bool,
     pub has_vote: bool,
+    pub holds_data: bool,
 }
 
 /// What one shard loses.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Loss {
+    /// Every member that holds data.
     All,
-    Majority { left: usize, of: usize },
+    Majority {
+        left: usize,
+        of: usize,
+    },
+    /// A primary that nothing replaces. The data is still there, and takes no writes.
+    FixedPrimary,
 }
 
 pub fn is_majority(left: usize, of: usize) -> bool {
@@ -37,7 +44,7 @@ impl Quorum {
     pub fn loss(self, slots: impl Iterator<Item = Survivor> + Clone) -> Option<Loss> {
         let voters = slots.clone().filter(|slot| slot.has_vote);
         let (left, of) = (voters.clone().filter(|slot| slot.is_left).count(), voters.count());
-        if !slots.into_iter().any(|slot| slot.is_left) {
+        if !slots.into_iter().any(|slot| slot.is_left && slot.holds_data) {
             return Some(Loss::All);
         }
         (self == Self::Members && of > 0 && !is_majority(left, of)).then_some(Loss::Majority { left, of })

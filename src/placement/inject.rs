@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use super::caps::UNLIMITED;
+use super::copies::Copies;
 use super::level::Level;
 use super::tally::Tally;
 use super::{ADMITTED_LABEL, LevelKind, Mechanism, Mode, NodeId, Operator, PodTerm, Problem, Requirement, Rules};
@@ -28,6 +29,8 @@ pub struct Siblings {
     /// so that anti-affinity between admitted pods could bind a pod that is no longer a sibling.
     pub division: Option<Text>,
     pub workload: Selector,
+    /// What `counted` needs besides, to leave out the members that hold no data.
+    pub only_copies: Vec<Requirement>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -124,8 +127,14 @@ impl Problem {
         let mut injector =
             Injector { problem: self, pod, slot, caps: &caps, may_block, repelled_at: 0, out: Injection::default() };
         injector.cap_workload();
+        let copies = self.copies(pod.slot);
         for ((depth, level), cap) in self.topology.levels.iter().enumerate().zip(&caps) {
-            injector.separate(depth, level, *cap);
+            match &copies {
+                Some(copies) if copies.depths.contains(&depth) => {
+                    injector.separate_copies(&copies.problem, depth, level);
+                }
+                _ => injector.separate(depth, level, *cap),
+            }
         }
         let mut out = injector.finish();
         out.weakenings.extend(self.topology.unlabelled.iter().cloned().map(Weakening::NoLabel));
@@ -297,6 +306,24 @@ impl<'a> Injector<'a, '_> {
         } else if level.kind == LevelKind::Node && level.mode == Mode::Required {
             self.out.weakenings.push(Weakening::SharesNodeWhileReplacing);
         }
+    }
+
+    /// As `separate`, but counts only the siblings that hold data. `copies` is the shard without its arbiters.
+    fn separate_copies(&mut self, copies: &Problem, depth: usize, level: &Level) {
+        let (pod, id) = (self.pod, Copies::slot(self.pod.slot));
+        let caps = copies.caps(id);
+        let (Some(slot), Some(&cap)) = (copies.slot(id), caps.get(depth)) else { return };
+        let counted = pod.siblings.only_copies.iter().cloned().fold(pod.siblings.counted.clone(), Selector::and);
+        let among_copies = NewPod {
+            slot: id,
+            siblings: &Siblings { counted, ..pod.siblings.clone() },
+            label_of: &|other, key| (pod.label_of)(SlotId { shard: pod.slot.shard, ..other }, key),
+            ..*pod
+        };
+        let out = std::mem::take(&mut self.out);
+        let mut injector = Injector { problem: copies, pod: &among_copies, slot, caps: &caps, out, ..*self };
+        injector.separate(depth, level, cap);
+        (self.out, self.repelled_at) = (injector.out, injector.repelled_at);
     }
 
     fn enforce(&mut self, depth: usize, level: &Level, cap: usize) -> Enforcement {

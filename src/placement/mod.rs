@@ -7,6 +7,7 @@
 mod allowed_nodes;
 mod cache;
 mod caps;
+mod copies;
 mod failure;
 mod flow;
 mod hosts;

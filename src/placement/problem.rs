@@ -91,6 +91,8 @@ pub struct Shard {
     pub separation: Separation,
     /// Volumes left by a scale-down. The plan avoids them if it can.
     pub leftovers: Vec<Arc<AllowedNodes>>,
+    /// How many of its slots, which come last, hold no data and only vote.
+    pub arbiters: usize,
     /// Whether its slots differ in the nodes that they can use.
     pub(super) is_mixed: bool,
     /// For each slot, how many slots can use only nodes that it can use, itself included.
@@ -99,8 +101,14 @@ pub struct Shard {
 
 impl Shard {
     pub fn new(slots: Vec<Slot>) -> Self {
-        let mut shard =
-            Self { slots, separation: Separation::Full, leftovers: Vec::new(), is_mixed: false, competing: Vec::new() };
+        let mut shard = Self {
+            slots,
+            separation: Separation::Full,
+            leftovers: Vec::new(),
+            arbiters: 0,
+            is_mixed: false,
+            competing: Vec::new(),
+        };
         let kinds = shard.kinds();
         let within = |own: &Arc<UsableNodes>| {
             let inside = kinds.iter().filter(|(_, usable, _)| Arc::ptr_eq(usable, own) || usable.is_within(own));

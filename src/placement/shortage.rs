@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::caps::UNLIMITED;
+use super::copies::Copies;
 use super::tally::Tally;
 use super::usable::Guesses;
 use super::{Awaited, Basis, LevelKind, Mode, NodeId, Problem, Separation, Shard, SlotId, Text, UsableNodes};
@@ -152,7 +153,7 @@ impl Problem {
                 return awaited;
             }
         }
-        Vec::new()
+        self.copies(me).map(|copies| copies.problem.awaited(Copies::slot(me))).unwrap_or_default()
     }
 
     /// Whether nothing but a guess says that the domain can get a node.

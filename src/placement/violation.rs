@@ -27,8 +27,25 @@ impl fmt::Display for Violation {
 }
 
 impl Problem {
-    /// Judged by the loosest cap among the members in each domain. A guessed zone makes no layout wrong.
+    /// The domains that hold too many of a shard's members, or too many of those that hold data.
     pub fn violations(&self, shard: usize) -> Vec<Violation> {
+        let mut found = self.violations_of_all_members(shard);
+        if let Some(copies) = self.copies(SlotId { shard, position: 0 }) {
+            let levels = copies.depths.iter().filter_map(|depth| self.topology.levels.get(*depth));
+            let kinds: Vec<_> = levels.map(|level| &level.kind).collect();
+            for crowded in copies.problem.violations_of_all_members(0) {
+                let is_listed = found.iter().any(|known| known.kind == crowded.kind && known.domain == crowded.domain);
+                if kinds.contains(&&crowded.kind) && !is_listed {
+                    found.push(Violation { shard, ..crowded });
+                }
+            }
+        }
+        found.sort();
+        found
+    }
+
+    /// Judged by the loosest cap among the members in each domain. A guessed zone makes no layout wrong.
+    fn violations_of_all_members(&self, shard: usize) -> Vec<Violation> {
         let kinds = self.shards.get(shard).map(Shard::kinds).unwrap_or_default().into_iter();
         let caps_of = |position| self.caps_with(SlotId { shard, position }, Guesses::Excluded);
         let caps: Vec<_> = kinds.map(|(position, usable, _)| (usable, caps_of(position))).collect();
@@ -49,7 +66,6 @@ impl Problem {
                 }
             }
         }
-        found.sort();
         found
     }
 

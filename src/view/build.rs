@@ -38,8 +38,10 @@ impl ViewInputs {
             });
             let mut placed = Shard::new(placed.collect());
             placed.leftovers.extend(leftovers.iter().filter_map(|volume| topology.allowed_nodes(&volume.filters)));
-            if shard.stage == Stage::Undivided {
+            if matches!(shard.stage, Stage::Undivided | Stage::Witnesses) {
                 placed.separation = Separation::Undivided;
+            } else {
+                placed.arbiters = shard.slots.iter().filter(|slot| !slot.holds_data()).count();
             }
             shards.push(placed);
         }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::WorkloadView;
 use super::standing::{Losses, Member, ShardStanding, Standing};
-use crate::placement::{Lack, LevelKind, Mode, Node, Quorum, SlotId, Text};
+use crate::placement::{Lack, LevelKind, Loss, Mode, Node, Quorum, SlotId, Text};
 use crate::workload::{MembershipSource, Pod, PodState, Stage};
 
 /// From best to worst, counting ready members on live nodes.
@@ -50,6 +50,8 @@ pub enum Cure {
     Failovers,
     /// Failovers, but which is not known, as the primaries are only assumed.
     KnownRoles,
+    /// Something that promotes a replica. No layout helps a primary that nothing replaces.
+    AutomaticFailover,
     Labels,
     LevelIsOff,
     /// Each with how many domains there are.
@@ -183,6 +185,10 @@ impl WorkloadView {
     }
 
     fn cure_for_shard(&self, shard: &ShardStanding<'_>, kind: &LevelKind, fails: impl Fn(&Node) -> bool) -> Cure {
+        let is_left = |member: &Member<'_>| member.serves && !member.node.is_some_and(&fails);
+        if shard.loss(self.quorum(), is_left) == Some(Loss::FixedPrimary) {
+            return Cure::AutomaticFailover;
+        }
         let (needs_majority, domains) =
             (self.quorum() == Quorum::Members, self.problem.domain_count(shard.index, kind));
         let lacking = self.membership.shards.get(shard.index).map_or(0, |shard| shard.lacking);
@@ -190,8 +196,10 @@ impl WorkloadView {
         let would_be_left = |member: &Member<'_>| !member.node.is_some_and(&fails);
         match Lack::of(members, domains, needs_majority) {
             Some(lack) => Cure::ShardLacks(lack, domains),
-            None if lacking > 0 || shard.loss(self.quorum(), would_be_left).is_none() => Cure::Recovery,
-            None => Cure::Layout,
+            None => match shard.loss(self.quorum(), would_be_left) {
+                Some(Loss::All | Loss::Majority { .. }) if lacking == 0 => Cure::Layout,
+                _ => Cure::Recovery,
+            },
         }
     }
 

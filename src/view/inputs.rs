@@ -69,6 +69,7 @@ impl ViewInputs {
         }
         identity.settings.policy.ended_waits.extend(around.ended_waits);
         let (subject, scope, storage) = (objects.subject, objects.scope, around.storage);
+        identity.separate_unrelated_pods(&objects);
         identity.keep_pairing(&objects);
         let members = objects.pods.clone();
         let membership = Membership::new(&identity, objects)?;

@@ -37,7 +37,7 @@ pub use self::fit::{Obstacle, Obstacles, Whose};
 pub use self::grants::{Grants, Moment};
 pub use self::health::{Age, Assessment, Cure, Health};
 pub use self::inputs::{Surroundings, ViewInputs};
-pub use self::moves::{Mobility, Move};
+pub use self::moves::{Mobility, Move, eviction_command};
 pub use self::namespace::{EndedWait, NamespaceView, PodOverrides, Workload};
 pub use self::pending::{Diagnosis, Recreation};
 pub use self::protection::{Protection, Unguarded};
@@ -118,6 +118,11 @@ impl WorkloadView {
     /// False for a database that is one shard by nature, whose users do not think of it as having any.
     pub fn is_sharded(&self) -> bool {
         self.identity.settings.shard_by != ShardBy::None || self.membership.source == MembershipSource::Observed
+    }
+
+    /// Whether this slot is a primary that nothing would replace.
+    pub fn is_fixed_primary(&self, id: SlotId) -> bool {
+        self.membership.shards.get(id.shard).is_some_and(|shard| shard.fixed_primary == Some(id.position))
     }
 
     /// A shard's name in a sentence.

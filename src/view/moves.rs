@@ -27,10 +27,19 @@ pub enum Mobility {
     Fixed,
 }
 
+/// The shell command that restarts a running member. It evicts, since deleting a pod skips both the
+/// PodDisruptionBudgets and the eviction webhook, and kubectl has no command of its own for one pod's eviction.
+pub fn eviction_command(namespace: &str, pod: &str) -> String {
+    let eviction = format!(r#"{{"apiVersion":"policy/v1","kind":"Eviction","metadata":{{"name":"{pod}"}}}}"#);
+    format!("echo '{eviction}' | kubectl create --raw /api/v1/namespaces/{namespace}/pods/{pod}/eviction -f -")
+}
+
 impl WorkloadView {
     /// For a person who weighs moves, only the role matters.
     fn role_mobility(&self, id: SlotId) -> Mobility {
         match self.membership.slot(id).map(|slot| slot.role) {
+            // A restart stops all writes. If the primary comes back empty, its replicas copy that.
+            _ if self.is_fixed_primary(id) => Mobility::Fixed,
             Some(Role::Replica) => Mobility::Replica,
             Some(Role::Unknown) => Mobility::Unknown,
             Some(Role::Primary) => Mobility::Primary,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::{Obstacle, Obstacles, Whose, WorkloadView};
+use super::{Obstacle, Obstacles, Whose, WorkloadView, eviction_command};
 use crate::placement::{Awaited, HOSTNAME, Injection, NodeId, Rules, Shortage, SlotId, Text};
 use crate::workload::Enabled;
 
@@ -35,6 +35,20 @@ pub struct Diagnosis {
     pub binds_new_volume: bool,
     /// Whether the scheduler has refused it though no rule that we model closes every node.
     pub is_unexplained: bool,
+}
+
+impl Diagnosis {
+    /// How to free the Pending pod from the running pods in `held_by`, if there are any.
+    pub fn advice_on_old_rules(&self, namespace: &str, pending_pod: &str) -> Option<String> {
+        let first = self.held_by.first()?;
+        let holders: Vec<_> = self.held_by.iter().map(Text::as_str).collect();
+        Some(format!(
+            "{pending_pod} is kept off a node by the rules that {} got from an earlier release. Evict each when it \
+             is safe to restart, and then delete {pending_pod} if it is still Pending. To evict {first}: {}",
+            holders.join(" and "),
+            eviction_command(namespace, first)
+        ))
+    }
 }
 
 impl WorkloadView {

@@ -11,6 +11,7 @@ pub enum Unguarded {
     SwitchedOff,
     ShardOfOne,
     ShardsUnknown,
+    NoData,
 }
 
 pub struct Protection {
@@ -32,6 +33,7 @@ impl WorkloadView {
         let pods: Vec<_> = shard.pods().filter(|pod| !self.identity.is_stand_in(&pod.template)).collect();
         let budgets = coverage.over(pods.iter().copied()).into_iter();
         let gaps = [
+            (Unguarded::NoData, shard.stage == Stage::Witnesses),
             (Unguarded::ShardsUnknown, shard.stage != Stage::Formed),
             (Unguarded::ShardOfOne, !self.is_guarded(shard)),
             (Unguarded::NotOptedIn, !has_opted_in),

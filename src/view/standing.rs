@@ -1,8 +1,8 @@
 //! Which members serve on which nodes, and what is lost when some of those fail.
 
 use super::WorkloadView;
-use crate::placement::{Loss, Node, Quorum, Survivor, is_majority};
-use crate::workload::{Role, Stage};
+use crate::placement::{Loss, Node, Quorum, SlotId, Survivor, is_majority};
+use crate::workload::{Role, Slot, Stage};
 
 #[derive(Clone, Copy)]
 pub(super) struct Member<'a> {
@@ -10,6 +10,7 @@ pub(super) struct Member<'a> {
     pub node: Option<&'a Node>,
     pub serves: bool,
     pub has_vote: bool,
+    pub holds_data: bool,
 }
 
 pub(super) struct ShardStanding<'a> {
@@ -18,6 +19,8 @@ pub(super) struct ShardStanding<'a> {
     pub members: Vec<Member<'a>>,
     /// With no role to read, the first member that serves is taken to be it.
     primary: Option<usize>,
+    /// The position of its primary, if nothing would replace that member.
+    fixed_primary: Option<usize>,
 }
 
 /// The formed shards of a workload.
@@ -47,9 +50,16 @@ impl ShardStanding<'_> {
     }
 
     pub fn loss(&self, quorum: Quorum, is_left: impl Fn(&Member<'_>) -> bool + Copy) -> Option<Loss> {
-        quorum.loss(
-            self.members.iter().map(move |member| Survivor { is_left: is_left(member), has_vote: member.has_vote }),
-        )
+        let survivors = self.members.iter().map(move |member| Survivor {
+            is_left: is_left(member),
+            has_vote: member.has_vote,
+            holds_data: member.holds_data,
+        });
+        let fixed_primary = self.fixed_primary.and_then(|position| self.members.get(position));
+        match quorum.loss(survivors) {
+            None if fixed_primary.is_some_and(|primary| !is_left(primary)) => Some(Loss::FixedPrimary),
+            loss => loss,
+        }
     }
 }
 
@@ -57,16 +67,17 @@ impl<'a> Standing<'a> {
     pub fn new(view: &'a WorkloadView) -> Self {
         let formed = view.membership.shards.iter().enumerate().filter(|(_, shard)| shard.stage == Stage::Formed);
         let shards = formed.map(|(index, shard)| {
-            let member = |(id, _)| Member {
+            let member = |(id, slot): (SlotId, &Slot)| Member {
                 node: view.node_of(id),
                 serves: view.is_slot_serving(id),
                 has_vote: view.has_vote(id),
+                holds_data: slot.holds_data(),
             };
             let members: Vec<_> = view.membership.slots_of(index).map(member).collect();
             let has_roles = shard.slots.iter().any(|slot| slot.role == Role::Primary);
             let mut slots = shard.slots.iter().zip(&members);
             let primary = slots.position(|(slot, member)| member.serves && (!has_roles || slot.role == Role::Primary));
-            ShardStanding { index, members, primary }
+            ShardStanding { index, members, primary, fixed_primary: shard.fixed_primary }
         });
         let shards: Vec<_> = shards.collect();
         Self { quorum: view.quorum(), primaries: shards.iter().filter(|shard| shard.primary.is_some()).count(), shards }

@@ -6,6 +6,8 @@ use super::kept_pairing::KeptPairing;
 use super::operators::{FormulaInputs, Reader};
 use super::settings::{Name, Settings};
 use super::sharding::split_ordinal;
+use super::tenant::Tenant;
+use super::unrelated::NotCopies;
 use super::{Config, Fault, Kind, Owner, OwnerRef, Owners, Pod, Preset, Set, ShardBy, Source, Template, values};
 use super::{SHARD_LABEL, WORKLOAD_LABEL};
 use crate::placement::{ADMITTED_LABEL, Labels, Quorum, Text};
@@ -16,6 +18,8 @@ pub struct Context<'a> {
     pub config: &'a Config,
     pub owners: &'a Owners,
     pub namespace_settings: &'a Labels,
+    /// Whether vCluster has copied pods into the namespace.
+    pub has_virtual_pods: bool,
 }
 
 /// The preset and the owners that a pod comes from.
@@ -28,6 +32,7 @@ pub struct Origin {
     /// The custom resource that its preset reads, likewise.
     pub resource_key: Option<(Kind, Text)>,
     pub resource: Option<Arc<Owner>>,
+    pub tenant: Tenant,
 }
 
 #[derive(Clone, Debug)]
@@ -38,6 +43,8 @@ pub struct Identity {
     pub template: Arc<Template>,
     /// Set once its workload's pods have been looked at.
     pub pairing: Option<KeptPairing>,
+    /// Set if its workload's sets show that pods with the same labels hold different data.
+    pub not_copies: Option<NotCopies>,
 }
 
 pub enum Recognition {
@@ -113,7 +120,20 @@ impl Origin {
         [(Source::Pod, &template.settings)].into_iter().chain(owners)
     }
 
+    /// The name of the set or other controller that makes the pod.
+    fn controller_name<'a>(&'a self, template: &'a Template) -> Option<&'a str> {
+        match &self.set_key {
+            Some((_, name)) => Some(name),
+            None if template.is_copy_of_virtual_pod() => template.virtual_set_name(),
+            None => template.owner.as_ref().map(|owner| owner.name.as_str()),
+        }
+    }
+
     fn workload(&self, name: &str, template: &Template) -> Option<Text> {
+        self.workload_within_tenant(name, template).map(|workload| self.tenant.workload_name(workload))
+    }
+
+    fn workload_within_tenant(&self, name: &str, template: &Template) -> Option<Text> {
         let of_preset = self.preset.iter().map(|preset| &preset.settings.0);
         let mut settings =
             self.sources(template).map(|(_, settings)| settings).chain(of_preset).flat_map(Labels::iter).peekable();
@@ -127,11 +147,13 @@ impl Origin {
                 return Some(group);
             }
         }
+        let controller = self.controller_name(template);
         if let Some(preset) = &self.preset {
-            return Some(preset.workload(&template.labels, self.resource_key.as_ref().map(|(_, name)| name.as_str())));
+            let resource = self.resource_key.as_ref().map(|(_, name)| name.as_str());
+            let substitute = resource.or_else(|| preset.substitute_for_instance_label(template, controller));
+            return Some(preset.workload(&template.labels, substitute));
         }
-        let owner = self.set_key.as_ref().map(|(_, name)| name).or(template.owner.as_ref().map(|owner| &owner.name));
-        has_setting.then(|| owner.cloned().unwrap_or_else(|| name.into()))
+        has_setting.then(|| controller.unwrap_or(name).into())
     }
 }
 
@@ -143,9 +165,15 @@ impl Context<'_> {
         let set = find(&set_key);
         let preset = self.config.preset_for(template).cloned();
         let set_name = set_key.as_ref().map(|(_, name)| name.as_str());
-        let resource_key = preset.as_ref().and_then(|preset| preset.reader?.resource(&template.labels, set_name));
+        // A custom resource in this namespace is not the one inside a virtual cluster that has the same name.
+        let resource_key = if template.is_copy_of_virtual_pod() {
+            None
+        } else {
+            preset.as_ref().and_then(|preset| preset.reader?.resource(&template.labels, set_name))
+        };
         let resource_key = resource_key.map(|(kind, name)| (Kind::Custom(kind), name));
-        Origin { set, resource: find(&resource_key), preset, set_key, resource_key }
+        let tenant = Tenant::of(&template.labels, self.has_virtual_pods);
+        Origin { set, resource: find(&resource_key), preset, set_key, resource_key, tenant }
     }
 
     fn set_key(&self, name: &str, template: &Template) -> Option<(Kind, Text)> {
@@ -183,10 +211,15 @@ impl Context<'_> {
         {
             settings.shard_by = formula;
         }
-        if origin.preset.is_none() && origin.set_key.is_none() && template.owner.is_none() && settings.group.is_none() {
-            settings.shard_by = ShardBy::Unknown("it has no owner and no shardspread.io/group, so it has no siblings");
+        if origin.preset.is_none() && origin.controller_name(template).is_none() && settings.group.is_none() {
+            settings.shard_by = ShardBy::Unknown(if template.is_copy_of_virtual_pod() {
+                "its owner is inside a virtual cluster and it has no shardspread.io/group, so its siblings are not known"
+            } else {
+                "it has no owner and no shardspread.io/group, so it has no siblings"
+            });
         }
-        let mut identity = Identity { workload, origin, settings, template: template.clone(), pairing: None };
+        let mut identity =
+            Identity { workload, origin, settings, template: template.clone(), pairing: None, not_copies: None };
         // A namespace's default must not have a password sent to its Postgres.
         if identity.settings.is_live_by_default() {
             identity.settings.is_live = false;
@@ -198,8 +231,17 @@ impl Context<'_> {
         Recognition::Member(identity.into())
     }
 
+    /// The sharding that a preset works out from the pod and its owners.
     fn formula(&self, template: &Template, origin: &Origin) -> Option<ShardBy> {
-        origin.preset.as_ref()?.reader?.formula(&FormulaInputs {
+        let preset = origin.preset.as_ref()?;
+        // A custom resource states its workload's shards itself.
+        if let Some(key) = &preset.shard_label
+            && template.labels.get(key).is_some()
+            && origin.resource.is_none()
+        {
+            return Some(ShardBy::Label(key.text()));
+        }
+        preset.reader?.formula(&FormulaInputs {
             script: template.redis_script,
             set_name: origin.set_key.as_ref().map(|(_, name)| name.as_str()),
             resource_name: origin.resource_key.as_ref().map(|(_, name)| name.as_str()),
@@ -213,6 +255,7 @@ impl Context<'_> {
         let names_member = |preset: &&Arc<Preset>| {
             preset.member.is_some() && preset.member.iter().chain(&preset.group).all(|key| labels.get(key).is_some())
         };
-        self.config.presets.iter().find(names_member).map(|preset| preset.workload(labels, None))
+        let preset = self.config.presets.iter().find(names_member)?;
+        Some(Tenant::of(labels, self.has_virtual_pods).workload_name(preset.workload(labels, None)))
     }
 }

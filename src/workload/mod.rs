@@ -3,6 +3,7 @@
 mod config;
 mod constraints;
 mod decision;
+mod failover;
 mod identity;
 mod kept_pairing;
 mod layout;
@@ -19,8 +20,10 @@ mod selectors;
 mod settings;
 mod shape;
 mod sharding;
+mod tenant;
 #[cfg(test)]
 mod tests;
+mod unrelated;
 mod values;
 
 pub use config::Config;
@@ -55,6 +58,7 @@ pub const ROLE_LABEL: &str = "shardspread.io/role";
 pub const PAIRED_AS_LABEL: &str = "shardspread.io/paired-as";
 pub const DECISION_ANNOTATION: &str = "shardspread.io/decision";
 
+const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 pub const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 pub const POD_INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
 pub const TEMPLATE_HASH_LABEL: &str = "pod-template-hash";

@@ -7,11 +7,56 @@ use serde::{Deserialize, Serialize};
 use super::config::{LabelKey, PresetName, PresetSettings, Values};
 use super::operators::Reader;
 use super::patterns::{self, Patterns};
+use super::unrelated::database_name;
 use super::{POD_NAME_LABEL, Role, Template};
 use crate::placement::{Labels, Operator, Quorum, Requirement, Selector, Text, is_label_value};
 
-/// With its containers' names, these say which database a pod runs.
-const ENGINE_LABELS: [&str; 2] = ["app.kubernetes.io/name", "app.kubernetes.io/component"];
+/// These say which database a pod runs, or which part of it, and not which installation it belongs to.
+const KIND_LABELS: [&str; 2] = ["app.kubernetes.io/name", "app.kubernetes.io/component"];
+const KUBEBLOCKS_COMPONENT_LABEL: &str = "apps.kubeblocks.io/component-name";
+const PART_OF_LABEL: &str = "app.kubernetes.io/part-of";
+
+/// For each label, the values that mark a pod. One such label is enough.
+type Marks = BTreeMap<LabelKey, Values>;
+
+fn is_marked(marks: &Marks, labels: &Labels) -> bool {
+    marks.iter().any(|(key, values)| labels.get(key).is_some_and(|value| values.contains(value)))
+}
+
+/// How many StatefulSets a chart makes for one database.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SetsPerDatabase {
+    One,
+    Several,
+}
+
+/// What promotes a replica when the primary is lost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Failover {
+    /// The database or its operator does, or the database has no primary.
+    #[default]
+    Automatic,
+    /// Redis Sentinel does, if there is one.
+    Sentinel,
+    None,
+}
+
+impl Failover {
+    #[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+    fn is_automatic(&self) -> bool {
+        *self == Self::Automatic
+    }
+}
+
+impl Template {
+    /// The labels' values and containers' names that may say which database the pod runs.
+    pub(super) fn engine_names(&self) -> impl Iterator<Item = &Text> {
+        let keys = KIND_LABELS.into_iter().chain([KUBEBLOCKS_COMPONENT_LABEL]);
+        keys.filter_map(|key| self.labels.get(key)).chain(self.containers.iter().map(|container| &container.name))
+    }
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -42,6 +87,12 @@ pub struct Preset {
     /// An ending that some of a workload's pods add to the values of `group`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group_suffix: Option<Text>,
+    /// Set for a chart whose labels are common words, which unrelated databases may have too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sets_per_database: Option<SetsPerDatabase>,
+    /// A label that only some installations have, and that names a pod's shard where it is there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard_label: Option<LabelKey>,
     /// Has no effect. Config files that were copied from `presets NAME` have this field, and must still load.
     #[serde(default, rename = "yields-to-settings", skip_serializing)]
     _yields_to_settings: bool,
@@ -56,7 +107,15 @@ pub struct Preset {
     pub stand_in: Option<LabelKey>,
     /// The label values that mark a primary.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub primary: BTreeMap<LabelKey, Values>,
+    pub primary: Marks,
+    /// The values of those labels that mark neither a primary nor a replica.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub role_unknown: Marks,
+    #[serde(default, skip_serializing_if = "Failover::is_automatic")]
+    pub failover: Failover,
+    /// The label values that mark a member which runs a sentinel, whatever its containers are called.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub has_sentinel: Marks,
     #[serde(default)]
     pub quorum: Quorum,
     /// For an operator of many databases: the quorum of those whose name begins with each word,
@@ -65,11 +124,14 @@ pub struct Preset {
     pub quorum_by_engine: BTreeMap<Text, Quorum>,
     /// The label values that mark a member with no vote.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub non_voting: BTreeMap<LabelKey, Values>,
+    pub non_voting: Marks,
+    /// The label values that mark a member which holds no data.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub no_data: Marks,
     /// Whether its operator replaces members by starting the new ones beside the old.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub adds_before_removing: bool,
-    /// What a member needs besides, once it has been given a new volume.
+    /// What a person must know before giving a member a new volume.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after_new_volume: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -127,32 +189,76 @@ impl Preset {
                 .is_none_or(|(kind, owner)| kind.eq_ignore_ascii_case(&owner.kind))
     }
 
-    /// `NAME.VALUE_VALUE`. Two operators' clusters of one name stay two workloads.
-    pub fn workload(&self, labels: &Labels, resource: Option<&str>) -> Text {
+    /// Whether a chart's pod has none of the labels that would tell its installation from another.
+    pub(super) fn lacks_instance_label(&self, labels: &Labels) -> bool {
+        let mut instance_keys = self.group.iter().filter(|key| !KIND_LABELS.contains(&&***key));
+        self.sets_per_database.is_some() && instance_keys.all(|key| labels.get(key).is_none())
+    }
+
+    /// What tells a pod's installation from others, if it lacks the label for that. The sets of an ensemble
+    /// may have any names, so only `part-of` can tell two ensembles apart.
+    pub(super) fn substitute_for_instance_label<'a>(
+        &self,
+        template: &'a Template,
+        set_name: Option<&'a str>,
+    ) -> Option<&'a str> {
+        if !self.lacks_instance_label(&template.labels) {
+            None
+        } else if self.quorum_of(template) == Quorum::Members {
+            template.labels.value(PART_OF_LABEL)
+        } else {
+            set_name.map(database_name)
+        }
+    }
+
+    /// `NAME.VALUE_VALUE`, so that two operators' clusters of one name stay two workloads. `substitute` takes the
+    /// place of the first label of `group`, if the pod lacks it.
+    pub fn workload(&self, labels: &Labels, substitute: Option<&str>) -> Text {
         let mut values = self.group.iter().map(|key| self.group_value(labels, key));
-        let first = values.next().flatten().or(resource).unwrap_or_default();
+        let first = values.next().flatten().or(substitute).unwrap_or_default();
         let joined =
             values.fold(format!("{}.{first}", self.name), |name, value| name + "_" + value.unwrap_or_default());
         joined.trim_end_matches(['_', '.']).into()
     }
 
     pub fn role(&self, labels: &Labels) -> Role {
-        let marked = self.primary.iter().filter_map(|(key, values)| Some(values.contains(labels.get(key)?))).max();
-        marked.map_or(Role::Unknown, |is_primary| if is_primary { Role::Primary } else { Role::Replica })
+        let mut role = Role::Unknown;
+        for (key, primary_values) in &self.primary {
+            let Some(value) = labels.get(key) else { continue };
+            if primary_values.contains(value) {
+                return Role::Primary;
+            }
+            if self.role_unknown.get(key).is_none_or(|unknown| !unknown.contains(value)) {
+                role = Role::Replica;
+            }
+        }
+        role
     }
 
     pub fn has_vote(&self, labels: &Labels) -> bool {
-        !self.non_voting.iter().any(|(key, values)| labels.get(key).is_some_and(|value| values.contains(value)))
+        !is_marked(&self.non_voting, labels)
+    }
+
+    pub fn holds_data(&self, labels: &Labels) -> bool {
+        !is_marked(&self.no_data, labels)
+    }
+
+    pub(super) fn marks_sentinel(&self, labels: &Labels) -> bool {
+        is_marked(&self.has_sentinel, labels)
+    }
+
+    /// What a selector needs besides, to leave out the members that hold no data.
+    pub(super) fn only_copies(&self) -> impl Iterator<Item = Requirement> {
+        self.no_data.iter().map(|(key, values)| match values.listed() {
+            Some(values) => Requirement::new(key.text(), Operator::NotIn, values.iter().cloned()),
+            None => Requirement::new(key.text(), Operator::DoesNotExist, []),
+        })
     }
 
     pub fn quorum_of(&self, template: &Template) -> Quorum {
-        let names = || {
-            let labelled = ENGINE_LABELS.iter().filter_map(|key| template.labels.get(key));
-            labelled.chain(template.containers.iter().map(|container| &container.name))
-        };
         let is_named = |engine: &str| {
             let pattern = if engine.starts_with('*') { engine.into() } else { format!("{engine}*") };
-            names().any(|name| patterns::matches(&pattern, name))
+            template.engine_names().any(|name| patterns::matches(&pattern, name))
         };
         self.quorum_by_engine.iter().find(|(engine, _)| is_named(engine)).map_or(self.quorum, |(_, quorum)| *quorum)
     }
@@ -178,6 +284,16 @@ impl Preset {
                 }
                 (None, _) if self.reader.is_some() => return None,
                 (None, _) => expressions.push(Requirement::new(key.text(), Operator::DoesNotExist, [])),
+            }
+        }
+        if self.lacks_instance_label(&template.labels) {
+            // Its workload is then named after its set, which no label selects, or else after `part-of`.
+            if self.quorum_of(template) != Quorum::Members {
+                return None;
+            }
+            match template.labels.get(PART_OF_LABEL) {
+                Some(value) => exact.push((PART_OF_LABEL.into(), value.clone())),
+                None => expressions.push(Requirement::new(PART_OF_LABEL, Operator::DoesNotExist, [])),
             }
         }
         let absent =

@@ -7,8 +7,8 @@ presets:
     position: clickhouse.altinity.com/replica
     reader: altinity-clickhouse
     after-new-volume: >-
-      the operator restores its tables only if it sees the claim lost during a reconcile, so change spec.taskID
-      of the ClickHouseInstallation as soon as the claim is gone, and check that the tables are back
+      with its default provisioner the operator does not create the tables on a new volume, and the member is
+      Ready without them. Tables that are not replicated exist only on the old volume
     settings: {shard-by: "label:clickhouse.altinity.com/shard"}
   - name: altinity-keeper
     description: Altinity's ClickHouse Keeper
@@ -24,6 +24,9 @@ presets:
     position: clickhouse.com/replica-id
     reader: clickhouse
     settings: {shard-by: "label:clickhouse.com/shard-id"}
+    after-new-volume: >-
+      the operator creates only Replicated and integration databases on a new volume. Other tables exist only
+      on the old one
   - name: clickhouse-keeper
     description: Keeper under ClickHouse's own operator
     match: {clickhouse.com/role: clickhouse-keeper}
@@ -36,19 +39,25 @@ presets:
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
     settings: {shard-by: "label:shard"}
+    sets-per-database: several
+    after-new-volume: >-
+      nothing creates the replicated tables on a new volume, and the member is Ready without them. Tables that
+      are not replicated exist only on the old volume
   - name: bitnami-keeper
     description: Keeper in Bitnami's clickhouse chart
     match: {app.kubernetes.io/component: keeper, app.kubernetes.io/part-of: clickhouse}
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
     quorum: members
+    sets-per-database: one
 
   - name: zalando-postgres
     description: Zalando's Postgres operator
     match: {application: spilo, cluster-name: "*"}
     group: [cluster-name]
-    primary: {spilo-role: [master, primary]}
+    primary: {spilo-role: [master, primary, promoted, standby_leader, standby-leader]}
     reader: zalando
+    shard-label: citus-group
   - name: cloudnative-pg
     description: CloudNativePG instances, and the Jobs that bind their volumes
     match: {cnpg.io/cluster: "*", cnpg.io/instanceName: "*"}
@@ -58,12 +67,14 @@ presets:
     primary: {cnpg.io/instanceRole: primary}
     reader: cloudnative-pg
     after-new-volume: >-
-      the operator clones a new instance, perhaps under another name, once all of the old one's claims are gone
+      an instance's data and WAL volumes belong together, and the operator may give the new instance another name
+    # The old primary has this value during a failover.
+    role-unknown: {cnpg.io/instanceRole: unhealthy}
   - name: crunchy-postgres
     description: Crunchy's PGO
     match: {postgres-operator.crunchydata.com/data: postgres, postgres-operator.crunchydata.com/instance: "*"}
     group: [postgres-operator.crunchydata.com/cluster]
-    primary: {postgres-operator.crunchydata.com/role: [master, primary]}
+    primary: {postgres-operator.crunchydata.com/role: [master, primary, promoted, standby_leader, standby-leader]}
     reader: crunchy
 
   - name: ibm-redis
@@ -86,11 +97,14 @@ presets:
     match: {redis_setup_type: replication}
     group: [app]
     primary: {redis-role: master}
+    sets-per-database: one
+    failover: sentinel
   - name: ot-redis-sentinel
     description: OT-CONTAINER-KIT's sentinels
     match: {redis_setup_type: sentinel}
     group: [app]
     quorum: members
+    sets-per-database: one
   - name: spotahome-redis
     description: Spotahome's RedisFailover
     match: {app.kubernetes.io/part-of: redis-failover, app.kubernetes.io/component: redis}
@@ -118,20 +132,49 @@ presets:
     group: [app.kubernetes.io/instance, apps.kubeblocks.io/sharding-name]
     member: apps.kubeblocks.io/pod-name
     primary: {kubeblocks.io/role: [primary, leader, master]}
-    quorum-by-engine: {redis: primaries, valkey: primaries}
+    quorum-by-engine: {redis: primaries, valkey: primaries, falkordb: primaries, mongo: members}
     adds-before-removing: true
     settings: {shard-by: "label:apps.kubeblocks.io/component-name"}
   - name: kubeblocks
-    description: KubeBlocks components, but for proxies
+    description: KubeBlocks components whose pods are copies of each other
     match: {workloads.kubeblocks.io/managed-by: InstanceSet, apps.kubeblocks.io/component-name: "*"}
     or-match: {app.kubernetes.io/managed-by: kubeblocks, apps.kubeblocks.io/pod-name: "*", apps.kubeblocks.io/component-name: "*"}
     unless:
       apps.kubeblocks.io/component-name: ["*proxy*", "*mongos", "*pgbouncer*", "*vtgate*"]
-      app.kubernetes.io/component: ["*proxy*", "*mongos", "*mongos-*", "*pgbouncer*", "*vtgate*"]
+      # This label names the add-on's component. These hold no data, or each of their pods holds other data.
+      app.kubernetes.io/component: [
+        "*proxy*", "*mongos", "*mongos-*", "*pgbouncer*", "*vtgate*", "*exporter*", "*dashboard*",
+        "kafka-broker*", "kafka27-broker*", "neon-broker*", "pulsar-broker*",
+        "elasticsearch-data*", "kibana*", "greptimedb-datanode*", "greptimedb-frontend*", "influxdb-data*", "llm-*",
+        "loki-*", "milvus-*", "minio*", "nebula-graphd*", "nebula-storaged*", "neon-compute*", "neon-pageserver*",
+        "polardbx-cdc*", "polardbx-cn*", "pulsar-bookies*", "pulsar-bookkeeper*", "risingwave-*", "rustfs*",
+        "starrocks-ce-be*", "tidb-7*", "tidb-8*", "tikv*", "vminsert*", "vmselect*", "vmstorage*", "weaviate*",
+        "wescale*", "xinference*"]
     group: [app.kubernetes.io/instance, apps.kubeblocks.io/component-name]
     member: apps.kubeblocks.io/pod-name
     primary: {kubeblocks.io/role: [primary, leader, master]}
-    quorum-by-engine: {"*sentinel": members, etcd: members, zookeeper: members}
+    quorum-by-engine:
+      "*sentinel": members
+      "*galera*": members
+      "*-mgr*": members
+      apecloud-mysql: members
+      clickhouse-keeper: members
+      elasticsearch: members
+      etcd: members
+      influxdb-meta: members
+      kafka-combine: members
+      kafka-controller: members
+      mongo: members
+      nebula-metad: members
+      neon-safekeeper: members
+      opensearch: members
+      orchestrator-raft: members
+      polardbx-dn: members
+      polardbx-gms: members
+      qdrant: members
+      rabbitmq: members
+      tidb-pd: members
+      zookeeper: members
     adds-before-removing: true
   - name: percona-mongodb
     description: Percona's MongoDB operator
@@ -142,17 +185,21 @@ presets:
     quorum: members
     non-voting: {app.kubernetes.io/component: nonVoting}
     settings: {shard-by: "label:app.kubernetes.io/replset"}
+    no-data: {app.kubernetes.io/component: arbiter}
   - name: bitnami-mongodb
     description: Shards in Bitnami's mongodb-sharded chart
     match: {app.kubernetes.io/component: [shardsvr, shardsvr-arbiter], shard: "*"}
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
     quorum: members
     settings: {shard-by: "label:shard"}
+    sets-per-database: several
+    no-data: {app.kubernetes.io/component: shardsvr-arbiter}
   - name: bitnami-mongodb-config
     description: Config servers in Bitnami's mongodb-sharded chart
     match: {app.kubernetes.io/component: configsvr}
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
     quorum: members
+    sets-per-database: one
   - name: strimzi-controllers
     description: Strimzi's KRaft controllers
     match: {strimzi.io/component-type: kafka, strimzi.io/controller-role: "true"}
@@ -178,6 +225,7 @@ presets:
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
     quorum: primaries
     reader: bitnami-redis-cluster
+    sets-per-database: one
   # CloudPirates labels a cluster as it does one shard. Only the bus port tells them apart.
   - name: redis-cluster
     description: Other charts' Redis and Valkey Clusters, by their bus port
@@ -187,34 +235,44 @@ presets:
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
     quorum: primaries
     settings: {shard-by: later}
+    sets-per-database: one
   - name: bitnami-redis
     description: Bitnami's redis and valkey charts, with or without sentinels
     match: {app.kubernetes.io/name: [redis, valkey], app.kubernetes.io/component: [master, primary, replica, node]}
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
     primary: {app.kubernetes.io/component: [master, primary], isMaster: "true", isPrimary: "true"}
     quorum-by-engine: {"*sentinel": members}
+    sets-per-database: several
+    # With sentinels every pod is a `node`, whichever of them is the primary.
+    role-unknown: {app.kubernetes.io/component: node}
+    has-sentinel: {app.kubernetes.io/component: node}
+    failover: sentinel
   - name: bitnami-zookeeper
     description: Bitnami's zookeeper chart
     match: {app.kubernetes.io/component: zookeeper}
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
     quorum: members
+    sets-per-database: one
   - name: pravega-zookeeper
     description: Pravega's ZooKeeper operator
     match: {kind: ZookeeperMember}
     group: [app]
     quorum: members
+    sets-per-database: one
   - name: tutorial-zookeeper
     description: The ZooKeeper of the Kubernetes tutorial
     match: {app: zk}
     owner: StatefulSet
     quorum: members
+    sets-per-database: one
   - name: zookeeper
     description: ZooKeeper labelled app=zookeeper, across StatefulSets
     match: {app: zookeeper}
     owner: StatefulSet
     group: [release, app.kubernetes.io/instance, instance]
     quorum: members
+    sets-per-database: one
 
   - name: bitnami-postgresql
     description: Bitnami's postgresql chart
@@ -222,29 +280,37 @@ presets:
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
     primary: {app.kubernetes.io/component: primary}
+    sets-per-database: several
+    failover: none
   - name: bitnami-postgresql-ha
     description: Bitnami's postgresql-ha chart, with its witness
     match: {app.kubernetes.io/name: postgresql-ha, app.kubernetes.io/component: postgresql}
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
+    sets-per-database: several
+    no-data: {role: witness}
   - name: bitnami-mongodb-replica-set
-    description: Bitnami's mongodb chart, with its arbiter
-    match: {app.kubernetes.io/name: mongodb, app.kubernetes.io/component: [mongodb, arbiter]}
+    description: Bitnami's mongodb chart, with its arbiter and hidden members
+    match: {app.kubernetes.io/name: mongodb, app.kubernetes.io/component: [mongodb, arbiter, hidden]}
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
     quorum: members
+    sets-per-database: several
+    no-data: {app.kubernetes.io/component: arbiter}
   - name: bitnami-etcd
     description: Bitnami's etcd chart
     match: {app.kubernetes.io/component: etcd}
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
     quorum: members
+    sets-per-database: one
   - name: bitnami-kafka
     description: Controllers in Bitnami's kafka chart
     match: {app.kubernetes.io/component: controller-eligible}
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
     quorum: members
+    sets-per-database: one
   - name: cloudpirates-zookeeper
     description: CloudPirates' zookeeper chart
     match: {app.kubernetes.io/name: zookeeper}
@@ -252,12 +318,14 @@ presets:
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
     quorum: members
+    sets-per-database: one
   - name: pulsar-zookeeper
     description: ZooKeeper in Apache Pulsar's chart
     match: {app: pulsar, component: zookeeper}
     owner: StatefulSet
     group: [release]
     quorum: members
+    sets-per-database: one
   - name: redis
     description: Redis and Valkey in CloudPirates', groundhog2k's and Valkey's own charts
     match: {app.kubernetes.io/name: [redis, valkey]}
@@ -265,24 +333,29 @@ presets:
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name, app.kubernetes.io/component]
     quorum-by-engine: {"*sentinel": members}
+    sets-per-database: one
+    failover: sentinel
   - name: redis-ha
     description: DandyDeveloper's redis-ha chart
     match: {app: redis-ha}
     owner: StatefulSet
     group: [release]
     quorum-by-engine: {"*sentinel": members}
+    sets-per-database: one
   - name: patroni
     description: Patroni's own example
     match: {application: patroni, cluster-name: "*"}
     owner: StatefulSet
     group: [cluster-name]
-    primary: {role: [master, primary]}
+    primary: {role: [master, primary, promoted, standby_leader, standby-leader]}
+    shard-label: citus-group
   - name: timescaledb
     description: Timescale's chart
     match: {app.kubernetes.io/component: timescaledb, cluster-name: "*"}
     owner: StatefulSet
     group: [cluster-name]
-    primary: {role: [master, primary]}
+    primary: {role: [master, primary, promoted, standby_leader, standby-leader]}
+    shard-label: citus-group
   - name: sentry-clickhouse
     description: Sentry's clickhouse chart
     match: {app.kubernetes.io/name: [clickhouse, clickhouse-replica]}
@@ -291,3 +364,7 @@ presets:
     group-suffix: -replica
     unless: {app.kubernetes.io/component: "*"}
     settings: {shard-by: ordinal}
+    sets-per-database: one
+    after-new-volume: >-
+      nothing creates the replicated tables on a new volume, and the member is Ready without them. Tables that
+      are not replicated exist only on the old volume

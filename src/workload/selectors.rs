@@ -10,7 +10,9 @@ use super::{
     Identity, Membership, POD_NAME_LABEL, SHARD_LABEL, Shard, ShardBy, Slot, Stage, TEMPLATE_HASH_LABEL, WORKLOAD_LABEL,
 };
 use super::{PAIRED_AS_LABEL, ROLE_LABEL, Role};
-use crate::placement::{Labels, Operator, Requirement, Selector, Siblings, Text, is_label_value, to_label_value};
+use crate::placement::{
+    Labels, Operator, Quorum, Requirement, Selector, Siblings, Text, is_label_value, to_label_value,
+};
 
 /// The largest shard that is selected by its pods' names.
 const MAX_NAMES: usize = 64;
@@ -35,9 +37,25 @@ impl Identity {
     }
 
     pub fn siblings(&self, membership: &Membership, shard: &Shard) -> Siblings {
+        let Siblings { counted, by_own_labels, division, workload, .. } =
+            self.siblings_in_any_tenant(membership, shard);
+        let tenant = &self.origin.tenant;
+        Siblings {
+            counted: tenant.narrow(counted),
+            by_own_labels: by_own_labels.map(|selector| tenant.narrow(selector)),
+            division,
+            workload: tenant.narrow(workload),
+            only_copies: self.origin.preset.iter().flat_map(|preset| preset.only_copies()).collect(),
+        }
+    }
+
+    fn siblings_in_any_tenant(&self, membership: &Membership, shard: &Shard) -> Siblings {
         let ours = Selector::from(self.labels(Some(&shard.name)));
         let is_grouped = self.settings.group.is_some();
         let workload = self.by_preset().unwrap_or_else(|| self.labels(None).into());
+        if shard.stage == Stage::Witnesses {
+            return Siblings { counted: workload.clone(), workload, ..Siblings::default() };
+        }
         let by_labels = self.by_labels(shard);
         if membership.is_live
             && shard.stage == Stage::Formed
@@ -45,11 +63,17 @@ impl Identity {
         {
             let division = Some(format!("{} {}", self.workload, names.join(",")).into());
             let own = named(names);
-            return Siblings { counted: own.clone().unwrap_or(ours), by_own_labels: own, division, workload };
+            return Siblings {
+                counted: own.clone().unwrap_or(ours),
+                by_own_labels: own,
+                division,
+                workload,
+                ..Siblings::default()
+            };
         }
         // The database may re-pair its pods, and anti-affinity on an old pairing would bind for good.
         if self.settings.shard_by == ShardBy::Later || membership.is_live {
-            return Siblings { counted: ours, by_own_labels: None, division: None, workload };
+            return Siblings { counted: ours, workload, ..Siblings::default() };
         }
         let division = Some(self.division());
         if let Some(revision) = self.template.revision() {
@@ -60,12 +84,18 @@ impl Identity {
             }
             let same = Requirement::new(TEMPLATE_HASH_LABEL, Operator::In, [revision.clone()]);
             let counted = by_labels.unwrap_or_default().and(same.clone());
-            return Siblings { by_own_labels: Some(counted.clone()), counted, division, workload: workload.and(same) };
+            return Siblings {
+                by_own_labels: Some(counted.clone()),
+                counted,
+                division,
+                workload: workload.and(same),
+                ..Siblings::default()
+            };
         }
         let own = by_labels.or_else(|| self.by_names(shard));
         // Another set of a group may be created at this moment, under names that are not known.
         let counted = if is_grouped { ours } else { own.clone().unwrap_or(ours) };
-        Siblings { counted, by_own_labels: own, division, workload }
+        Siblings { counted, by_own_labels: own, division, workload, ..Siblings::default() }
     }
 
     /// Ways to select a budget's pods by labels that they have without us, the best first. `shard` is None
@@ -81,7 +111,8 @@ impl Identity {
                 by_labels.map(|selector| selector.and(Requirement::new(key.text(), Operator::DoesNotExist, [])));
         }
         let by_names = names_of(slots.clone()).and_then(named);
-        [by_labels, by_names, by_sets(slots.clone())].into_iter().flatten().collect()
+        let selectors = [by_labels, by_names, by_sets(slots.clone())].into_iter().flatten();
+        selectors.map(|selector| self.origin.tenant.narrow(selector)).collect()
     }
 
     fn by_preset(&self) -> Option<Selector> {
@@ -89,6 +120,16 @@ impl Identity {
     }
 
     fn by_labels(&self, shard: &Shard) -> Option<Selector> {
+        let selector = self.by_preset_and_shard_label(shard)?;
+        // Witnesses that are set apart have their shard's labels, and must not be counted with it.
+        if shard.slots.iter().all(Slot::holds_data) && self.quorum() != Quorum::Members {
+            let only_copies = self.origin.preset.iter().flat_map(|preset| preset.only_copies());
+            return Some(only_copies.fold(selector, Selector::and));
+        }
+        Some(selector)
+    }
+
+    fn by_preset_and_shard_label(&self, shard: &Shard) -> Option<Selector> {
         match &self.settings.shard_by {
             _ if shard.primary_id.is_some() => None,
             ShardBy::None => self.by_preset(),
@@ -109,6 +150,9 @@ impl Identity {
                 format!("{nodes}/{replicas}")
             }
             ShardBy::Followers { leaders, .. } => leaders.unwrap_or(0).to_string(),
+            ShardBy::Set => "set".into(),
+            // A label that a setting names is in the setting's text already.
+            ShardBy::Label(key) if self.settings.sharding_text().is_empty() => key.to_string(),
             _ => String::new(),
         };
         format!("{} {} {formula}", self.workload, self.settings.sharding_text()).into()
@@ -142,7 +186,7 @@ impl Identity {
                 selector.and(Requirement::new(TEMPLATE_HASH_LABEL, Operator::NotIn, older.iter().copied().cloned()))
             }
         };
-        Siblings { counted: scoped(shard), by_own_labels: None, division: None, workload: scoped(workload) }
+        Siblings { counted: scoped(shard), workload: scoped(workload), ..Siblings::default() }
     }
 }
 

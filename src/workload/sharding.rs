@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::tenant::original_pod_name;
+use super::unrelated::database_name;
 use super::values::{self, Parsed};
 use super::{POD_INDEX_LABEL, POD_NAME_LABEL};
 use crate::placement::{Labels, Text};
@@ -35,6 +37,8 @@ pub enum ShardBy {
     },
     List(Arc<Listing>),
     Later,
+    /// Each StatefulSet is a shard, together with those whose names differ only by a role, such as `-replicas`.
+    Set,
     /// Follower `i` replicates leader `i mod leaders`.
     Followers {
         leaders: Option<usize>,
@@ -69,7 +73,7 @@ impl ShardBy {
     }
 
     pub fn is_by_ordinal(&self) -> bool {
-        !matches!(self, Self::None | Self::Label(_) | Self::Later | Self::Unknown(_))
+        !matches!(self, Self::None | Self::Label(_) | Self::Set | Self::Later | Self::Unknown(_))
     }
 
     /// The distance between two ordinals of one shard, where a scale-up adds members to it.
@@ -78,7 +82,7 @@ impl ShardBy {
             Self::Label(key) if [POD_INDEX_LABEL, POD_NAME_LABEL].iter().any(|own| own.eq_ignore_ascii_case(key)) => {
                 None
             }
-            Self::None | Self::Label(_) => Some(1),
+            Self::None | Self::Label(_) | Self::Set => Some(1),
             Self::OrdinalMod(shards) => Some(*shards),
             _ => None,
         }
@@ -96,6 +100,7 @@ impl ShardBy {
 
     /// A pod's shard and its rank there (the first primary is 0), or why that cannot be told.
     pub fn locate(&self, name: &str, labels: &Labels) -> Result<(Text, usize), String> {
+        let name = original_pod_name(labels).unwrap_or(name);
         let numbered = || split_ordinal(name).ok_or("shard-by needs an ordinal, and the pod's name ends in none");
         let (shard, rank) = match self {
             Self::None | Self::Later => return Ok((ONLY_SHARD.into(), 0)),
@@ -112,6 +117,7 @@ impl ShardBy {
                 let value = labels.spelling(key).and_then(|key| labels.get(key)).filter(|value| !value.is_empty());
                 return value.map(|shard| (shard.clone(), 0)).ok_or_else(|| format!("it has no label {key}"));
             }
+            Self::Set => return Ok((database_name(numbered()?.0).into(), 0)),
             Self::Ordinal => (numbered()?.1, 0),
             Self::OrdinalMod(shards) => (numbered()?.1 % shards, 0),
             Self::OrdinalDiv(members) => (numbered()?.1 / members, 0),

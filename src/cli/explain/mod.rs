@@ -10,6 +10,7 @@ use anyhow::{Context, bail};
 use serde::Serialize;
 
 use self::pending::Pending;
+use self::steps::NoRules;
 use super::input::{ClusterFlags, Snapshot};
 use super::output::{Done, Format, kind_and_name};
 use super::report::{Guard, Guards, Report, Zone};
@@ -87,11 +88,11 @@ impl Explain {
         let (pod, set) = find(&index, &namespace, &self.object)?;
         let installed = Installed::read(&client).await;
         let guards = Guards::new(&index, &namespace, installed.for_evictions, !gaps.unread.contains(&Resource::Budget));
-        let mut explanation = Explanation::new(&index, &namespace, &pod, &guards);
+        let mut explanation = Explanation::new(&index, &namespace, &pod, &guards, installed.for_pods);
         if set.is_none() {
             explanation.report = None;
         }
-        (explanation.stateful_set, explanation.webhook_installed) = (set, installed.for_pods);
+        explanation.stateful_set = set;
         explanation.warnings.extend(gaps.warnings);
         explanation.decision = crate::cluster::read_decision(&client, &namespace, &pod.name).await?;
         self.output.render(&explanation, |page| explanation.draw(page)).map(Done::ok)
@@ -126,7 +127,13 @@ fn find(index: &Index, namespace: &Text, typed: &str) -> anyhow::Result<(Arc<Pod
 }
 
 impl Explanation {
-    fn new(index: &Index, namespace: &Text, pod: &Arc<Pod>, guards: &Guards<'_>) -> Self {
+    fn new(
+        index: &Index,
+        namespace: &Text,
+        pod: &Arc<Pod>,
+        guards: &Guards<'_>,
+        webhook_installed: Option<bool>,
+    ) -> Self {
         let records = index.namespace(namespace);
         let mut found = Self {
             namespace: namespace.clone(),
@@ -134,6 +141,7 @@ impl Explanation {
             exists: records.pod(&pod.name).is_some(),
             node: pod.node.clone(),
             namespace_opted_in: records.has_opted_in(),
+            webhook_installed,
             ..Self::default()
         };
         let view = match index.context(namespace).identify(&pod.name, &pod.template) {
@@ -160,12 +168,25 @@ impl Explanation {
             if let Ok(whole) =
                 index.view_inputs(namespace, view.identity().clone(), Focus::default()).map(ViewInputs::into_view)
             {
-                found.steps = steps::to_move(&whole, namespace, pod, records.pods()).unwrap_or_default();
+                let no_rules = found.why_next_pod_gets_no_rules(view.identity());
+                found.steps = steps::to_move(&whole, namespace, pod, records.pods(), no_rules).unwrap_or_default();
                 found.report = Some(Report::new(namespace, &whole, Age::Running));
             }
         }
         found.pending = Pending::new(index, namespace, pod, view.as_ref());
         found
+    }
+
+    fn why_next_pod_gets_no_rules(&self, identity: &Identity) -> Option<NoRules> {
+        if self.webhook_installed == Some(false) {
+            Some(NoRules::WebhookNotInstalled)
+        } else if !self.namespace_opted_in {
+            Some(NoRules::NamespaceNotOptedIn)
+        } else if identity.settings.enabled != Enabled::True {
+            Some(NoRules::NotEnabled)
+        } else {
+            None
+        }
     }
 
     fn identify(&mut self, identity: &Identity) {
@@ -214,6 +235,7 @@ impl Explanation {
         }));
         self.warnings
             .extend(view.violations(me.shard).iter().map(|violation| format!("{} {violation}", view.title(shard))));
+        self.warnings.extend(view.identity().not_copies.map(|why| why.to_string()));
         self.warnings.extend(match &membership.source {
             MembershipSource::Stated | MembershipSource::Observed => None,
             MembershipSource::Assumed => {

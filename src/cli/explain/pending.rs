@@ -72,17 +72,14 @@ impl Pending {
 
 fn advice(namespace: &Text, pod: &Pod, view: &WorkloadView, diagnosis: &Diagnosis, zones: &[Text]) -> Vec<String> {
     if diagnosis.recreation == Some(Recreation::OpensNode) {
-        return vec!["delete the pod: its rules are out of date, and its replacement would have a node".into()];
+        return vec![
+            "delete the pod, which is Pending: its rules are out of date, and its replacement would have a node".into(),
+        ];
     }
-    let holders = some_of(diagnosis.held_by.iter().map(Text::as_str));
     let place = if zones.is_empty() { String::new() } else { format!(" in zone {}", zones.join(" or ")) };
     let whose = if view.is_sharded() { "its shard" } else { "the database" };
     let advice = [
-        (!holders.is_empty()).then(|| {
-            format!(
-                "recreate {holders}, whose rules from an earlier release keep this pod off a node, and then this pod"
-            )
-        }),
+        diagnosis.advice_on_old_rules(namespace, &pod.name),
         diagnosis
             .shortage
             .as_ref()
@@ -121,8 +118,8 @@ fn remedy(obstacle: &Obstacle) -> (u8, &'static str) {
         Obstacle::Room => (2, "free some room on"),
         Obstacle::Taint { .. } => (3, "tolerate the taint on"),
         Obstacle::NotSelected => (4, "widen the pod's node selector or affinity to"),
-        Obstacle::Volume => (7, "give the pod a new and empty volume, so that it can use"),
+        Obstacle::Volume => (7, "only a new volume, which would have none of its data, would let the pod use"),
         _ if obstacle.whose() == Whose::Pod => (5, "relax the pod's own rules, which exclude"),
-        _ => (6, "let members share (set node or zone to preferred, and recreate them), which opens"),
+        _ => (6, "let members share (set node or zone to preferred, and recreate this Pending pod), which opens"),
     }
 }

@@ -1,12 +1,34 @@
-//! How to move a member, from the state that it is in now. No other place prints a command that deletes data.
+//! What it would take to move a member, from the state that it is in now.
+//!
+//! No step deletes a claim. A Ready sibling may be empty, or still cloning, so we cannot tell that the member's
+//! volume is not the last good copy. No step deletes a running pod either, since that skips every guard.
 
 use std::sync::Arc;
 
 use crate::cli::output::some_of;
 use crate::cli::report::most_moves;
 use crate::placement::{NodeId, Quorum, SlotId, Text};
-use crate::view::WorkloadView;
-use crate::workload::{Pod, Replicas, Role};
+use crate::view::{WorkloadView, eviction_command};
+use crate::workload::{Pod, Role};
+
+/// Why a member's next pod would get no rules, and so could return to the same place.
+#[derive(Clone, Copy)]
+pub enum NoRules {
+    WebhookNotInstalled,
+    NamespaceNotOptedIn,
+    NotEnabled,
+}
+
+impl NoRules {
+    fn first_step(self) -> String {
+        let step = match self {
+            Self::WebhookNotInstalled => "install the webhook",
+            Self::NamespaceNotOptedIn => "label its namespace shardspread.io/enabled=true",
+            Self::NotEnabled => "set shardspread.io/enabled=true for it",
+        };
+        format!("first {step}: until then its next pod gets no rules, and may return to the same place")
+    }
+}
 
 /// None if no move of it is called for. `pods` are all of its namespace's.
 pub fn to_move<'a>(
@@ -14,10 +36,10 @@ pub fn to_move<'a>(
     namespace: &Text,
     pod: &Pod,
     pods: impl Iterator<Item = &'a Arc<Pod>>,
+    no_rules: Option<NoRules>,
 ) -> Option<Vec<String>> {
     let (id, _) =
         view.membership().slots().find(|(_, slot)| slot.pod.as_ref().is_some_and(|own| own.name == pod.name))?;
-    let delete = format!("kubectl -n {namespace} delete pod {}", pod.name);
     let to = if let Some(to) = view.move_off_volume(id) {
         to
     } else {
@@ -33,9 +55,7 @@ pub fn to_move<'a>(
             return Some(vec![format!("leave it where it is: the member to move is {}", view.pod(next.slot)?.name)]);
         }
         if !next.needs_new_volume {
-            let is_on_node = pod.claims.is_empty() || pod.template.constraints.has_host_path;
-            let loss = "what it keeps in an emptyDir or a hostPath is lost, so make sure that the others hold its data";
-            return Some(is_on_node.then(|| loss.into()).into_iter().chain([delete]).collect());
+            return Some(by_eviction(namespace, pod, no_rules));
         }
         next.to
     };
@@ -43,44 +63,71 @@ pub fn to_move<'a>(
     let sharing =
         pods.filter(|other| other.name != pod.name && other.claims.iter().any(|claim| claims.contains(&claim)));
     let sharing: Vec<_> = sharing.map(|other| other.name.as_str()).collect();
-    Some(match view.may_be_told_to_lose_volume(id) {
-        Err(why) => vec![format!("keep its volume, though that ties it to its place: {why}")],
-        Ok(()) if !sharing.is_empty() => {
-            vec![format!("keep its volume: a claim that ties it is also used by {}", some_of(sharing))]
+    match view.may_be_told_to_lose_volume(id) {
+        Err(why) => {
+            let mut steps = vec![format!("keep its volume, though that ties it to its place: {why}")];
+            if view.is_fixed_primary(id) {
+                steps.push("if that volume is lost for good, back up a replica before the primary starts again".into());
+            }
+            Some(steps)
         }
-        Ok(()) => with_new_volume(view, id, to, namespace, delete),
-    })
+        Ok(()) if !sharing.is_empty() => {
+            Some(vec![format!("keep its volume: a claim that ties it is also used by {}", some_of(sharing))])
+        }
+        Ok(()) => why_it_needs_a_new_volume(view, id, to, no_rules),
+    }
 }
 
-fn with_new_volume(view: &WorkloadView, id: SlotId, to: NodeId, namespace: &Text, delete_pod: String) -> Vec<String> {
-    let (slot, claims) = (view.membership().slot(id), view.tying_claims(id, to));
-    let check = match slot.map(|slot| slot.role) {
-        Some(Role::Unknown) => "make sure that it is not the primary, and that the other members hold all of its data",
-        _ => "make sure that the other members hold all of its data",
-    };
-    let names: Vec<_> = claims.iter().map(|claim| claim.as_str()).collect();
-    let mut steps =
-        vec![check.into(), format!("kubectl -n {namespace} delete pvc {} --wait=false", names.join(" ")), delete_pod];
-    if let Some(Replicas::Numbered { claim_templates, .. }) =
-        slot.and_then(|slot| Some(&slot.set.as_ref()?.set.as_ref()?.replicas))
-    {
-        let pod = slot.and_then(|slot| slot.name.as_deref()).unwrap_or_default();
-        let foreign =
-            names.iter().filter(|claim| claim_templates.iter().all(|template| **claim != format!("{template}-{pod}")));
-        steps.extend(foreign.map(|claim| {
-            format!("its StatefulSet does not make claim {claim}; unless an operator does, create it again")
-        }));
+fn by_eviction(namespace: &Text, pod: &Pod, no_rules: Option<NoRules>) -> Vec<String> {
+    // Without the webhook an eviction is not guarded and need not help, so none is advised yet.
+    if let Some(no_rules) = no_rules {
+        return vec![no_rules.first_step()];
+    }
+    let mut steps = Vec::new();
+    if pod.claims.is_empty() || pod.template.constraints.has_host_path {
+        steps.push(
+            "what it keeps in an emptyDir or a hostPath is lost, so make sure that the others hold its data".into(),
+        );
+    }
+    steps.push(eviction_command(namespace, &pod.name));
+    steps
+}
+
+fn why_it_needs_a_new_volume(
+    view: &WorkloadView,
+    id: SlotId,
+    to: NodeId,
+    no_rules: Option<NoRules>,
+) -> Option<Vec<String>> {
+    let (slot, pod) = (view.membership().slot(id)?, view.pod(id)?);
+    let claims = some_of(view.tying_claims(id, to).into_iter().map(Text::as_str));
+    let node = &view.node(to)?.name;
+    let mut steps = vec![format!(
+        "{} needs a new volume: the place for it is node {node}, which cannot reach the volume of claim {claims}",
+        pod.name
+    )];
+    steps.extend(no_rules.map(NoRules::first_step));
+    if slot.holds_data() {
+        steps.push(
+            "a new volume starts empty, and a sibling that is Ready may be empty or behind. Keep the old volume, \
+             and follow your database's own procedure for rebuilding a member"
+                .into(),
+        );
+        if slot.role == Role::Unknown {
+            steps.push("its role is not known, so it may be the primary".into());
+        }
     }
     steps.extend(view.identity().origin.preset.as_ref().and_then(|preset| preset.after_new_volume.clone()));
-    steps.extend((view.quorum() == Quorum::Primaries).then(|| {
-        "it loses its identity with nodes.conf. Unless an operator does so, run CLUSTER FORGET with its old ID on every \
-         other server, and CLUSTER MEET and CLUSTER REPLICATE on the new one"
-            .into()
-    }));
-    steps.extend((view.quorum() == Quorum::Members).then(|| {
-        "it comes back empty. Where members are known by an ID, as in etcd, remove the old member and add the new"
-            .into()
-    }));
-    steps.push("wait until it is ready and has caught up before you move another".into());
-    steps
+    match view.quorum() {
+        Quorum::Primaries => {
+            steps.push(
+                "its identity is in nodes.conf on that volume, so it would have to join the cluster again".into(),
+            );
+        }
+        Quorum::Members => {
+            steps.push("an empty member may vote at once, so every other member must be serving meanwhile".into());
+        }
+        Quorum::None => {}
+    }
+    Some(steps)
 }

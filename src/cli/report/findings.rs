@@ -125,7 +125,7 @@ impl Report {
         };
         self.replications.iter().for_each(|command| note("pair", typed(command)));
         for next in &self.moves {
-            let cost = if next.needs_new_volume { " (needs a new volume: explain gives the steps)" } else { "" };
+            let cost = if next.needs_new_volume { " (needs a new volume: explain says why)" } else { "" };
             note("move", format!("{} from {} to {}{cost}", next.pod, next.from, next.to));
         }
         self.failovers.iter().for_each(|command| note("promote", typed(command)));
@@ -159,7 +159,11 @@ impl Report {
             } else {
                 format!(", and perhaps {}", listed(&shard.uncertain))
             };
-            let whose = if self.sharded { format!("shard {} keeps ", shard.name) } else { String::new() };
+            let whose = if self.sharded || after.shards.len() > 1 {
+                format!("shard {} keeps ", shard.name)
+            } else {
+                String::new()
+            };
             findings.add(Severity::Note, "left", format!("{whose}{}{perhaps}", listed(&shard.left)));
         }
     }

@@ -48,6 +48,7 @@ impl<'a> Guards<'a> {
         };
         let by_webhook = match (webhook, self.is_webhook_installed) {
             (Err(Unguarded::ShardOfOne), _) => "a shard of one is never held by the eviction webhook",
+            (Err(Unguarded::NoData), _) => "a witness holds no data, and is never held by the eviction webhook",
             (Err(Unguarded::ShardsUnknown), _) => "no eviction webhook, as its shards are not known",
             (Err(Unguarded::NotOptedIn), _) => "no eviction webhook, as the namespace has not opted in",
             (Err(Unguarded::SwitchedOff), _) => "no eviction webhook, as its settings switch that off",

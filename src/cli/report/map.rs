@@ -63,7 +63,8 @@ pub fn draw(page: &mut Page, report: &Report) {
     page.table(0, &[vec![cell(BOLD, &report.title()), health_cell(report.health), cell(PLAIN, &report.heading())]]);
     for (shards, rows) in blocks(report) {
         let names = shards.iter().enumerate().map(|(column, shard)| match column {
-            _ if !report.sharded => "MEMBERS".into(),
+            0 if !report.sharded => "MEMBERS".into(),
+            _ if !report.sharded => shard.name.to_uppercase(),
             0 => format!("SHARD {}", shard.name),
             _ => shard.name.to_string(),
         });

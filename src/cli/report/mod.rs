@@ -197,16 +197,14 @@ impl Report {
             (identity.settings.enabled == Enabled::Report)
                 .then(|| "enabled is report, so its pods get no rules".into()),
         );
+        warnings.extend(identity.not_copies.map(|why| why.to_string()));
         let preset = identity.origin.preset.as_ref().map(|preset| preset.name.text().clone());
         Self {
             namespace: namespace.clone(),
             name: identity.workload.clone(),
             preset,
             warnings,
-            facts: Facts {
-                has_bad_setting: !identity.settings.faults.is_empty(),
-                ..Facts::default()
-            },
+            facts: Facts { has_bad_setting: !identity.settings.faults.is_empty(), ..Facts::default() },
             ..Self::default()
         }
     }

@@ -103,17 +103,23 @@ impl Failure {
 
 fn in_words(view: &WorkloadView, Losses { shards, primaries }: &Losses) -> Vec<String> {
     let name = |index: &usize| view.membership().shards.get(*index).map_or("", |shard| shard.name.as_str());
-    let (mut whole, mut majorities) = (Vec::new(), Vec::new());
+    let (mut whole, mut majorities, mut fixed_primaries) = (Vec::new(), Vec::new(), Vec::new());
+    let has_witness = view.membership().slots().any(|(_, slot)| !slot.holds_data());
     let mut words = Vec::new();
     for (shard, loss) in shards {
         match (loss, view.is_sharded()) {
             (Loss::All, true) => whole.push(name(shard).to_owned()),
             (Loss::Majority { left, of }, true) => majorities.push(format!("{} ({left} of {of} left)", name(shard))),
+            (Loss::FixedPrimary, true) => fixed_primaries.push(name(shard).to_owned()),
+            (Loss::FixedPrimary, false) => words.push("the primary, which nothing replaces".into()),
+            (Loss::All, false) if has_witness => words.push("every member that holds data".into()),
             (Loss::All, false) => words.push("every member".into()),
             (Loss::Majority { left, of }, false) => words.push(format!("the majority ({left} of {of} left)")),
         }
     }
-    let by_shard = [("all", whole), ("the majority", majorities)].into_iter().filter(|(_, shards)| !shards.is_empty());
+    let by_shard = [("all", whole), ("the majority", majorities), ("the primary", fixed_primaries)]
+        .into_iter()
+        .filter(|(_, shards)| !shards.is_empty());
     words.extend(by_shard.map(|(part, shards)| format!("{part} of shard {}", some_of(shards))));
     words.extend(primaries.map(|(left, of)| format!("the majority of primaries ({left} of {of} left)")));
     words
@@ -168,6 +174,7 @@ impl Report {
             Cure::Failovers if self.failovers.is_empty() => "spread its primaries with CLUSTER FAILOVER, once every member is ready and apart".into(),
             Cure::Failovers => "promote the replicas below".into(),
             Cure::KnownRoles => "its primaries are assumed; with shardspread.io/membership=live or --redis-nodes, audit lists the failovers that spread them".into(),
+            Cure::AutomaticFailover => "no layout helps: it takes something that promotes a replica, such as Redis Sentinel or Patroni".into(),
             Cure::Labels => format!("give every node a {level} label"),
             Cure::LevelIsOff => format!("none is sought, as its settings switch {level} off"),
             Cure::ShardLacks(Lack::Domains(needed), domains) | Cure::PrimariesLack(Lack::Domains(needed), domains) => {

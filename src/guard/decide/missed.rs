@@ -42,7 +42,7 @@ impl Decider<'_> {
             if identity.settings.enabled == Enabled::True && last.precedes(pod) && has_missed_us(pod) {
                 self.out.missed_members += 1;
                 let text = "a pod was created without rules, as the API server did not reach shardspread, which was ready. \
-                            Run `shardspread status`, mend the network path, and then recreate the pod";
+                            Run `shardspread status`, mend the network path, and then evict the pod";
                 self.say(identity, Reason::WebhookMissed, text.into());
             }
         }

@@ -6,7 +6,6 @@ use std::time::Duration;
 use super::action::{Eviction, Purpose};
 use super::waits::Ending;
 use super::{Decider, Write};
-use crate::placement::Text;
 use crate::telemetry::Reason;
 use crate::view::{Diagnosis, Recreation, WorkloadView};
 use crate::workload::{Kind, Pod, Wait};
@@ -18,15 +17,7 @@ impl Decider<'_> {
     /// Takes a view around the member. Returns the waits that end for it now.
     pub(super) fn tend_pending(&mut self, view: &WorkloadView) -> Option<Ending> {
         let (diagnosis, (_, pod)) = (view.diagnosis()?, view.subject()?);
-        if !diagnosis.held_by.is_empty() {
-            let holders = diagnosis.held_by.iter().map(Text::as_str).collect::<Vec<_>>().join(" ");
-            let text = format!(
-                "{name} is kept off a node by the rules that {holders} got from an earlier release. \
-                 When it is safe to restart, run: kubectl -n {} delete pod {holders}. \
-                 If {name} is then still Pending, delete it too",
-                self.namespace.name,
-                name = pod.name
-            );
+        if let Some(text) = diagnosis.advice_on_old_rules(&self.namespace.name, &pod.name) {
             self.say_if_lasting(view.identity(), Reason::HeldByOldRules, text);
         }
         // A live cluster may be silent for lack of this very member, which serves nothing while it is Pending.

@@ -134,15 +134,14 @@ impl Decider<'_> {
         Some(())
     }
 
-    /// An Event outlives the state that made its advice safe, so it holds no command that deletes data.
     fn report_manual_move(&mut self, view: &WorkloadView, shard: &Shard, next: Move) {
         let Some(pod) = view.pod(next.slot) else { return };
         let text = format!(
-            "{} is spread only by giving a member a new volume. For the steps that are safe now, run: \
-             shardspread explain {} -n {}",
+            "{} cannot be spread while the volume of {name} ties it to its place, so {name} needs a new volume. \
+             For what to check first, run: shardspread explain {name} -n {}",
             view.title(&shard.name),
-            pod.name,
-            self.namespace.name
+            self.namespace.name,
+            name = pod.name,
         );
         self.publish(self.note_on(view, next.slot, Reason::ManualMoveNeeded, text));
     }

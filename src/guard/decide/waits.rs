@@ -89,7 +89,7 @@ impl Decider<'_> {
                 "Its new volume makes that last: once such a node exists, shardspread audit lists the move that mends it"
             }
             (false, Switch::On) => "Once such a node exists, repair moves a member there",
-            (false, Switch::Off) => "Once such a node exists, delete the pod, or set shardspread.io/repair=on",
+            (false, Switch::Off) => "Once such a node exists, evict the pod, or set shardspread.io/repair=on",
         };
         let text = format!(
             "stopped waiting for {}, so {} may double up with another member of {title}. {mending}",

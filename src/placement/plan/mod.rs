@@ -37,13 +37,15 @@ impl Plan {
 
 impl Problem {
     pub fn plan(&self) -> Plan {
-        self.followed_or_new(|start| Some(self.plan_from(start))).unwrap_or(Plan(Vec::new()))
+        let problem = self.with_caps_on_copies();
+        problem.followed_or_new(|start| Some(problem.plan_from(start))).unwrap_or(Plan(Vec::new()))
     }
 
     /// The same plan, if first fit alone finds it. That costs a few steps for each slot.
     pub fn quick_plan(&self) -> Option<Plan> {
-        self.followed_or_new(|start| {
-            let (mut board, tasks) = Board::new(self, start, *self.leeways().first()?);
+        let problem = self.with_caps_on_copies();
+        problem.followed_or_new(|start| {
+            let (mut board, tasks) = Board::new(&problem, start, *problem.leeways().first()?);
             first_fit(&mut board, &tasks.iter().collect::<Vec<_>>())
         })
     }

@@ -112,7 +112,7 @@ fn what_is_lacking_is_named() {
 
 #[test]
 fn a_failure_costs_a_shard_or_a_majority() {
-    // `x` is lost and `o` is left. `n` is left, and has no vote.
+    // `x` is lost and `o` is left. `n` is left, and has no vote. `a` is left, and has no data.
     for (quorum, shard, expected) in [
         (Quorum::None, "xxo", None),
         (Quorum::None, "xxx", Some(Loss::All)),
@@ -120,10 +120,17 @@ fn a_failure_costs_a_shard_or_a_majority() {
         (Quorum::Members, "xxoox", Some(Loss::Majority { left: 2, of: 5 })),
         (Quorum::Members, "xxoo", Some(Loss::Majority { left: 2, of: 4 })),
         (Quorum::Members, "xxonn", Some(Loss::Majority { left: 1, of: 3 })),
+        (Quorum::Members, "xoa", None),
+        (Quorum::Members, "xaa", Some(Loss::All)),
+        (Quorum::None, "xxa", Some(Loss::All)),
         (Quorum::Primaries, "xxo", None),
     ] {
         assert_eq!(
-            quorum.loss(shard.chars().map(|c| Survivor { is_left: c != 'x', has_vote: c != 'n' })),
+            quorum.loss(shard.chars().map(|c| Survivor {
+                is_left: c != 'x',
+                has_vote: c != 'n',
+                holds_data: c != 'a'
+            })),
             expected,
             "{shard}"
         );

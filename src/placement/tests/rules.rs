@@ -5,6 +5,7 @@ use super::*;
 fn hard_rules(problem: &Problem, own: &Rules) -> String {
     let selector = Selector::from(Labels::from_iter([("app", "db")]));
     let siblings = Siblings {
+        only_copies: Vec::new(),
         counted: selector.clone(),
         by_own_labels: Some(selector.clone()),
         division: Some("".into()),

@@ -144,6 +144,7 @@ impl<'a> Planner<'a> {
             }
             let group = match shard.stage {
                 Stage::Formed | Stage::Forming => Group::Shard,
+                Stage::Witnesses => continue,
                 Stage::Undivided if view.membership.are_shards_known() => continue,
                 Stage::Undivided => Group::Workload(workload.identity.workload.clone()),
             };

@@ -3,15 +3,17 @@
 mod formula;
 mod live;
 mod observed;
+mod roles;
 mod shard_builder;
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use self::observed::Target;
 use super::shape::Grid;
-use super::{Identity, Layout, ObservedShard, OverLimit, Owner, Pod, Shape, ShardBy};
+use super::{Identity, Layout, ObservedShard, OverLimit, Owner, Pod, Shape, ShardBy, Template};
 use crate::placement::{Labels, SlotId, Text};
 
 pub const MAX_SLOTS: usize = 20_000;
@@ -45,6 +47,8 @@ pub struct WorkloadObjects<'a> {
     pub observed: Option<&'a [ObservedShard]>,
     /// The shared record of a workload that is followed live.
     pub layout: Option<&'a Layout>,
+    /// The templates of the namespace's Redis sentinels, each with how many pods it has.
+    pub sentinels: &'a HashMap<Arc<Template>, usize>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -56,6 +60,15 @@ pub enum Role {
     Unknown,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum MemberKind {
+    /// It holds a copy of its shard's data.
+    #[default]
+    Copy,
+    /// It holds no data, and only votes: a Postgres witness or a MongoDB arbiter.
+    Witness,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Slot {
     /// None where the pod's name cannot be known in advance.
@@ -64,6 +77,7 @@ pub struct Slot {
     pub set: Option<Arc<Owner>>,
     pub claims: Box<[Text]>,
     pub role: Role,
+    pub kind: MemberKind,
     /// Whether its name is a StatefulSet pod's, and so a label too.
     pub is_numbered: bool,
     /// Whether its shard is deduced from a gap, and the database has yet to confirm it.
@@ -83,6 +97,8 @@ pub struct Shard {
     pub lacking: usize,
     /// The node ID of its primary, where the database has told it.
     pub primary_id: Option<Text>,
+    /// The position of its primary, if nothing would promote a replica in its place.
+    pub fixed_primary: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -93,6 +109,8 @@ pub enum Stage {
     Forming,
     /// Pods that will become several.
     Undivided,
+    /// Pods that hold no data, in a database that runs on without their votes. They are in no shard.
+    Witnesses,
 }
 
 /// Where the division into shards comes from, and so how far it can be relied on.
@@ -184,6 +202,10 @@ impl Membership {
         {
             membership.source = MembershipSource::Outdated(fault);
         }
+        membership.mark_witnesses(identity);
+        if identity.has_fixed_primary(&objects) {
+            membership.mark_fixed_primaries(identity);
+        }
         let is_subject = |slot: &Slot| slot.pod.as_ref().is_some_and(|pod| objects.is_subject(pod));
         let subject = membership.slots().find(|(_, slot)| is_subject(slot)).map(|(id, _)| id);
         Ok(Self { subject, replaced, sets: objects.sets.len(), is_live: live.is_some(), ..membership })
@@ -257,6 +279,10 @@ impl Role {
 }
 
 impl Slot {
+    pub fn holds_data(&self) -> bool {
+        self.kind == MemberKind::Copy
+    }
+
     fn of(identity: &Identity, pod: &Arc<Pod>) -> Self {
         let name = identity.member_name(pod);
         Self {
