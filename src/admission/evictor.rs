@@ -1,7 +1,7 @@
 //! Answers reviews of evictions.
 
 use std::sync::{Arc, LazyLock};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{anyhow, ensure};
 use futures::future::try_join_all;
@@ -17,12 +17,6 @@ use crate::telemetry::{EventNote, Events, EvictionOutcome, Metrics, Reason};
 use crate::view::{Circumstances, Hold, Moment, PodOverrides, Ruling, Timings, WorkloadView};
 use crate::workload::{Identity, Pod, Recognition, Scope};
 
-/// It leaves a second of the chart's default timeout.
-const DEADLINE: Duration = Duration::from_secs(4);
-const MAX_CACHE_AGE: Duration = Duration::from_secs(10);
-const FAILOVER: Duration = Duration::from_secs(30);
-/// A member is usually back sooner than this.
-const WORTH_SAYING: Duration = Duration::from_mins(2);
 /// Each failed swap means that another replica's succeeded, so this bounds only a fault.
 const MOST_SWAPS: usize = 200;
 /// The view of a workload with more slots is built off the threads that answer reviews.
@@ -69,7 +63,7 @@ impl Evictor {
         let (uid, eviction) = review::parse_eviction(body)?;
         let is_dry_run = eviction.as_ref().is_ok_and(|eviction| eviction.is_dry_run);
         let verdict = match &eviction {
-            Ok(eviction) => (timeout(DEADLINE, self.judge(eviction, api, clock)).await)
+            Ok(eviction) => (timeout(self.timings.eviction_deadline, self.judge(eviction, api, clock)).await)
                 .unwrap_or_else(|_| Err(anyhow!("it could not be judged in time"))),
             Err(cause) => Err(anyhow!("the review cannot be read: {cause}")),
         };
@@ -109,7 +103,7 @@ impl Evictor {
         clock: impl Fn() -> Moment,
     ) -> anyhow::Result<Verdict> {
         ensure!(self.cluster.awaited().is_none(), "this replica is still starting");
-        ensure!(self.cluster.age() <= MAX_CACHE_AGE, "this replica's cache is out of date");
+        ensure!(self.cluster.age() <= self.timings.eviction_max_cache_age, "this replica's cache is out of date");
         let Some(pod) = self.subject(eviction, api).await? else { return Ok(Verdict::Ignored) };
         let namespace = &eviction.namespace;
         let Some((view, key)) = self.view(namespace, &pod).await? else { return Ok(Verdict::Ignored) };
@@ -120,14 +114,15 @@ impl Evictor {
 
         for _ in 0..MOST_SWAPS {
             let stored = self.cluster.index().grants.get(name.as_str()).cloned().unwrap_or_default();
-            let reads = view.doubtful_grants(&stored.record, clock()).into_iter().map(|name| async move {
-                anyhow::Ok(
-                    read_pod(api, namespace, name).await?.is_none_or(|pod| !pod.is_ready()).then(|| name.clone()),
-                )
-            });
+            let reads =
+                view.doubtful_grants(&stored.record, clock(), &self.timings).into_iter().map(|name| async move {
+                    anyhow::Ok(
+                        read_pod(api, namespace, name).await?.is_none_or(|pod| !pod.is_ready()).then(|| name.clone()),
+                    )
+                });
             let gone: Vec<_> = try_join_all(reads.collect::<Vec<_>>()).await?.into_iter().flatten().collect();
-            let failover = FAILOVER.min(self.timings.repair_after);
-            let circumstances = Circumstances { grants: &stored.record, gone: &gone, now: clock(), failover };
+            let circumstances =
+                Circumstances { grants: &stored.record, gone: &gone, now: clock(), timings: &self.timings };
             let grants = match view.rule_on_eviction(circumstances) {
                 None => return Ok(Verdict::Ignored),
                 Some(Ruling::Grant(_)) if self.is_held_by_others(namespace, &pod) => return Ok(Verdict::Ignored),
@@ -136,7 +131,11 @@ impl Evictor {
                 Some(Ruling::Hold(hold, waiting)) => {
                     // A place in the queue that is lost is taken at the next try.
                     if let Some(grants) = waiting.filter(|_| !eviction.is_dry_run) {
-                        let _ = timeout(DEADLINE / 4, api.swap_lease(&name, stored.successor(&name, grants))).await;
+                        let _ = timeout(
+                            self.timings.eviction_deadline / 4,
+                            api.swap_lease(&name, stored.successor(&name, grants)),
+                        )
+                        .await;
                     }
                     return Ok(Verdict::Held(view.into(), hold));
                 }
@@ -184,7 +183,7 @@ impl Evictor {
             (self.cluster.clone(), namespace.clone(), pod.clone(), identity.workload.clone());
         let job = move || guarded_view(&cluster, &own_namespace, &pod, identity);
         self.large_views
-            .run(namespace, &workload, (Instant::now() + DEADLINE).into(), job)
+            .run(namespace, &workload, (Instant::now() + self.timings.eviction_deadline).into(), job)
             .await
             .ok_or_else(|| anyhow!("too many reviews of its namespace are waiting"))
     }
@@ -200,7 +199,7 @@ impl Evictor {
     fn report(&self, namespace: &Text, view: &WorkloadView, why: &str) -> Option<()> {
         let (identity, (_, pod)) = (view.identity(), view.subject()?);
         tracing::debug!(%namespace, why, "refused an eviction");
-        if self.metrics.holds.note_refusal(pod.uid, Instant::now()) >= WORTH_SAYING.min(self.timings.repair_after) {
+        if self.metrics.holds.note_refusal(pod.uid, Instant::now()) >= self.timings.drain_held_event_delay {
             let text = format!("the drain of {} is waiting. {why}", pod.node.as_ref()?);
             let subject = identity.origin.subject(&identity.template)?;
             self.events.publish(EventNote { namespace: namespace.clone(), subject, reason: Reason::DrainHeld, text });

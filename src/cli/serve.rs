@@ -26,6 +26,9 @@ pub struct Serve {
     /// How long a violation must stand, the pause between two moves in a workload, and the default of `wait`
     #[arg(long, env = "SHARDSPREAD_REPAIR_AFTER", value_name = "DURATION", default_value = "10m", value_parser = duration)]
     repair_after: Duration,
+    /// Replaces one field of `Timings`, so that a test need not wait as long as a cluster does
+    #[arg(long, hide = true, value_name = "FIELD=DURATION")]
+    timing: Vec<String>,
     /// How long to keep serving after SIGTERM, while endpoints drain
     #[arg(long, env = "SHARDSPREAD_DRAIN", value_name = "DURATION", default_value = "10s", value_parser = duration)]
     drain: Duration,
@@ -63,8 +66,20 @@ fn lifetime(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl Serve {
+    fn timings(&self) -> anyhow::Result<Timings> {
+        let mut timings = Timings::new(self.repair_after);
+        for replacement in &self.timing {
+            let (field, value) = replacement.split_once('=').context("expected FIELD=DURATION")?;
+            let value = duration(value).map_err(anyhow::Error::msg)?;
+            timings = timings.with(field, value).with_context(|| format!("no timing is called {field}"))?;
+        }
+        timings.check()?;
+        Ok(timings)
+    }
+
     pub async fn run(self) -> anyhow::Result<()> {
         init_logs(&self.log_level, self.log_format).context("--log-level")?;
+        let timings = self.timings().context("--timing")?;
         let config = self.config.load()?;
         let mut cluster = kube::Config::infer().await.context("cannot find the cluster")?;
         // Every caller has a deadline and tries again itself, and a refused eviction is an answer.
@@ -82,7 +97,7 @@ impl Serve {
                 },
             },
             config,
-            timings: Timings::new(self.repair_after),
+            timings,
             drain: self.drain,
             name: self.name,
             replica: variable("POD_NAME").unwrap_or_else(|| {

@@ -11,10 +11,8 @@ use super::manifest::RECORD_LABEL;
 use super::pages::{PageError, Pages};
 use super::resource::Raw;
 use super::{Index, Record, Resource, Stored, now};
+use crate::view::Timings;
 use crate::workload::{DECISION_ANNOTATION, Decision};
-
-/// The leader stamps a layout every minute.
-const UNASKED_FOR: std::time::Duration = std::time::Duration::from_mins(3);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ListError {
@@ -80,7 +78,7 @@ pub async fn read_layouts(client: &Client, index: &mut Index) -> Option<()> {
     for raw in api.list(&ListParams::default().labels(&format!("{RECORD_LABEL}=layout"))).await.ok()? {
         let Ok(mut object) = Resource::Leases.read_raw(&raw) else { continue };
         if let Some(Record::Layout(Stored { record, .. })) = &mut object.record
-            && record.asked_at.apart_from(now()) > UNASKED_FOR
+            && record.asked_at.apart_from(now()) > Timings::default().layout_outdated_after
         {
             record.layout.fault = Some("shardspread has not asked the database for some minutes".into());
         }

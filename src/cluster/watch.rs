@@ -22,15 +22,13 @@ use super::pages::{PageError, Pages};
 use super::resource::Raw;
 use super::watch_state::WatchState;
 use super::{Cluster, Resource};
+use crate::telemetry::WatchProgress;
+use crate::view::Timings;
 
-/// The API server ends a watch after this long. One that then stays silent is dead.
-const WATCH_SECONDS: u32 = 30;
-const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
 const CONNECT: Duration = Duration::from_secs(5);
 /// A watch that has failed this often in a row starts over with a list.
 const MAX_FAILURES: u32 = 5;
 const ABSENT_RETRY: Duration = Duration::from_secs(10);
-const PROBE: Duration = Duration::from_secs(2);
 const SWEEP: Duration = Duration::from_secs(30);
 
 /// Where one of our shared records is.
@@ -63,13 +61,22 @@ struct Follower<'a> {
     resource: Resource,
     path: String,
     params: ListParams,
+    timings: Timings,
+    progress: &'a WatchProgress,
     /// None until a list has given one, and after it has grown too old.
     version: Option<String>,
 }
 
 impl Cluster {
     /// Follows one kind for ever.
-    pub async fn watch(self: Arc<Self>, client: Client, resource: Resource, waits: RecordName) -> Infallible {
+    pub async fn watch(
+        self: Arc<Self>,
+        client: Client,
+        resource: Resource,
+        waits: RecordName,
+        timings: Timings,
+        progress: WatchProgress,
+    ) -> Infallible {
         // Pods that arrived before their owners would each be filed twice.
         while resource == Resource::Pod
             && self.watch_states.lock().awaited(|other| matches!(other, Resource::Owner(_))).is_some()
@@ -78,9 +85,10 @@ impl Cluster {
         }
         loop {
             for api in resource.apis() {
-                Follower::new(&self, &client, resource, &api, &waits).until_absent().await;
+                Follower::new(&self, &client, resource, &api, &waits, timings, &progress).until_absent().await;
             }
             self.index.write().retain(resource, |_, _| false);
+            progress.set_objects(0);
             self.watch_states.lock().set(resource, WatchState::Absent);
             // Woken early when an admission finds that the kind has been installed.
             let _ = timeout(ABSENT_RETRY, self.kind_installed.notified()).await;
@@ -88,10 +96,10 @@ impl Cluster {
     }
 
     /// Measures the cache's age, and frees what is no longer used.
-    pub async fn tend(self: Arc<Self>, client: Client) -> Infallible {
+    pub async fn tend(self: Arc<Self>, client: Client, timings: Timings) -> Infallible {
         let (mut swept_at, mut was_away) = (Instant::now(), false);
         loop {
-            let is_there = matches!(timeout(PROBE, client.apiserver_version()).await, Ok(Ok(_)));
+            let is_there = matches!(timeout(timings.probe_interval, client.apiserver_version()).await, Ok(Ok(_)));
             if is_there {
                 self.watch_states.lock().confirm();
             }
@@ -104,7 +112,7 @@ impl Cluster {
                 self.drop_unconfirmed();
                 self.index.write().sweep();
             }
-            sleep(PROBE).await;
+            sleep(timings.probe_interval).await;
         }
     }
 }
@@ -116,6 +124,8 @@ impl<'a> Follower<'a> {
         resource: Resource,
         api: &ApiResource,
         waits: &RecordName,
+        timings: Timings,
+        progress: &'a WatchProgress,
     ) -> Self {
         let (own, all) = (Some(waits.namespace.as_str()), ListParams::default());
         let (namespace, params) = match resource {
@@ -123,7 +133,16 @@ impl<'a> Follower<'a> {
             Resource::Leases => (own, all.labels(RECORD_LABEL)),
             _ => (None, ListParams { field_selector: resource.fields().map(Into::into), ..all }),
         };
-        Self { cluster, client, resource, path: Raw::url_path(api, namespace), params, version: None }
+        Self {
+            cluster,
+            client,
+            resource,
+            path: Raw::url_path(api, namespace),
+            params,
+            timings,
+            progress,
+            version: None,
+        }
     }
 
     /// Returns only if the cluster does not have this version of a custom kind.
@@ -151,7 +170,7 @@ impl<'a> Follower<'a> {
                 (self.version, failures) = (None, 0);
             }
             self.note_failure(failure.to_string());
-            let pause = backoff.next().unwrap_or(SILENCE);
+            let pause = backoff.next().unwrap_or(self.timings.watch_silence);
             if timeout(pause, self.cluster.api_returned.notified()).await.is_ok() {
                 backoff.reset();
             }
@@ -171,11 +190,15 @@ impl<'a> Follower<'a> {
     /// A relist follows a failure, whose state stands until it is done.
     async fn list(&mut self) -> Result<(), Failure> {
         let (mut pages, mut relist) = (Pages::new(self.client, &self.path, self.params.clone()), Relist::default());
+        let mut objects = 0;
         while let Some(page) = pages.next().await? {
+            objects += page.len();
             page.iter().for_each(|raw| relist.add(self.cluster, self.resource, raw));
         }
         relist.finish(self.cluster, self.resource);
         self.cluster.watch_states.lock().set(self.resource, WatchState::Live);
+        self.progress.set_objects(objects);
+        self.progress.set_version(&pages.version);
         self.version = Some(pages.version);
         Ok(())
     }
@@ -184,14 +207,15 @@ impl<'a> Follower<'a> {
     async fn watch(&mut self) -> Result<(), Failure> {
         let (cluster, resource) = (self.cluster, self.resource);
         let ListParams { field_selector, label_selector, .. } = self.params.clone();
-        let params = WatchParams { field_selector, label_selector, ..WatchParams::default() }.timeout(WATCH_SECONDS);
+        let seconds = self.timings.watch_length.as_secs().try_into().unwrap_or(u32::MAX);
+        let params = WatchParams { field_selector, label_selector, ..WatchParams::default() }.timeout(seconds);
         let request = Request::new(&self.path).watch(&params, self.version.as_deref().unwrap_or_default());
         let connecting = self.client.request_events::<Raw>(request.map_err(kube::Error::BuildRequest)?);
         let mut events = pin!(timeout(CONNECT, connecting).await.or(Err(PageError::Late))??);
         let (mut heard_at, mut is_live) = (Instant::now(), false);
         loop {
             // The refusal of a version comes as the first event, so a watch is believed only after that.
-            let patience = if is_live { SILENCE } else { Duration::from_millis(500) };
+            let patience = if is_live { self.timings.watch_silence } else { Duration::from_millis(500) };
             let version = match timeout_at((heard_at + patience).into(), events.next()).await {
                 Err(_) if is_live => {
                     cluster.watch_states.lock().doubt_since(resource, heard_at);
@@ -202,18 +226,25 @@ impl<'a> Follower<'a> {
                     None => return Ok(()),
                     Some(WatchEvent::Error(status)) => return Err(kube::Error::Api(status).into()),
                     Some(WatchEvent::Bookmark(mark)) => Some(mark.metadata.resource_version),
-                    Some(WatchEvent::Added(raw) | WatchEvent::Modified(raw)) => {
+                    Some(WatchEvent::Added(raw)) => {
+                        cluster.store(resource, &raw);
+                        self.progress.count_added();
+                        raw.meta().resource_version.clone()
+                    }
+                    Some(WatchEvent::Modified(raw)) => {
                         cluster.store(resource, &raw);
                         raw.meta().resource_version.clone()
                     }
                     Some(WatchEvent::Deleted(raw)) => {
                         cluster.forget(resource, &raw);
+                        self.progress.count_deleted();
                         raw.meta().resource_version.clone()
                     }
                 },
             };
-            if version.is_some() {
-                (self.version, heard_at) = (version, Instant::now());
+            if let Some(version) = version {
+                self.progress.set_version(&version);
+                (self.version, heard_at) = (Some(version), Instant::now());
             }
             if !std::mem::replace(&mut is_live, true) {
                 cluster.watch_states.lock().set(resource, WatchState::Live);

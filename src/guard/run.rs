@@ -14,10 +14,10 @@ use tokio::time::{sleep, timeout};
 use super::decide::Options;
 use super::poll::{Database, Followed};
 use super::turn::{Found, Guarded, Shared};
-use crate::cluster::{Cluster, RecordName};
+use crate::cluster::{Cluster, RecordName, now};
 use crate::placement::Text;
 use crate::telemetry::{Events, Findings, Metrics};
-use crate::view::Timings;
+use crate::view::{Moment, Timings};
 use crate::workload::OwnerRef;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -25,8 +25,6 @@ const TICK: Duration = Duration::from_millis(100);
 pub(super) const WRITE_GAP: Duration = Duration::from_millis(20);
 const OWNER_CHECK: Duration = Duration::from_secs(2);
 pub(super) const DEADLINE: Duration = Duration::from_secs(5);
-/// Nothing is written from a cache older than this.
-pub(super) const MAX_CACHE_AGE: Duration = Duration::from_secs(6);
 
 pub struct Guard {
     pub cluster: Arc<Cluster>,
@@ -40,8 +38,16 @@ pub struct Guard {
     pub has_certificate: Box<dyn Fn() -> bool + Send + Sync>,
 }
 
-/// A namespace's last findings and, unless it is having its turn, the rest of what is kept of it.
-type Namespaces = HashMap<Text, (Found, Option<Guarded>)>;
+/// What the loop keeps of one namespace.
+struct Tracked {
+    found: Found,
+    /// None while the namespace is having its turn.
+    guarded: Option<Guarded>,
+    /// Every change and timer from before this time has been acted on.
+    caught_up_at: Moment,
+}
+
+type Namespaces = HashMap<Text, Tracked>;
 
 impl Guard {
     /// Runs for one term. Each starts with no timers, so a new leader waits out every pause afresh.
@@ -58,16 +64,20 @@ impl Guard {
         let (mut namespaces, mut turns, shared) = (Namespaces::default(), JoinSet::new(), Arc::new(Shared::new()));
         let mut options = Options { timings: self.timings, owner: None, is_ready: false };
         let mut check_owner_at = Instant::now();
+        let mut caught_up_at = Moment::default();
         loop {
             sleep(TICK).await;
             let mut has_news = false;
             while let Some(ended) = turns.try_join_next() {
                 let (name, guarded): (Text, Result<Guarded, _>) = ended?;
                 let guarded = guarded?;
-                namespaces.insert(name, (guarded.found.clone(), Some(guarded)));
+                if let Some(tracked) = namespaces.get_mut(&name) {
+                    tracked.found = guarded.found.clone();
+                    tracked.guarded = Some(guarded);
+                }
                 has_news = true;
             }
-            if !self.cluster.is_fresh(MAX_CACHE_AGE) {
+            if !self.cluster.is_fresh(self.timings.leader_max_cache_age) {
                 continue;
             }
             if Instant::now() >= check_owner_at {
@@ -76,35 +86,48 @@ impl Guard {
                 options.owner = self.owner().await.unwrap_or(options.owner);
                 has_news = true;
             }
-            for (name, guarded) in self.due(&mut namespaces, &options) {
+            let looked_at = now();
+            for (name, guarded) in self.due(&mut namespaces, &options, caught_up_at) {
                 let (guard, shared, options) = (self.clone(), shared.clone(), options.clone());
                 turns.spawn(async move { (name.clone(), guarded.take_turn(guard, &shared, &name, &options).await) });
             }
             if has_news {
                 self.announce(&namespaces, &options, &live);
             }
+            caught_up_at = namespaces.values().map(|tracked| tracked.caught_up_at).min().unwrap_or(looked_at);
+            self.metrics.set_leader_caught_up(caught_up_at);
         }
     }
 
-    /// Takes out the namespaces that want a turn, and forgets those that are no longer guarded.
-    fn due(&self, namespaces: &mut Namespaces, options: &Options) -> Vec<(Text, Guarded)> {
+    /// Takes out the namespaces that want a turn, and forgets those that are no longer guarded. A namespace that is new
+    /// here needed nothing until `caught_up_at`, the time up to which the whole loop has caught up.
+    fn due(&self, namespaces: &mut Namespaces, options: &Options, caught_up_at: Moment) -> Vec<(Text, Guarded)> {
+        let looked_at = now();
         let index = self.cluster.index();
         let names = index.guarded_namespaces();
-        namespaces.retain(|name, (_, guarded)| guarded.is_none() || names.contains(name));
-        let due = names.into_iter().filter_map(|name| {
-            let (_, guarded) =
-                namespaces.entry(name.clone()).or_insert_with(|| (Found::default(), Some(Guarded::default())));
-            Some((name.clone(), guarded.take_if(|guarded| guarded.wants_turn(index.changed_at(name), options))?))
-        });
-        due.collect()
+        namespaces.retain(|name, tracked| tracked.guarded.is_none() || names.contains(name));
+        let mut due = Vec::new();
+        for name in names {
+            let new = || Tracked { found: Found::default(), guarded: Some(Guarded::default()), caught_up_at };
+            let tracked = namespaces.entry(name.clone()).or_insert_with(new);
+            let Some(guarded) = &tracked.guarded else { continue };
+            let changed_at = index.changed_at(name);
+            if let Some(at) = guarded.caught_up_at(changed_at, options, looked_at) {
+                tracked.caught_up_at = tracked.caught_up_at.max(at);
+            }
+            if let Some(guarded) = tracked.guarded.take_if(|guarded| guarded.wants_turn(changed_at, options)) {
+                due.push((name.clone(), guarded));
+            }
+        }
+        due
     }
 
     fn announce(&self, namespaces: &Namespaces, options: &Options, live: &watch::Sender<Followed>) {
         let mut findings = Findings::default();
-        namespaces.values().for_each(|(found, _)| findings += found.findings);
+        namespaces.values().for_each(|tracked| findings += tracked.found.findings);
         self.metrics.set_findings(findings);
-        let databases = namespaces.iter().flat_map(|(namespace, (found, _))| {
-            found.live.iter().cloned().map(|(workload, secret)| Database {
+        let databases = namespaces.iter().flat_map(|(namespace, tracked)| {
+            tracked.found.live.iter().cloned().map(|(workload, secret)| Database {
                 namespace: namespace.clone(),
                 workload,
                 secret,

@@ -1,7 +1,6 @@
 //! Deletes the Leases whose grants have all lapsed, and those of databases that are no longer followed.
 
 use std::convert::Infallible;
-use std::time::Duration;
 
 use foldhash::HashMap;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -12,11 +11,10 @@ use tokio::time::{sleep, timeout};
 
 use super::Guard;
 use super::poll::Followed;
-use super::run::{DEADLINE, MAX_CACHE_AGE, WRITE_GAP};
+use super::run::{DEADLINE, WRITE_GAP};
 use crate::cluster::{LayoutRecord, now};
 use crate::placement::Text;
 
-const PAUSE: Duration = Duration::from_secs(10);
 /// A layout outlasts this many sweeps, since a typo in a setting is soon mended and a set may be made again.
 const LAYOUT_GRACE: usize = 6;
 
@@ -25,8 +23,8 @@ impl Guard {
         let leases = Api::<Lease>::namespaced(self.client.clone(), &self.waits.namespace);
         let mut unfollowed = HashMap::default();
         loop {
-            sleep(PAUSE).await;
-            if !self.cluster.is_fresh(MAX_CACHE_AGE) {
+            sleep(self.timings.sweep_interval).await;
+            if !self.cluster.is_fresh(self.timings.leader_max_cache_age) {
                 continue;
             }
             let spent = self.spent_leases(&followed.borrow().clone(), &mut unfollowed);
@@ -53,7 +51,7 @@ impl Guard {
         *unfollowed =
             unused.map(|(name, _)| (name.clone(), unfollowed.get(name).map_or(1, |sweeps| sweeps + 1))).collect();
         let layouts = index.layouts.iter().filter(|(name, _)| unfollowed.get(*name) > Some(&LAYOUT_GRACE));
-        let grants = index.grants.iter().filter(|(_, stored)| stored.record.is_spent(now()));
+        let grants = index.grants.iter().filter(|(_, stored)| stored.record.is_spent(now(), &self.timings));
         let layouts = layouts.map(|(name, stored)| (name.clone(), stored.resource_version.clone()));
         grants.map(|(name, stored)| (name.clone(), stored.resource_version.clone())).chain(layouts).collect()
     }

@@ -12,9 +12,11 @@ use tokio::time::{Interval, MissedTickBehavior, interval, sleep_until};
 
 use super::Guard;
 use super::decide::{Action, Options, Timers, Write, WriteOutcome, decide};
-use super::run::{MAX_CACHE_AGE, WRITE_GAP};
+use super::run::WRITE_GAP;
+use crate::cluster;
 use crate::placement::Text;
 use crate::telemetry::Findings;
+use crate::view::Moment;
 use crate::workload::SecretKey;
 
 /// A namespace rests nine times as long as its decision took, so it takes at most a tenth of one core.
@@ -56,6 +58,8 @@ pub struct Guarded {
     pub found: Found,
     /// The index's count at the last decision, and the owner that it was made with.
     decided_with: Option<(u64, Option<Text>)>,
+    /// When the last decision began. None if its writes were dropped.
+    decided_at: Option<Moment>,
     took: Duration,
     decide_from: Option<Instant>,
     timers: Timers,
@@ -68,11 +72,24 @@ pub struct Guarded {
 }
 
 impl Guarded {
-    fn is_due(&self, changed_at: u64, options: &Options) -> bool {
-        let (now, owner) = (Instant::now(), options.owner.as_ref().map(|owner| &owner.uid));
+    /// Whether something has changed, or a timer has run out, since the last decision.
+    fn needs_decision(&self, changed_at: u64, options: &Options) -> bool {
+        let owner = options.owner.as_ref().map(|owner| &owner.uid);
         let is_current =
             self.decided_with.as_ref().is_some_and(|(at, with)| (*at, with.as_ref()) == (changed_at, owner));
-        (!is_current || self.timers.is_due(now)) && self.decide_from.is_none_or(|from| now >= from)
+        !is_current || self.timers.is_due(Instant::now())
+    }
+
+    fn is_due(&self, changed_at: u64, options: &Options) -> bool {
+        self.needs_decision(changed_at, options) && self.decide_from.is_none_or(|from| Instant::now() >= from)
+    }
+
+    /// A time before which every change and timer has been acted on. None while writes are left.
+    pub fn caught_up_at(&self, changed_at: u64, options: &Options, now: Moment) -> Option<Moment> {
+        if !self.writes.is_empty() {
+            return None;
+        }
+        if self.needs_decision(changed_at, options) { self.decided_at } else { Some(now) }
     }
 
     /// The place of the most urgent write that may be made now.
@@ -99,8 +116,8 @@ impl Guarded {
         let started = Instant::now();
         while let Some(at) = self.next_write().filter(|_| started.elapsed() < WRITING) {
             shared.pace.lock().await.tick().await;
-            if !guard.cluster.is_fresh(MAX_CACHE_AGE) {
-                (self.writes, self.decided_with) = (Vec::new(), None);
+            if !guard.cluster.is_fresh(guard.timings.leader_max_cache_age) {
+                (self.writes, self.decided_with, self.decided_at) = (Vec::new(), None, None);
                 break;
             }
             let write = self.writes.remove(at);
@@ -129,6 +146,7 @@ impl Guarded {
         sleep_until((*free_at).into()).await;
         let (cluster, name, options) = (guard.cluster.clone(), namespace.clone(), options.clone());
         let deciding = tokio::task::spawn_blocking(move || {
+            self.decided_at = Some(cluster::now());
             let (started, changed_at) = (Instant::now(), cluster.index().changed_at(&name));
             let decided = decide(&cluster.namespace_view(&name), &mut self.timers, &options, started);
             (self.decided_with, self.took) =

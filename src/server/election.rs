@@ -19,25 +19,26 @@ use super::Phase;
 use crate::cluster::Cluster;
 use crate::guard::Guard;
 use crate::telemetry::Findings;
-
-const LEASE_SECONDS: u8 = 15;
-/// A leader that has not renewed for this long steps down, before any other may take over.
-const RENEW_DEADLINE: Duration = Duration::from_secs(10);
-/// A replica whose cache is older than this can write nothing, so it leaves the Lease to one that can.
-const STALE: Duration = Duration::from_secs(15);
-const RETRY: Duration = Duration::from_secs(2);
+use crate::view::{Moment, Timings};
 
 pub struct Election {
     api: Api<Lease>,
     name: String,
     identity: String,
+    timings: Timings,
     /// The last version that was seen, and since when.
     seen: (Option<String>, Instant),
 }
 
 impl Election {
-    pub fn new(client: Client, namespace: &str, name: String, replica: &str) -> Self {
-        Self { api: Api::namespaced(client, namespace), name, identity: replica.into(), seen: (None, Instant::now()) }
+    pub fn new(client: Client, namespace: &str, name: String, replica: &str, timings: Timings) -> Self {
+        Self {
+            api: Api::namespaced(client, namespace),
+            name,
+            identity: replica.into(),
+            timings,
+            seen: (None, Instant::now()),
+        }
     }
 
     /// Leads whenever it can. On shutdown it hands the Lease back, so that the next leader need not wait.
@@ -50,41 +51,42 @@ impl Election {
                 tokio::select! {
                     Err(death) = guard.clone().lead() => return death,
                     () = self.hold(since) => tracing::warn!("no longer leading"),
-                    () = wait_until(|| !guard.cluster.is_fresh(STALE)) => {
+                    () = wait_until(|| !guard.cluster.is_fresh(guard.timings.step_down_cache_age)) => {
                         tracing::warn!("no longer leading, as the cache is out of date");
                     }
                 }
                 step_down(&guard);
-                let _ = timeout(RETRY, self.release()).await;
+                let _ = timeout(self.timings.lease_retry, self.release()).await;
             }
         };
         tokio::select! {
             death = terms => return Err(death),
             () = async { drop(phases.wait_for(|phase| *phase > Phase::Serving).await) } => step_down(&guard),
         }
-        let _ = timeout(RETRY, self.release()).await;
+        let _ = timeout(self.timings.lease_retry, self.release()).await;
         Ok(())
     }
 
     /// Returns when the winning attempt began.
     async fn acquire(&mut self, cluster: &Cluster) -> Instant {
         loop {
-            wait_until(|| cluster.is_fresh(STALE / 3)).await;
+            wait_until(|| cluster.is_fresh(self.timings.candidate_max_cache_age)).await;
             let began = Instant::now();
-            if timeout(RENEW_DEADLINE, self.claim()).await == Ok(Some(true)) {
+            if timeout(self.timings.lease_renew_deadline, self.claim()).await == Ok(Some(true)) {
                 return began;
             }
-            sleep(RETRY).await;
+            sleep(self.timings.lease_retry).await;
         }
     }
 
     async fn hold(&mut self, mut renewed: Instant) {
         loop {
+            let deadline = renewed + self.timings.lease_renew_deadline;
             let attempt = async {
-                sleep(RETRY).await;
+                sleep(self.timings.lease_retry).await;
                 (Instant::now(), self.claim().await)
             };
-            match timeout_at(renewed + RENEW_DEADLINE, attempt).await {
+            match timeout_at(deadline, attempt).await {
                 Ok((began, Some(true))) => renewed = began,
                 Ok((_, None)) => {}
                 Ok((_, Some(false))) | Err(_) => return,
@@ -118,14 +120,14 @@ impl Election {
         let now = Some(MicroTime(Timestamp::now()));
         match spec.holder_identity.as_deref().filter(|holder| !holder.is_empty()) {
             Some(holder) if holder == self.identity => {}
-            Some(_) if self.seen.1.elapsed().as_secs() < LEASE_SECONDS.into() => return Ok(false),
+            Some(_) if self.seen.1.elapsed() < self.timings.lease_duration => return Ok(false),
             _ => {
                 (spec.acquire_time, spec.lease_transitions) =
                     (now.clone(), Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1))));
             }
         }
         (spec.holder_identity, spec.renew_time, spec.lease_duration_seconds) =
-            (Some(self.identity.clone()), now, Some(LEASE_SECONDS.into()));
+            (Some(self.identity.clone()), now, self.timings.lease_duration.as_secs().try_into().ok());
         let params = PostParams::default();
         if is_new {
             self.api.create(&params, &lease).await?
@@ -152,5 +154,6 @@ async fn wait_until(holds: impl Fn() -> bool) {
 
 fn step_down(guard: &Guard) {
     guard.metrics.set_leader(false);
+    guard.metrics.set_leader_caught_up(Moment::default());
     guard.metrics.set_findings(Findings::default());
 }

@@ -1,6 +1,7 @@
 //! Prometheus metrics. Every label value is a constant, so no tenant can add a series.
 
 use std::ops::AddAssign;
+use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
 use prometheus_client::encoding::prometheus_text;
@@ -12,9 +13,11 @@ use prometheus_client::registry::{Metric, Registry};
 
 use super::holds::Holds;
 use crate::placement::LevelKind;
-use crate::view::Health;
+use crate::view::{Health, Moment};
 
 type Label = [(&'static str, &'static str); 1];
+/// Its value is one of the kinds that are watched.
+type ResourceLabel = [(&'static str, String); 1];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outcome {
@@ -124,6 +127,31 @@ impl AddAssign for Findings {
     }
 }
 
+/// How far the watch of one kind has got. The watch reports a change only once it is in the cache.
+pub struct WatchProgress {
+    objects: Gauge,
+    version: Gauge,
+}
+
+impl WatchProgress {
+    pub fn set_objects(&self, count: usize) {
+        self.objects.set(count.try_into().unwrap_or(i64::MAX));
+    }
+
+    pub fn count_added(&self) {
+        self.objects.inc();
+    }
+
+    pub fn count_deleted(&self) {
+        self.objects.dec();
+    }
+
+    /// Kubernetes does not promise that a resource version is a number. One that is not reads as 0.
+    pub fn set_version(&self, resource_version: &str) {
+        self.version.set(resource_version.parse().unwrap_or_default());
+    }
+}
+
 pub struct Metrics {
     registry: Registry,
     admissions: Family<Label, Counter>,
@@ -132,8 +160,11 @@ pub struct Metrics {
     pub holds: Holds,
     drain_held: Gauge,
     cache_age: Gauge,
+    cache_objects: Family<ResourceLabel, Gauge>,
+    cache_version: Family<ResourceLabel, Gauge>,
     certificate_expiry: Gauge,
     leader: Gauge,
+    leader_caught_up: Gauge<f64, AtomicU64>,
     violating: Family<Label, Gauge>,
     workloads: Family<Label, Gauge>,
     mendable: Gauge,
@@ -172,6 +203,18 @@ impl Default for Metrics {
                 "Time since the cache was last known to be current",
                 Gauge::default(),
             ),
+            cache_objects: register(
+                r,
+                "cache_objects",
+                "Objects that the watch has seen, by resource",
+                Family::default(),
+            ),
+            cache_version: register(
+                r,
+                "cache_resource_version",
+                "The last version that was seen, by resource",
+                Family::default(),
+            ),
             certificate_expiry: register(
                 r,
                 "certificate_expiry_timestamp_seconds",
@@ -179,6 +222,12 @@ impl Default for Metrics {
                 Gauge::default(),
             ),
             leader: register(r, "leader", "Whether this replica runs the loops that write", Gauge::default()),
+            leader_caught_up: register(
+                r,
+                "leader_caught_up_timestamp_seconds",
+                "The leader has acted on every change and timer from before this time",
+                Gauge::default(),
+            ),
             violating: register(
                 r,
                 "violating_shards",
@@ -259,6 +308,18 @@ impl Metrics {
 
     pub fn set_leader(&self, leads: bool) {
         self.leader.set(leads.into());
+    }
+
+    pub fn set_leader_caught_up(&self, at: Moment) {
+        self.leader_caught_up.set(Duration::from_millis(at.0).as_secs_f64());
+    }
+
+    pub fn watch_progress(&self, resource: String) -> WatchProgress {
+        let label = [("resource", resource)];
+        WatchProgress {
+            objects: self.cache_objects.get_or_create_owned(&label),
+            version: self.cache_version.get_or_create_owned(&label),
+        }
     }
 
     pub fn set_certificate_expiry(&self, unix_seconds: i64) {

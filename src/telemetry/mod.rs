@@ -7,4 +7,4 @@ mod metrics;
 
 pub use events::{EventNote, Events, Reason};
 pub use logs::{LogFormat, init_logs};
-pub use metrics::{EvictionOutcome, Findings, Metrics, MoveCause, Outcome};
+pub use metrics::{EvictionOutcome, Findings, Metrics, MoveCause, Outcome, WatchProgress};

@@ -7,13 +7,10 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::grants::{Grant, Grants, LAPSE, Moment};
-use super::{Down, WorkloadView};
+use super::grants::{Grant, Grants, Moment};
+use super::{Down, Timings, WorkloadView};
 use crate::placement::{Quorum, SlotId, Text};
 use crate::workload::{Pod, Role, Shard, Stage};
-
-/// A cache that is trusted has seen by now whatever came of a grant.
-const SEEN_WITHIN: Duration = Duration::from_secs(20);
 
 /// Why a member must stay for now.
 #[derive(Clone, Debug, PartialEq)]
@@ -60,8 +57,7 @@ pub struct Circumstances<'a> {
     /// Those of `doubtful_grants` that the API server says are not ready.
     pub gone: &'a [Text],
     pub now: Moment,
-    /// The time that a failover is given.
-    pub failover: Duration,
+    pub timings: &'a Timings,
 }
 
 pub enum Ruling {
@@ -91,29 +87,29 @@ impl WorkloadView {
     }
 
     /// The granted pods that look ready, where only the API server can say whether the cache is behind.
-    pub fn doubtful_grants<'a>(&self, grants: &'a Grants, now: Moment) -> Vec<&'a Text> {
+    pub fn doubtful_grants<'a>(&self, grants: &'a Grants, now: Moment, timings: &Timings) -> Vec<&'a Text> {
         let (Some((id, subject)), serving) = (self.subject(), self.serving_pods()) else { return Vec::new() };
         let shard = self.membership.shards.get(id.shard).map(|shard| &shard.name);
         let doubtful = grants.granted.iter().filter(|grant| {
             let age = grant.last.apart_from(now);
             (grant.pod != subject.name && (Some(&grant.shard) == shard || grant.role != Role::Replica))
-                && age < SEEN_WITHIN
-                && serving.get(&grant.pod).is_some_and(|pod| pod.uid != grant.uid || age >= LAPSE)
+                && age < timings.grant_reread_for
+                && serving.get(&grant.pod).is_some_and(|pod| pod.uid != grant.uid || age >= timings.grant_lapse)
         });
         doubtful.map(|grant| &grant.pod).collect()
     }
 
     /// None if the view has no subject.
-    pub fn rule_on_eviction(&self, Circumstances { grants, gone, now, failover }: Circumstances<'_>) -> Option<Ruling> {
+    pub fn rule_on_eviction(&self, Circumstances { grants, gone, now, timings }: Circumstances<'_>) -> Option<Ruling> {
         let (id, subject) = self.subject()?;
         let shard = self.membership.shards.get(id.shard)?;
         if let Some(down) = self.member_down(id.shard) {
             return Some(Ruling::Hold(Hold::SiblingDown(down), None));
         }
-        let (grants, serving) = (grants.without_old(now), self.serving_pods());
+        let (grants, serving) = (grants.without_old(now, timings), self.serving_pods());
         let fate = |grant: &Grant| match serving.get(&grant.pod) {
             Some(_) if gone.contains(&grant.pod) => Fate::Leaving,
-            Some(pod) if pod.uid == grant.uid && grant.last.apart_from(now) < LAPSE => Fate::Leaving,
+            Some(pod) if pod.uid == grant.uid && grant.last.apart_from(now) < timings.grant_lapse => Fate::Leaving,
             Some(pod) if pod.uid == grant.uid => Fate::Stayed,
             _ => Fate::Went,
         };
@@ -129,7 +125,7 @@ impl WorkloadView {
         let is_failing_over = |grant: &&Grant| match fate(grant) {
             _ if grant.role == Role::Replica => false,
             Fate::Leaving => true,
-            Fate::Went => grant.last.apart_from(now) < failover && !self.has_failed_over(grant),
+            Fate::Went => grant.last.apart_from(now) < timings.failover_pause && !self.has_failed_over(grant),
             Fate::Stayed => false,
         };
         let (own, elsewhere): (Vec<_>, Vec<_>) =
@@ -143,7 +139,7 @@ impl WorkloadView {
             let is_guess = role == Role::Unknown || elsewhere.iter().any(|grant| grant.role == Role::Unknown);
             match elsewhere.into_iter().max_by_key(|grant| grant.last) {
                 Some(grant) if is_guess || costs_majority => {
-                    let left = failover.saturating_sub(grant.last.apart_from(now));
+                    let left = timings.failover_pause.saturating_sub(grant.last.apart_from(now));
                     return hold_for(grant, Hold::Failover(grant.pod.clone(), left));
                 }
                 None if costs_majority => return Some(Ruling::Hold(Hold::Primaries(lost), None)),
@@ -152,7 +148,7 @@ impl WorkloadView {
         }
 
         // Whoever was granted longest ago goes first, so that pods which something else holds starve nobody.
-        if let Some(own) = grants.of(subject.uid).filter(|own| own.first.apart_from(now) >= LAPSE) {
+        if let Some(own) = grants.of(subject.uid).filter(|own| own.first.apart_from(now) >= timings.grant_lapse) {
             let mut earlier =
                 grants.waiting.iter().filter(|turn| grants.of(turn.uid).is_none_or(|it| it.last < own.last));
             if let Some(pod) = earlier.find_map(|turn| serving.values().find(|pod| pod.uid == turn.uid)) {

@@ -7,15 +7,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Timings;
 use crate::placement::Text;
 use crate::workload::{Role, Uid};
-
-/// A pod that has not gone after this long was refused by someone else.
-pub const LAPSE: Duration = Duration::from_secs(5);
-/// cluster-autoscaler, the slowest caller, asks again every ten seconds.
-const TURN_KEPT: Duration = Duration::from_secs(12);
-/// Longer than a failover is given, and than any cache that is trusted lags.
-pub const GRANTS_KEPT: Duration = Duration::from_mins(1);
 
 /// Milliseconds since 1970, by the clock of the replica that wrote it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -58,14 +52,14 @@ impl Grants {
         self.granted.iter().find(|grant| grant.uid == uid)
     }
 
-    pub fn is_spent(&self, now: Moment) -> bool {
-        self.without_old(now) == Self::default()
+    pub fn is_spent(&self, now: Moment, timings: &Timings) -> bool {
+        self.without_old(now, timings) == Self::default()
     }
 
-    pub(super) fn without_old(&self, now: Moment) -> Self {
+    pub(super) fn without_old(&self, now: Moment, timings: &Timings) -> Self {
         let mut kept = self.clone();
-        kept.granted.retain(|grant| grant.last.apart_from(now) < GRANTS_KEPT);
-        kept.waiting.retain(|turn| turn.asked.apart_from(now) < TURN_KEPT);
+        kept.granted.retain(|grant| grant.last.apart_from(now) < timings.grants_kept);
+        kept.waiting.retain(|turn| turn.asked.apart_from(now) < timings.turn_kept);
         kept
     }
 

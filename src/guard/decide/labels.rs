@@ -1,7 +1,6 @@
 //! Keeps our labels true on running pods.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use foldhash::HashMap;
 
@@ -9,9 +8,6 @@ use super::{Decider, Write};
 use crate::placement::{Labels, Text};
 use crate::view::{Workload, WorkloadView};
 use crate::workload::{Enabled, PAIRED_AS_LABEL, Pod, PodState, ROLE_LABEL, SHARD_LABEL, Stage, WORKLOAD_LABEL};
-
-/// A pod can be seen before the owner whose settings make it a member.
-const OWNER_GRACE: Duration = Duration::from_secs(10);
 
 impl Decider<'_> {
     fn relabel(
@@ -62,7 +58,7 @@ impl Decider<'_> {
     /// A pod whose annotation is misspelt keeps its labels, and with them its budget.
     pub(super) fn unlabel_non_members(&mut self) {
         for (pod, _) in self.namespace.labelled_non_members.iter().filter(|(_, faults)| faults.is_empty()) {
-            if self.has_stood(("no member", pod.uid), OWNER_GRACE) {
+            if self.has_stood(("no member", pod.uid), self.options.timings.owner_grace) {
                 self.relabel(pod, &Labels::default(), [(ROLE_LABEL, None), (PAIRED_AS_LABEL, None)].into_iter());
             }
         }

@@ -1,16 +1,11 @@
 //! Finds the members that the API server created without calling us.
 
-use std::time::Duration;
-
 use foldhash::HashSet;
 
 use super::Decider;
 use crate::placement::ADMITTED_LABEL;
 use crate::telemetry::Reason;
 use crate::workload::{Enabled, Pod, Uid};
-
-/// For a readiness probe, and for API servers to see a namespace's label.
-const SETTLING: Duration = Duration::from_secs(10);
 
 /// The second in which the newest pod of the last decision was created, and the pods of that second. Only the API
 /// server's clock is used.
@@ -33,7 +28,7 @@ impl Decider<'_> {
         let namespace = self.namespace;
         let is_expected = self.options.is_ready
             && namespace.has_opted_in
-            && self.has_stood("reviews are expected", SETTLING.min(self.options.timings.repair_after));
+            && self.has_stood("reviews are expected", self.options.timings.reviews_expected_after);
         let second = namespace.pods.iter().map(|pod| pod.created_at).max().unwrap_or_default();
         let uids = namespace.pods.iter().filter(|pod| pod.created_at == second).map(|pod| pod.uid).collect();
         let last = std::mem::replace(&mut self.timers.newest, is_expected.then_some(Newest(second, uids)));

@@ -22,9 +22,6 @@ use crate::telemetry::{EventNote, Findings, Reason};
 use crate::view::{Age, Health, NamespaceView, Timings, Workload, WorkloadView};
 use crate::workload::{Enabled, Identity, MembershipSource, OwnerRef, SecretKey};
 
-/// How long something must last before it is worth an Event. Rollouts and failovers pass sooner.
-const WORTH_SAYING: Duration = Duration::from_secs(30);
-
 #[derive(Clone)]
 pub struct Options {
     pub timings: Timings,
@@ -165,8 +162,7 @@ impl Decider<'_> {
     }
 
     fn publish_if_lasting(&mut self, note: EventNote) {
-        if self.has_stood((&note.subject, note.reason, &note.text), WORTH_SAYING.min(self.options.timings.repair_after))
-        {
+        if self.has_stood((&note.subject, note.reason, &note.text), self.options.timings.event_delay) {
             self.publish(note);
         }
     }

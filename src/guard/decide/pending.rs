@@ -11,9 +11,6 @@ use crate::telemetry::Reason;
 use crate::view::{Diagnosis, Recreation, WorkloadView};
 use crate::workload::{Kind, Pod, Wait};
 
-/// Time for the other replicas to see that a wait has ended, before one of them admits the new pod.
-const RECORD_SPREADS: Duration = Duration::from_secs(1);
-
 impl Decider<'_> {
     /// Takes a view around the member. Returns the waits that end for it now.
     pub(super) fn tend_pending(&mut self, view: &WorkloadView) -> Option<Ending> {
@@ -52,8 +49,8 @@ impl Decider<'_> {
         let patience = match (recreation, identity.settings.wait) {
             // The sibling may restart at any moment.
             (Recreation::KeepsVolumesPlace, _) => Duration::ZERO,
-            _ if has_just_ended => RECORD_SPREADS,
-            (_, Wait::For(stated)) => stated.clamp(RECORD_SPREADS, self.default_wait()),
+            _ if has_just_ended => self.options.timings.ended_wait_propagation,
+            (_, Wait::For(stated)) => stated.clamp(self.options.timings.ended_wait_propagation, self.default_wait()),
             (_, Wait::Auto | Wait::Forever) => self.default_wait(),
         };
         let caps: Vec<_> =

@@ -1,7 +1,6 @@
 //! Reports crowded shards and, where asked to, moves one member at a time.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use super::action::{Eviction, Purpose};
 use super::timers::Progress;
@@ -11,11 +10,6 @@ use crate::telemetry::Reason;
 use crate::view::{Mobility, Move, Workload, WorkloadView};
 use crate::workload::{Enabled, MembershipSource, PodState, Role, Settings, Shard, Stage, Switch};
 
-/// Operators restart pods without asking any budget, and a shard looks whole between two of their
-/// steps. So the same pods must have been ready for this long.
-const SETTLED: Duration = Duration::from_mins(1);
-/// The API server gives up on a request after this long.
-const REQUEST_LIFE: Duration = Duration::from_mins(1);
 /// Slots planned in one decision about a workload. Its other shards have their turn in later ones.
 const EFFORT: usize = 2000;
 
@@ -85,7 +79,7 @@ impl Decider<'_> {
             let roles = membership.slots_of(index).map(|(id, _)| view.live_role(id).and_then(Role::name));
             let pods: (Vec<_>, Vec<_>) = (shard.pods().map(|pod| pod.uid).collect(), roles.collect());
             let is_settled =
-                view.can_spare_member(index) && self.has_stood(pods, SETTLED.min(self.options.timings.repair_after));
+                view.can_spare_member(index) && self.has_stood(pods, self.options.timings.shard_settle_time);
             if has_stood
                 && is_settled
                 && matches!(membership.source, MembershipSource::Stated | MembershipSource::Observed)
@@ -103,7 +97,7 @@ impl Decider<'_> {
         let evicted = membership.pods().find(|pod| pod.uid == last.evicted);
         let mut rested_at = last.at + self.options.timings.repair_after;
         if last.progress == Progress::Unconfirmed && evicted.is_some_and(|pod| pod.state != PodState::Terminating) {
-            rested_at = rested_at.max(last.at + REQUEST_LIFE);
+            rested_at = rested_at.max(last.at + self.options.timings.unanswered_eviction_life);
         } else if last.progress != Progress::Over {
             let shard = membership.shards.iter().position(|shard| shard.name == last.shard);
             if evicted.is_some() || shard.is_some_and(|shard| !view.can_spare_member(shard)) {

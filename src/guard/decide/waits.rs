@@ -8,10 +8,6 @@ use crate::telemetry::{EventNote, Reason};
 use crate::view::{Diagnosis, EndedWait, WorkloadView};
 use crate::workload::{Switch, Wait};
 
-/// Nodes of a pool that is scaling up arrive one by one, and for a while it looks as if zones were gone.
-const SHORTEST_DEFAULT: Duration = Duration::from_secs(10);
-/// For this long after a wait ends, a pod with the stricter rules is taken to have been admitted just before.
-const JUST_ENDED: Duration = Duration::from_mins(1);
 /// All namespaces share one ConfigMap. Past this the oldest go, and each costs one more wait.
 const MOST_IN_A_NAMESPACE: usize = 100;
 
@@ -23,12 +19,12 @@ pub struct Ending {
 
 impl Decider<'_> {
     pub(super) fn default_wait(&self) -> Duration {
-        self.options.timings.repair_after.max(SHORTEST_DEFAULT)
+        self.options.timings.repair_after.max(self.options.timings.shortest_default_wait)
     }
 
     pub(super) fn has_just_ended_wait(&mut self, workload: &Text) -> bool {
         let mut own = self.namespace.ended_waits.iter().filter(|ended| ended.workload == *workload);
-        own.any(|ended| self.now < self.timers.since(ended, self.now) + JUST_ENDED)
+        own.any(|ended| self.now < self.timers.since(ended, self.now) + self.options.timings.wait_just_ended)
     }
 
     /// None is for ever.
@@ -40,7 +36,9 @@ impl Decider<'_> {
         };
         let longest = if is_guessed { stated.into_iter().chain([self.default_wait()]).min() } else { stated };
         // The scheduler may simply not have tried a node that has just come.
-        longest.map(|longest| if diagnosis.is_unexplained { longest.max(SHORTEST_DEFAULT) } else { longest })
+        longest.map(|longest| {
+            if diagnosis.is_unexplained { longest.max(self.options.timings.shortest_default_wait) } else { longest }
+        })
     }
 
     /// Takes a view around a member that the scheduler has refused.

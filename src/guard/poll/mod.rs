@@ -19,17 +19,13 @@ use self::login::Login;
 use self::server::Question;
 use super::Guard;
 use super::request::owner_references;
-use super::run::{DEADLINE, MAX_CACHE_AGE};
+use super::run::DEADLINE;
 use crate::cluster::{ApiServer, Direct, LayoutRecord, now};
 use crate::placement::{Text, stable_hash};
 use crate::workload::{Heard, Layout, OwnerRef, Pod, PodState, Poll, SecretKey};
 
-const PAUSE: Duration = Duration::from_secs(3);
-/// For each of a round's two questions. With the pause, a change is known within 15 seconds.
-const PHASE: Duration = Duration::from_secs(3);
 const CONNECTIONS_FOR_ONE: usize = 16;
 const CONNECTIONS_IN_ALL: usize = 256;
-const STAMP_EVERY: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Database {
@@ -87,7 +83,7 @@ impl Poller {
         let mut was_stored = true;
         loop {
             // In an old cache, a member's address may be a stranger's by now.
-            if self.guard.cluster.age() <= MAX_CACHE_AGE {
+            if self.guard.cluster.age() <= self.guard.timings.leader_max_cache_age {
                 let layout = self.ask().await;
                 let stored = timeout(DEADLINE, self.store(&name, layout)).await.unwrap_or_else(|late| Err(late.into()));
                 if let Some(error) = stored.as_ref().err().filter(|_| was_stored) {
@@ -95,7 +91,7 @@ impl Poller {
                 }
                 was_stored = stored.is_ok();
             }
-            sleep(PAUSE).await;
+            sleep(self.guard.timings.redis_poll_pause).await;
         }
     }
 
@@ -150,13 +146,17 @@ impl Poller {
                 (&pod.name, server::ask(SocketAddr::new(ip, pod.template.redis_port()), login, question).await)
             });
         }
-        stream::iter(questions).buffer_unordered(CONNECTIONS_FOR_ONE).take_until(sleep(PHASE))
+        stream::iter(questions)
+            .buffer_unordered(CONNECTIONS_FOR_ONE)
+            .take_until(sleep(self.guard.timings.redis_question_time))
     }
 
     async fn store(&self, name: &str, layout: Layout) -> anyhow::Result<()> {
         let (Database { namespace, workload, .. }, cluster) = (&self.database, &self.guard.cluster);
         let stored = cluster.index().layouts.get(name).cloned().unwrap_or_default();
-        if stored.record.layout == layout && stored.record.asked_at.apart_from(now()) < STAMP_EVERY {
+        if stored.record.layout == layout
+            && stored.record.asked_at.apart_from(now()) < self.guard.timings.layout_renewal
+        {
             return Ok(());
         }
         let record = LayoutRecord { namespace: namespace.clone(), workload: workload.clone(), asked_at: now(), layout };

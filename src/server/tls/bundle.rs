@@ -1,7 +1,5 @@
 //! The `caBundle` fields of our two webhook configurations.
 
-use std::time::Duration;
-
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
@@ -10,9 +8,6 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::cluster::MANAGED_BY;
-
-/// How long every API server is given to notice a new bundle.
-pub const PROPAGATION: Duration = Duration::from_secs(2);
 
 pub struct Bundle {
     mutating: Api<DynamicObject>,

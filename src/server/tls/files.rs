@@ -14,7 +14,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::sign::CertifiedKey;
 use tokio::time::{sleep, timeout};
 
-use super::bundle::{Bundle, PROPAGATION};
+use super::bundle::Bundle;
 use super::{Serving, certified};
 
 const POLL: Duration = Duration::from_secs(1);
@@ -25,6 +25,7 @@ pub struct Files {
     key: PathBuf,
     ca: Option<PathBuf>,
     serving: Arc<Serving>,
+    ca_propagation: Duration,
     /// As last served or refused, so that each change is tried and reported once.
     seen: Option<Pair>,
     /// The CA file as it was published, and since when.
@@ -46,8 +47,14 @@ fn certificates(pem: &[u8], path: &Path) -> anyhow::Result<Vec<CertificateDer<'s
 
 impl Files {
     /// With a CA file, nothing is served until that has been published.
-    pub fn load(cert: PathBuf, key: PathBuf, ca: Option<PathBuf>, serving: Arc<Serving>) -> anyhow::Result<Self> {
-        let mut files = Self { cert, key, ca, serving, seen: None, published: None };
+    pub fn load(
+        cert: PathBuf,
+        key: PathBuf,
+        ca: Option<PathBuf>,
+        serving: Arc<Serving>,
+        ca_propagation: Duration,
+    ) -> anyhow::Result<Self> {
+        let mut files = Self { cert, key, ca, serving, ca_propagation, seen: None, published: None };
         let pair = files.read_pair()?;
         let checked = files.checked(&pair)?;
         if files.ca.is_none() {
@@ -101,7 +108,7 @@ impl Files {
             return Ok(());
         }
         let checked = self.checked(&pair).inspect_err(|_| self.seen = Some(pair.clone()))?;
-        let settled = self.published.as_ref().filter(|(_, since)| since.elapsed() >= PROPAGATION);
+        let settled = self.published.as_ref().filter(|(_, since)| since.elapsed() >= self.ca_propagation);
         let is_trusted = self.ca.is_none() || settled.is_some_and(|(ca, _)| is_signed_by(&checked.cert, ca));
         // With nothing else to serve, a certificate that may not be trusted is the best there is.
         let is_last_resort = !self.serving.has_valid_certificate() && (cannot_publish || settled.is_some());

@@ -16,11 +16,11 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use super::authority::{Authority, Lifetimes, Validity};
-use super::bundle::{Bundle, PROPAGATION, Published};
+use super::bundle::{Bundle, Published};
 use super::{Serving, certified};
 use crate::cluster::MANAGED_BY;
+use crate::view::Timings;
 
-const POLL: Duration = Duration::from_secs(2);
 const DEADLINE: Duration = Duration::from_secs(10);
 const BUNDLE_KEY: &str = "ca.crt";
 const KEY_KEY: &str = "ca.key";
@@ -31,6 +31,7 @@ pub struct Managed {
     bundle: Bundle,
     host: String,
     lifetimes: Lifetimes,
+    timings: Timings,
     serving: Arc<Serving>,
     /// The latest CA, and since when it is known to be published.
     latest: Option<(Authority, Instant)>,
@@ -45,9 +46,10 @@ impl Managed {
         bundle: Bundle,
         host: String,
         lifetimes: Lifetimes,
+        timings: Timings,
         serving: Arc<Serving>,
     ) -> Self {
-        Self { secrets, secret, bundle, host, lifetimes, serving, latest: None, issued: None }
+        Self { secrets, secret, bundle, host, lifetimes, timings, serving, latest: None, issued: None }
     }
 
     pub async fn run(mut self) -> Infallible {
@@ -59,7 +61,7 @@ impl Managed {
                     tracing::warn!(error = format!("{error:#}"), "cannot keep the certificate current");
                 }
             }
-            sleep(POLL).await;
+            sleep(self.timings.ca_poll_pause).await;
         }
     }
 
@@ -114,8 +116,11 @@ impl Managed {
 
     fn renew_leaf(&mut self) -> anyhow::Result<()> {
         let now = Timestamp::now().as_second();
-        let trusted =
-            self.latest.as_ref().filter(|(_, since)| since.elapsed() >= PROPAGATION).map(|(authority, _)| authority);
+        let trusted = self
+            .latest
+            .as_ref()
+            .filter(|(_, since)| since.elapsed() >= self.timings.ca_propagation)
+            .map(|(authority, _)| authority);
         let authority = match (trusted, &self.issued) {
             (Some(latest), issued) if issued.as_ref().is_none_or(|(own, _)| own.signer != latest.signer) => latest,
             (_, Some((own, validity))) if validity.is_due(now) => own,

@@ -22,6 +22,7 @@ use tokio_rustls::TlsAcceptor;
 pub use self::authority::Lifetimes;
 use self::bundle::Bundle;
 use crate::telemetry::Metrics;
+use crate::view::Timings;
 
 pub enum CertificateSource {
     /// With a CA file, that is also kept in the webhook configuration's `caBundle`.
@@ -45,15 +46,17 @@ impl CertificateSource {
         client: Client,
         namespace: &str,
         webhook: &str,
+        timings: Timings,
     ) -> anyhow::Result<BoxFuture<'static, Infallible>> {
         let bundle = Bundle::new(client.clone(), webhook);
         Ok(match self {
-            Self::Files { cert, key, ca } => files::Files::load(cert, key, ca, serving)?.follow(bundle).boxed(),
+            Self::Files { cert, key, ca } => {
+                files::Files::load(cert, key, ca, serving, timings.ca_propagation)?.follow(bundle).boxed()
+            }
             Self::Managed { secret, service, lifetimes } => {
                 let host = format!("{service}.{namespace}.svc");
-                managed::Managed::new(Api::namespaced(client, namespace), secret, bundle, host, lifetimes, serving)
-                    .run()
-                    .boxed()
+                let secrets = Api::namespaced(client, namespace);
+                managed::Managed::new(secrets, secret, bundle, host, lifetimes, timings, serving).run().boxed()
             }
         })
     }
