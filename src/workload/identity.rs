@@ -120,6 +120,12 @@ impl Origin {
         [(Source::Pod, &template.settings)].into_iter().chain(owners)
     }
 
+    /// The preset's optional shard label, if the pod has it. A custom resource states its workload's shards itself.
+    fn shard_label(&self, template: &Template) -> Option<Text> {
+        let key = self.preset.as_ref()?.shard_label.as_ref()?;
+        (template.labels.get(key).is_some() && self.resource.is_none()).then(|| key.text())
+    }
+
     /// The name of the set or other controller that makes the pod.
     fn controller_name<'a>(&'a self, template: &'a Template) -> Option<&'a str> {
         match &self.set_key {
@@ -211,6 +217,11 @@ impl Context<'_> {
         {
             settings.shard_by = formula;
         }
+        if settings.shard_by == ShardBy::None
+            && let Some(key) = origin.shard_label(template)
+        {
+            settings.shard_by = ShardBy::Label(key);
+        }
         if origin.preset.is_none() && origin.controller_name(template).is_none() && settings.group.is_none() {
             settings.shard_by = ShardBy::Unknown(if template.is_copy_of_virtual_pod() {
                 "its owner is inside a virtual cluster and it has no shardspread.io/group, so its siblings are not known"
@@ -231,17 +242,8 @@ impl Context<'_> {
         Recognition::Member(identity.into())
     }
 
-    /// The sharding that a preset works out from the pod and its owners.
     fn formula(&self, template: &Template, origin: &Origin) -> Option<ShardBy> {
-        let preset = origin.preset.as_ref()?;
-        // A custom resource states its workload's shards itself.
-        if let Some(key) = &preset.shard_label
-            && template.labels.get(key).is_some()
-            && origin.resource.is_none()
-        {
-            return Some(ShardBy::Label(key.text()));
-        }
-        preset.reader?.formula(&FormulaInputs {
+        origin.preset.as_ref()?.reader?.formula(&FormulaInputs {
             script: template.redis_script,
             set_name: origin.set_key.as_ref().map(|(_, name)| name.as_str()),
             resource_name: origin.resource_key.as_ref().map(|(_, name)| name.as_str()),

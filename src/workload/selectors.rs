@@ -152,7 +152,7 @@ impl Identity {
             ShardBy::Followers { leaders, .. } => leaders.unwrap_or(0).to_string(),
             ShardBy::Set => "set".into(),
             // A label that a setting names is in the setting's text already.
-            ShardBy::Label(key) if self.settings.sharding_text().is_empty() => key.to_string(),
+            ShardBy::Label(key) if !self.settings.sharding_text().contains(':') => key.to_string(),
             _ => String::new(),
         };
         format!("{} {} {formula}", self.workload, self.settings.sharding_text()).into()

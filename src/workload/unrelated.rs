@@ -34,7 +34,7 @@ const SMALLEST_ENSEMBLE: usize = 3;
 pub enum NotCopies {
     #[error(
         "several StatefulSets have its labels, and its chart makes one, so their pods are not taken for copies of \
-         each other. If they are copies, set shardspread.io/shard-by on each set"
+         each other. If they are copies, give them one shardspread.io/group"
     )]
     SeveralSets,
     #[error(
@@ -53,14 +53,15 @@ pub(super) fn database_name(set_name: &str) -> &str {
 }
 
 impl Identity {
-    /// Changes `shard_by` if the workload's sets show that its pods hold different data. A `shard-by` or a
-    /// `group` that the user has stated is trusted.
+    /// Changes `shard_by` if the workload's sets show that its pods hold different data. A `group` or a
+    /// formula that the user has stated is trusted. `shard-by: none` is not enough: it is the usual way to say
+    /// that one set's pods are copies, and says nothing of another set.
     pub fn separate_unrelated_pods(&mut self, objects: &WorkloadObjects<'_>) {
         let Some(preset) = &self.origin.preset else { return };
-        if self.settings.states_sharding() || self.settings.group.is_some() {
+        let is_one_shard = self.settings.shard_by == ShardBy::None;
+        if self.settings.group.is_some() || (self.settings.states_sharding() && !is_one_shard) {
             return;
         }
-        let is_one_shard = self.settings.shard_by == ShardBy::None;
         if self.has_unrelated_sets(preset, objects) {
             // A formula such as `ordinal` would pair the pods of one set with those of another.
             self.settings.shard_by = if is_one_shard { ShardBy::Set } else { ShardBy::Later };

@@ -53,6 +53,15 @@ mod cluster {
     mod waits;
 }
 
+mod copies {
+    mod primaries;
+    mod renames;
+    mod shapes;
+    mod tenants;
+    mod unrelated;
+    mod witnesses;
+}
+
 mod chart;
 mod commands;
 mod layers;

@@ -219,16 +219,3 @@ fn three_sentinels_in_two_zones_are_at_risk_and_no_layout_helps() {
         .map(|set| command("plan -f - --zones 2 --nodes-per-zone 2 --fail-on at-risk", set.to_string()));
     assert!(ran[0].code == 0 && ran[1].code == 1 && ran[1].out.contains("none in 2 zones"), "{}", ran[1].out);
 }
-
-#[test]
-fn sets_that_settings_keep_from_being_one_database_are_warned_of() {
-    let set = |component: &str| {
-        let labels = json!({"app.kubernetes.io/name": "postgresql", "app.kubernetes.io/component": component});
-        with_settings(stateful_set(component, 1, &template(&labels, "1")), "repair=on")
-    };
-    assert!(
-        plan("", json!([set("primary"), set("read")]).to_string())
-            .ok()
-            .contains("primary and read look like one database")
-    );
-}

@@ -11,7 +11,7 @@ use crate::support::process::{run, shardspread};
 /// The preset; a prefix for `@`; a member's labels; then changes to them that make a sibling, a
 /// member of another shard or workload, and look-alikes (separated by `|`). `~` is `app.kubernetes.io/`.
 #[rustfmt::skip]
-const CASES: [[&str; 6]; 40] = [
+const CASES: [[&str; 6]; 42] = [
     ["altinity-clickhouse", "clickhouse.altinity.com/", "@app=chop,@chi=c,@cluster=m,@shard=east,@replica=0", "@replica=1", "@shard=west", "@app=other"],
     ["altinity-keeper", "clickhouse-keeper.altinity.com/", "@app=chop,@chk=k,@cluster=m,@replica=0", "@replica=1", "@chk=j", "@app=other"],
     ["clickhouse", "clickhouse.com/", "app=c-clickhouse,@role=clickhouse-server,@shard-id=0,@replica-id=0", "@replica-id=1", "@shard-id=1", "@role=operator"],
@@ -41,8 +41,10 @@ const CASES: [[&str; 6]; 40] = [
     ["zookeeper", "", "app=zookeeper,storage=persistent", "storage=regional", "release=other", "app=kafka"],
     ["kubeblocks", "apps.kubeblocks.io/", "~managed-by=kubeblocks,~instance=k,@component-name=pg,@pod-name=one-0", "@pod-name=two-0", "@component-name=etcd", "~managed-by=kubeblocks-dataprotection|@component-name=redis-twemproxy|@component-name=mongos"],
     ["bitnami-postgresql", "", "~name=postgresql,~instance=p,~component=primary", "~component=read", "~instance=q", "~component=pg_dumpall"],
-    ["bitnami-postgresql-ha", "", "~name=postgresql-ha,~instance=p,~component=postgresql,role=data", "role=witness", "~instance=q", "~component=pgpool"],
+    ["bitnami-postgresql-ha", "", "~name=postgresql-ha,~instance=p,~component=postgresql,role=data", "", "~instance=q", "~component=pgpool"],
     ["bitnami-mongodb-replica-set", "", "~name=mongodb,~instance=m,~component=mongodb", "~component=arbiter", "~instance=n", "~component=backup"],
+    ["bitnami-mongodb-replica-set", "", "~name=mongodb,~instance=m,~component=mongodb", "~component=hidden", "~instance=n", "~component=backup"],
+    ["kubeblocks", "apps.kubeblocks.io/", "workloads.kubeblocks.io/managed-by=InstanceSet,~instance=k,@component-name=a,~component=kafka-controller-1.0.0", "", "@component-name=b", "@component-name=b,~component=kafka-broker-1.0.0|@component-name=b,~component=tikv-8-1.0.0"],
     ["bitnami-etcd", "", "~name=etcd,~instance=e,~component=etcd", "", "~instance=f", "~component=snapshotter"],
     ["bitnami-kafka", "", "~name=kafka,~instance=k,~component=controller-eligible", "", "~instance=l", "~component=broker"],
     ["cloudpirates-zookeeper", "", "~name=zookeeper,~instance=z", "", "~instance=y", "~component=metrics"],

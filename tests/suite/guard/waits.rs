@@ -63,7 +63,7 @@ fn a_wait_is_announced_then_ended_and_its_record_goes_when_the_zone_is_back() {
     assert_eq!(
         leader.event("WaitEnded").unwrap(),
         "stopped waiting for a node in zone c, so orders-2 may double up with another member of the database. \
-         Once such a node exists, delete the pod, or set shardspread.io/repair=on"
+         Once such a node exists, evict the pod, or set shardspread.io/repair=on"
     );
     assert_eq!(leader.first_evicted(), Some("orders-2"));
     let doubled = leader.webhook.admit(&member(&set, 2));
@@ -146,9 +146,7 @@ fn a_pod_that_holds_a_member_out_with_old_rules_is_named() {
     });
     let old: Vec<_> = placed(&set, "a1 b1").into_iter().take(2).map(|pod| merged(pod, &old)).collect();
     let (mut leader, _) = waiting("a1 b1", &old, &set);
-    assert!(
-        leader.run(60).event("HeldByOldRules").unwrap().contains("kubectl -n shop delete pod orders-0. If orders-2")
-    );
+    assert!(leader.run(60).event("HeldByOldRules").unwrap().contains("/namespaces/shop/pods/orders-0/eviction"));
     assert_eq!(leader.first_evicted(), None);
 }
 
