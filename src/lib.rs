@@ -1,16 +1,21 @@
 //! A Kubernetes admission webhook that keeps the members of each database shard apart.
 //!
 //! The product is the `shardspread` binary. Each module may use only those before it here:
-//! `placement`, `workload`, `view`, `telemetry`, `cluster`, `admission`, `guard`, `server`, `cli`.
+//! `model`, `placement`, `databases`, `workload`, `view`, `telemetry`, `cluster`, `probes`, `webhook`, `leader`,
+//! `server`, `commands`, `cli`. `docs/architecture.md` follows one pod and one eviction through them.
 
-mod admission;
 mod cli;
 mod cluster;
-mod guard;
+mod commands;
+mod databases;
+mod leader;
+mod model;
 mod placement;
+mod probes;
 mod server;
 mod telemetry;
 mod view;
+mod webhook;
 mod workload;
 
 pub use cli::main;
@@ -18,8 +23,8 @@ pub use cli::main;
 #[doc(hidden)]
 pub use {
     cluster::Direct,
-    guard::{Request, Verb, WriteOutcome},
-    placement::milli_units,
+    databases::redis::Poll,
+    leader::{Request, Verb, WriteOutcome},
+    model::{Layout, Pod, milli_units},
     server::Offline,
-    workload::{Layout, Pod, Poll},
 };

@@ -12,9 +12,10 @@ use super::input::{ClusterFlags, Snapshot, parse_file, shown};
 use super::output::{BOLD, DIM, Done, Format, PLAIN, Page};
 use super::report::{self, FailOn, Failure, Guards, LossTotal, Occasion, Report, Skipped};
 use crate::cluster::{Focus, Index, Installed, Resource};
-use crate::placement::{Selector, Text};
-use crate::view::Age;
-use crate::workload::{Identity, Owner, RedisNodes, ShardBy, stated_as_list};
+use crate::databases::redis::{RedisNodes, stated_as_list};
+use crate::model::{Owner, Selector, Text};
+use crate::view::PairingTrust;
+use crate::workload::{Identity, ShardBy};
 
 #[derive(clap::Args)]
 pub struct Audit {
@@ -195,7 +196,7 @@ impl Audit {
             Ok(inputs) => inputs.into_view(),
             Err(refusal) => return Ok(Report::refused(namespace, identity, &refusal)),
         };
-        let mut report = Report::new(namespace, &view, Age::Running);
+        let mut report = Report::new(namespace, &view, PairingTrust::MayHaveChanged);
         report.add_advice(&view, |shards| {
             Some(
                 index

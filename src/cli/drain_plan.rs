@@ -6,7 +6,8 @@ use serde::Serialize;
 use super::input::{ClusterFlags, Snapshot};
 use super::output::{BOLD, DIM, Done, Format, PLAIN, Page, RED, YELLOW, cell, counted, grouped, kind_and_name};
 use crate::cluster::{Cluster, Index, Resource};
-use crate::placement::{NodeId, Selector, Text};
+use crate::model::{Selector, Text};
+use crate::placement::NodeId;
 use crate::view::{self, Group, OnNode, Until};
 
 #[derive(clap::Args)]

@@ -1,6 +1,6 @@
 //! kubectl's `-l`.
 
-use crate::placement::{Operator, Requirement, Selector, Text, is_label_key};
+use crate::model::{Operator, Requirement, Selector, Text, is_label_key};
 
 pub fn parse(text: &str) -> Result<Selector, String> {
     let mut in_set = false;

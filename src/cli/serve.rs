@@ -7,9 +7,9 @@ use std::time::Duration;
 use anyhow::Context;
 
 use super::input::ConfigFlag;
+use crate::model::Timings;
 use crate::server::{self, CertificateSource, Lifetimes, Options};
 use crate::telemetry::{LogFormat, init_logs};
-use crate::view::Timings;
 use crate::workload::duration;
 
 #[derive(clap::Args)]

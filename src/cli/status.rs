@@ -4,7 +4,8 @@ use serde::Serialize;
 
 use super::input::ClusterFlags;
 use super::output::{Done, Format, GREEN, PLAIN, Page, RED, YELLOW, cell};
-use crate::cluster::{Cause, Installed, Probe, likely_namespace};
+use crate::cluster::Installed;
+use crate::commands::{Cause, Probe, likely_namespace};
 
 #[derive(clap::Args)]
 pub struct Status {

@@ -9,8 +9,8 @@ use kube::{Client, Resource as _};
 use serde_json::Value;
 
 use super::{Cluster, Record, Resource};
-use crate::view::Moment;
-use crate::workload;
+use crate::model;
+use crate::model::UnixMillis;
 
 /// The API server, or the simulator's model of it. Objects are JSON, and None is one that does not exist.
 pub trait Direct {
@@ -65,12 +65,12 @@ impl Direct for ApiServer {
 }
 
 /// The time that shared records are stamped with.
-pub fn now() -> Moment {
-    Moment(Timestamp::now().as_millisecond().unsigned_abs())
+pub fn now() -> UnixMillis {
+    UnixMillis(Timestamp::now().as_millisecond().unsigned_abs())
 }
 
 /// None if it does not exist, or has finished.
-pub async fn read_pod(api: &impl Direct, namespace: &str, name: &str) -> anyhow::Result<Option<workload::Pod>> {
+pub async fn read_pod(api: &impl Direct, namespace: &str, name: &str) -> anyhow::Result<Option<model::Pod>> {
     let object = api.pod(namespace, name).await?.map(|pod| Resource::Pod.read(&pod)).transpose()?;
     Ok(if let Some(Record::Pod(pod)) = object.and_then(|object| object.record) { Some(pod) } else { None })
 }

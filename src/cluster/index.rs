@@ -9,9 +9,9 @@ use super::intern::Interner;
 use super::manifest::{LayoutRecord, NODE_POOL_LABEL, NodePoolRecord, Object, Record, Stored};
 use super::resource::NodeClassKind;
 use super::{Namespace, Resource};
-use crate::placement::{Load, Node, NodePool, Resources, Text, Topologies};
-use crate::view::{Class, EndedWait, Grants, Volume};
-use crate::workload::{Config, Context, Kind, Layout, Owner, Pod, Shape};
+use crate::model::{Class, EndedWait, Grants, Kind, Layout, Node, Owner, Pod, Resources, Shape, Text, Volume};
+use crate::placement::{Load, NodePool, Topologies};
+use crate::workload::{Config, Context};
 
 static UNKNOWN_NAMESPACE: LazyLock<Namespace> = LazyLock::new(Namespace::default);
 

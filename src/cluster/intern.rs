@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use crate::placement::{Labels, NodeFilter, PodTerm, Requirement, Selector, Text};
-use crate::workload::{Constraints, Container, OwnerRef, Template};
+use crate::model::{
+    Constraints, Container, Labels, NodeFilter, OwnerRef, PodTerm, Requirement, Selector, Template, Text,
+};
 
 #[derive(Default)]
 pub struct Interner {

@@ -11,8 +11,7 @@ use super::manifest::RECORD_LABEL;
 use super::pages::{PageError, Pages};
 use super::resource::Raw;
 use super::{Index, Record, Resource, Stored, now};
-use crate::view::Timings;
-use crate::workload::{DECISION_ANNOTATION, Decision};
+use crate::model::{DECISION_ANNOTATION, Decision, Timings};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ListError {
@@ -110,7 +109,7 @@ fn is_ours(webhook: &str) -> bool {
     webhook.ends_with(".shardspread.io")
 }
 
-pub(super) async fn our_webhooks(client: &Client) -> kube::Result<Vec<MutatingWebhook>> {
+pub async fn our_webhooks(client: &Client) -> kube::Result<Vec<MutatingWebhook>> {
     let all = Api::<MutatingWebhookConfiguration>::all(client.clone()).list(&ListParams::default()).await?;
     Ok(all.into_iter().filter_map(|found| found.webhooks).flatten().filter(|hook| is_ours(&hook.name)).collect())
 }

@@ -14,8 +14,8 @@ use super::manifest::Object;
 use super::resource::Raw;
 use super::watch_state::{WatchState, WatchStates};
 use super::{Index, Resource};
-use crate::placement::Text;
-use crate::workload::{Kind, Origin, Pod};
+use crate::model::{Kind, Pod, Text};
+use crate::workload::Origin;
 
 const READ_DEADLINE: Duration = Duration::from_millis(500);
 const READS_AT_ONCE: usize = 8;
@@ -122,7 +122,7 @@ impl Cluster {
 
     fn missing_owners(&self, pod: &Pod, origin: &Origin) -> Vec<(Kind, Text)> {
         let owner = pod.template.owner.as_deref();
-        let is_replaced = |known: &Arc<crate::workload::Owner>| {
+        let is_replaced = |known: &Arc<crate::model::Owner>| {
             let owner = owner.filter(|owner| !owner.uid.is_empty());
             owner.is_some_and(|owner| owner.kind == known.reference.kind && owner.uid != known.reference.uid)
         };

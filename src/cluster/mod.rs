@@ -10,10 +10,8 @@ mod lookup;
 mod manifest;
 mod namespace;
 mod pages;
-mod probe;
 mod quota;
 mod resource;
-mod skipped;
 #[cfg(test)]
 mod tests;
 mod views;
@@ -23,13 +21,11 @@ mod watch_state;
 pub use direct::{ApiServer, Direct, now, read_pod};
 pub use files::{Manifests, decode};
 pub use index::Index;
-pub use listing::{Gaps, Installed, list_once, read_decision, read_layouts};
+pub use listing::{Gaps, Installed, list_once, our_webhooks, read_decision, read_layouts};
 pub use lookup::Cluster;
 pub use manifest::{LayoutRecord, Object, PodManifest, Record, RuleList, Stored, waits_entry};
 use namespace::Namespace;
-pub use probe::{Cause, Probe, likely_namespace};
 pub use resource::Resource;
-pub use skipped::WhySkipped;
 pub use views::Focus;
 pub use watch::RecordName;
 

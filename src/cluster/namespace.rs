@@ -8,13 +8,12 @@ use foldhash::{HashMap, HashSet};
 
 use super::manifest::NamespaceRecord;
 use super::quota::Quota;
-use crate::placement::{Labels, PodTerm, Text};
-use crate::view::{Budget, Claim};
-use crate::workload::{Config, Context, Kind, Owner, Owners, Pod, Template};
+use crate::model::{Budget, Claim, Kind, Labels, Owner, Owners, Pod, PodTerm, Template, Text};
+use crate::workload::{Config, Context};
 
 /// What belongs to one workload.
 #[derive(Default)]
-pub(super) struct Members {
+pub struct Members {
     pub pods: BTreeMap<Text, Arc<Pod>>,
     pub sets: Vec<Arc<Owner>>,
     pub claims: Vec<Text>,
@@ -75,7 +74,7 @@ impl Namespace {
     }
 
     /// The names of the sets and other controllers that have a pod.
-    pub(super) fn controllers(&self) -> HashSet<&str> {
+    pub fn controllers(&self) -> HashSet<&str> {
         self.pods().filter_map(|pod| pod.template.deployment().or(Some(&pod.template.owner.as_ref()?.name))).collect()
     }
 
@@ -96,6 +95,11 @@ impl Namespace {
     pub fn repels_unless_admitted(&self, pod: &Pod) -> bool {
         let mut terms = self.our_terms.keys().flat_map(|terms| terms.iter()).filter(|term| term.spares_admitted_pods());
         terms.any(|term| term.selects(&Labels::default(), |key| pod.label(key)))
+    }
+
+    /// What belongs to each workload, including those that have no pod.
+    pub fn all_workloads(&self) -> impl Iterator<Item = &Members> {
+        self.workloads.values()
     }
 
     /// The workloads that have pods, sorted.

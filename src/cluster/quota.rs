@@ -5,13 +5,14 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::{Record, Resource};
-use crate::placement::{Labels, Rules, Selector, Text};
-use crate::view::Allowance;
-use crate::workload::{LIGHT, MAX_WEIGHT, OverLimit, Set, Shape, weight};
+use crate::model::{
+    Allowance, Labels, MAX_RECORD_BYTES, OverLimit, Rules, SMALL_RECORD_BYTES, Selector, Set, Shape, Text,
+    estimated_bytes,
+};
 
 const FOR_A_NAMESPACE: usize = 16 << 20;
 /// A custom resource may spell out thousands of slots.
-const FOR_A_RECORD: usize = 4 * MAX_WEIGHT;
+const FOR_A_RECORD: usize = 4 * MAX_RECORD_BYTES;
 
 #[derive(Default)]
 pub struct Quota {
@@ -27,14 +28,14 @@ impl Quota {
             self.used -= self.heavy.remove(&(resource, name.clone())).unwrap_or(0);
         }
         let Some((weight, record)) =
-            record.map(|record| (record.weight(), record)).filter(|(weight, _)| *weight > LIGHT)
+            record.map(|record| (record.estimated_bytes(), record)).filter(|(weight, _)| *weight > SMALL_RECORD_BYTES)
         else {
             return;
         };
         if weight > FOR_A_RECORD {
-            record.cut_down(OverLimit::Size);
+            record.truncated(OverLimit::Size);
         } else if self.used + weight > FOR_A_NAMESPACE {
-            record.cut_down(OverLimit::Namespace);
+            record.truncated(OverLimit::Namespace);
         } else {
             self.used += weight;
             self.heavy.insert((resource, name.clone()), weight);
@@ -44,26 +45,28 @@ impl Quota {
 
 impl Record {
     /// Of the kinds that tenants write.
-    fn weight(&self) -> usize {
+    fn estimated_bytes(&self) -> usize {
         match self {
-            Self::Pod(pod) => weight(&(&pod.template, &pod.claims, &pod.our_anti_affinity, &pod.unscheduled)),
-            Self::Owner(owner) => weight(owner),
-            Self::Claim(claim) => weight(&(&claim.labels, &claim.class)),
-            Self::Budget(budget) => weight(&budget.selector) + budget.allowance.text_len(),
+            Self::Pod(pod) => estimated_bytes(&(&pod.template, &pod.claims, &pod.our_anti_affinity, &pod.unscheduled)),
+            Self::Owner(owner) => estimated_bytes(owner),
+            Self::Claim(claim) => estimated_bytes(&(&claim.labels, &claim.class)),
+            Self::Budget(budget) => estimated_bytes(&budget.selector) + budget.allowance.text_len(),
             _ => 0,
         }
     }
 
-    fn cut_down(&mut self, why: OverLimit) {
+    fn truncated(&mut self, why: OverLimit) {
         match self {
             Self::Pod(pod) => {
-                (pod.template, pod.our_anti_affinity) = (Arc::new(pod.template.cut_down(why)), None);
+                (pod.template, pod.our_anti_affinity) = (Arc::new(pod.template.truncated(why)), None);
                 pod.unscheduled.iter_mut().for_each(|unscheduled| unscheduled.ours = Rules::default());
             }
             Self::Owner(owner) => {
-                let is_light = |set: &Set| weight(&(&set.replicas, &set.match_labels, &set.storage_classes)) <= LIGHT;
+                let is_light = |set: &Set| {
+                    estimated_bytes(&(&set.replicas, &set.match_labels, &set.storage_classes)) <= SMALL_RECORD_BYTES
+                };
                 owner.set = owner.set.take().filter(is_light);
-                owner.set.iter_mut().for_each(|set| set.template = Arc::new(set.template.cut_down(why)));
+                owner.set.iter_mut().for_each(|set| set.template = Arc::new(set.template.truncated(why)));
                 if owner.set.is_none() {
                     (owner.shape, owner.fault) = (Shape::Unknown, Some(why.to_string().into()));
                 }

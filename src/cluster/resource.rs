@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
 
 use super::manifest::Object;
-use crate::workload::{CustomKind, Kind};
+use crate::model::{CustomKind, Kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Resource {

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{Focus, Index, Manifests};
-use crate::view::{Age, Health, WorkloadView};
-use crate::workload::{Config, Pod, Scope};
+use crate::model::Pod;
+use crate::view::{Health, PairingTrust, WorkloadView};
+use crate::workload::{Config, Scope};
 
 /// `a1` is in zone `a`. `a1!` is cordoned, and `a1*` is full. Members are as in the placement tests,
 /// and the first is the primary. One that ends in `?` is not ready.
@@ -147,7 +148,7 @@ fn each_risk_has_its_cure() {
             false,
         ),
     ] {
-        let found = view(&index(nodes, members), Focus::default()).assess(Age::Running);
+        let found = view(&index(nodes, members), Focus::default()).assess(PairingTrust::MayHaveChanged);
         let risks = found
             .risks
             .iter()

@@ -4,12 +4,12 @@ use std::cell::LazyCell;
 use std::sync::Arc;
 
 use super::{Cluster, Index, Resource};
-use crate::placement::{NodeId, Text};
+use crate::model::{ObservedShard, Pod, PodState, SHARD_LABEL, Text, WORKLOAD_LABEL};
+use crate::placement::NodeId;
 use crate::view::{
-    DrainPlan, NamespaceView, Obstacles, PodOverrides, Storage, Surroundings, ViewInputs, Workload, WorkloadView,
+    ClusterInputs, DrainPlan, NamespaceView, Obstacles, PodOverrides, Storage, ViewInputs, Workload, WorkloadView,
 };
-use crate::workload::{Enabled, Identity, MAX_SLOTS, ObservedShard, Pod, PodState, Recognition, Refusal, Scope};
-use crate::workload::{SHARD_LABEL, WORKLOAD_LABEL, WorkloadObjects};
+use crate::workload::{Enabled, Identity, MAX_SLOTS, NoRulesReason, Recognition, Scope, WorkloadObjects};
 
 /// Each refused pod costs a view of its own. The rest have their turn once these are freed.
 const MOST_REFUSED: usize = 64;
@@ -102,10 +102,15 @@ impl Index {
         all
     }
 
-    pub fn view_inputs(&self, namespace: &str, identity: Identity, focus: Focus<'_>) -> Result<ViewInputs, Refusal> {
+    pub fn view_inputs(
+        &self,
+        namespace: &str,
+        identity: Identity,
+        focus: Focus<'_>,
+    ) -> Result<ViewInputs, NoRulesReason> {
         let (records, workload) = (self.namespace(namespace), identity.workload.clone());
         let ended = self.ended_waits(namespace).iter().filter(|ended| ended.workload == workload);
-        let around = Surroundings {
+        let around = ClusterInputs {
             namespace,
             fails_closed: records.record.as_ref().is_some_and(|record| record.fails_closed),
             storage: self.storage(namespace),
@@ -185,7 +190,9 @@ impl Cluster {
             slots_left = left.unwrap_or(0);
             view.workloads.push(match left {
                 Some(_) => self.workload(name, identity, overrides, &mut refused_left),
-                None => Workload { identity, overrides, view: Err(Refusal::NamespaceTooLarge), refused: Vec::new() },
+                None => {
+                    Workload { identity, overrides, view: Err(NoRulesReason::NamespaceTooLarge), refused: Vec::new() }
+                }
             });
         }
         // A stable sort would copy them all, and they are a replica's largest allocation.

@@ -22,8 +22,8 @@ use super::pages::{PageError, Pages};
 use super::resource::Raw;
 use super::watch_state::WatchState;
 use super::{Cluster, Resource};
+use crate::model::Timings;
 use crate::telemetry::WatchProgress;
-use crate::view::Timings;
 
 const CONNECT: Duration = Duration::from_secs(5);
 /// A watch that has failed this often in a row starts over with a list.

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::labels::is_zone_key;
+use super::NodeId;
 use super::level::Level;
 use super::nodes::Nodes;
-use super::{LevelKind, NodeFilter, NodeId, Operator, Text};
+use crate::model::{LevelKind, NodeFilter, Operator, Text, is_zone_key};
 
 #[derive(Debug, PartialEq)]
 pub struct AllowedNodes {

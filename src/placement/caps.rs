@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::level::Level;
 use super::tally::Tally;
 use super::usable::{Guesses, NodeGroup};
-use super::{Basis, LevelKind, Mode, Node, Problem, Separation, Shard, SlotId, Text, UsableNodes};
+use super::{Mode, Problem, Separation, ShardToPlace, SlotId, UsableNodes, WhyDomainCounts};
+use crate::model::{LevelKind, Node, Text};
 
 pub const UNLIMITED: usize = usize::MAX;
 
@@ -71,7 +72,7 @@ impl Problem {
     fn fullest_when_even(&self, id: SlotId, depth: usize, guesses: Guesses) -> usize {
         let Some((level, own)) = self.topology.levels.get(depth).zip(self.slot(id)) else { return UNLIMITED };
         let needs_own_node = self.topology.policy.node == Mode::Required;
-        let mut kinds = self.shards.get(id.shard).map(Shard::kinds).unwrap_or_default();
+        let mut kinds = self.shards.get(id.shard).map(ShardToPlace::kinds).unwrap_or_default();
         let guesses_of = |position: usize| match guesses {
             Guesses::Included => self.guesses(SlotId { position, ..id }),
             Guesses::Excluded => Guesses::Excluded,
@@ -79,8 +80,8 @@ impl Problem {
         kinds.sort_by_key(|(position, usable, _)| (usable.width(depth, level, guesses_of(*position)), usable.count()));
         let (mut members, mut own_domains) = (Tally::<&Text>::default(), Vec::new());
         for (position, usable, count) in kinds {
-            let room = |(name, basis): (&Text, &Basis)| match basis {
-                Basis::UsableNode if needs_own_node => {
+            let room = |(name, basis): (&Text, &WhyDomainCounts)| match basis {
+                WhyDomainCounts::UsableNode if needs_own_node => {
                     let domain = level.find(&self.topology.nodes, name);
                     usable
                         .groups
@@ -123,7 +124,8 @@ impl UsableNodes {
                 continue;
             }
             // A zone that will get nodes holds a full cap, however few it has now.
-            let with_nodes_only = self.domains(depth, guesses).filter(|(_, basis)| **basis == Basis::UsableNode);
+            let with_nodes_only =
+                self.domains(depth, guesses).filter(|(_, basis)| **basis == WhyDomainCounts::UsableNode);
             let growing = if level.kind == LevelKind::Zone { width - with_nodes_only.count() } else { 0 };
             let fits = |cap: usize, with_unlabelled: bool| {
                 let trial = caps.iter().zip(levels).enumerate().map(|(at, (known, other))| match at == depth {

@@ -8,7 +8,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::tally::Tally;
-use super::{HOSTNAME, LevelKind, Mode, OwnCap, Problem, Shard, SlotId};
+use super::{Mode, OwnCap, Problem, ShardToPlace, SlotId};
+use crate::model::{HOSTNAME, LevelKind};
 
 /// One shard without its arbiters.
 pub(super) struct Copies {
@@ -45,7 +46,7 @@ impl Problem {
         let problem = Self {
             topology: self.topology.clone(),
             seed: self.seed,
-            shards: vec![Shard { separation: shard.separation, ..Shard::new(copies) }],
+            shards: vec![ShardToPlace { separation: shard.separation, ..ShardToPlace::new(copies) }],
             own_caps: Arc::default(),
             load: self.load.clone(),
             released: self.released.clone(),

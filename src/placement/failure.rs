@@ -53,14 +53,14 @@ impl Quorum {
 
 /// Why no layout lets some members outlast the loss of any one domain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lack {
+pub enum MinimumNeeded {
     /// It would take this many domains.
     Domains(usize),
     /// It would take this many members, in these domains.
     Members(usize),
 }
 
-impl Lack {
+impl MinimumNeeded {
     /// For members of which one must be left, or else most.
     pub fn of(members: usize, domains: usize, needs_majority: bool) -> Option<Self> {
         let least = if needs_majority { 3 } else { 2 };

@@ -1,6 +1,6 @@
 //! Who makes a pod's nodes, where that forbids naming a host in its node affinity.
 
-use super::{Node, PodNeeds, Text};
+use crate::model::{Node, PodNeeds, Text};
 
 #[derive(Clone, Copy)]
 pub(super) enum Provisioner {

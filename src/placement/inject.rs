@@ -11,8 +11,11 @@ use super::caps::UNLIMITED;
 use super::copies::Copies;
 use super::level::Level;
 use super::tally::Tally;
-use super::{ADMITTED_LABEL, LevelKind, Mechanism, Mode, NodeId, Operator, PodTerm, Problem, Requirement, Rules};
-use super::{Selector, Slot, SlotId, Spread, Text, WeightedPodTerm, stable_hash};
+use super::{Mechanism, Mode, NodeId, Problem, SlotId, SlotToPlace};
+use crate::model::{
+    ADMITTED_LABEL, LevelKind, Operator, PodTerm, Requirement, Rules, Selector, Spread, Text, WeightedPodTerm,
+    stable_hash,
+};
 
 pub(super) const NODE_WEIGHT: i32 = 100;
 pub(super) const ZONE_WEIGHT: i32 = 50;
@@ -158,7 +161,7 @@ enum Enforcement {
 struct Injector<'a, 'p> {
     problem: &'a Problem,
     pod: &'a NewPod<'p>,
-    slot: &'a Slot,
+    slot: &'a SlotToPlace,
     caps: &'a [usize],
     may_block: bool,
     /// A bit for each depth at which anti-affinity between siblings is to select the pod.

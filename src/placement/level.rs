@@ -1,14 +1,9 @@
 //! Kinds of failure domain.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
-use super::labels::HOSTNAME;
-use super::node::Node;
 use super::nodes::{NodeId, Nodes};
-use super::text::Text;
+use crate::model::{HOSTNAME, LevelKind, Node, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DomainId(u32);
@@ -27,36 +22,6 @@ pub enum Mode {
 impl Mode {
     pub fn is_hard(self) -> bool {
         matches!(self, Self::Required | Self::Balanced)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum LevelKind {
-    Zone,
-    /// A level from the `levels` setting, by its node label.
-    Other(Text),
-    Node,
-}
-
-impl fmt::Display for LevelKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Zone => "zone",
-            Self::Other(key) => key,
-            Self::Node => "node",
-        })
-    }
-}
-
-impl LevelKind {
-    /// The name of the node's domain of this kind.
-    pub fn of<'a>(&self, node: &'a Node) -> Option<&'a Text> {
-        match self {
-            Self::Zone => node.zone(),
-            Self::Other(key) => node.labels.get(node.labels.spelling(key)?),
-            Self::Node => Some(&node.name),
-        }
     }
 }
 

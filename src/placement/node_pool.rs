@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::labels::is_zone_key;
-use super::{HOSTNAME, Labels, NodeTerm, Operator, PodNeeds, Requirement, Taint, Text};
+use crate::model::{HOSTNAME, Labels, NodeTerm, Operator, PodNeeds, Requirement, Taint, Text, is_zone_key};
 
 /// Karpenter and its cloud providers give these labels to nodes though no NodePool names them.
 const WELL_KNOWN_DOMAINS: [&str; 6] =

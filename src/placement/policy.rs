@@ -1,11 +1,9 @@
 //! How far apart a workload asks to be.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
-use super::{LevelKind, Mode, Text};
+use super::Mode;
+use crate::model::{Awaited, LevelKind, Text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Mechanism {
@@ -22,28 +20,6 @@ pub enum Steer {
     Zone,
     /// No preference.
     Off,
-}
-
-/// What a member can wait for. Shared records store it in this form.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Awaited {
-    Domain(LevelKind, Text),
-    /// The zones that are guessed under a NodePool whose own cannot be read.
-    UnnamedZones,
-    /// One more node in this zone, where the member's volume is and siblings fill every node.
-    NodeNearVolume(Text),
-}
-
-impl fmt::Display for Awaited {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Domain(LevelKind::Node, name) => write!(f, "node {name}"),
-            Self::Domain(kind, name) => write!(f, "a node in {kind} {name}"),
-            Self::UnnamedZones => f.write_str("a node in another zone"),
-            Self::NodeNearVolume(zone) => write!(f, "one more node in zone {zone}"),
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -6,7 +6,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::tally::Tally;
 use super::usable::Guesses;
-use super::{AllowedNodes, LevelKind, Mode, Node, NodeId, Resources, Text, Topology, UsableNodes};
+use super::{AllowedNodes, Mode, NodeId, Topology, UsableNodes};
+use crate::model::{LevelKind, Node, Resources, Text};
 
 /// The requests of all pods on each node, by node name.
 pub type Load = HashMap<Text, Resources>;
@@ -38,7 +39,7 @@ impl ClosedDomains {
 }
 
 #[derive(Clone, Debug)]
-pub struct Slot {
+pub struct SlotToPlace {
     pub requests: Resources,
     pub usable: Arc<UsableNodes>,
     /// Where its pod is bound.
@@ -51,7 +52,7 @@ pub struct Slot {
     pub has_node_rule: bool,
 }
 
-impl Slot {
+impl SlotToPlace {
     pub fn new(requests: Resources, usable: Arc<UsableNodes>) -> Self {
         Self {
             requests,
@@ -86,8 +87,8 @@ pub enum Separation {
 }
 
 #[derive(Clone, Debug)]
-pub struct Shard {
-    pub slots: Vec<Slot>,
+pub struct ShardToPlace {
+    pub slots: Vec<SlotToPlace>,
     pub separation: Separation,
     /// Volumes left by a scale-down. The plan avoids them if it can.
     pub leftovers: Vec<Arc<AllowedNodes>>,
@@ -99,8 +100,8 @@ pub struct Shard {
     pub(super) competing: Vec<usize>,
 }
 
-impl Shard {
-    pub fn new(slots: Vec<Slot>) -> Self {
+impl ShardToPlace {
+    pub fn new(slots: Vec<SlotToPlace>) -> Self {
         let mut shard = Self {
             slots,
             separation: Separation::Full,
@@ -115,7 +116,7 @@ impl Shard {
             inside.map(|(.., count)| count).sum::<usize>()
         };
         let counts: Vec<_> = kinds.iter().map(|(_, usable, _)| (*usable, within(usable))).collect();
-        let of_slot = |slot: &Slot| {
+        let of_slot = |slot: &SlotToPlace| {
             counts.iter().find(|(usable, _)| Arc::ptr_eq(usable, &slot.usable)).map_or(1, |found| found.1)
         };
         (shard.is_mixed, shard.competing) = (kinds.len() > 1, shard.slots.iter().map(of_slot).collect());
@@ -148,7 +149,7 @@ pub struct Problem {
     pub topology: Arc<Topology>,
     /// Where the workload starts in the ring, so that workloads do not all choose the same nodes.
     pub seed: u64,
-    pub shards: Vec<Shard>,
+    pub shards: Vec<ShardToPlace>,
     /// The plan heeds the first `OwnCap::MOST`.
     pub own_caps: Arc<[OwnCap]>,
     /// Includes the members that are bound.
@@ -163,20 +164,20 @@ impl OwnCap {
 }
 
 impl Problem {
-    pub fn slot(&self, id: SlotId) -> Option<&Slot> {
+    pub fn slot(&self, id: SlotId) -> Option<&SlotToPlace> {
         self.shards.get(id.shard)?.slots.get(id.position)
     }
 
-    pub fn slot_mut(&mut self, id: SlotId) -> Option<&mut Slot> {
+    pub fn slot_mut(&mut self, id: SlotId) -> Option<&mut SlotToPlace> {
         self.shards.get_mut(id.shard)?.slots.get_mut(id.position)
     }
 
-    pub fn slots_of(&self, shard: usize) -> impl Iterator<Item = (SlotId, &Slot)> + Clone {
+    pub fn slots_of(&self, shard: usize) -> impl Iterator<Item = (SlotId, &SlotToPlace)> + Clone {
         let slots = self.shards.get(shard).into_iter().flat_map(|found| found.slots.iter().enumerate());
         slots.map(move |(position, slot)| (SlotId { shard, position }, slot))
     }
 
-    pub fn slots(&self) -> impl Iterator<Item = (SlotId, &Slot)> + Clone {
+    pub fn slots(&self) -> impl Iterator<Item = (SlotId, &SlotToPlace)> + Clone {
         (0..self.shards.len()).flat_map(|shard| self.slots_of(shard))
     }
 
@@ -224,7 +225,7 @@ impl Problem {
         }
     }
 
-    pub(super) fn siblings(&self, me: SlotId) -> impl Iterator<Item = (SlotId, &Slot)> + Clone {
+    pub(super) fn siblings(&self, me: SlotId) -> impl Iterator<Item = (SlotId, &SlotToPlace)> + Clone {
         self.slots_of(me.shard).filter(move |(id, _)| *id != me)
     }
 

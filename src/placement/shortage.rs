@@ -6,7 +6,8 @@ use super::caps::UNLIMITED;
 use super::copies::Copies;
 use super::tally::Tally;
 use super::usable::Guesses;
-use super::{Awaited, Basis, LevelKind, Mode, NodeId, Problem, Separation, Shard, SlotId, Text, UsableNodes};
+use super::{Mode, NodeId, Problem, Separation, ShardToPlace, SlotId, UsableNodes, WhyDomainCounts};
+use crate::model::{Awaited, LevelKind, Text};
 
 /// The most domains that one member is said to wait for.
 const MAX_AWAITED: usize = 64;
@@ -54,14 +55,6 @@ impl fmt::Display for Shortage {
             ),
             Self::Room => f.write_str("has no node left with room for a member that keeps it apart"),
         }
-    }
-}
-
-impl Awaited {
-    pub fn any_of(awaited: &[Self]) -> String {
-        const SHOWN: usize = 3;
-        let shown: Vec<_> = awaited.iter().take(SHOWN).map(ToString::to_string).collect();
-        shown.join(" or ") + if awaited.len() > SHOWN { " or another" } else { "" }
     }
 }
 
@@ -166,7 +159,7 @@ impl Problem {
                 let basis = depth
                     .zip(self.slot(me))
                     .and_then(|(depth, slot)| slot.usable.basis(depth, name, Guesses::Included));
-                basis == Some(&Basis::Guessed)
+                basis == Some(&WhyDomainCounts::Guessed)
             }
         }
     }
@@ -188,18 +181,20 @@ impl Problem {
     }
 
     /// The zones that count for a slot, and why. A zone that is guessed and has no name is None.
-    pub fn zones(&self, me: SlotId) -> Vec<(Option<&Text>, &Basis)> {
+    pub fn zones(&self, me: SlotId) -> Vec<(Option<&Text>, &WhyDomainCounts)> {
         let Some((level, slot)) = self.topology.zone_level().zip(self.slot(me)) else { return Vec::new() };
         let guesses = self.guesses(me);
         let named = slot.usable.domains(0, guesses).map(|(name, basis)| (Some(name), basis));
-        named.chain(std::iter::repeat_n((None, &Basis::Guessed), slot.usable.unnamed_domains(level, guesses))).collect()
+        named
+            .chain(std::iter::repeat_n((None, &WhyDomainCounts::Guessed), slot.usable.unnamed_domains(level, guesses)))
+            .collect()
     }
 
     /// How many domains of a kind a shard's members have to choose from.
     pub fn domain_count(&self, shard: usize, kind: &LevelKind) -> usize {
         let bound = self.slots_of(shard).filter_map(|(_, slot)| kind.of(self.node(slot.node?)?));
         let mut names: foldhash::HashSet<_> = bound.collect();
-        let kinds = self.shards.get(shard).map(Shard::kinds).unwrap_or_default();
+        let kinds = self.shards.get(shard).map(ShardToPlace::kinds).unwrap_or_default();
         if *kind == LevelKind::Node {
             let nodes = |usable: &UsableNodes| if usable.has_node_pool() { UNLIMITED } else { usable.count() };
             return kinds.iter().map(|(_, usable, _)| nodes(usable)).fold(names.len(), usize::max);

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::inject::{NODE_WEIGHT, ZONE_WEIGHT};
 use super::usable::Guesses;
-use super::{Basis, HOSTNAME, NodeFilter, NodeId, NodeTerm, Operator, Problem, Requirement, SlotId, WeightedNodeTerm};
+use super::{NodeId, Problem, SlotId, WhyDomainCounts};
+use crate::model::{HOSTNAME, NodeFilter, NodeTerm, Operator, Requirement, WeightedNodeTerm};
 
 impl Problem {
     pub fn steering(&self, me: SlotId, filter: &NodeFilter, planned: &[NodeId]) -> Vec<WeightedNodeTerm> {
@@ -13,7 +14,7 @@ impl Problem {
         let mut terms = Vec::new();
         if let Some(level) = self.topology.zone_level() {
             // Karpenter gives up the pod's own alternative node terms before it gives up a preferred zone.
-            let is_offered = |basis: &Basis| matches!(basis, Basis::NodePool(_));
+            let is_offered = |basis: &WhyDomainCounts| matches!(basis, WhyDomainCounts::NodePool(_));
             let has_offers = usable.domains(0, Guesses::Excluded).any(|(_, basis)| is_offered(basis));
             let zones = nodes().filter_map(|node| level.name(node));
             let zones: BTreeSet<_> = zones

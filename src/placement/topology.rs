@@ -7,12 +7,11 @@ use foldhash::HashMap;
 
 use super::cache::Cache;
 use super::level::{DomainId, Level};
-use super::node::NodeAvailability;
 use super::nodes::Nodes;
 use super::ring::Ring;
 use super::usable::Guesses;
-use super::{AllowedNodes, LEGACY_ZONE, LevelKind, Mode, Node, NodeFilter, NodeId, NodePool, PodNeeds, Policy};
-use super::{Resources, Text, UsableNodes, ZONE};
+use super::{AllowedNodes, Mode, NodeId, NodePool, Policy, UsableNodes};
+use crate::model::{LEGACY_ZONE, LevelKind, Node, NodeAvailability, NodeFilter, PodNeeds, Resources, Text, ZONE};
 
 /// The nodes and NodePools at one moment, with the topologies made from them so far.
 #[derive(Debug, Default)]

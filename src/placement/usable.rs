@@ -5,24 +5,24 @@ use std::fmt;
 
 use super::hosts::Provisioner;
 use super::level::{DomainId, Level};
-use super::node::NodeAvailability;
 use super::node_pool::Supply;
 use super::nodes::Nodes;
-use super::{Awaited, LevelKind, Node, NodeId, NodePool, PodNeeds, Policy, Steer, Text};
+use super::{NodeId, NodePool, Policy, Steer};
+use crate::model::{Awaited, LevelKind, Node, NodeAvailability, PodNeeds, Text};
 
 /// Nearly every cloud region has this many zones.
 const USUAL_ZONES: usize = 3;
 
 /// Why a domain counts.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Basis {
+pub enum WhyDomainCounts {
     UsableNode,
     Declared,
     NodePool(Text),
     Guessed,
 }
 
-impl fmt::Display for Basis {
+impl fmt::Display for WhyDomainCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::UsableNode => f.write_str("has a usable node"),
@@ -66,7 +66,7 @@ pub struct UsableNodes {
     /// Sorted by path. Nodes in a domain that the workload has given up are left out.
     pub(super) groups: Vec<NodeGroup>,
     /// For each level above the node, the domains that count or may be guessed.
-    domains: Vec<BTreeMap<Text, Basis>>,
+    domains: Vec<BTreeMap<Text, WhyDomainCounts>>,
     source: NodeSource,
     unnamed_zones: usize,
     /// Zones that have usable nodes and were not declared.
@@ -83,7 +83,7 @@ impl UsableNodes {
         let mut offered = BTreeMap::new();
         for (pool, supply) in supplies.iter().rev() {
             if let Supply::Zones(zones) = supply {
-                offered.extend(zones.iter().map(|zone| (zone.clone(), Basis::NodePool((*pool).clone()))));
+                offered.extend(zones.iter().map(|zone| (zone.clone(), WhyDomainCounts::NodePool((*pool).clone()))));
             }
         }
         let source = match supplies.iter().any(|(_, supply)| *supply == Supply::UnknownZones) {
@@ -125,13 +125,13 @@ impl UsableNodes {
                 |name: &&Text| if is_zone { needs.allows_zone(name) } else { needs.allows_value(&level.key, name) };
             let mut domains = BTreeMap::new();
             if (is_zone && source != NodeSource::KnownZones) || (!is_zone && usable.is_empty()) {
-                domains.extend(level.names.iter().filter(allows).map(|name| (name.clone(), Basis::Guessed)));
+                domains.extend(level.names.iter().filter(allows).map(|name| (name.clone(), WhyDomainCounts::Guessed)));
             }
             if is_zone {
-                domains.extend(declared.iter().map(|zone| (zone.clone(), Basis::Declared)));
+                domains.extend(declared.iter().map(|zone| (zone.clone(), WhyDomainCounts::Declared)));
             }
             let with_nodes: BTreeSet<_> = usable.iter().filter_map(|(_, node)| level.name(node)).collect();
-            domains.extend(with_nodes.into_iter().map(|name| (name.clone(), Basis::UsableNode)));
+            domains.extend(with_nodes.into_iter().map(|name| (name.clone(), WhyDomainCounts::UsableNode)));
             if is_zone {
                 domains.extend(offered.clone());
                 let may_guess = source == NodeSource::NodePoolWithUnknownZones
@@ -205,14 +205,14 @@ impl UsableNodes {
     }
 
     /// The named domains that count at a level above the node.
-    pub(super) fn domains(&self, depth: usize, guesses: Guesses) -> impl Iterator<Item = (&Text, &Basis)> {
+    pub(super) fn domains(&self, depth: usize, guesses: Guesses) -> impl Iterator<Item = (&Text, &WhyDomainCounts)> {
         let all = self.domains.get(depth).into_iter().flatten();
-        all.filter(move |(_, basis)| guesses == Guesses::Included || **basis != Basis::Guessed)
+        all.filter(move |(_, basis)| guesses == Guesses::Included || **basis != WhyDomainCounts::Guessed)
     }
 
-    pub(super) fn basis(&self, depth: usize, domain: &Text, guesses: Guesses) -> Option<&Basis> {
+    pub(super) fn basis(&self, depth: usize, domain: &Text, guesses: Guesses) -> Option<&WhyDomainCounts> {
         let basis = self.domains.get(depth)?.get(domain)?;
-        (guesses == Guesses::Included || *basis != Basis::Guessed).then_some(basis)
+        (guesses == Guesses::Included || *basis != WhyDomainCounts::Guessed).then_some(basis)
     }
 
     pub(super) fn unnamed_domains(&self, level: &Level, guesses: Guesses) -> usize {
@@ -235,7 +235,7 @@ impl UsableNodes {
 fn apply_declared(
     nodes: &Nodes,
     availability: &mut [NodeAvailability],
-    offered: &mut BTreeMap<Text, Basis>,
+    offered: &mut BTreeMap<Text, WhyDomainCounts>,
     needs: &PodNeeds,
     policy: &Policy,
 ) -> (BTreeSet<Text>, BTreeSet<Text>) {

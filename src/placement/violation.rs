@@ -7,7 +7,8 @@ use foldhash::HashMap;
 
 use super::caps::UNLIMITED;
 use super::usable::Guesses;
-use super::{LevelKind, Problem, Shard, SlotId, Text};
+use super::{Problem, ShardToPlace, SlotId};
+use crate::model::{LevelKind, Text};
 
 /// A domain that holds more of a shard's running members than its cap.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,7 +47,7 @@ impl Problem {
 
     /// Judged by the loosest cap among the members in each domain. A guessed zone makes no layout wrong.
     fn violations_of_all_members(&self, shard: usize) -> Vec<Violation> {
-        let kinds = self.shards.get(shard).map(Shard::kinds).unwrap_or_default().into_iter();
+        let kinds = self.shards.get(shard).map(ShardToPlace::kinds).unwrap_or_default().into_iter();
         let caps_of = |position| self.caps_with(SlotId { shard, position }, Guesses::Excluded);
         let caps: Vec<_> = kinds.map(|(position, usable, _)| (usable, caps_of(position))).collect();
         let mut found = Vec::new();

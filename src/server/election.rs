@@ -17,9 +17,9 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::Phase;
 use crate::cluster::Cluster;
-use crate::guard::Guard;
+use crate::leader::Guard;
+use crate::model::{Timings, UnixMillis};
 use crate::telemetry::Findings;
-use crate::view::{Moment, Timings};
 
 pub struct Election {
     api: Api<Lease>,
@@ -154,6 +154,6 @@ async fn wait_until(holds: impl Fn() -> bool) {
 
 fn step_down(guard: &Guard) {
     guard.metrics.set_leader(false);
-    guard.metrics.set_leader_caught_up(Moment::default());
+    guard.metrics.set_leader_caught_up(UnixMillis::default());
     guard.metrics.set_findings(Findings::default());
 }

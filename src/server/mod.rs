@@ -24,11 +24,11 @@ pub use self::offline::Offline;
 use self::routes::Health;
 use self::tls::Serving;
 pub use self::tls::{CertificateSource, Lifetimes};
-use crate::admission::{Admitter, Evictor};
 use crate::cluster::{ApiServer, Cluster, Index, RecordName, Resource};
-use crate::guard::Guard;
+use crate::leader::Guard;
+use crate::model::Timings;
 use crate::telemetry::{Events, Metrics};
-use crate::view::Timings;
+use crate::webhook::{Admitter, Evictor};
 use crate::workload::Config;
 
 /// Together they stay under the usual limit of 1,024 open files.

@@ -7,13 +7,12 @@ use anyhow::Context;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use crate::admission::{Admitter, Evictor};
 use crate::cluster::{Cluster, Direct, Index, Manifests, Resource};
-use crate::guard::{Action, Options, Request, Timers, WriteOutcome, decide};
-use crate::placement::Text;
+use crate::leader::{Action, Options, Request, Timers, WriteOutcome, decide};
+use crate::model::{OwnerRef, Text, Timings, UnixMillis};
 use crate::telemetry::{Events, Metrics};
-use crate::view::{Moment, Timings};
-use crate::workload::{Config, OwnerRef};
+use crate::webhook::{Admitter, Evictor};
+use crate::workload::Config;
 
 /// Answers reviews and leads in process, from objects that it is given.
 pub struct Offline {
@@ -69,7 +68,7 @@ impl Offline {
         now: Duration,
         repair_after: Duration,
     ) -> anyhow::Result<Vec<u8>> {
-        let (events, now) = (Arc::new(Events::discarding()), Moment(now.as_millis().try_into()?));
+        let (events, now) = (Arc::new(Events::discarding()), UnixMillis(now.as_millis().try_into()?));
         let evictor =
             Evictor::new(self.cluster.clone(), self.metrics.clone(), events, "shardspread", Timings::new(repair_after));
         Ok(evictor.review(body, api, || now).await?)

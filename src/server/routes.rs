@@ -16,9 +16,9 @@ use tokio::time::timeout;
 use super::Phase;
 use super::listener::Activity;
 use super::tls::Serving;
-use crate::admission::{Admitter, Evictor, NotAReview};
 use crate::cluster::{ApiServer, Cluster, now};
 use crate::telemetry::Metrics;
+use crate::webhook::{Admitter, Evictor, NotAReview};
 
 const MAX_BODY: usize = 8 << 20;
 const BODY_DEADLINE: Duration = Duration::from_secs(10);

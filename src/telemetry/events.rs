@@ -14,8 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
-use crate::placement::{Text, stable_hash};
-use crate::workload::OwnerRef;
+use crate::model::{OwnerRef, Text, stable_hash};
 
 /// The API server keeps an Event for an hour, so one that still applies is never out of sight.
 const WINDOW: Duration = Duration::from_mins(30);

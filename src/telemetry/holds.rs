@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use crate::workload::Uid;
+use crate::model::Uid;
 
 /// A drain that has not asked for this long has ended, or been served by another replica.
 const FORGOTTEN: Duration = Duration::from_mins(2);

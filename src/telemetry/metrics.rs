@@ -12,8 +12,8 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
 use super::holds::Holds;
-use crate::placement::LevelKind;
-use crate::view::{Health, Moment};
+use crate::model::{LevelKind, UnixMillis};
+use crate::view::Health;
 
 type Label = [(&'static str, &'static str); 1];
 /// Its value is one of the kinds that are watched.
@@ -310,7 +310,7 @@ impl Metrics {
         self.leader.set(leads.into());
     }
 
-    pub fn set_leader_caught_up(&self, at: Moment) {
+    pub fn set_leader_caught_up(&self, at: UnixMillis) {
         self.leader_caught_up.set(Duration::from_millis(at.0).as_secs_f64());
     }
 

@@ -1,69 +1,54 @@
 //! One workload as it stands, and every question about it. Pure: no client, lock or clock.
 //!
-//! [`ViewInputs`] are copied from the cache while it is locked, and become a [`WorkloadView`] after.
-//! Admission, the guard and every command ask that view, so each question has one answer.
+//! In go a workload's identity, its pods and owners, and the nodes and volumes around it, as [`ViewInputs`].
+//! They become a [`WorkloadView`]. Out come the answers that the webhooks, the leader and the commands all share:
+//!
+//! | Question | Answered in |
+//! | --- | --- |
+//! | Is this member serving? Is it the primary? | `members` |
+//! | Can this pod run on that node? Which rules does a new pod get? Why is one Pending? | `scheduling` |
+//! | May this member be taken down now? | `disruption` |
+//! | Is the database up, and which single failure would take it down? | `health` |
+//! | Which moves would spread a crowded shard? | `moves` |
 
-mod budget;
 mod build;
-mod drain;
-mod eviction;
-mod fit;
-mod grants;
+mod disruption;
 mod health;
-mod inputs;
+mod members;
 mod moves;
 mod namespace;
-mod neighbours;
-mod new_volume;
-mod own_rules;
-mod pending;
-mod protection;
-mod remedy;
-mod rules;
-mod spare;
-mod standing;
-mod storage;
-mod timings;
+mod scheduling;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-pub use self::budget::{Allowance, Budget, BudgetStatus, Coverage, Covering};
-pub use self::drain::{DrainPlan, Group, OnNode, Until};
-pub use self::eviction::{Circumstances, Hold, Ruling};
-pub use self::fit::{Obstacle, Obstacles, Whose};
-pub use self::grants::{Grants, Moment};
-pub use self::health::{Age, Assessment, Cure, Health};
-pub use self::inputs::{Surroundings, ViewInputs};
-pub use self::moves::{Mobility, Move, eviction_command};
-pub use self::namespace::{EndedWait, NamespaceView, PodOverrides, Workload};
-pub use self::pending::{Diagnosis, Recreation};
-pub use self::protection::{Protection, Unguarded};
-pub use self::remedy::{NewPairs, Remedy};
-pub use self::rules::SlotRules;
-pub use self::spare::Down;
-pub use self::standing::Losses;
-use self::storage::VolumeAffinity;
-pub use self::storage::{Claim, Class, Storage, Volume};
-pub use self::timings::Timings;
-use crate::placement::{
-    AllowedNodes, Awaited, Basis, Node, NodeId, Plan, Problem, Quorum, Shortage, SlotId, Text, Violation,
-};
-use crate::workload::{Identity, Membership, MembershipSource, OwnerRef, Pod, ShardBy, Template, Unmodelled};
+pub use self::build::{ClusterInputs, Storage, ViewInputs};
+pub use self::disruption::{Cause, EvictionInputs, Hold, KeepsVolume, Ruling};
+pub use self::disruption::{Coverage, Covering, Protection, Unguarded, other_budgets_will_refuse};
+pub use self::disruption::{DrainPlan, Group, OnNode};
+pub use self::health::{Assessment, Health, Losses, PairingTrust, RiskFix};
+pub use self::members::{DownMember, Member};
+pub use self::moves::{Move, NewPairs, Remedy, RestartPriority, eviction_command};
+pub use self::namespace::{NamespaceView, PodOverrides, Workload};
+pub use self::scheduling::{Diagnosis, Obstacle, Obstacles, Recreation, RuleOwner, SlotRules, Until};
+use crate::model::{Awaited, Node, OwnerRef, Pod, Template, Text, Unmodelled};
+use crate::placement::{AllowedNodes, NodeId, Plan, Problem, Quorum, Shortage, SlotId, Violation, WhyDomainCounts};
+use crate::workload::{Identity, Membership, MembershipSource, ShardBy};
 
 pub struct WorkloadView {
     identity: Identity,
-    membership: Membership,
+    /// The shards, and all that is known of each member.
+    membership: Membership<Member>,
+    /// The planner's input, made from `membership`. To suppose that a member has moved, a copy of it is changed.
     problem: Problem,
-    /// By shard and position: the template that the slot's pod has, or would be made from.
-    templates: Vec<Vec<Arc<Template>>>,
-    volumes: HashMap<SlotId, VolumeAffinity>,
-    neighbours: neighbours::Neighbours,
-    /// By shard.
+    neighbours: scheduling::Neighbours,
+    /// By shard, the pods that its sets have made and that are not in this workload.
     outsiders: HashMap<usize, Vec<Arc<Pod>>>,
+    outages: members::Outages,
     immediate_class: Option<Text>,
+    /// Whether the namespace refuses new pods while the webhook is down.
     fails_closed: bool,
 }
 
@@ -72,7 +57,7 @@ impl WorkloadView {
         &self.identity
     }
 
-    pub fn membership(&self) -> &Membership {
+    pub fn membership(&self) -> &Membership<Member> {
         &self.membership
     }
 
@@ -82,21 +67,17 @@ impl WorkloadView {
         Some((id, self.pod(id)?))
     }
 
+    pub fn member(&self, id: SlotId) -> Option<&Member> {
+        self.membership.member(id)
+    }
+
     pub fn pod(&self, id: SlotId) -> Option<&Arc<Pod>> {
-        self.membership.slot(id)?.pod.as_ref()
+        self.member(id)?.slot.pod.as_ref()
     }
 
-    /// The slot's pod or, in a Deployment's rollout, an older pod that has yet to make way for one.
-    pub fn serving_pod(&self, id: SlotId) -> Option<&Arc<Pod>> {
-        self.pod(id).or_else(|| {
-            let shard = self.membership.shards.get(id.shard).filter(|shard| !shard.outgoing.is_empty())?;
-            shard.outgoing.get(shard.slots.iter().take(id.position).filter(|slot| slot.pod.is_none()).count())
-        })
-    }
-
-    /// Where the slot's serving pod is bound.
+    /// Where the member's current pod is bound.
     pub fn node_of(&self, id: SlotId) -> Option<&Node> {
-        self.node(self.problem.topology.nodes.find(self.serving_pod(id)?.node.as_ref()?)?)
+        self.node(self.member(id)?.node?)
     }
 
     pub fn node(&self, id: NodeId) -> Option<&Node> {
@@ -104,7 +85,7 @@ impl WorkloadView {
     }
 
     pub fn slot_count(&self) -> usize {
-        self.membership.shards.iter().map(|shard| shard.slots.len()).sum()
+        self.membership.shards.iter().map(|shard| shard.members.len()).sum()
     }
 
     /// A database that reports its own shards is a Redis Cluster, whatever its preset.
@@ -120,11 +101,6 @@ impl WorkloadView {
         self.identity.settings.shard_by != ShardBy::None || self.membership.source == MembershipSource::Observed
     }
 
-    /// Whether this slot is a primary that nothing would replace.
-    pub fn is_fixed_primary(&self, id: SlotId) -> bool {
-        self.membership.shards.get(id.shard).is_some_and(|shard| shard.fixed_primary == Some(id.position))
-    }
-
     /// A shard's name in a sentence.
     pub fn title(&self, shard: &str) -> String {
         if self.is_sharded() { format!("shard {shard}") } else { "the database".into() }
@@ -132,7 +108,7 @@ impl WorkloadView {
 
     /// Where Events about a slot go: on its own set, and not on that of the pod which stands for the workload.
     pub fn set_of(&self, id: SlotId) -> Option<&Arc<OwnerRef>> {
-        Some(&self.membership.slot(id)?.set.as_ref()?.reference)
+        Some(&self.member(id)?.slot.set.as_ref()?.reference)
     }
 
     /// A slot for each distinct set of usable nodes and size of shard, which is all that zones depend on.
@@ -148,7 +124,10 @@ impl WorkloadView {
 
     /// What the scheduler enforces for its pods, and no plan heeds.
     pub fn unmodelled(&self) -> BTreeSet<Unmodelled> {
-        self.templates.iter().flatten().flat_map(|template| template.constraints.unmodelled.iter().copied()).collect()
+        self.membership
+            .members()
+            .flat_map(|(_, member)| member.template.constraints.unmodelled.iter().copied())
+            .collect()
     }
 
     pub fn zones_for_new_node(&self, id: SlotId) -> Vec<&Text> {
@@ -178,7 +157,7 @@ impl WorkloadView {
     }
 
     /// The zones that count for a slot, and why.
-    pub fn zones(&self, id: SlotId) -> Vec<(Option<&Text>, &Basis)> {
+    pub fn zones(&self, id: SlotId) -> Vec<(Option<&Text>, &WhyDomainCounts)> {
         self.problem.zones(id)
     }
 
@@ -189,7 +168,7 @@ impl WorkloadView {
 
     /// The nodes that can reach a slot's volumes, if not all can.
     pub fn volume(&self, id: SlotId) -> Option<Arc<AllowedNodes>> {
-        self.problem.topology.allowed_nodes(&self.volumes.get(&id)?.filters)
+        self.problem.topology.allowed_nodes(&self.volumes(id)?.filters)
     }
 
     /// The class of a claim of the subject that is bound, or will be, without regard to any pod.
@@ -198,6 +177,11 @@ impl WorkloadView {
     }
 
     fn template(&self, id: SlotId) -> &Arc<Template> {
-        self.templates.get(id.shard).and_then(|shard| shard.get(id.position)).unwrap_or(&self.identity.template)
+        self.member(id).map_or(&self.identity.template, |member| &member.template)
+    }
+
+    /// None for a member that has no claims.
+    fn volumes(&self, id: SlotId) -> Option<&build::VolumeAffinity> {
+        self.member(id)?.volumes.as_deref()
     }
 }

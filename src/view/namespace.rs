@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
 
-use super::{Budget, WorkloadView};
-use crate::placement::{Awaited, Text};
+use super::WorkloadView;
+use crate::model::{Budget, EndedWait, Pod, PodState, Text};
 use crate::workload::{
-    Context, Enabled, Fault, Identity, Pod, PodState, Recognition, Refusal, Settings, ShardBy, Switch,
+    Context, Enabled, Identity, NoRulesReason, Recognition, SettingError, Settings, ShardBy, Switch,
 };
 
 pub struct NamespaceView {
@@ -23,7 +22,7 @@ pub struct NamespaceView {
     pub pods: Vec<Arc<Pod>>,
     pub budgets: BTreeMap<Text, Budget>,
     /// Pods that carry our labels and are no members, each with the annotations that may have been meant to make it one.
-    pub labelled_non_members: Vec<(Arc<Pod>, Vec<Fault>)>,
+    pub labelled_non_members: Vec<(Arc<Pod>, Vec<SettingError>)>,
     pub ended_waits: Vec<EndedWait>,
 }
 
@@ -31,7 +30,7 @@ pub struct Workload {
     /// That of its representative pod.
     pub identity: Arc<Identity>,
     pub overrides: PodOverrides,
-    pub view: Result<WorkloadView, Refusal>,
+    pub view: Result<WorkloadView, NoRulesReason>,
     /// A view around each member that the scheduler has refused, under that member's own settings.
     pub refused: Vec<WorkloadView>,
 }
@@ -42,7 +41,10 @@ impl Workload {
         match &self.view {
             Ok(view) => view.membership().shards.iter().all(|shard| shard.pods().next().is_none()),
             Err(refusal) => {
-                matches!(refusal, Refusal::UnknownShard(_) | Refusal::NamespaceTooLarge | Refusal::OverLimit(_))
+                matches!(
+                    refusal,
+                    NoRulesReason::UnknownShard(_) | NoRulesReason::NamespaceTooLarge | NoRulesReason::OverLimit(_)
+                )
             }
         }
     }
@@ -100,20 +102,9 @@ impl PodOverrides {
         self.settings(pod).is_some_and(|settings| settings.enabled == Enabled::True && settings.budget == Switch::On)
     }
 
-    /// Whether there are members among these pods, and all want a budget. A stand-in has no say.
-    pub fn all_want_budget<'a>(&self, pods: impl Iterator<Item = &'a Arc<Pod>>) -> bool {
+    /// Whether every one of these pods wants a budget. A stand-in has no say.
+    pub fn all_want_budget<'a>(&self, mut pods: impl Iterator<Item = &'a Arc<Pod>>) -> bool {
         let is_stand_in = |pod: &Pod| self.identity(pod).is_some_and(|own| own.is_stand_in(&pod.template));
-        let mut members = pods.filter(|pod| !is_stand_in(pod)).peekable();
-        members.peek().is_some() && members.all(|pod| self.wants_budget(pod))
+        pods.all(|pod| is_stand_in(pod) || self.wants_budget(pod))
     }
-}
-
-/// Something that a workload has stopped waiting for. Shared records store it in this form.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct EndedWait {
-    pub workload: Text,
-    pub awaited: Awaited,
-    /// The slot that waited. The record goes once what was awaited could take that slot.
-    pub shard: Text,
-    pub position: usize,
 }

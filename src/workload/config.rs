@@ -9,8 +9,8 @@ use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::settings::Settings;
-use super::{PREFIX, Preset, Source, Template, values};
-use crate::placement::{Labels, Text, is_label_value};
+use super::{Preset, Source, values};
+use crate::model::{Labels, PREFIX, Template, Text, is_label_value};
 
 const BUILT_IN: &str = include_str!("presets.yaml");
 

@@ -2,7 +2,8 @@
 
 use super::preset::Failover;
 use super::unrelated::database_name;
-use super::{INSTANCE_LABEL, Identity, ShardBy, Template, WorkloadObjects, patterns};
+use super::{Identity, ShardBy, WorkloadObjects, patterns};
+use crate::model::{INSTANCE_LABEL, Template};
 use crate::placement::Quorum;
 
 /// OT-CONTAINER-KIT's operator puts this label on its Redis pods and on its sentinels.

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use super::kept_pairing::KeptPairing;
 use super::operators::{FormulaInputs, Reader};
 use super::settings::{Name, Settings};
-use super::sharding::split_ordinal;
 use super::tenant::Tenant;
 use super::unrelated::NotCopies;
-use super::{Config, Fault, Kind, Owner, OwnerRef, Owners, Pod, Preset, Set, ShardBy, Source, Template, values};
-use super::{SHARD_LABEL, WORKLOAD_LABEL};
-use crate::placement::{ADMITTED_LABEL, Labels, Quorum, Text};
+use super::{Config, Preset, SettingError, ShardBy, Source, values};
+use crate::model::{
+    ADMITTED_LABEL, Kind, Labels, Owner, OwnerRef, Owners, Pod, SHARD_LABEL, Set, Template, Text, WORKLOAD_LABEL,
+    split_ordinal,
+};
+use crate::placement::Quorum;
 
 /// What a namespace and the configuration add to what a pod says itself.
 #[derive(Clone, Copy)]
@@ -50,7 +52,7 @@ pub struct Identity {
 pub enum Recognition {
     Member(Box<Identity>),
     /// With the annotations that may have been meant to make it a member.
-    NonMember(Vec<Fault>),
+    NonMember(Vec<SettingError>),
 }
 
 impl Identity {

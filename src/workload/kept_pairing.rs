@@ -3,8 +3,8 @@
 //! Redis does not pair its servers again when more are added, so a formula must go on using the size at
 //! creation. That size is a label, which each new pod takes from its oldest sibling.
 
-use super::{Identity, PAIRED_AS_LABEL, Pod, PodState, Shape, ShardBy, WorkloadObjects, values};
-use crate::placement::Text;
+use super::{Identity, ShardBy, WorkloadObjects, values};
+use crate::model::{PAIRED_AS_LABEL, Pod, PodState, Shape, Text};
 
 #[derive(Clone, Debug)]
 pub struct KeptPairing {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeSeed};
 
 use super::config::Checked;
-use crate::placement::Text;
+use crate::model::Text;
 
 /// One pattern or a list, of which any may match. Letter case is ignored.
 #[derive(Clone, Debug, Default, Serialize)]

@@ -8,8 +8,8 @@ use super::config::{LabelKey, PresetName, PresetSettings, Values};
 use super::operators::Reader;
 use super::patterns::{self, Patterns};
 use super::unrelated::database_name;
-use super::{POD_NAME_LABEL, Role, Template};
-use crate::placement::{Labels, Operator, Quorum, Requirement, Selector, Text, is_label_value};
+use crate::model::{Labels, Operator, POD_NAME_LABEL, Requirement, Role, Selector, Template, Text, is_label_value};
+use crate::placement::Quorum;
 
 /// These say which database a pod runs, or which part of it, and not which installation it belongs to.
 const KIND_LABELS: [&str; 2] = ["app.kubernetes.io/name", "app.kubernetes.io/component"];

@@ -3,16 +3,15 @@
 //! Labels that the workload sets itself come first, because a sibling admitted while the webhook
 //! was down has those and lacks ours.
 
+use std::borrow::Borrow;
 use std::collections::BTreeSet;
 
-use super::sharding::split_ordinal;
-use super::{
-    Identity, Membership, POD_NAME_LABEL, SHARD_LABEL, Shard, ShardBy, Slot, Stage, TEMPLATE_HASH_LABEL, WORKLOAD_LABEL,
+use super::{Identity, Membership, Shard, ShardBy, Slot, Stage};
+use crate::model::{
+    Labels, Operator, PAIRED_AS_LABEL, POD_NAME_LABEL, ROLE_LABEL, Requirement, Role, SHARD_LABEL, Selector,
+    TEMPLATE_HASH_LABEL, Text, WORKLOAD_LABEL, is_label_value, split_ordinal, to_label_value,
 };
-use super::{PAIRED_AS_LABEL, ROLE_LABEL, Role};
-use crate::placement::{
-    Labels, Operator, Quorum, Requirement, Selector, Siblings, Text, is_label_value, to_label_value,
-};
+use crate::placement::{Quorum, Siblings};
 
 /// The largest shard that is selected by its pods' names.
 const MAX_NAMES: usize = 64;
@@ -36,7 +35,7 @@ impl Identity {
             .filter(|(key, _)| self.origin.own_set().is_none_or(|set| set.template.labels.get(key).is_none()))
     }
 
-    pub fn siblings(&self, membership: &Membership, shard: &Shard) -> Siblings {
+    pub fn siblings(&self, membership: &Membership<impl Borrow<Slot>>, shard: &Shard<impl Borrow<Slot>>) -> Siblings {
         let Siblings { counted, by_own_labels, division, workload, .. } =
             self.siblings_in_any_tenant(membership, shard);
         let tenant = &self.origin.tenant;
@@ -49,7 +48,11 @@ impl Identity {
         }
     }
 
-    fn siblings_in_any_tenant(&self, membership: &Membership, shard: &Shard) -> Siblings {
+    fn siblings_in_any_tenant(
+        &self,
+        membership: &Membership<impl Borrow<Slot>>,
+        shard: &Shard<impl Borrow<Slot>>,
+    ) -> Siblings {
         let ours = Selector::from(self.labels(Some(&shard.name)));
         let is_grouped = self.settings.group.is_some();
         let workload = self.by_preset().unwrap_or_else(|| self.labels(None).into());
@@ -59,7 +62,7 @@ impl Identity {
         let by_labels = self.by_labels(shard);
         if membership.is_live
             && shard.stage == Stage::Formed
-            && let Some(names) = names_of(shard.slots.iter())
+            && let Some(names) = names_of(shard.slots())
         {
             let division = Some(format!("{} {}", self.workload, names.join(",")).into());
             let own = named(names);
@@ -102,7 +105,7 @@ impl Identity {
     /// for a whole workload. Whether one selects just those pods is for the caller to check.
     pub fn budget_selectors<'a>(
         &self,
-        shard: Option<&Shard>,
+        shard: Option<&Shard<impl Borrow<Slot>>>,
         slots: &(impl Iterator<Item = &'a Slot> + Clone),
     ) -> Vec<Selector> {
         let mut by_labels = shard.map_or_else(|| self.by_preset(), |shard| self.by_labels(shard));
@@ -119,17 +122,17 @@ impl Identity {
         self.origin.preset.as_ref().filter(|_| self.settings.group.is_none())?.selector(&self.template)
     }
 
-    fn by_labels(&self, shard: &Shard) -> Option<Selector> {
+    fn by_labels(&self, shard: &Shard<impl Borrow<Slot>>) -> Option<Selector> {
         let selector = self.by_preset_and_shard_label(shard)?;
         // Witnesses that are set apart have their shard's labels, and must not be counted with it.
-        if shard.slots.iter().all(Slot::holds_data) && self.quorum() != Quorum::Members {
+        if shard.slots().all(Slot::holds_data) && self.quorum() != Quorum::Members {
             let only_copies = self.origin.preset.iter().flat_map(|preset| preset.only_copies());
             return Some(only_copies.fold(selector, Selector::and));
         }
         Some(selector)
     }
 
-    fn by_preset_and_shard_label(&self, shard: &Shard) -> Option<Selector> {
+    fn by_preset_and_shard_label(&self, shard: &Shard<impl Borrow<Slot>>) -> Option<Selector> {
         match &self.settings.shard_by {
             _ if shard.primary_id.is_some() => None,
             ShardBy::None => self.by_preset(),
@@ -158,8 +161,8 @@ impl Identity {
         format!("{} {} {formula}", self.workload, self.settings.sharding_text()).into()
     }
 
-    fn by_names(&self, shard: &Shard) -> Option<Selector> {
-        let mut names = names_of(shard.slots.iter())?;
+    fn by_names(&self, shard: &Shard<impl Borrow<Slot>>) -> Option<Selector> {
+        let mut names = names_of(shard.slots())?;
         if let Some(stride) = self.settings.shard_by.stride() {
             let members: Vec<_> = names.iter().filter_map(|name| split_ordinal(name)).collect();
             let lasts = members.chunk_by(|a, b| a.0 == b.0).filter_map(<[_]>::last);
@@ -173,11 +176,16 @@ impl Identity {
 
     /// For a Deployment among several sets. Their pods must count, and no selector tells them from
     /// this Deployment's future revisions, so only its older ones are left out and none is repelled.
-    fn beside_other_sets(&self, membership: &Membership, shard: Selector, workload: Selector) -> Siblings {
+    fn beside_other_sets(
+        &self,
+        membership: &Membership<impl Borrow<Slot>>,
+        shard: Selector,
+        workload: Selector,
+    ) -> Siblings {
         let outgoing = membership.shards.iter().flat_map(|shard| &shard.outgoing);
         let own = outgoing.filter(|pod| pod.template.deployment() == self.template.deployment());
         let mut older: BTreeSet<_> = own.filter_map(|pod| pod.template.revision()).collect();
-        for pod in membership.slots().filter_map(|(_, slot)| slot.pod.as_ref()) {
+        for pod in membership.shards.iter().flat_map(Shard::slots).filter_map(|slot| slot.pod.as_ref()) {
             older.retain(|hash| pod.template.revision() != Some(hash));
         }
         let scoped = |selector: Selector| match older.is_empty() {

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::ShardBy;
 use super::values::{self, Parsed};
-use super::{PREFIX, ShardBy};
-use crate::placement::{Labels, Mode, Policy, Quorum, Text};
+use crate::model::{Labels, PREFIX, Text};
+use crate::placement::{Mode, Policy, Quorum};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Name {
@@ -147,13 +148,13 @@ impl fmt::Display for Source {
 
 /// A setting that was not taken.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Fault {
+pub struct SettingError {
     pub name: Text,
     pub source: Source,
     pub cause: String,
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for SettingError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{PREFIX}{} on the {}: {}", self.name.escape_debug(), self.source, self.cause)
     }
@@ -174,7 +175,7 @@ pub struct Settings {
     /// `membership: live`.
     pub is_live: bool,
     pub redis_secret: Option<SecretKey>,
-    pub faults: Vec<Fault>,
+    pub faults: Vec<SettingError>,
     /// In the order applied, so the last for a name is the one in force.
     origins: Vec<(Name, Text, Source)>,
 }
@@ -210,7 +211,7 @@ impl Settings {
                 if let Err(cause) = settings.apply(name, value, &source) {
                     meant_to_shard |=
                         !source.gives_defaults() && Name::nearest(name).is_some_and(|(name, _)| name == Name::ShardBy);
-                    settings.faults.push(Fault { name: name.clone(), source: source.clone(), cause });
+                    settings.faults.push(SettingError { name: name.clone(), source: source.clone(), cause });
                 }
             }
         }
@@ -221,7 +222,7 @@ impl Settings {
         if settings.policy.node == Mode::Balanced && settings.policy.max_per_node.take().is_some() {
             let (source, cause) =
                 (settings.source(Name::MaxPerNode).clone(), "not accepted with node: balanced".into());
-            settings.faults.push(Fault { name: "max-per-node".into(), source, cause });
+            settings.faults.push(SettingError { name: "max-per-node".into(), source, cause });
             settings.origins.retain(|(name, ..)| *name != Name::MaxPerNode);
         }
         settings

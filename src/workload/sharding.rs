@@ -7,8 +7,7 @@ use foldhash::HashMap;
 use super::tenant::original_pod_name;
 use super::unrelated::database_name;
 use super::values::{self, Parsed};
-use super::{POD_INDEX_LABEL, POD_NAME_LABEL};
-use crate::placement::{Labels, Text};
+use crate::model::{Labels, POD_INDEX_LABEL, POD_NAME_LABEL, Text, split_ordinal};
 
 const ACCEPTED: &str =
     "none, label:KEY, ordinal, ordinal-mod:N, ordinal-div:N, redis-create:N/R, list:0,2;1,3 or later";
@@ -168,12 +167,6 @@ fn redis_create(ordinal: usize, nodes: usize, replicas: usize) -> Option<(usize,
     let spare = nodes - primaries;
     let turn = (ordinal < nodes).then(|| (ordinal - primaries + spare - 1) % spare)?;
     Some((turn.checked_sub(primaries * replicas).map_or_else(|| turn / replicas, |extra| extra % primaries), 1))
-}
-
-/// `db-3` is ordinal 3 of the set `db`.
-pub fn split_ordinal(name: &str) -> Option<(&str, usize)> {
-    let (set, ordinal) = name.rsplit_once('-')?;
-    Some((set, ordinal.parse::<u32>().ok()? as usize))
 }
 
 fn listing(text: &str) -> Option<Listing> {

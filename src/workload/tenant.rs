@@ -3,9 +3,7 @@
 //! The copies keep their labels, so two tenants' databases of the same name look alike. Only the two labels
 //! that vCluster adds tell them apart, and so those go into every workload name and every selector.
 
-use super::sharding::split_ordinal;
-use super::{POD_NAME_LABEL, Template};
-use crate::placement::{Labels, Operator, Requirement, Selector, Text};
+use crate::model::{Labels, Operator, POD_NAME_LABEL, Requirement, Selector, Template, Text, split_ordinal};
 
 const VIRTUAL_CLUSTER_LABEL: &str = "vcluster.loft.sh/managed-by";
 const VIRTUAL_NAMESPACE_LABEL: &str = "vcluster.loft.sh/namespace";

@@ -1,6 +1,9 @@
 use super::settings::Settings;
 use super::*;
-use crate::placement::{Labels, Mode};
+use crate::databases::redis::{RedisNodes, stated_as_list};
+use crate::model::Labels;
+use crate::model::{PREFIX, Pod, RedisScript};
+use crate::placement::Mode;
 
 /// The ordinals of each shard, primary first.
 fn shards(shard_by: &str, pods: usize) -> String {

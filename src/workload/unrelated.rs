@@ -7,7 +7,8 @@
 use std::collections::BTreeMap;
 
 use super::preset::{Failover, SetsPerDatabase};
-use super::{Identity, POD_NAME_LABEL, Preset, Role, ShardBy, WorkloadObjects};
+use super::{Identity, Preset, ShardBy, WorkloadObjects};
+use crate::model::{POD_NAME_LABEL, Role};
 use crate::placement::Quorum;
 
 /// Charts add these to a database's name to name one of its sets, as in `cache-master` and `cache-replicas`.

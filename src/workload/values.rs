@@ -5,9 +5,8 @@ use std::time::Duration;
 use k8s_openapi::jiff::SignedDuration;
 
 use super::{Enabled, SecretKey, Switch, Wait};
-use crate::placement::{
-    HOSTNAME, LEGACY_ZONE, Mechanism, Mode, Quorum, Steer, Text, ZONE, is_label_key, is_label_value,
-};
+use crate::model::{HOSTNAME, LEGACY_ZONE, Text, ZONE, is_label_key, is_label_value};
+use crate::placement::{Mechanism, Mode, Quorum, Steer};
 
 const MAX_LEVELS: usize = 4;
 const MAX_ZONES: usize = 64;

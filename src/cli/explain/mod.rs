@@ -15,9 +15,9 @@ use super::input::{ClusterFlags, Snapshot};
 use super::output::{Done, Format, kind_and_name};
 use super::report::{Guard, Guards, Report, Zone};
 use crate::cluster::{Focus, Index, Installed, Resource};
-use crate::placement::{Node, Text};
-use crate::view::{Age, ViewInputs, WorkloadView};
-use crate::workload::{Config, Decision, Enabled, Identity, Kind, MembershipSource, Pod, Recognition, Scope};
+use crate::model::{Decision, Kind, Node, Pod, Text};
+use crate::view::{PairingTrust, ViewInputs, WorkloadView};
+use crate::workload::{Config, Enabled, Identity, MembershipSource, Recognition, Scope};
 
 #[derive(clap::Args)]
 pub struct Explain {
@@ -170,7 +170,7 @@ impl Explanation {
             {
                 let no_rules = found.why_next_pod_gets_no_rules(view.identity());
                 found.steps = steps::to_move(&whole, namespace, pod, records.pods(), no_rules).unwrap_or_default();
-                found.report = Some(Report::new(namespace, &whole, Age::Running));
+                found.report = Some(Report::new(namespace, &whole, PairingTrust::MayHaveChanged));
             }
         }
         found.pending = Pending::new(index, namespace, pod, view.as_ref());
@@ -219,14 +219,14 @@ impl Explanation {
         let shard = &membership.shards.get(me.shard)?.name;
         (self.shard, self.sharded) = (Some(shard.clone()), view.is_sharded());
         self.zones = Zone::of(view, [me].into_iter());
-        self.members.extend(membership.slots_of(me.shard).map(|(id, slot)| {
-            let (node, pod) = (view.node_of(id), view.serving_pod(id));
+        self.members.extend(membership.members_of(me.shard).map(|(id, slot)| {
+            let (node, pod) = (view.node_of(id), view.member(id).and_then(crate::view::Member::current_pod));
             let place = view.volume(id).map(|volume| {
                 let places: Vec<_> = volume.places().map(|(kind, name)| format!("{kind} {name}")).collect();
                 if places.is_empty() { "several zones".into() } else { places.join(", ") }
             });
             Sibling {
-                pod: slot.name.clone().or_else(|| pod.map(|pod| pod.name.clone())),
+                pod: slot.slot.name.clone().or_else(|| pod.map(|pod| pod.name.clone())),
                 state: pod.map_or("absent", |pod| pod.state_name()),
                 node: node.map(|node| node.name.clone()),
                 zone: node.and_then(Node::zone).cloned(),

@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use crate::cli::output::some_of;
 use crate::cluster::Index;
-use crate::placement::{Shortage, Text};
-use crate::view::{Diagnosis, Obstacle, Obstacles, Recreation, Whose, WorkloadView};
-use crate::workload::Pod;
+use crate::model::{Pod, Text};
+use crate::placement::Shortage;
+use crate::view::{Diagnosis, Obstacle, Obstacles, Recreation, RuleOwner, WorkloadView};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -54,9 +54,9 @@ impl Pending {
         let ruled_out = by_rule.into_iter().map(|((whose, obstacle), nodes)| RuledOut {
             rule: obstacle.to_string(),
             whose: match whose {
-                Whose::Cluster => "cluster",
-                Whose::Pod => "pod",
-                Whose::Ours => "shardspread",
+                RuleOwner::Cluster => "cluster",
+                RuleOwner::Pod => "pod",
+                RuleOwner::Ours => "shardspread",
             },
             nodes,
         });
@@ -119,7 +119,7 @@ fn remedy(obstacle: &Obstacle) -> (u8, &'static str) {
         Obstacle::Taint { .. } => (3, "tolerate the taint on"),
         Obstacle::NotSelected => (4, "widen the pod's node selector or affinity to"),
         Obstacle::Volume => (7, "only a new volume, which would have none of its data, would let the pod use"),
-        _ if obstacle.whose() == Whose::Pod => (5, "relax the pod's own rules, which exclude"),
+        _ if obstacle.whose() == RuleOwner::Pod => (5, "relax the pod's own rules, which exclude"),
         _ => (6, "let members share (set node or zone to preferred, and recreate this Pending pod), which opens"),
     }
 }

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use crate::cli::output::some_of;
 use crate::cli::report::most_moves;
-use crate::placement::{NodeId, Quorum, SlotId, Text};
+use crate::model::{Pod, Role, Text};
+use crate::placement::{NodeId, Quorum, SlotId};
 use crate::view::{WorkloadView, eviction_command};
-use crate::workload::{Pod, Role};
 
 /// Why a member's next pod would get no rules, and so could return to the same place.
 #[derive(Clone, Copy)]
@@ -39,7 +39,7 @@ pub fn to_move<'a>(
     no_rules: Option<NoRules>,
 ) -> Option<Vec<String>> {
     let (id, _) =
-        view.membership().slots().find(|(_, slot)| slot.pod.as_ref().is_some_and(|own| own.name == pod.name))?;
+        view.membership().members().find(|(_, slot)| slot.slot.pod.as_ref().is_some_and(|own| own.name == pod.name))?;
     let to = if let Some(to) = view.move_off_volume(id) {
         to
     } else {
@@ -59,11 +59,11 @@ pub fn to_move<'a>(
         }
         next.to
     };
-    let claims = view.tying_claims(id, to);
+    let claims = view.blocking_claims(id, to);
     let sharing =
         pods.filter(|other| other.name != pod.name && other.claims.iter().any(|claim| claims.contains(&claim)));
     let sharing: Vec<_> = sharing.map(|other| other.name.as_str()).collect();
-    match view.may_be_told_to_lose_volume(id) {
+    match view.may_advise_new_volume(id) {
         Err(why) => {
             let mut steps = vec![format!("keep its volume, though that ties it to its place: {why}")];
             if view.is_fixed_primary(id) {
@@ -99,21 +99,21 @@ fn why_it_needs_a_new_volume(
     to: NodeId,
     no_rules: Option<NoRules>,
 ) -> Option<Vec<String>> {
-    let (slot, pod) = (view.membership().slot(id)?, view.pod(id)?);
-    let claims = some_of(view.tying_claims(id, to).into_iter().map(Text::as_str));
+    let (slot, pod) = (view.membership().member(id)?, view.pod(id)?);
+    let claims = some_of(view.blocking_claims(id, to).into_iter().map(Text::as_str));
     let node = &view.node(to)?.name;
     let mut steps = vec![format!(
         "{} needs a new volume: the place for it is node {node}, which cannot reach the volume of claim {claims}",
         pod.name
     )];
     steps.extend(no_rules.map(NoRules::first_step));
-    if slot.holds_data() {
+    if slot.slot.holds_data() {
         steps.push(
             "a new volume starts empty, and a sibling that is Ready may be empty or behind. Keep the old volume, \
              and follow your database's own procedure for rebuilding a member"
                 .into(),
         );
-        if slot.role == Role::Unknown {
+        if slot.last_known_role() == Role::Unknown {
             steps.push("its role is not known, so it may be the primary".into());
         }
     }

@@ -3,7 +3,7 @@
 use super::Explanation;
 use crate::cli::output::{BOLD, Cell, DIM, PLAIN, Page, YELLOW, cell, some_of};
 use crate::cli::report;
-use crate::placement::Text;
+use crate::model::Text;
 
 fn head(names: &[&str]) -> Vec<Cell> {
     names.iter().map(|name| cell(DIM, name)).collect()

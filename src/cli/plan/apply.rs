@@ -12,8 +12,8 @@ use super::rollout::{Comparison, Rollout, is_within};
 use super::sandbox::{Judged, Sandbox};
 use crate::cli::report::{Fate, Skipped};
 use crate::cluster::{Manifests, Object, Record, Resource};
-use crate::placement::Text;
-use crate::workload::{Kind, Owner, Pod, PodState, Recognition, Replicas, Template, sets_of_unwatched};
+use crate::model::{Kind, Owner, Pod, PodState, Replicas, Template, Text};
+use crate::workload::{Recognition, sets_of_unwatched};
 
 const MAX_PODS: usize = 200_000;
 

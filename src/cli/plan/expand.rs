@@ -4,8 +4,8 @@ use anyhow::{anyhow, ensure};
 use serde_json::{Value, json};
 
 use crate::cluster::{Manifests, Record};
-use crate::placement::stable_hash;
-use crate::workload::{Content, Kind, MAX_SLOTS, Owner, POD_NAME_LABEL, Pod, Replicas, Set, TEMPLATE_HASH_LABEL};
+use crate::model::{Kind, Owner, POD_NAME_LABEL, Pod, Replicas, Set, TEMPLATE_HASH_LABEL, stable_hash};
+use crate::workload::{Content, MAX_SLOTS};
 
 /// A pod that should exist, with its manifest.
 pub type Wanted = (Pod, Option<Value>);
@@ -20,7 +20,7 @@ pub fn pods_of(kind: Kind, owner: &Owner, source: &Value) -> anyhow::Result<Vec<
     let spec = source.get("spec").unwrap_or(&Value::Null);
     let pods = match (&owner.set, kind) {
         (Some(set), _) => pods_of_set(kind, owner, set, spec),
-        (None, Kind::Custom(custom)) if let Content::Database(database) = custom.content() => {
+        (None, Kind::Custom(custom)) if let Some(Content::Database(database)) = custom.content() => {
             (database.sample_pods)(&owner.reference.name, spec, &owner.shape)
         }
         (None, _) => Vec::new(),
@@ -41,7 +41,7 @@ pub fn pods_of(kind: Kind, owner: &Owner, source: &Value) -> anyhow::Result<Vec<
 /// The hard rules in a custom resource that its sample pods do not have.
 pub fn unmodelled_rules(kind: Kind, source: &Value) -> Vec<String> {
     match (kind, source.get("spec")) {
-        (Kind::Custom(custom), Some(spec)) if let Content::Database(database) = custom.content() => {
+        (Kind::Custom(custom), Some(spec)) if let Some(Content::Database(database)) = custom.content() => {
             (database.unmodelled_rules)(spec)
         }
         _ => Vec::new(),

@@ -20,8 +20,8 @@ use super::input::{ConfigFlag, read_manifests};
 use super::output::{BOLD, DIM, Done, Format, PLAIN, Page, YELLOW};
 use super::report::{self, Before, Change, FailOn, Report, Skipped};
 use crate::cluster::{Index, Manifests};
-use crate::placement::Text;
-use crate::view::Age;
+use crate::model::Text;
+use crate::view::PairingTrust;
 
 #[derive(clap::Args)]
 pub struct Plan {
@@ -96,7 +96,7 @@ impl Plan {
         let mut before = HashMap::default();
         for namespace in given.iter().map(|given| &given.object.namespace).collect::<BTreeSet<_>>() {
             for identity in sandbox.index.identities(namespace) {
-                let report = sandbox.report(namespace, &identity, Age::Running);
+                let report = sandbox.report(namespace, &identity, PairingTrust::MayHaveChanged);
                 let found =
                     Before { health: report.health, keeps_promises: report.keeps_promises, changes: Vec::new() };
                 before.insert((namespace.clone(), identity.workload), found);
@@ -140,7 +140,11 @@ impl Planned {
         let mut patches = sandbox.settle(namespace, workload, to_recreate);
         let Some(identity) = sandbox.index.overrides(namespace, workload).representative_pod().cloned() else { return };
         let is_running = before.is_some() || fates.iter().any(|(.., from)| from.is_some());
-        let mut report = sandbox.report(namespace, &identity, if is_running { Age::Running } else { Age::New });
+        let mut report = sandbox.report(
+            namespace,
+            &identity,
+            if is_running { PairingTrust::MayHaveChanged } else { PairingTrust::Certain },
+        );
         report.unmodelled.extend(unmodelled);
         report.doubt_unmodelled();
 

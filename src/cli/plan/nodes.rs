@@ -8,8 +8,7 @@ use serde_json::Value;
 
 use crate::cli::input::{read_manifests, shown};
 use crate::cluster::{Index, Manifests, Record, Resource};
-use crate::placement::{HOSTNAME, Node, Resources, Text, ZONE, is_label_key};
-use crate::workload::Kind;
+use crate::model::{HOSTNAME, Kind, Node, Resources, Text, ZONE, is_label_key};
 
 const MAX_NODES: u32 = 20_000;
 

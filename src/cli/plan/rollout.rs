@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::expand::Wanted;
-use crate::placement::{Labels, NodeFilter, Text};
-use crate::workload::{InjectedRules, Pod, PodState, ShardBy, TEMPLATE_HASH_LABEL, Template};
+use crate::model::{InjectedRules, Labels, NodeFilter, Pod, PodState, TEMPLATE_HASH_LABEL, Template, Text};
+use crate::workload::ShardBy;
 
 /// How the wanted pods compare with those that exist.
 #[derive(Clone, Copy, PartialEq)]

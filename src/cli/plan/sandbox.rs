@@ -9,12 +9,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::expand::Wanted;
-use crate::admission::Verdict;
 use crate::cli::report::{Fate, Report};
 use crate::cluster::{Focus, Index, PodManifest, Record, Resource};
-use crate::placement::Text;
-use crate::view::{Age, ViewInputs};
-use crate::workload::{Enabled, Identity, Pod, PodState, Recognition};
+use crate::model::{Pod, PodState, Text};
+use crate::view::{PairingTrust, ViewInputs};
+use crate::webhook::Verdict;
+use crate::workload::{Enabled, Identity, Recognition};
 
 /// Each pod of a rollout costs a plan. More than this many are recreated at once.
 const ONE_BY_ONE: usize = 200;
@@ -45,7 +45,7 @@ impl Sandbox {
         self.index.set(Resource::Pod, namespace, &pod.name.clone(), Some(Record::Pod(pod)));
     }
 
-    pub fn report(&self, namespace: &Text, identity: &Identity, age: Age) -> Report {
+    pub fn report(&self, namespace: &Text, identity: &Identity, age: PairingTrust) -> Report {
         match self.index.view_inputs(namespace, identity.clone(), Focus::default()) {
             Ok(inputs) => Report::new(namespace, &inputs.into_view(), age),
             Err(refusal) => Report::refused(namespace, identity, &refusal),
@@ -83,8 +83,10 @@ impl Sandbox {
             let inputs = self.index.view_inputs(namespace, *identity, Focus::default());
             let Ok(view) = inputs.map(ViewInputs::into_view) else { continue };
             let plan = view.plan();
-            for (slot, pod) in
-                view.membership().slots().filter_map(|(id, slot)| Some((id, alike.get(&slot.pod.as_ref()?.name)?)))
+            for (slot, pod) in view
+                .membership()
+                .members()
+                .filter_map(|(id, slot)| Some((id, alike.get(&slot.slot.pod.as_ref()?.name)?)))
             {
                 let manifest = self
                     .manifests

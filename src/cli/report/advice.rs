@@ -1,9 +1,10 @@
 //! What only a running workload has: members without rules, and the way to a better layout.
 
 use super::{Command, Move, Obstructed, Report};
+use crate::model::ObservedShard;
 use crate::placement::SlotId;
 use crate::view::{NewPairs, Remedy, WorkloadView};
-use crate::workload::{Enabled, ObservedShard, Shard};
+use crate::workload::{Enabled, Shard};
 
 /// Slots planned, at most, to find moves and members that would not return.
 const EFFORT: usize = 200_000;
@@ -30,7 +31,7 @@ impl Report {
         self.without_rules.sort_by(|a, b| a.natural_order().cmp(&b.natural_order()));
 
         let crowded: Vec<_> = membership
-            .slots()
+            .members()
             .zip(self.members())
             .filter(|(_, member)| member.crowded)
             .map(|((id, _), _)| id)
@@ -38,7 +39,7 @@ impl Report {
         let stranded = crowded.iter().filter(|_| is_enabled).take(most).filter_map(|id| {
             let reason =
                 format!("{} {}", view.title(&membership.shards.get(id.shard)?.name), view.would_not_return(*id)?);
-            Some(Obstructed { pod: membership.slot(*id)?.name.clone()?, reason })
+            Some(Obstructed { pod: membership.member(*id)?.slot.name.clone()?, reason })
         });
         self.would_not_start = stranded.collect();
         if crowded.len() > most {
@@ -48,7 +49,7 @@ impl Report {
         let new_pairs = view.new_pairs(most);
         let paired_anew = new_pairs.as_ref().and_then(|pairs| paired_as(&pairs.after));
         let view = paired_anew.as_ref().unwrap_or(view);
-        let name = |id: SlotId| view.membership().slot(id)?.name.clone();
+        let name = |id: SlotId| view.membership().member(id)?.slot.name.clone();
         let Remedy { moves, failovers } = view.remedy(most);
         let moves = moves.into_iter().filter_map(|next| {
             let (from, to) = (view.node(next.from)?.name.clone(), view.node(next.to)?.name.clone());

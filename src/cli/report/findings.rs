@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{Before, Change, Command, Fate, Membership, Obstructed, Report};
 use crate::cli::output::{counted, grouped, some_of};
-use crate::placement::Text;
+use crate::model::Text;
 use crate::view::Health;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::cluster::Index;
-use crate::placement::Text;
-use crate::view::{Coverage, PodOverrides, Protection, Unguarded, WorkloadView};
+use crate::model::Text;
+use crate::view::{Coverage, Member, PodOverrides, Protection, Unguarded, WorkloadView};
 use crate::workload::Shard;
 
 #[derive(Serialize)]
@@ -33,7 +33,7 @@ impl<'a> Guards<'a> {
         Self { coverage, has_opted_in: records.has_opted_in(), is_webhook_installed, are_budgets_known }
     }
 
-    pub fn of(&self, view: &WorkloadView, shard: &Shard, overrides: &PodOverrides) -> Guard {
+    pub fn of(&self, view: &WorkloadView, shard: &Shard<Member>, overrides: &PodOverrides) -> Guard {
         let Protection { budgets, budgets_let_go, webhook } =
             view.protection(shard, self.has_opted_in, overrides, &self.coverage);
         let theirs: Vec<_> = budgets.iter().filter(|(_, is_ours)| !is_ours).map(|(name, _)| name.as_str()).collect();

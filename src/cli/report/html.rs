@@ -4,7 +4,7 @@ use minijinja::{Environment, Value, context};
 
 use super::map::blocks;
 use super::{Membership, Report, Skipped, summary, worst_first};
-use crate::placement::Text;
+use crate::model::Text;
 use crate::view::Health;
 
 /// What a page is of, besides its workloads.

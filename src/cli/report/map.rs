@@ -6,7 +6,7 @@ use super::findings::Severity;
 use super::overview::health_cell;
 use super::{Member, Report, Shard};
 use crate::cli::output::{BOLD, DIM, GREEN, PLAIN, Page, RED, YELLOW, cell, some_of};
-use crate::placement::Text;
+use crate::model::Text;
 
 /// Wider workloads are drawn in several blocks.
 const SHARDS_PER_BLOCK: usize = 12;

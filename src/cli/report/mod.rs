@@ -20,9 +20,10 @@ use self::risk::{Aftermath, Risk};
 pub use self::risk::{FailOn, Failure, LossTotal};
 pub use self::skipped::Skipped;
 use super::output::some_of;
-use crate::placement::{Basis, Node, SlotId, Text};
-use crate::view::{Age, Health, PodOverrides, WorkloadView};
-use crate::workload::{Enabled, Identity, MembershipSource, Refusal, Stage};
+use crate::model::{Node, Text};
+use crate::placement::{SlotId, WhyDomainCounts};
+use crate::view::{Health, PairingTrust, PodOverrides, WorkloadView};
+use crate::workload::{Enabled, Identity, MembershipSource, NoRulesReason, Stage};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -121,7 +122,7 @@ impl Zone {
             zones.extend(new.into_iter().map(|(name, basis)| Self {
                 name: name.cloned(),
                 why: basis.to_string(),
-                is_plain: *basis == Basis::UsableNode,
+                is_plain: *basis == WhyDomainCounts::UsableNode,
             }));
         }
         zones
@@ -209,14 +210,14 @@ impl Report {
         }
     }
 
-    pub fn refused(namespace: &Text, identity: &Identity, refusal: &Refusal) -> Self {
+    pub fn refused(namespace: &Text, identity: &Identity, refusal: &NoRulesReason) -> Self {
         let mut report = Self::of(namespace, identity);
         report.warnings.push(format!("its pods get no rules: {refusal}"));
         report
     }
 
     /// The layout, and what it breaks and risks.
-    pub fn new(namespace: &Text, view: &WorkloadView, age: Age) -> Self {
+    pub fn new(namespace: &Text, view: &WorkloadView, age: PairingTrust) -> Self {
         let membership = view.membership();
         let mut report = Self::of(namespace, view.identity());
         report.membership = match &membership.source {
@@ -234,15 +235,15 @@ impl Report {
         for (index, shard) in membership.shards.iter().enumerate() {
             let violations = if shard.stage == Stage::Formed { view.violations(index) } else { Vec::new() };
             let mut members = Vec::new();
-            for (id, slot) in membership.slots_of(index) {
-                let (node, pod) = (view.node_of(id), view.serving_pod(id));
-                let name = slot.name.clone().or_else(|| pod.map(|pod| pod.name.clone()));
+            for (id, slot) in membership.members_of(index) {
+                let (node, pod) = (view.node_of(id), view.member(id).and_then(crate::view::Member::current_pod));
+                let name = slot.slot.name.clone().or_else(|| pod.map(|pod| pod.name.clone()));
                 members.push(Member {
                     pod: name.clone(),
                     node: node.map(|node| node.name.clone()),
                     zone: node.and_then(Node::zone).cloned(),
-                    role: slot.role.name(),
-                    ready: view.is_slot_serving(id),
+                    role: slot.last_known_role().name(),
+                    ready: view.is_member_serving(id),
                     crowded: node
                         .is_some_and(|node| violations.iter().any(|found| found.kind.of(node) == Some(&found.domain))),
                 });

@@ -8,8 +8,9 @@ use serde::Serialize;
 
 use super::{Membership, Report};
 use crate::cli::output::{counted, some_of};
-use crate::placement::{Lack, LevelKind, Loss, Node, Text};
-use crate::view::{Assessment, Cure, Health, Losses, WorkloadView};
+use crate::model::{LevelKind, Node, Text};
+use crate::placement::{Loss, MinimumNeeded};
+use crate::view::{Assessment, Health, Losses, RiskFix, WorkloadView};
 
 #[derive(Serialize)]
 pub struct Risk {
@@ -19,7 +20,7 @@ pub struct Risk {
     pub loses: Vec<String>,
     pub remedy: String,
     #[serde(skip)]
-    cures: BTreeSet<Cure>,
+    cures: BTreeSet<RiskFix>,
 }
 
 #[derive(clap::Args)]
@@ -104,7 +105,7 @@ impl Failure {
 fn in_words(view: &WorkloadView, Losses { shards, primaries }: &Losses) -> Vec<String> {
     let name = |index: &usize| view.membership().shards.get(*index).map_or("", |shard| shard.name.as_str());
     let (mut whole, mut majorities, mut fixed_primaries) = (Vec::new(), Vec::new(), Vec::new());
-    let has_witness = view.membership().slots().any(|(_, slot)| !slot.holds_data());
+    let has_witness = view.membership().members().any(|(_, slot)| !slot.slot.holds_data());
     let mut words = Vec::new();
     for (shard, loss) in shards {
         match (loss, view.is_sharded()) {
@@ -165,25 +166,25 @@ impl Report {
     }
 
     /// None where it is the members' recovery.
-    fn remedy(&self, cure: Cure, level: &str) -> Option<String> {
+    fn remedy(&self, cure: RiskFix, level: &str) -> Option<String> {
         let has_steps = !(self.moves.is_empty() && self.replications.is_empty());
         Some(match cure {
-            Cure::Recovery => return None,
-            Cure::Layout if has_steps => "make the changes below".into(),
-            Cure::Layout => format!("spread its members over more {level}s; no move does so now, for lack of a free node or while a member is down"),
-            Cure::Failovers if self.failovers.is_empty() => "spread its primaries with CLUSTER FAILOVER, once every member is ready and apart".into(),
-            Cure::Failovers => "promote the replicas below".into(),
-            Cure::KnownRoles => "its primaries are assumed; with shardspread.io/membership=live or --redis-nodes, audit lists the failovers that spread them".into(),
-            Cure::AutomaticFailover => "no layout helps: it takes something that promotes a replica, such as Redis Sentinel or Patroni".into(),
-            Cure::Labels => format!("give every node a {level} label"),
-            Cure::LevelIsOff => format!("none is sought, as its settings switch {level} off"),
-            Cure::ShardLacks(Lack::Domains(needed), domains) | Cure::PrimariesLack(Lack::Domains(needed), domains) => {
+            RiskFix::Recovery => return None,
+            RiskFix::Layout if has_steps => "make the changes below".into(),
+            RiskFix::Layout => format!("spread its members over more {level}s; no move does so now, for lack of a free node or while a member is down"),
+            RiskFix::Failovers if self.failovers.is_empty() => "spread its primaries with CLUSTER FAILOVER, once every member is ready and apart".into(),
+            RiskFix::Failovers => "promote the replicas below".into(),
+            RiskFix::KnownRoles => "its primaries are assumed; with shardspread.io/membership=live or --redis-nodes, audit lists the failovers that spread them".into(),
+            RiskFix::AutomaticFailover => "no layout helps: it takes something that promotes a replica, such as Redis Sentinel or Patroni".into(),
+            RiskFix::Labels => format!("give every node a {level} label"),
+            RiskFix::LevelIsOff => format!("none is sought, as its settings switch {level} off"),
+            RiskFix::ShardLacks(MinimumNeeded::Domains(needed), domains) | RiskFix::PrimariesLack(MinimumNeeded::Domains(needed), domains) => {
                 format!("none in {}: no layout survives this with fewer than {needed}", counted(domains, level))
             }
-            Cure::ShardLacks(Lack::Members(needed), _) => {
+            RiskFix::ShardLacks(MinimumNeeded::Members(needed), _) => {
                 format!("no layout helps: it takes {needed} members{}", if self.sharded { " in each shard" } else { "" })
             }
-            Cure::PrimariesLack(Lack::Members(needed), domains) => {
+            RiskFix::PrimariesLack(MinimumNeeded::Members(needed), domains) => {
                 format!("no layout in {} helps: it takes {needed} shards", counted(domains, level))
             }
         })
@@ -249,14 +250,14 @@ pub fn aftermath(view: &WorkloadView, failures: &[Failure]) -> Aftermath {
     let shards = view.membership().shards.iter().enumerate().map(|(index, shard)| {
         let mut survivors =
             Survivors { name: shard.name.clone(), left: Vec::new(), lost: Vec::new(), uncertain: Vec::new() };
-        for (id, _) in view.membership().slots_of(index) {
-            let list = match view.node_of(id).filter(|_| view.is_slot_serving(id)) {
+        for (id, _) in view.membership().members_of(index) {
+            let list = match view.node_of(id).filter(|_| view.is_member_serving(id)) {
                 None => continue,
                 Some(node) if takes(node) => &mut survivors.lost,
                 Some(node) if failures.iter().any(|failure| failure.takes(node).is_none()) => &mut survivors.uncertain,
                 Some(_) => &mut survivors.left,
             };
-            list.extend(view.serving_pod(id).map(|pod| pod.name.clone()));
+            list.extend(view.member(id).and_then(crate::view::Member::current_pod).map(|pod| pod.name.clone()));
         }
         survivors
     });

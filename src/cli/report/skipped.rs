@@ -3,9 +3,8 @@
 use serde::Serialize;
 
 use crate::cli::output::{BOLD, PLAIN, Page, cell};
-use crate::cluster::WhySkipped;
-use crate::placement::Text;
-use crate::workload::Owner;
+use crate::commands::WhySkipped;
+use crate::model::{Owner, Text};
 
 #[derive(Serialize)]
 pub struct Skipped {

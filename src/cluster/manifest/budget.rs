@@ -6,8 +6,7 @@ use serde::Deserialize;
 use super::within::Within;
 use super::{Manifest, Read, Record};
 use crate::cluster::{MANAGED_BY, NO_BACKUP};
-use crate::placement::{Selector, Text};
-use crate::view::{Allowance, Budget, BudgetStatus};
+use crate::model::{Allowance, Budget, BudgetStatus, Selector, Text};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

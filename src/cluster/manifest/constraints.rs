@@ -1,8 +1,7 @@
 //! What a pod asks of the scheduler besides a kind of node and room on it.
 
 use super::PodManifest;
-use crate::placement::PodTerm;
-use crate::workload::{Constraints, Unmodelled};
+use crate::model::{Constraints, PodTerm, Unmodelled};
 
 /// GKE gives the second to the stock scheduler with other scores.
 const STOCK_SCHEDULERS: [&str; 3] = ["", "default-scheduler", "gke.io/optimize-utilization-scheduler"];

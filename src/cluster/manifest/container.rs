@@ -4,8 +4,8 @@ use serde::Deserialize;
 
 use super::meta::clipped;
 use super::quantities::Quantities;
-use crate::placement::Text;
-use crate::workload::{self, RedisScript};
+use crate::model::{self};
+use crate::model::{RedisScript, Text};
 
 /// Those that are remembered.
 const MAX_PORTS: usize = 8;
@@ -15,7 +15,7 @@ const LONG_NAME: usize = 64;
 #[derive(Deserialize)]
 #[serde(from = "Manifest")]
 pub struct Container {
-    pub kept: workload::Container,
+    pub kept: model::Container,
     pub resources: Requirements,
     pub is_sidecar: bool,
     pub has_host_port: bool,
@@ -65,7 +65,7 @@ impl From<Manifest> for Container {
         let numbered =
             ports.iter().take(MAX_PORTS).filter_map(|port| Some((port.name.clone(), port.number.try_into().ok()?)));
         Self {
-            kept: workload::Container { name, ports: numbered.collect() },
+            kept: model::Container { name, ports: numbered.collect() },
             resources,
             is_sidecar: restart_policy.as_deref() == Some("Always"),
             has_host_port: ports.iter().any(|port| port.on_host > 0),

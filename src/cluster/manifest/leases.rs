@@ -10,9 +10,7 @@ use serde_json::{Value, json};
 use super::meta::Meta;
 use super::{Read, Record};
 use crate::cluster::{MANAGED_BY, NO_BACKUP};
-use crate::placement::Text;
-use crate::view::{Grants, Moment};
-use crate::workload::{Layout, PREFIX};
+use crate::model::{Grants, Layout, PREFIX, Text, UnixMillis};
 
 pub const RECORD_LABEL: &str = "shardspread.io/record";
 const VERSION: u32 = 1;
@@ -31,7 +29,7 @@ pub struct LayoutRecord {
     pub namespace: Text,
     pub workload: Text,
     /// When the database was last asked, to within a minute.
-    pub asked_at: Moment,
+    pub asked_at: UnixMillis,
     #[serde(flatten)]
     pub layout: Layout,
 }

@@ -9,8 +9,8 @@ use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::within::{Within, or_unreadable};
-use crate::placement::{Labels, Text};
-use crate::workload::{CustomKind, DECISION_ANNOTATION, Decision, OwnerRef, PREFIX, value_limit};
+use crate::model::{CustomKind, DECISION_ANNOTATION, Decision, Labels, OwnerRef, PREFIX, Text};
+use crate::workload::value_limit;
 
 /// Room for every setting and as many misspellings.
 const MAX_SETTINGS: usize = 32;

@@ -29,9 +29,10 @@ pub use self::rules::RuleList;
 pub use self::waits::waits_entry;
 use self::within::or_unreadable;
 use super::Resource;
-use crate::placement::{Labels, Node, Resources, Taint, Text};
-use crate::view::{Budget, Claim, Class, EndedWait, Grants, Volume};
-use crate::workload::{ON_FAILURE_LABEL, OPT_IN_LABEL, Owner, OwnerRef, Pod};
+use crate::model::{
+    Budget, Claim, Class, EndedWait, Grants, Labels, Node, ON_FAILURE_LABEL, OPT_IN_LABEL, Owner, OwnerRef, Pod,
+    Resources, Taint, Text, Volume,
+};
 
 #[derive(Debug)]
 pub struct Object {

@@ -6,7 +6,8 @@ use serde::de::IgnoredAny;
 use super::within::or_unreadable;
 use super::{Condition, Manifest, Read, Record};
 use crate::cluster::resource::NodeClassKind;
-use crate::placement::{Labels, NodePool, Operator, Requirement, Taint, Text, milli_units};
+use crate::model::{Labels, Operator, Requirement, Taint, Text, milli_units};
+use crate::placement::NodePool;
 
 pub const NODE_POOL_LABEL: &str = "karpenter.sh/nodepool";
 

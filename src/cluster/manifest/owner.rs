@@ -9,8 +9,8 @@ use super::meta::Meta;
 use super::storage::ClaimSpec;
 use super::within::Within;
 use super::{Manifest, PodManifest, Read, Record, Resource, without_nulls};
-use crate::placement::{Labels, Selector, Text};
-use crate::workload::{Content, Kind, MAX_CLAIMS, OverLimit, Owner, OwnerRef, PodSet, Replicas, Set, Shape};
+use crate::model::{Kind, Labels, MAX_CLAIMS, OverLimit, Owner, OwnerRef, Replicas, Selector, Set, Shape, Text};
+use crate::workload::{Content, PodSet};
 
 /// The values in a custom resource's spec, and in its status.
 const CUSTOM: usize = 100_000;
@@ -67,18 +67,19 @@ pub fn read<'de, D: Deserializer<'de>>(kind: Kind, source: D) -> Result<Read, D:
     // Custom resources are read loosely: one that makes no sense is kept, with its fault.
     let Custom { api_version, metadata, spec, status } = Custom::deserialize(source)?;
     let mut owner = owner(&metadata, &api_version);
-    let is_over = spec.is_over || (status.is_over && matches!(custom.content(), Content::Database(_)));
+    let is_over = spec.is_over || (status.is_over && matches!(custom.content(), Some(Content::Database(_))));
     let (spec, status) = (spec.into_inner(), status.into_inner());
     match custom.content() {
         _ if spec.is_null() && is_over => {}
-        Content::PodSet(_) => match SetSpec::deserialize(without_nulls(spec)) {
+        None => {}
+        Some(Content::PodSet(_)) => match SetSpec::deserialize(without_nulls(spec)) {
             Ok(spec) => {
                 let status = SetStatus::deserialize(status).unwrap_or_default();
                 owner.set = Some(set(kind, &metadata, &spec, &status, &owner.reference));
             }
             Err(_) => owner.fault = Some("its spec is not a set of pods".into()),
         },
-        Content::Database(database) => {
+        Some(Content::Database(database)) => {
             match (database.shape)(&spec, &status) {
                 Ok(shape) => owner.shape = shape,
                 Err(fault) => {
@@ -107,14 +108,14 @@ fn set(kind: Kind, meta: &Meta, spec: &SetSpec, status: &SetStatus, reference: &
     let mut template = spec.pods.first().unwrap_or(&spec.template).template(Some(reference.clone()));
     let claim_templates = spec.volume_claim_templates.iter().take(MAX_CLAIMS);
     if spec.volume_claim_templates.is_over || spec.volume_claim_templates.len() > MAX_CLAIMS {
-        template = template.cut_down(OverLimit::Claims);
+        template = template.truncated(OverLimit::Claims);
     }
     let mut replicas = Replicas::Nameless(count);
     if kind == Kind::StatefulSet {
         let claim_templates = claim_templates.clone().map(|claim| claim.metadata.name.clone()).collect();
         replicas = Replicas::Numbered { first: spec.ordinals.start as usize, count, claim_templates };
     } else if let Kind::Custom(custom) = kind
-        && let Content::PodSet(PodSet { lists_pods, pod_labels, .. }) = custom.content()
+        && let Some(Content::PodSet(PodSet { lists_pods, pod_labels, .. })) = custom.content()
     {
         if *lists_pods {
             replicas = Replicas::Named(spec.pods.iter().map(|pod| (pod.metadata.name.clone(), pod.claims())).collect());

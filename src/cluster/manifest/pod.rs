@@ -11,11 +11,11 @@ use super::meta::{LONG_NAME, Meta, clipped};
 use super::quantities::Quantities;
 use super::rules::Affinity;
 use super::within::Within;
-use crate::placement::{Labels, NodeFilter, Resources, Rules, Spread, Text, Toleration};
-use crate::workload::{
-    InjectedRules, MAX_CLAIMS, MAX_FILTER, MAX_WEIGHT, OverLimit, OwnerRef, POD_INDEX_LABEL, POD_NAME_LABEL,
+use crate::model::{
+    InjectedRules, Labels, MAX_CLAIMS, MAX_FILTER, MAX_RECORD_BYTES, NodeFilter, OverLimit, OwnerRef, POD_INDEX_LABEL,
+    POD_NAME_LABEL, Pod, PodState, Resources, Rules, Spread, Template, Text, Toleration, Uid, Unscheduled,
+    estimated_bytes,
 };
-use crate::workload::{Pod, PodState, Template, Uid, Unscheduled, weight};
 
 /// Those that are remembered. A database is among the first, and sidecars follow.
 const MAX_CONTAINERS: usize = 8;
@@ -217,8 +217,8 @@ impl PodManifest {
         };
         let over_limit = spec.as_ref().and_then(PodSpec::over_limit);
         let over_limit = over_limit.or((template.filter.size() > MAX_FILTER).then_some(OverLimit::NodeRules));
-        match over_limit.or_else(|| (weight(&template) > MAX_WEIGHT).then_some(OverLimit::Size)) {
-            Some(why) => template.cut_down(why),
+        match over_limit.or_else(|| (estimated_bytes(&template) > MAX_RECORD_BYTES).then_some(OverLimit::Size)) {
+            Some(why) => template.truncated(why),
             None => template,
         }
     }

@@ -6,7 +6,7 @@ use std::fmt;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::placement::{Resources, Text, milli_units};
+use crate::model::{Resources, Text, milli_units};
 
 /// Each in thousandths.
 #[derive(Default)]

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::PodManifest;
-use crate::placement::{NodeTerm, PodTerm, Requirement, Rules, Spread, WeightedNodeTerm, WeightedPodTerm};
+use crate::model::{NodeTerm, PodTerm, Requirement, Rules, Spread, WeightedNodeTerm, WeightedPodTerm};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";

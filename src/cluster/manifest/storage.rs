@@ -9,8 +9,7 @@ use super::meta::{LONG_NAME, Meta, clipped};
 use super::rules::NodeSelector;
 use super::within::or_unreadable;
 use super::{Manifest, Read, Record};
-use crate::placement::{LEGACY_ZONE, NodeFilter, NodeTerm, Operator, Requirement, Text, ZONE};
-use crate::view::{Claim, Class, Volume};
+use crate::model::{Claim, Class, LEGACY_ZONE, NodeFilter, NodeTerm, Operator, Requirement, Text, Volume, ZONE};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]

@@ -6,8 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::meta::Meta;
 use super::{Read, Record};
-use crate::placement::Text;
-use crate::view::EndedWait;
+use crate::model::{EndedWait, Text};
 
 /// Records outlive releases: fields may be added, but none may change its meaning.
 const VERSION: u32 = 1;

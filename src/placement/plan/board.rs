@@ -6,13 +6,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::{Plan, Start};
+use crate::model::{LevelKind, Resources, Text};
 use crate::placement::caps::UNLIMITED;
 use crate::placement::level::DomainId;
 use crate::placement::ring::Ring;
 use crate::placement::tally::Tally;
-use crate::placement::{
-    AllowedNodes, ClosedDomains, LevelKind, NodeId, OwnCap, Problem, Resources, SlotId, Text, UsableNodes,
-};
+use crate::placement::{AllowedNodes, ClosedDomains, NodeId, OwnCap, Problem, SlotId, UsableNodes};
 
 /// Shards up to this size have their positions rotated for evenness.
 pub const ROTATED: usize = 8;

@@ -3,7 +3,6 @@
 mod plan;
 mod pools;
 mod properties;
-mod roles;
 mod rules;
 mod values;
 mod waves;
@@ -11,6 +10,7 @@ mod waves;
 use std::sync::Arc;
 
 use super::*;
+use crate::model::*;
 
 pub const RACK: &str = "example.com/rack";
 const POD: Resources = Resources { milli_cpu: 1000, memory: 0, ephemeral_storage: 0, pods: 1 };
@@ -65,16 +65,16 @@ pub fn problem_with(nodes: &str, pools: Vec<NodePool>, needs: &PodNeeds, shards:
             let taken = load.entry(at.into()).or_default();
             *taken = *taken + POD;
         }
-        Slot {
+        SlotToPlace {
             node,
             volume: place.and_then(|place| volume(&topology, place)),
             has_node_rule: text.ends_with('+'),
-            ..Slot::new(POD, topology.usable[0].clone())
+            ..SlotToPlace::new(POD, topology.usable[0].clone())
         }
     };
-    let shards = shards.split('|').map(|shard| Shard {
+    let shards = shards.split('|').map(|shard| ShardToPlace {
         leftovers: shard.split_whitespace().filter_map(|text| volume(&topology, text.strip_prefix('~')?)).collect(),
-        ..Shard::new(shard.split_whitespace().filter(|text| !text.starts_with('~')).map(&mut slot).collect())
+        ..ShardToPlace::new(shard.split_whitespace().filter(|text| !text.starts_with('~')).map(&mut slot).collect())
     });
     Problem {
         shards: shards.collect(),

@@ -141,14 +141,14 @@ fn a_failure_costs_a_shard_or_a_majority() {
 fn some_sizes_outlast_no_failure_in_any_layout() {
     for (members, domains, needs_majority, expected) in [
         (2, 2, false, None),
-        (1, 3, false, Some(Lack::Members(2))),
-        (3, 1, false, Some(Lack::Domains(2))),
+        (1, 3, false, Some(MinimumNeeded::Members(2))),
+        (3, 1, false, Some(MinimumNeeded::Domains(2))),
         (3, 3, true, None),
-        (3, 2, true, Some(Lack::Domains(3))),
-        (2, 3, true, Some(Lack::Members(3))),
-        (4, 3, true, Some(Lack::Members(5))),
+        (3, 2, true, Some(MinimumNeeded::Domains(3))),
+        (2, 3, true, Some(MinimumNeeded::Members(3))),
+        (4, 3, true, Some(MinimumNeeded::Members(5))),
         (4, 4, true, None),
     ] {
-        assert_eq!(Lack::of(members, domains, needs_majority), expected, "{members} in {domains}");
+        assert_eq!(MinimumNeeded::of(members, domains, needs_majority), expected, "{members} in {domains}");
     }
 }

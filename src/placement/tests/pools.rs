@@ -30,10 +30,10 @@ fn pools(text: &str) -> Vec<NodePool> {
 fn zones(problem: &Problem) -> String {
     let shown = problem.zones(last(problem)).into_iter().map(|(name, basis)| {
         let suffix = match basis {
-            Basis::UsableNode => "",
-            Basis::Declared => "!",
-            Basis::NodePool(pool) => pool,
-            Basis::Guessed => "?",
+            WhyDomainCounts::UsableNode => "",
+            WhyDomainCounts::Declared => "!",
+            WhyDomainCounts::NodePool(pool) => pool,
+            WhyDomainCounts::Guessed => "?",
         };
         format!("{}{suffix}", name.map_or("", Text::as_str))
     });

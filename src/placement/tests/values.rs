@@ -1,5 +1,5 @@
 use super::*;
-use crate::placement::node::NodeAvailability;
+use crate::model::NodeAvailability;
 
 #[test]
 fn quantities_are_read_in_thousandths_and_rounded_up() {

@@ -19,7 +19,7 @@ use super::authority::{Authority, Lifetimes, Validity};
 use super::bundle::{Bundle, Published};
 use super::{Serving, certified};
 use crate::cluster::MANAGED_BY;
-use crate::view::Timings;
+use crate::model::Timings;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const BUNDLE_KEY: &str = "ca.crt";
@@ -109,7 +109,7 @@ impl Managed {
         }
         // RBAC can confine an apply to one name, but not a create. A manager name that is never used
         // twice turns a race between replicas into a conflict.
-        let manager = format!("{}-{:x}", MANAGED_BY.1, crate::placement::stable_hash(&[&authority.bundle()]));
+        let manager = format!("{}-{:x}", MANAGED_BY.1, crate::model::stable_hash(&[&authority.bundle()]));
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": self.secret, "labels": {MANAGED_BY.0: MANAGED_BY.1}}, "data": data});
         self.secrets.patch(&self.secret, &PatchParams::apply(&manager), &Patch::Apply(secret)).await
     }

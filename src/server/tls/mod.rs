@@ -21,8 +21,8 @@ use tokio_rustls::TlsAcceptor;
 
 pub use self::authority::Lifetimes;
 use self::bundle::Bundle;
+use crate::model::Timings;
 use crate::telemetry::Metrics;
-use crate::view::Timings;
 
 pub enum CertificateSource {
     /// With a CA file, that is also kept in the webhook configuration's `caBundle`.

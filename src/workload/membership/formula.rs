@@ -9,11 +9,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::shard_builder::{RankedSlot, ShardBuilder};
-use super::{MAX_SLOTS, Membership, MembershipSource, Refusal, Scope, Slot, Stage, UNASSIGNED, WorkloadObjects};
-use crate::placement::{Labels, Text};
-use crate::workload::shape::Grid;
+use super::{MAX_SLOTS, Membership, MembershipSource, NoRulesReason, Scope, Slot, Stage, UNASSIGNED, WorkloadObjects};
+use crate::model::{Grid, Labels, Owner, Pod, PodState, Replicas, Shape, Template, Text};
 use crate::workload::sharding::ONLY_SHARD;
-use crate::workload::{Identity, Owner, Pod, PodState, Replicas, Shape, ShardBy, Template};
+use crate::workload::{Identity, ShardBy};
 
 /// How far past a StatefulSet's last ordinal leftover claims are looked for.
 const LEFTOVERS: usize = 32;
@@ -27,13 +26,13 @@ struct MembershipBuilder<'a> {
     membership: Membership,
 }
 
-pub fn build(identity: &Identity, objects: &WorkloadObjects<'_>) -> Result<Membership, Refusal> {
+pub fn build(identity: &Identity, objects: &WorkloadObjects<'_>) -> Result<Membership, NoRulesReason> {
     let shard_by = &identity.settings.shard_by;
     if let ShardBy::Unknown(why) = shard_by {
-        return Err(Refusal::UnknownShard((*why).into()));
+        return Err(NoRulesReason::UnknownShard((*why).into()));
     }
     let own_shard = objects.subject.map(|pod| shard_by.locate(&pod.name, &pod.template.labels));
-    let own_shard = own_shard.transpose().map_err(Refusal::UnknownShard)?.map(|(shard, _)| shard);
+    let own_shard = own_shard.transpose().map_err(NoRulesReason::UnknownShard)?.map(|(shard, _)| shard);
     let only = if objects.scope == Scope::Shard { own_shard } else { None };
     let mut builder =
         MembershipBuilder { identity, objects, only, shards: HashMap::default(), membership: Membership::default() };
@@ -175,7 +174,7 @@ impl MembershipBuilder<'_> {
     }
 
     /// A StatefulSet's pod shows that the ordinals below its own exist, even if the cached set is behind.
-    fn add_implied_ordinals(&mut self) -> Result<(), Refusal> {
+    fn add_implied_ordinals(&mut self) -> Result<(), NoRulesReason> {
         let mut highest = BTreeMap::<&str, (usize, &Pod)>::new();
         for pod in self.objects.pods.iter().filter(|pod| pod.state != PodState::Terminating) {
             if let Some((set, ordinal)) = pod.ordinal()
@@ -193,7 +192,7 @@ impl MembershipBuilder<'_> {
                 };
             implied += (ordinal + 1).saturating_sub(stated);
             if implied > MAX_SLOTS {
-                return Err(Refusal::TooManySlots);
+                return Err(NoRulesReason::TooManySlots);
             }
             let own = self.objects.subject.and_then(|pod| pod.ordinal());
             self.membership.exceeds_owners |= own.is_some_and(|(set, ordinal)| set == name && ordinal >= stated);
@@ -284,7 +283,7 @@ impl MembershipBuilder<'_> {
         }
     }
 
-    fn finish(mut self) -> Result<Membership, Refusal> {
+    fn finish(mut self) -> Result<Membership, NoRulesReason> {
         let settings = &self.identity.settings;
         let is_later = settings.shard_by == ShardBy::Later;
         let stated = self.stated_members();
@@ -304,11 +303,11 @@ impl MembershipBuilder<'_> {
         for (name, builder) in builders {
             let name = if is_later && name == *ONLY_SHARD { UNASSIGNED.into() } else { name };
             let shard = builder.finish(name, members, if is_later { Stage::Undivided } else { Stage::Formed });
-            total += shard.slots.len();
+            total += shard.members.len();
             if total > MAX_SLOTS {
-                return Err(Refusal::TooManySlots);
+                return Err(NoRulesReason::TooManySlots);
             }
-            if shard.slots.is_empty() {
+            if shard.members.is_empty() {
                 self.membership.without_slot.extend(shard.outgoing);
             } else {
                 self.membership.shards.push(shard);

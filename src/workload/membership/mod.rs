@@ -6,15 +6,15 @@ mod observed;
 mod roles;
 mod shard_builder;
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
 
 use self::observed::Target;
-use super::shape::Grid;
-use super::{Identity, Layout, ObservedShard, OverLimit, Owner, Pod, Shape, ShardBy, Template};
-use crate::placement::{Labels, SlotId, Text};
+use super::{Identity, ShardBy};
+use crate::model::{Grid, Labels, Layout, ObservedShard, OverLimit, Owner, Pod, Role, Shape, Template, Text};
+use crate::placement::SlotId;
 
 pub const MAX_SLOTS: usize = 20_000;
 const MAX_CLAIM_NAMES: usize = 3 * MAX_SLOTS;
@@ -51,15 +51,6 @@ pub struct WorkloadObjects<'a> {
     pub sentinels: &'a HashMap<Arc<Template>, usize>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    Primary,
-    Replica,
-    #[default]
-    Unknown,
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum MemberKind {
     /// It holds a copy of its shard's data.
@@ -76,7 +67,8 @@ pub struct Slot {
     pub pod: Option<Arc<Pod>>,
     pub set: Option<Arc<Owner>>,
     pub claims: Box<[Text]>,
-    pub role: Role,
+    /// As its labels or its database last gave it. Only `view::members` may judge what that is worth now.
+    pub reported_role: Role,
     pub kind: MemberKind,
     /// Whether its name is a StatefulSet pod's, and so a label too.
     pub is_numbered: bool,
@@ -84,10 +76,11 @@ pub struct Slot {
     pub is_presumed: bool,
 }
 
+/// `M` is what is known of each member: here only its `Slot`, and in a view also its state.
 #[derive(Clone, Debug, Default)]
-pub struct Shard {
+pub struct Shard<M = Slot> {
     pub name: Text,
-    pub slots: Vec<Slot>,
+    pub members: Vec<M>,
     pub stage: Stage,
     /// The pods of a Deployment's older revisions. They are members, and keep no slot from the new ones.
     pub outgoing: Vec<Arc<Pod>>,
@@ -128,7 +121,7 @@ pub enum MembershipSource {
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum Refusal {
+pub enum NoRulesReason {
     #[error("the workload has more than {MAX_SLOTS} slots, so it is only reported")]
     TooManySlots,
     #[error("its replicas times its claim templates are more than {MAX_CLAIM_NAMES}")]
@@ -144,8 +137,8 @@ pub enum Refusal {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Membership {
-    pub shards: Vec<Shard>,
+pub struct Membership<M = Slot> {
+    pub shards: Vec<Shard<M>>,
     pub source: MembershipSource,
     pub subject: Option<SlotId>,
     /// The cached pod that the subject takes the place of.
@@ -162,13 +155,13 @@ pub struct Membership {
 }
 
 impl Membership {
-    pub fn new(identity: &Identity, mut objects: WorkloadObjects<'_>) -> Result<Self, Refusal> {
+    pub fn new(identity: &Identity, mut objects: WorkloadObjects<'_>) -> Result<Self, NoRulesReason> {
         if objects.size(identity) > MAX_SLOTS {
-            return Err(Refusal::TooManySlots);
+            return Err(NoRulesReason::TooManySlots);
         }
         let sets = objects.sets.iter().filter_map(|owner| owner.set.as_ref());
         if sets.map(|set| set.replicas.claims()).sum::<usize>() > MAX_CLAIM_NAMES {
-            return Err(Refusal::TooManyClaims);
+            return Err(NoRulesReason::TooManyClaims);
         }
         let is_followed = identity.settings.is_live && objects.observed.is_none();
         let labelled =
@@ -207,42 +200,71 @@ impl Membership {
             membership.mark_fixed_primaries(identity);
         }
         let is_subject = |slot: &Slot| slot.pod.as_ref().is_some_and(|pod| objects.is_subject(pod));
-        let subject = membership.slots().find(|(_, slot)| is_subject(slot)).map(|(id, _)| id);
+        let subject = membership.members().find(|(_, slot)| is_subject(slot)).map(|(id, _)| id);
         Ok(Self { subject, replaced, sets: objects.sets.len(), is_live: live.is_some(), ..membership })
+    }
+}
+
+impl<M> Membership<M> {
+    /// The same shards, with each member replaced by what `convert` makes of it.
+    pub fn map_members<N>(self, mut convert: impl FnMut(SlotId, M) -> N) -> Membership<N> {
+        let Self { shards, source, subject, replaced, without_slot, is_size_stated, exceeds_owners, sets, is_live } =
+            self;
+        let mut converted = Vec::with_capacity(shards.len());
+        for (index, shard) in shards.into_iter().enumerate() {
+            let Shard { name, members: old, stage, outgoing, leftovers, lacking, primary_id, fixed_primary } = shard;
+            let mut members = Vec::with_capacity(old.len());
+            for (position, member) in old.into_iter().enumerate() {
+                members.push(convert(SlotId { shard: index, position }, member));
+            }
+            converted.push(Shard { name, members, stage, outgoing, leftovers, lacking, primary_id, fixed_primary });
+        }
+        Membership {
+            shards: converted,
+            source,
+            subject,
+            replaced,
+            without_slot,
+            is_size_stated,
+            exceeds_owners,
+            sets,
+            is_live,
+        }
     }
 
     /// A pod that has not joined a live cluster holds no data, so it leaves nothing in doubt.
     pub fn are_shards_known(&self) -> bool {
-        let is_undivided = |shard: &Shard| shard.stage == Stage::Undivided;
+        let is_undivided = |shard: &Shard<M>| shard.stage == Stage::Undivided;
         !self.shards.iter().any(is_undivided) || (self.is_live && !self.shards.iter().all(is_undivided))
     }
 
-    /// Whether what it says can be confirmed now.
-    pub fn is_current(&self) -> bool {
-        !matches!(self.source, MembershipSource::Outdated(_))
+    pub fn members(&self) -> impl Iterator<Item = (SlotId, &M)> {
+        (0..self.shards.len()).flat_map(|shard| self.members_of(shard))
     }
 
-    pub fn slots(&self) -> impl Iterator<Item = (SlotId, &Slot)> {
-        (0..self.shards.len()).flat_map(|shard| self.slots_of(shard))
+    pub fn members_of(&self, shard: usize) -> impl Iterator<Item = (SlotId, &M)> + Clone {
+        let members = self.shards.get(shard).into_iter().flat_map(|found| found.members.iter().enumerate());
+        members.map(move |(position, member)| (SlotId { shard, position }, member))
     }
 
-    pub fn slots_of(&self, shard: usize) -> impl Iterator<Item = (SlotId, &Slot)> {
-        let slots = self.shards.get(shard).into_iter().flat_map(|found| found.slots.iter().enumerate());
-        slots.map(move |(position, slot)| (SlotId { shard, position }, slot))
+    pub fn member(&self, id: SlotId) -> Option<&M> {
+        self.shards.get(id.shard)?.members.get(id.position)
     }
+}
 
-    pub fn slot(&self, id: SlotId) -> Option<&Slot> {
-        self.shards.get(id.shard)?.slots.get(id.position)
-    }
-
+impl<M: Borrow<Slot>> Membership<M> {
     pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.shards.iter().flat_map(Shard::pods).chain(&self.without_slot)
     }
 }
 
-impl Shard {
+impl<M: Borrow<Slot>> Shard<M> {
+    pub fn slots(&self) -> impl Iterator<Item = &Slot> + Clone {
+        self.members.iter().map(Borrow::borrow)
+    }
+
     pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> + Clone {
-        self.slots.iter().filter_map(|slot| slot.pod.as_ref()).chain(&self.outgoing)
+        self.slots().filter_map(|slot| slot.pod.as_ref()).chain(&self.outgoing)
     }
 }
 
@@ -268,16 +290,6 @@ impl<'a> WorkloadObjects<'a> {
     }
 }
 
-impl Role {
-    pub fn name(self) -> Option<&'static str> {
-        match self {
-            Self::Primary => Some("primary"),
-            Self::Replica => Some("replica"),
-            Self::Unknown => None,
-        }
-    }
-}
-
 impl Slot {
     pub fn holds_data(&self) -> bool {
         self.kind == MemberKind::Copy
@@ -289,7 +301,12 @@ impl Slot {
             name: (!name.is_empty()).then(|| name.clone()),
             pod: Some(pod.clone()),
             claims: pod.claims.clone(),
-            role: identity.origin.preset.as_ref().map(|preset| preset.role(&pod.template.labels)).unwrap_or_default(),
+            reported_role: identity
+                .origin
+                .preset
+                .as_ref()
+                .map(|preset| preset.role(&pod.template.labels))
+                .unwrap_or_default(),
             is_numbered: pod.template.is_numbered,
             ..Self::default()
         }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{Membership, MembershipSource, Role, Shard, Slot, Stage, UNASSIGNED, WorkloadObjects};
-use crate::workload::{Identity, ObservedShard, PodState};
+use super::{Membership, MembershipSource, Shard, Slot, Stage, UNASSIGNED, WorkloadObjects};
+use crate::model::{ObservedShard, PodState, Role};
+use crate::workload::Identity;
 
 /// The shape that an operator is working towards.
 #[derive(Clone, Copy)]
@@ -33,11 +34,14 @@ pub fn build(
         for shard in observed {
             let slots = shard.pods.iter().enumerate().filter_map(|(rank, name)| {
                 let role = if rank == 0 { Role::Primary } else { Role::Replica };
-                Some(Slot { role, ..Slot::of(identity, unlisted.remove(&(false, name)).filter(|_| !name.is_empty())?) })
+                Some(Slot {
+                    reported_role: role,
+                    ..Slot::of(identity, unlisted.remove(&(false, name)).filter(|_| !name.is_empty())?)
+                })
             });
             membership.shards.push(Shard {
                 name: shard.name.clone(),
-                slots: slots.collect(),
+                members: slots.collect(),
                 primary_id: shard.ids.first().cloned(),
                 ..Shard::default()
             });
@@ -57,23 +61,23 @@ pub fn build(
 /// Gives slots to the pods that the operator has yet to put in a shard, and to those still to come.
 fn add_unlisted(membership: &mut Membership, mut unlisted: Vec<Slot>, Target { shards, members }: Target) {
     let has_all_shards = membership.shards.len() == shards;
-    let mut short: Vec<_> = membership.shards.iter_mut().filter(|shard| shard.slots.len() < members).collect();
+    let mut short: Vec<_> = membership.shards.iter_mut().filter(|shard| shard.members.len() < members).collect();
     // The operator attaches a new pod to whichever shard is short. With several, that cannot be foreseen.
     if let [shard] = short.as_mut_slice()
         && has_all_shards
     {
-        let joining = unlisted.drain(..unlisted.len().min(members - shard.slots.len()));
-        shard.slots.extend(joining.map(|slot| Slot { is_presumed: true, ..slot }));
-        shard.slots.resize(members, Slot::default());
+        let joining = unlisted.drain(..unlisted.len().min(members - shard.members.len()));
+        shard.members.extend(joining.map(|slot| Slot { is_presumed: true, ..slot }));
+        shard.members.resize(members, Slot::default());
     }
-    short.iter_mut().for_each(|shard| shard.lacking = members - shard.slots.len());
-    let missing = (shards * members).saturating_sub(membership.slots().count());
+    short.iter_mut().for_each(|shard| shard.lacking = members - shard.members.len());
+    let missing = (shards * members).saturating_sub(membership.members().count());
     membership.exceeds_owners = unlisted.len() > missing;
     // Pods beyond a whole cluster are a rolling update's extra shard.
     let is_extra = missing == 0 && !unlisted.is_empty() && unlisted.len() <= members;
     unlisted.resize(unlisted.len().max(if is_extra { members } else { missing }), Slot::default());
     if !unlisted.is_empty() {
         let stage = if is_extra { Stage::Forming } else { Stage::Undivided };
-        membership.shards.push(Shard { name: UNASSIGNED.into(), slots: unlisted, stage, ..Shard::default() });
+        membership.shards.push(Shard { name: UNASSIGNED.into(), members: unlisted, stage, ..Shard::default() });
     }
 }

@@ -1,7 +1,8 @@
 //! Marks the members that are not interchangeable with their siblings: witnesses, and fixed primaries.
 
-use super::{MemberKind, Membership, Role, Shard, Slot, Stage};
-use crate::placement::{Labels, Quorum};
+use super::{MemberKind, Membership, Shard, Slot, Stage};
+use crate::model::{Labels, Role};
+use crate::placement::Quorum;
 use crate::workload::Identity;
 
 /// The shard label of a witness that no majority needs.
@@ -24,20 +25,20 @@ impl Membership {
         let needs_votes = identity.quorum() == Quorum::Members;
         let mut set_apart = Vec::new();
         for shard in self.shards.iter_mut().filter(|shard| shard.stage == Stage::Formed) {
-            for slot in &mut shard.slots {
+            for slot in &mut shard.members {
                 if labels_of(slot).is_some_and(|labels| !preset.holds_data(labels)) {
                     slot.kind = MemberKind::Witness;
                 }
             }
-            shard.slots.sort_by_key(|slot| slot.kind);
-            let copies = shard.slots.partition_point(Slot::holds_data);
+            shard.members.sort_by_key(|slot| slot.kind);
+            let copies = shard.members.partition_point(Slot::holds_data);
             if !needs_votes && copies > 0 {
-                set_apart.extend(shard.slots.split_off(copies));
+                set_apart.extend(shard.members.split_off(copies));
             }
         }
         if !set_apart.is_empty() {
             let (name, stage) = (WITNESS_SHARD.into(), Stage::Witnesses);
-            self.shards.push(Shard { name, slots: set_apart, stage, ..Shard::default() });
+            self.shards.push(Shard { name, members: set_apart, stage, ..Shard::default() });
         }
     }
 
@@ -45,14 +46,14 @@ impl Membership {
     /// Valkey's and CloudPirates' charts.
     pub(super) fn mark_fixed_primaries(&mut self, identity: &Identity) {
         let Some(preset) = &identity.origin.preset else { return };
-        for shard in self.shards.iter_mut().filter(|shard| shard.stage == Stage::Formed && shard.slots.len() > 1) {
+        for shard in self.shards.iter_mut().filter(|shard| shard.stage == Stage::Formed && shard.members.len() > 1) {
             let role_of = |slot: &Slot| labels_of(slot).map_or(Role::Unknown, |labels| preset.role(labels));
-            let roles: Vec<_> = shard.slots.iter().map(role_of).collect();
+            let roles: Vec<_> = shard.members.iter().map(role_of).collect();
             let first_with = |wanted: Role| roles.iter().position(|role| *role == wanted);
             // Where every member is labelled as a replica, the primary is outside this workload.
             let Some(primary) = first_with(Role::Primary).or(first_with(Role::Unknown)) else { continue };
-            for (position, (slot, role)) in shard.slots.iter_mut().zip(roles).enumerate() {
-                slot.role = match role {
+            for (position, (slot, role)) in shard.members.iter_mut().zip(roles).enumerate() {
+                slot.reported_role = match role {
                     _ if position == primary => Role::Primary,
                     Role::Unknown => Role::Replica,
                     labelled => labelled,

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::{Shard, Slot, Stage};
-use crate::placement::Text;
-use crate::workload::Pod;
+use crate::model::{Pod, Text};
 
 /// A position label above this is a name that happens to be a number.
 const MAX_POSITION: usize = 64;
@@ -67,6 +66,6 @@ impl ShardBuilder {
         });
         let slots = slots.collect();
         let leftovers = self.leftovers.into_iter().chain(claims.map(|(_, claims)| claims.into())).collect();
-        Shard { name, slots, stage, outgoing: self.outgoing, leftovers, ..Shard::default() }
+        Shard { name, members: slots, stage, outgoing: self.outgoing, leftovers, ..Shard::default() }
     }
 }

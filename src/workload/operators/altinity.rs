@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 use super::definition::{Api, Content, CustomResource, Database, Operator};
 use super::fields::{count_or, list, name_or, text};
 use super::sample::{GridSlot, REQUIRED, append, grid_pods, keep_apart, numbered_pod};
-use crate::placement::{HOSTNAME, ZONE};
-use crate::workload::shape::{Grid, GridShard, Shape};
+use crate::model::{Grid, GridShard, HOSTNAME, Shape, ZONE};
 
 const CLICKHOUSE_GROUP: &str = "clickhouse.altinity.com";
 const KEEPER_GROUP: &str = "clickhouse-keeper.altinity.com";

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::definition::{Api, Content, CustomResource, Database, Operator};
 use super::fields::{count_or, text};
 use super::sample::{GridSlot, grid_pods, keep_apart, numbered_pod, pod_spec};
-use crate::workload::shape::Shape;
+use crate::model::Shape;
 
 pub static SERVER: Operator = Operator {
     reader: Some("clickhouse"),

@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 use super::definition::{Api, Content, CustomResource, Database, Operator};
 use super::fields::{count_or, list, text};
 use super::sample::{ANTI_AFFINITY, REQUIRED, append, grid_pods, keep_apart, pod, pod_spec};
-use crate::placement::HOSTNAME;
-use crate::workload::shape::Shape;
+use crate::model::{HOSTNAME, Shape};
 
 pub static OPERATOR: Operator = Operator {
     reader: Some("cloudnative-pg"),

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::definition::{Api, Content, CustomResource, Database, Operator};
 use super::fields::{count_or, list, name_or};
 use super::sample::{numbered_pod, pod_spec};
-use crate::workload::shape::Shape;
+use crate::model::Shape;
 
 pub static OPERATOR: Operator = Operator {
     reader: Some("crunchy"),

@@ -2,9 +2,8 @@
 
 use serde_json::Value;
 
-use crate::placement::Labels;
-use crate::workload::redis_script::RedisScript;
-use crate::workload::shape::Shape;
+pub use crate::model::Api;
+use crate::model::{Labels, RedisScript, Shape};
 use crate::workload::sharding::ShardBy;
 
 pub struct Operator {
@@ -19,13 +18,6 @@ pub struct Operator {
 pub struct CustomResource {
     pub api: Api,
     pub content: Content,
-}
-
-pub struct Api {
-    pub group: &'static str,
-    /// Tried in this order. The fields that are read are the same in each.
-    pub versions: &'static [&'static str],
-    pub kind: &'static str,
 }
 
 pub enum Content {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::placement::Text;
+use crate::model::Text;
 
 pub fn list<'a>(value: &'a Value, pointer: &str) -> &'a [Value] {
     value.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)

@@ -8,8 +8,7 @@ use serde_json::{Value, json};
 use super::definition::{Api, Content, CustomResource, Database, Operator};
 use super::fields::count_or;
 use super::sample::pod;
-use crate::placement::Text;
-use crate::workload::shape::{ObservedShard, Shape};
+use crate::model::{ObservedShard, Shape, Text};
 
 const CLUSTER_LABEL: &str = "redis-operator.k8s.io/cluster-name";
 

@@ -23,16 +23,14 @@ mod valkey;
 mod zalando;
 
 use std::fmt;
-use std::hash::{Hash, Hasher};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use self::definition::{Api, CustomResource, Database, Operator};
 pub use self::definition::{Content, FormulaInputs, PodSet};
+use self::definition::{CustomResource, Database, Operator};
 pub use self::unwatched::{is_database_kind, sets_of_unwatched};
-use super::OwnerRef;
 use super::sharding::ShardBy;
-use crate::placement::{Labels, Text};
+use crate::model::{CustomKind, Kind, Labels, OwnerRef, Text};
 
 static ALL: &[&Operator] = &[
     &altinity::CLICKHOUSE,
@@ -50,28 +48,39 @@ static ALL: &[&Operator] = &[
     &kubeblocks::OPERATOR,
 ];
 
-/// A kind of custom resource that is read.
-#[derive(Clone, Copy)]
-pub struct CustomKind(&'static CustomResource);
+impl Kind {
+    /// Custom kinds are told apart by group: two operators have a `RedisCluster`.
+    pub fn find(api_version: &str, kind: &str) -> Option<Self> {
+        match (api_version.split('/').next()?, kind) {
+            ("apps", "StatefulSet") => Some(Self::StatefulSet),
+            ("apps", "Deployment") => Some(Self::Deployment),
+            ("apps", "ReplicaSet") => Some(Self::ReplicaSet),
+            (group, _) => CustomKind::all()
+                .find(|custom| (custom.api().group, custom.api().kind) == (group, kind))
+                .map(Self::Custom),
+        }
+    }
+}
+
+fn custom_resources() -> impl Iterator<Item = &'static CustomResource> {
+    ALL.iter().filter_map(|operator| operator.resource.as_ref())
+}
 
 impl CustomKind {
     pub fn all() -> impl Iterator<Item = Self> {
-        ALL.iter().filter_map(|operator| operator.resource.as_ref()).map(Self)
+        custom_resources().map(|resource| Self(&resource.api))
     }
 
-    pub fn api(self) -> &'static Api {
-        &self.0.api
-    }
-
-    pub fn content(self) -> &'static Content {
-        &self.0.content
+    /// How its operator's resource is read. None for a kind that no operator here defines.
+    pub fn content(self) -> Option<&'static Content> {
+        custom_resources().find(|resource| resource.api == *self.0).map(|resource| &resource.content)
     }
 
     /// The set that a pod's controller stands in for, if it does. Its uid is not known.
     pub fn set_behind(controller: &OwnerRef, labels: &Labels) -> Option<OwnerRef> {
         let group = controller.api_version.split('/').next()?;
         Self::all().filter(|custom| custom.api().group == group).find_map(|custom| {
-            let Content::PodSet(set) = custom.content() else { return None };
+            let Some(Content::PodSet(set)) = custom.content() else { return None };
             let name = (set.set_behind)(&controller.kind, labels)?.into();
             Some(OwnerRef { kind: custom.api().kind.into(), name, uid: Text::default(), ..controller.clone() })
         })
@@ -79,27 +88,7 @@ impl CustomKind {
 
     /// Whether it is its operator's own kind of StatefulSet.
     pub fn is_set(self) -> bool {
-        matches!(self.0.content, Content::PodSet(_))
-    }
-}
-
-impl PartialEq for CustomKind {
-    fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self.0, other.0)
-    }
-}
-
-impl Eq for CustomKind {}
-
-impl Hash for CustomKind {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        std::ptr::hash(self.0, state);
-    }
-}
-
-impl fmt::Debug for CustomKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.api().kind, self.api().group)
+        matches!(self.content(), Some(Content::PodSet(_)))
     }
 }
 
@@ -111,7 +100,7 @@ impl Reader {
     fn database(self) -> Option<(CustomKind, &'static Database)> {
         let resource = self.0.resource.as_ref()?;
         let Content::Database(database) = &resource.content else { return None };
-        Some((CustomKind(resource), database))
+        Some((CustomKind(&resource.api), database))
     }
 
     /// The custom resource behind a pod with these labels, in this set.

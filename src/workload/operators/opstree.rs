@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 use super::definition::{Api, Content, CustomResource, Database, FormulaInputs, Operator, Unwatched};
 use super::fields::count_or;
 use super::sample::{numbered_pod, pod_spec, set};
-use crate::placement::Labels;
-use crate::workload::shape::Shape;
+use crate::model::{Labels, Shape};
 use crate::workload::sharding::ShardBy;
 
 const GROUP: &str = "redis.redis.opstreelabs.in";

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::definition::Unwatched;
 use super::fields::{count_or, is_true, list, name_or, text};
 use super::sample::{keep_apart, pod_spec, set};
-use crate::placement::HOSTNAME;
+use crate::model::HOSTNAME;
 
 pub static MONGODB: Unwatched =
     Unwatched { group: "psmdb.percona.com", kind: "PerconaServerMongoDB", sets, copies_annotations: false };

@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use super::fields::list;
-use crate::workload::POD_NAME_LABEL;
-use crate::workload::shape::Shape;
+use crate::model::{POD_NAME_LABEL, Shape};
 
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 pub const ANTI_AFFINITY: [&str; 3] = ["affinity", "podAntiAffinity", REQUIRED];

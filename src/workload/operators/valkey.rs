@@ -5,8 +5,7 @@ use serde_json::{Value, json};
 use super::definition::{Api, Content, CustomResource, Database, Operator};
 use super::fields::{count_or, list, text};
 use super::sample::{GridSlot, grid_pods, keep_apart, numbered_pod, pod_spec, spread};
-use crate::placement::{HOSTNAME, ZONE};
-use crate::workload::shape::Shape;
+use crate::model::{HOSTNAME, Shape, ZONE};
 
 pub static OPERATOR: Operator = Operator {
     reader: Some("valkey"),

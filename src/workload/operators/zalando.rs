@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::definition::{Api, Content, CustomResource, Database, Operator};
 use super::fields::count_or;
 use super::sample::{grid_pods, numbered_pod, pod_spec};
-use crate::workload::shape::Shape;
+use crate::model::Shape;
 
 pub static OPERATOR: Operator = Operator {
     reader: Some("zalando"),

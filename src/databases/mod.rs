@@ -1,0 +1,3 @@
+//! One folder for each database engine: what its replies mean. Pure.
+
+pub mod redis;

@@ -1,0 +1,97 @@
+//! PodDisruptionBudgets.
+
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
+use super::{Pod, Selector, Text};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Budget {
+    pub uid: Text,
+    /// None selects no pod.
+    pub selector: Option<Selector>,
+    pub allowance: Allowance,
+    /// `unhealthyPodEvictionPolicy: AlwaysAllow`.
+    pub lets_unready_go: bool,
+    /// None until its controller has counted.
+    pub status: Option<BudgetStatus>,
+    /// For one of ours, the uid of its owner.
+    pub ours: Option<Text>,
+    pub is_backed_up: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct BudgetStatus {
+    pub disruptions_allowed: usize,
+    /// Whether as many pods are healthy as it asks for.
+    pub is_met: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Allowance {
+    MinAvailable(IntOrString),
+    MaxUnavailable(IntOrString),
+    Unlimited,
+}
+
+impl Budget {
+    pub fn selects(&self, pod: &Pod) -> bool {
+        self.selector.as_ref().is_some_and(|selector| selector.matches(|key| pod.label(key)))
+    }
+
+    /// Whether it refuses every ready pod. Its status trails the pods, so both must say so.
+    pub fn is_spent<'a>(&self, pods: impl Iterator<Item = &'a Arc<Pod>>) -> bool {
+        self.status.is_some_and(|status| status.disruptions_allowed == 0) && {
+            let selected: Vec<_> = pods.filter(|pod| self.selects(pod)).collect();
+            self.allowance.disruptions(selected.len()) <= selected.iter().filter(|pod| !pod.is_ready()).count()
+        }
+    }
+}
+
+impl Allowance {
+    /// The API server accepts a percentage with any number of zeros in front.
+    pub fn text_len(&self) -> usize {
+        match self {
+            Self::MinAvailable(IntOrString::String(text)) | Self::MaxUnavailable(IntOrString::String(text)) => {
+                text.len()
+            }
+            _ => 0,
+        }
+    }
+
+    /// How many of `selected` healthy pods it lets go at once. Percentages round up.
+    pub fn disruptions(&self, selected: usize) -> usize {
+        let count = |amount: &IntOrString| match amount {
+            IntOrString::Int(count) => usize::try_from(*count).unwrap_or(0),
+            IntOrString::String(percent) => {
+                (percent.trim_end_matches('%').parse::<u8>().map_or(0, usize::from) * selected).div_ceil(100)
+            }
+        };
+        match self {
+            Self::MinAvailable(amount) => selected.saturating_sub(count(amount)),
+            Self::MaxUnavailable(amount) => count(amount),
+            Self::Unlimited => selected,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn budgets_are_counted_as_the_controller_counts() {
+        let percent = |text: &str| IntOrString::String(text.into());
+        for (allowance, selected, expected) in [
+            (Allowance::MinAvailable(IntOrString::Int(2)), 3, 1),
+            (Allowance::MinAvailable(IntOrString::Int(5)), 3, 0),
+            (Allowance::MinAvailable(percent("50%")), 5, 2),
+            (Allowance::MaxUnavailable(percent("50%")), 5, 3),
+            (Allowance::MaxUnavailable(IntOrString::Int(1)), 6, 1),
+            (Allowance::Unlimited, 4, 4),
+        ] {
+            assert_eq!(allowance.disruptions(selected), expected, "{allowance:?} of {selected}");
+        }
+    }
+}

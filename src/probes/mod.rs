@@ -1,0 +1,4 @@
+//! The connections to databases.
+
+pub mod login;
+pub mod redis;

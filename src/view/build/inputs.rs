@@ -1,0 +1,229 @@
+//! All that a view needs from the cache. Copying it is quick, so the cache's lock is soon released.
+
+use std::borrow::Borrow;
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+
+use super::storage::{Storage, VolumeAffinity};
+use crate::model::{Awaited, Kind, Pod, PodNeeds, Template, Text, stable_hash};
+use crate::placement::{Load, SlotId, Topologies};
+use crate::workload::{Identity, Membership, MembershipSource, NoRulesReason, Scope, Shard, Slot, WorkloadObjects};
+
+/// Each distinct need costs a pass over the nodes. Members with further needs are planned as if they had the first.
+const MAX_DISTINCT_NEEDS: usize = 32;
+
+/// One list serves every view of a namespace.
+pub type SharedPods = Arc<[Arc<Pod>]>;
+
+/// The cluster around a workload.
+pub struct ClusterInputs<'a> {
+    pub namespace: &'a str,
+    pub fails_closed: bool,
+    pub storage: Storage<'a>,
+    pub topologies: Arc<Topologies>,
+    pub load: Arc<Load>,
+    pub ended_waits: Vec<Awaited>,
+    /// The pod of this name, if it is not in the workload.
+    pub outsider: &'a dyn Fn(&str) -> Option<Arc<Pod>>,
+    pub all_pods: &'a dyn Fn() -> SharedPods,
+    /// Those with anti-affinity that can bind a pod which we admit.
+    pub repelling_pods: &'a dyn Fn() -> SharedPods,
+}
+
+/// All that is known of a member before the nodes are looked at.
+pub(super) struct MemberInputs {
+    pub slot: Slot,
+    pub template: Arc<Template>,
+    pub volumes: Option<Box<VolumeAffinity>>,
+    pub outgoing_pod: Option<Arc<Pod>>,
+    /// Which of `ViewInputs::needs` its pod has.
+    pub needs_index: usize,
+}
+
+impl Borrow<Slot> for MemberInputs {
+    fn borrow(&self) -> &Slot {
+        &self.slot
+    }
+}
+
+pub struct ViewInputs {
+    pub(super) identity: Identity,
+    pub(super) membership: Membership<MemberInputs>,
+    /// Each distinct thing that the members' pods ask of a node.
+    pub(super) needs: Vec<PodNeeds>,
+    /// By shard, the volumes that a scale-down left behind.
+    pub(super) leftovers: Vec<Vec<VolumeAffinity>>,
+    /// The pods of the namespace whose labels or rules can matter to a member.
+    pub(super) other_pods: SharedPods,
+    /// The workload's cached pods, unless `other_pods` has them all.
+    pub(super) own_pods: Vec<Arc<Pod>>,
+    pub(super) outsiders: HashMap<usize, Vec<Arc<Pod>>>,
+    pub(super) immediate_class: Option<Text>,
+    pub(super) fails_closed: bool,
+    pub(super) topologies: Arc<Topologies>,
+    pub(super) load: Arc<Load>,
+    pub(super) seed: u64,
+}
+
+impl ViewInputs {
+    pub fn new(
+        mut identity: Identity,
+        objects: WorkloadObjects<'_>,
+        around: ClusterInputs<'_>,
+    ) -> Result<Self, NoRulesReason> {
+        if let Some(why) = identity.template.over_limit {
+            return Err(NoRulesReason::OverLimit(why));
+        }
+        if identity.origin.claims_our_labels() {
+            return Err(NoRulesReason::LabelsTaken);
+        }
+        identity.settings.policy.ended_waits.extend(around.ended_waits);
+        identity.separate_unrelated_pods(&objects);
+        identity.keep_pairing(&objects);
+        let subject = objects.subject;
+        let scope = objects.scope;
+        let cached_pods = objects.pods.clone();
+        let slots = Membership::new(&identity, objects)?;
+
+        // Outsiders matter only to evictions, and a pod that is being created is not being evicted.
+        let is_being_created = subject.is_some_and(|pod| !pod.is_stored());
+        let outsiders =
+            if is_being_created { HashMap::default() } else { outsiders(&slots, around.outsider, around.all_pods) };
+        let seed = seed(around.namespace, &identity, &slots, scope);
+        let storage = around.storage;
+        let leftovers = (slots.shards.iter())
+            .map(|shard| shard.leftovers.iter().map(|claims| storage.affinity(claims)).collect())
+            .collect();
+        let (membership, needs) = describe_members(slots, &identity, storage);
+
+        // A stored pod may have missed the webhook, and is then bound by terms of ours that spare every other pod.
+        let needs_all_pods = subject.is_some_and(|pod| pod.is_stored())
+            || membership.members().any(|(_, member)| member.template.constraints.depends_on_other_pods());
+        let (other_pods, own_pods) = if needs_all_pods {
+            ((around.all_pods)(), Vec::new())
+        } else {
+            ((around.repelling_pods)(), cached_pods.into_iter().cloned().collect())
+        };
+        Ok(Self {
+            immediate_class: subject.and_then(|pod| storage.immediate_class(identity.origin.own_set(), pod)),
+            fails_closed: around.fails_closed,
+            topologies: around.topologies,
+            load: around.load,
+            identity,
+            membership,
+            needs,
+            leftovers,
+            other_pods,
+            own_pods,
+            outsiders,
+            seed,
+        })
+    }
+
+    pub fn slot_count(&self) -> usize {
+        self.membership.shards.iter().map(|shard| shard.members.len()).sum()
+    }
+
+    /// Whether the subject is more than its cached owners account for.
+    pub fn exceeds_owners(&self) -> bool {
+        self.membership.exceeds_owners
+    }
+
+    /// Of the custom resource behind the workload.
+    pub fn resource_kind(&self) -> Option<Kind> {
+        self.identity.origin.resource_key.as_ref().map(|(kind, _)| *kind)
+    }
+
+    /// Notes that the custom resource behind the workload cannot be read now.
+    #[must_use]
+    pub fn outdated(mut self, why: Text) -> Self {
+        self.membership.source = MembershipSource::Outdated(why);
+        self
+    }
+}
+
+/// Adds each slot's template and volumes. Also returns the distinct needs of their pods.
+fn describe_members(
+    slots: Membership,
+    identity: &Identity,
+    storage: Storage<'_>,
+) -> (Membership<MemberInputs>, Vec<PodNeeds>) {
+    let needs_of = |slot: Option<&Slot>, template: &Template| {
+        let set = slot.and_then(|slot| slot.set.as_ref()?.set.as_ref());
+        let storage = storage.allowed_by_classes(set, slot.map_or(&[], |slot| &slot.claims));
+        PodNeeds { filter: template.filter.clone(), storage, requests: template.requests }
+    };
+    // A slot with no pod, no set and no claim is taken to need the storage of the subject, or of the first slot.
+    let typical_slot = slots.member(slots.subject.unwrap_or(SlotId { shard: 0, position: 0 })).cloned();
+    let mut distinct_needs = vec![needs_of(typical_slot.as_ref(), &identity.template)];
+    let mut outgoing_by_shard: Vec<_> = slots.shards.iter().map(|shard| shard.outgoing.clone().into_iter()).collect();
+
+    let membership = slots.map_members(|id, slot| {
+        let template = template_of(identity, &slot).clone();
+        let is_blank = slot.set.is_none() && slot.pod.is_none() && slot.claims.is_empty();
+        let needs = needs_of(if is_blank { typical_slot.as_ref() } else { Some(&slot) }, &template);
+        let needs_index = match distinct_needs.iter().position(|known| *known == needs) {
+            Some(index) => index,
+            None if distinct_needs.len() < MAX_DISTINCT_NEEDS && template.over_limit.is_none() => {
+                distinct_needs.push(needs);
+                distinct_needs.len() - 1
+            }
+            None => 0,
+        };
+        let volumes = if slot.claims.is_empty() { None } else { Some(Box::new(storage.affinity(&slot.claims))) };
+        // The old pods of a rollout stand in for the slots that have no new pod yet, in order.
+        let outgoing_pod =
+            if slot.pod.is_none() { outgoing_by_shard.get_mut(id.shard).and_then(Iterator::next) } else { None };
+        MemberInputs { slot, template, volumes, outgoing_pod, needs_index }
+    });
+    (membership, distinct_needs)
+}
+
+/// By shard, the pods that its sets have made and that are not in the workload. Only a shard that looks
+/// short of a member is searched.
+fn outsiders(
+    membership: &Membership,
+    outsider: &dyn Fn(&str) -> Option<Arc<Pod>>,
+    all_pods: &dyn Fn() -> SharedPods,
+) -> HashMap<usize, Vec<Arc<Pod>>> {
+    let of_shard = |(index, shard): (usize, &Shard)| {
+        let short = || shard.members.iter().filter(|slot| slot.pod.as_ref().is_none_or(|pod| !pod.is_ready()));
+        let mut pods: Vec<_> = short().filter_map(|slot| outsider(slot.name.as_ref()?)).collect();
+        let nameless = short().filter(|slot| !slot.is_numbered).filter_map(|slot| slot.set.as_ref());
+        let deployments = nameless.filter(|set| set.reference.kind == *"Deployment");
+        let deployments: HashSet<_> = deployments.map(|set| set.reference.name.as_str()).collect();
+        if !deployments.is_empty() {
+            let is_its = |pod: &&Arc<Pod>| pod.template.deployment().is_some_and(|name| deployments.contains(name));
+            pods.extend(all_pods().iter().filter(is_its).filter_map(|pod| outsider(&pod.name)));
+        }
+        (!pods.is_empty()).then_some((index, pods))
+    };
+    membership.shards.iter().enumerate().filter_map(of_shard).collect()
+}
+
+/// Admission adds to a set's template, so a real pod says more than its set does, unless the set has moved on.
+fn template_of<'a>(identity: &'a Identity, slot: &'a Slot) -> &'a Arc<Template> {
+    let of_set = slot.set.as_ref().and_then(|owner| owner.set.as_ref()).map(|set| &set.template);
+    match (&slot.pod, of_set) {
+        (Some(pod), Some(of_set)) if pod.node.is_some() && !pod.template.filter.extends(&of_set.filter) => of_set,
+        (Some(pod), _) => &pod.template,
+        (None, Some(of_set)) => {
+            let is_same_set = identity.origin.own_set().is_some_and(|own| Arc::ptr_eq(&own.template, of_set));
+            if is_same_set && identity.template.filter.extends(&of_set.filter) { &identity.template } else { of_set }
+        }
+        (None, None) => &identity.template,
+    }
+}
+
+/// A shard that is planned alone starts in the ring about where it would have among the others.
+fn seed(namespace: &str, identity: &Identity, membership: &Membership, scope: Scope) -> u64 {
+    let offset = match (scope, membership.shards.first()) {
+        (Scope::Shard, Some(shard)) => {
+            let number = shard.name.parse::<u64>().unwrap_or_else(|_| stable_hash(&[&shard.name]));
+            number.wrapping_mul(shard.members.len() as u64)
+        }
+        _ => 0,
+    };
+    stable_hash(&[namespace, &identity.workload]).wrapping_add(offset)
+}

@@ -1,0 +1,143 @@
+//! Makes a view in two steps, so that the cache is locked only for the first.
+//!
+//! `inputs` works out the workload's shards from the cache, and copies what else a view needs. Then, with the
+//! lock released, [`ViewInputs::into_view`] finds the usable nodes, each member's state, and the planner's problem.
+
+mod inputs;
+mod storage;
+
+use std::sync::Arc;
+
+use self::inputs::MemberInputs;
+pub(super) use self::inputs::SharedPods;
+pub use self::inputs::{ClusterInputs, ViewInputs};
+pub use self::storage::Storage;
+pub(super) use self::storage::VolumeAffinity;
+use super::members::Outages;
+use super::scheduling::Neighbours;
+use super::{Member, WorkloadView};
+use crate::model::{InjectedRules, Pod, Resources};
+use crate::placement::{NodeId, Problem, Separation, ShardToPlace, SlotId, SlotToPlace, Topology};
+use crate::workload::{Membership, Shard, Stage};
+
+impl ViewInputs {
+    pub fn into_view(self) -> WorkloadView {
+        let Self { identity, membership, .. } = self;
+        let topology = self.topologies.topology(self.needs, &identity.settings.policy);
+        let shards = membership.shards.iter().zip(&self.leftovers);
+        let shards = shards.map(|(shard, leftovers)| shard_to_place(shard, leftovers, &topology)).collect();
+        let released = room_of_replaced_pod(&membership, &topology).into_iter().collect();
+        let neighbours = Neighbours::new(self.other_pods, self.own_pods, replaced_pod(&membership).cloned());
+
+        let membership = membership.map_members(|_, inputs| {
+            let MemberInputs { slot, template, volumes, outgoing_pod, .. } = inputs;
+            Member::new(slot, template, volumes, outgoing_pod, &identity, &topology.nodes)
+        });
+        let mut view = WorkloadView {
+            problem: Problem { topology, seed: self.seed, shards, own_caps: Arc::default(), load: self.load, released },
+            identity,
+            membership,
+            neighbours,
+            outsiders: self.outsiders,
+            outages: Outages::default(),
+            immediate_class: self.immediate_class,
+            fails_closed: self.fails_closed,
+        };
+        for shard in 0..view.problem.shards.len() {
+            view.allow_replacement(shard);
+            view.locate_volumes(shard);
+        }
+        view.apply_own_rules();
+        view
+    }
+}
+
+fn node_of(pod: &Pod, topology: &Topology) -> Option<NodeId> {
+    topology.nodes.find(pod.node.as_ref()?)
+}
+
+/// A shard as the planner sees it, with its members in the same order.
+fn shard_to_place(shard: &Shard<MemberInputs>, leftovers: &[VolumeAffinity], topology: &Topology) -> ShardToPlace {
+    let mut slots = Vec::with_capacity(shard.members.len());
+    for member in &shard.members {
+        // A topology has usable nodes for each of the needs that it was made from. Skipping a member would give
+        // the later ones each other's places, so a list that is too short ends the shard.
+        let Some(usable) = topology.usable.get(member.needs_index) else { break };
+        let pod = member.slot.pod.as_deref();
+        let requests = pod.map_or(member.template.requests, |pod| pod.template.requests);
+        slots.push(SlotToPlace {
+            node: pod.and_then(|pod| node_of(pod, topology)),
+            has_node_rule: pod.is_some_and(|pod| pod.injected == InjectedRules::WithNodeRule),
+            ..SlotToPlace::new(requests, usable.clone())
+        });
+    }
+    let mut to_place = ShardToPlace::new(slots);
+    to_place.leftovers.extend(leftovers.iter().filter_map(|volume| topology.allowed_nodes(&volume.filters)));
+    if matches!(shard.stage, Stage::Undivided | Stage::Witnesses) {
+        to_place.separation = Separation::Undivided;
+    } else {
+        to_place.arbiters = shard.slots().filter(|slot| !slot.holds_data()).count();
+    }
+    to_place
+}
+
+/// The cached pod that the subject takes the place of. None if the subject is that very pod.
+fn replaced_pod(membership: &Membership<MemberInputs>) -> Option<&Arc<Pod>> {
+    let replaced = membership.replaced.as_ref()?;
+    let subject = membership.subject.and_then(|id| membership.member(id)?.slot.pod.as_ref());
+    if subject.is_some_and(|subject| Arc::ptr_eq(subject, replaced)) { None } else { Some(replaced) }
+}
+
+/// The nodes' load still counts the pod that the subject replaces, so its requests are given back.
+fn room_of_replaced_pod(membership: &Membership<MemberInputs>, topology: &Topology) -> Option<(NodeId, Resources)> {
+    let pod = replaced_pod(membership)?;
+    Some((node_of(pod, topology)?, pod.template.requests))
+}
+
+impl WorkloadView {
+    /// Each volume costs a pass over the nodes, so those of a shard that is whole and apart are passed over.
+    fn locate_volumes(&mut self, shard: usize) {
+        let ids: Vec<_> =
+            self.problem.slots_of(shard).map(|(id, _)| id).filter(|id| self.volumes(*id).is_some()).collect();
+        let is_whole = self.problem.slots_of(shard).all(|(_, slot)| slot.node.is_some());
+        // A view of one pod asks nothing about moves.
+        if ids.is_empty() || (is_whole && (self.membership.subject.is_some() || self.violations(shard).is_empty())) {
+            return;
+        }
+        for id in ids {
+            let (volume, is_provisional) =
+                (self.volume(id), self.volumes(id).is_some_and(|found| found.is_provisional));
+            if let Some(slot) = self.problem.slot_mut(id) {
+                (slot.volume, slot.is_volume_provisional) = (volume, is_provisional);
+            }
+        }
+    }
+
+    /// An operator that adds before it removes would wait for ever where every usable node already
+    /// holds a member. Its new member is told from a first start by the set: a new one, or one that was edited.
+    fn allow_replacement(&mut self, shard: usize) {
+        if !self.identity.adds_before_removing() {
+            return;
+        }
+        let set_of = |id: SlotId| self.membership.member(id).and_then(|member| member.slot.set.as_ref());
+        let mut bound: Vec<_> = self.problem.slots_of(shard).filter_map(|(id, slot)| Some((slot.node?, id))).collect();
+        bound.sort();
+        let is_replacement = |(id, slot): (SlotId, &SlotToPlace)| {
+            let mut usable = self.problem.topology.nodes.iter().filter(|(node, _)| slot.usable.contains(*node));
+            let is_first_start = set_of(id).is_some_and(|own| {
+                own.set.as_ref().is_some_and(|set| !set.was_edited)
+                    && bound.iter().all(|(_, other)| set_of(*other).is_some_and(|other| Arc::ptr_eq(own, other)))
+            });
+            slot.usable.count() >= 2
+                && !slot.usable.has_node_pool()
+                && !is_first_start
+                && usable.all(|(node, _)| bound.binary_search_by_key(&node, |(node, _)| *node).is_ok())
+        };
+        let is_replacing = self.problem.slots_of(shard).filter(|(_, slot)| slot.node.is_none()).any(is_replacement);
+        if let Some(shard) = self.problem.shards.get_mut(shard).filter(|shard| shard.separation == Separation::Full)
+            && is_replacing
+        {
+            shard.separation = Separation::Replacing;
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! What claims, volumes and storage classes say of where a member can be.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::model::{Claim, Class, NodeFilter, NodeTerm, Operator, Pod, Requirement, Set, Text, Volume};
+
+const MAX_CLASSES: usize = 8;
+
+#[derive(Clone, Default)]
+pub(in crate::view) struct VolumeAffinity {
+    pub filters: Vec<Arc<NodeFilter>>,
+    /// The claim behind each of `filters`.
+    pub confined_claims: Vec<Text>,
+    /// Where the classes of the claims that have no volume yet can make one.
+    pub new_volumes: Vec<Arc<NodeFilter>>,
+    /// Whether some claim has no volume yet, or none in the cache.
+    pub is_partial: bool,
+    /// Whether a filter comes from a claim's selected node.
+    pub is_provisional: bool,
+    pub has_host_path: bool,
+}
+
+/// One namespace's claims, and the cluster's volumes and classes, by name.
+#[derive(Clone, Copy)]
+pub struct Storage<'a> {
+    pub claims: &'a HashMap<Text, Claim>,
+    pub volumes: &'a HashMap<Text, Volume>,
+    pub classes: &'a HashMap<Text, Class>,
+}
+
+impl<'a> Storage<'a> {
+    fn volume_of(self, claim: &Claim) -> Option<&'a Volume> {
+        self.volumes.get(claim.volume.as_ref()?)
+    }
+
+    pub(in crate::view) fn affinity(self, claims: &[Text]) -> VolumeAffinity {
+        let mut affinity = VolumeAffinity::default();
+        for (name, claim) in claims.iter().map(|name| (name, self.claims.get(name))) {
+            if let Some(volume) = claim.and_then(|claim| self.volume_of(claim)) {
+                affinity.filters.extend(volume.allowed_nodes.clone());
+                affinity.confined_claims.extend(volume.allowed_nodes.as_ref().map(|_| name.clone()));
+                affinity.has_host_path |= volume.is_host_path;
+                continue;
+            }
+            affinity.is_partial = true;
+            let class = claim.and_then(|claim| self.classes.get(claim.class.as_ref()?));
+            affinity.new_volumes.extend(class.and_then(|class| class.allowed_nodes.clone()));
+            if let Some(node) = claim.and_then(|claim| claim.selected_node.clone()) {
+                let match_fields = vec![Requirement::new("metadata.name", Operator::In, [node])];
+                let terms = vec![NodeTerm { match_fields, ..NodeTerm::default() }];
+                affinity.filters.push(Arc::new(NodeFilter { terms, ..NodeFilter::default() }));
+                affinity.confined_claims.push(name.clone());
+                affinity.is_provisional = true;
+            }
+        }
+        affinity
+    }
+
+    /// Of several defaults Kubernetes takes the newest, and of those the first by name.
+    fn default_class(self) -> Option<&'a Text> {
+        let defaults = self.classes.iter().filter(|(_, class)| class.is_default);
+        defaults.min_by_key(|(name, class)| (Reverse(class.created_at), *name)).map(|(name, _)| name)
+    }
+
+    /// The classes of a set's claims, which are made a moment before its pod and may not be in the cache yet.
+    fn classes_of_set(self, set: Option<&'a Set>) -> impl Iterator<Item = &'a Text> {
+        let names = set.into_iter().flat_map(|set| &set.storage_classes);
+        names.filter_map(move |name| name.as_ref().or_else(|| self.default_class()))
+    }
+
+    /// Where the classes of a slot's claims can make volumes.
+    pub(in crate::view) fn allowed_by_classes(self, set: Option<&'a Set>, claims: &[Text]) -> Vec<Arc<NodeFilter>> {
+        let mut classes: Vec<_> = claims.iter().filter_map(|claim| self.claims.get(claim)?.class.as_ref()).collect();
+        if classes.is_empty() || classes.len() < claims.len() {
+            classes.extend(self.classes_of_set(set));
+        }
+        classes.sort();
+        classes.dedup();
+        classes.into_iter().filter_map(|name| self.classes.get(name)?.allowed_nodes.clone()).take(MAX_CLASSES).collect()
+    }
+
+    pub(in crate::view) fn immediate_class(self, set: Option<&'a Set>, pod: &Pod) -> Option<Text> {
+        let claims = || pod.claims.iter().map(|name| self.claims.get(name));
+        // A volume that any node can reach does no harm by binding early.
+        let confined = claims()
+            .flatten()
+            .filter(|claim| self.volume_of(claim).is_none_or(|volume| volume.allowed_nodes.is_some()));
+        let mut classes: Vec<_> = confined.filter_map(|claim| claim.class.as_ref()).collect();
+        if claims().any(|claim| claim.is_none()) {
+            classes.extend(self.classes_of_set(set));
+        }
+        classes.into_iter().find(|name| self.classes.get(*name).is_some_and(|class| class.binds_immediately)).cloned()
+    }
+}

@@ -1,0 +1,165 @@
+//! Whether a member may be taken down on purpose.
+//!
+//! In go a member and a [`Cause`], and out comes a [`Ruling`]. [`WorkloadView::may_take_down`] is the only function
+//! that decides this: the eviction webhook, repair, `drain-plan`, the advice on moves and the sizes of our
+//! PodDisruptionBudgets all call it. The other files here serve it, or describe what guards a shard.
+
+mod coverage;
+mod drain;
+mod grants;
+mod guard;
+mod ruling;
+
+pub use self::coverage::{Coverage, Covering};
+pub use self::drain::{DrainPlan, Group, OnNode};
+pub use self::grants::EvictionInputs;
+pub use self::guard::{Protection, Unguarded, other_budgets_will_refuse};
+pub use self::ruling::{Hold, KeepsVolume, Ruling};
+use super::{DownMember, Member, WorkloadView};
+use crate::model::{PodState, Role, Text};
+use crate::placement::{Quorum, SlotId, Survivor, is_majority};
+use crate::workload::{Shard, Stage};
+
+/// Why a member would be taken down.
+#[derive(Clone, Copy)]
+pub enum Cause<'a> {
+    /// A drainer is asking now.
+    Eviction(EvictionInputs<'a>),
+    /// `drain-plan` asks what a drainer would be told, with no other eviction under way.
+    PlannedDrain,
+    /// The leader would evict the member to spread its shard. That is never urgent, so it asks the most.
+    Repair,
+    /// A person would be advised to restart the member on another node, with the volumes that it has.
+    Move,
+    /// A person would be advised that the member needs a new volume, which starts empty.
+    NewVolume,
+    /// A PodDisruptionBudget is being sized. It can only count, so this asks about a shard that has this many
+    /// members down, whatever the real shard has.
+    Budget { members_down: usize },
+}
+
+impl WorkloadView {
+    pub fn may_take_down(&self, id: SlotId, cause: Cause<'_>) -> Ruling {
+        let down_member = match cause {
+            Cause::Budget { members_down: 0 } => None,
+            Cause::Budget { .. } => Some(DownMember::UNNAMED),
+            _ => self.down_member(id.shard).cloned(),
+        };
+        // The rule that every cause shares: only one member of a shard is down at a time.
+        let whole_shard = down_member.map_or(Ok(()), |down| Err(Hold::SiblingDown(down)));
+        // Moving the member that is down takes nothing more from its shard.
+        let is_already_down = !self.is_member_serving(id);
+
+        match cause {
+            Cause::Eviction(inputs) if whole_shard.is_ok() => self.judge_beside_other_grants(id, inputs),
+            Cause::Eviction(_) | Cause::Budget { .. } => whole_shard.into(),
+            Cause::PlannedDrain => whole_shard.and_then(|()| self.check_primaries(self.confirmed_role(id), &[])).into(),
+            Cause::Repair => whole_shard.and_then(|()| self.check_nothing_is_changing(id.shard)).into(),
+            Cause::Move if is_already_down => Ruling::Allow,
+            Cause::Move => whole_shard.into(),
+            Cause::NewVolume => {
+                let keeps_shard_up = is_already_down || whole_shard.is_ok();
+                self.check_data_outlives_volume(id, keeps_shard_up).map_err(Hold::KeepsVolume).into()
+            }
+        }
+    }
+
+    /// Whether repair may take down a member of this shard. Which member does not matter to that.
+    pub fn may_repair_shard(&self, shard: usize) -> bool {
+        self.may_take_down(SlotId { shard, position: 0 }, Cause::Repair).is_allowed()
+    }
+
+    /// The `minAvailable` of a PodDisruptionBudget over `size` pods of this shard.
+    pub fn budget_minimum(&self, shard: usize, size: usize) -> usize {
+        let any_member = SlotId { shard, position: 0 };
+        let may_take_one_more = |members_down: &usize| {
+            self.may_take_down(any_member, Cause::Budget { members_down: *members_down }).is_allowed()
+        };
+        size - (0..size).take_while(may_take_one_more).count()
+    }
+
+    /// A Redis Cluster promotes a replica only while most primaries are up, so a member that may be a primary must
+    /// leave that majority. `failing_over` names further shards whose primary was just evicted.
+    fn check_primaries(&self, role: Role, failing_over: &[&Text]) -> Result<(), Hold> {
+        if self.quorum() != Quorum::Primaries || role == Role::Replica {
+            return Ok(());
+        }
+        let without_primary = self.shards_without_primary();
+        let mut away: Vec<_> = without_primary.iter().chain(failing_over.iter().copied()).collect();
+        away.sort();
+        away.dedup();
+        // With no primary down one may always go. Otherwise a cluster of two shards could never be drained.
+        if away.is_empty() {
+            return Ok(());
+        }
+        let shards = self.membership.shards.iter().filter(|shard| shard.stage == Stage::Formed).count();
+        let left = shards.saturating_sub(away.len() + 1);
+        if is_majority(left, shards) { Ok(()) } else { Err(Hold::PrimariesDown(without_primary.to_vec())) }
+    }
+
+    /// Every slot has its pod, no rollout is under way, and no pod of the workload is leaving.
+    fn check_nothing_is_changing(&self, own_shard: usize) -> Result<(), Hold> {
+        let is_settled = |index: usize, shard: &Shard<Member>| {
+            shard.stage == Stage::Formed
+                && shard.slots().all(|slot| slot.pod.is_some())
+                && self.down_member(index).is_none()
+                && !is_rolling(shard)
+        };
+        // Pods that have not joined a live cluster hold no data, so nothing depends on them.
+        let has_joined = |shard: &Shard<Member>| !self.membership.is_live || shard.stage == Stage::Formed;
+        let mut shards = self.membership.shards.iter().enumerate().filter(|(_, shard)| has_joined(shard));
+        let are_shards_settled = if self.quorum() == Quorum::Primaries {
+            // A failover in one shard needs the primaries of the others.
+            shards.all(|(index, shard)| is_settled(index, shard))
+        } else {
+            shards.any(|(index, shard)| index == own_shard && is_settled(index, shard))
+        };
+        let has_leaving_pod = self.membership.without_slot.iter().any(|pod| pod.state == PodState::Terminating);
+        if are_shards_settled && !has_leaving_pod { Ok(()) } else { Err(Hold::StillChanging) }
+    }
+
+    /// The known reasons why a member must keep its volume. Finding none does not make a new volume safe: a sibling
+    /// that is Ready may be empty or behind.
+    fn check_data_outlives_volume(&self, id: SlotId, keeps_shard_up: bool) -> Result<(), KeepsVolume> {
+        let Some(member) = self.member(id) else { return Err(KeepsVolume::ShardUnsure) };
+        let members = self.membership.members_of(id.shard);
+        let serving_siblings = || {
+            members.clone().filter(|(other, sibling)| *other != id && sibling.is_serving()).map(|(_, sibling)| sibling)
+        };
+
+        if self.is_fixed_primary(id) {
+            return Err(KeepsVolume::FixedPrimary);
+        }
+        let has_been_replaced =
+            !member.is_serving() && serving_siblings().any(|sibling| sibling.last_known_role() == Role::Primary);
+        if member.last_known_role() == Role::Primary && !has_been_replaced {
+            return Err(KeepsVolume::Primary);
+        }
+        if !keeps_shard_up {
+            return Err(KeepsVolume::SiblingDown);
+        }
+        let has_other_copy =
+            serving_siblings().any(|sibling| sibling.slot.holds_data() && !sibling.slot.claims.is_empty());
+        if member.slot.holds_data() && !has_other_copy {
+            return Err(KeepsVolume::OnlyCopy);
+        }
+        let survivors = members.clone().map(|(other, sibling)| Survivor {
+            is_left: other != id && sibling.is_serving(),
+            has_vote: sibling.has_vote,
+            holds_data: sibling.slot.holds_data(),
+        });
+        if self.quorum() == Quorum::Members && Quorum::Members.loss(survivors).is_some() {
+            return Err(KeepsVolume::NoMajority);
+        }
+        if !self.is_membership_current() || !self.membership.are_shards_known() {
+            return Err(KeepsVolume::ShardUnsure);
+        }
+        Ok(())
+    }
+}
+
+/// A rollout deletes pods without asking any budget, and a shard looks whole between two of its steps.
+fn is_rolling(shard: &Shard<Member>) -> bool {
+    let mut sets = shard.slots().filter_map(|slot| slot.set.as_ref()?.set.as_ref());
+    !shard.outgoing.is_empty() || sets.any(|set| set.is_rolling)
+}
