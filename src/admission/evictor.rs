@@ -42,6 +42,7 @@ enum Verdict {
 }
 
 impl Evictor {
+    #[expect(clippy::large_types_passed_by_value, reason = "the timings are kept")]
     pub fn new(
         cluster: Arc<Cluster>,
         metrics: Arc<Metrics>,

@@ -61,7 +61,7 @@ struct Follower<'a> {
     resource: Resource,
     path: String,
     params: ListParams,
-    timings: Timings,
+    timings: &'a Timings,
     progress: &'a WatchProgress,
     /// None until a list has given one, and after it has grown too old.
     version: Option<String>,
@@ -74,7 +74,7 @@ impl Cluster {
         client: Client,
         resource: Resource,
         waits: RecordName,
-        timings: Timings,
+        timings: Arc<Timings>,
         progress: WatchProgress,
     ) -> Infallible {
         // Pods that arrived before their owners would each be filed twice.
@@ -85,7 +85,7 @@ impl Cluster {
         }
         loop {
             for api in resource.apis() {
-                Follower::new(&self, &client, resource, &api, &waits, timings, &progress).until_absent().await;
+                Follower::new(&self, &client, resource, &api, &waits, &timings, &progress).until_absent().await;
             }
             self.index.write().retain(resource, |_, _| false);
             progress.set_objects(0);
@@ -96,7 +96,7 @@ impl Cluster {
     }
 
     /// Measures the cache's age, and frees what is no longer used.
-    pub async fn tend(self: Arc<Self>, client: Client, timings: Timings) -> Infallible {
+    pub async fn tend(self: Arc<Self>, client: Client, timings: Arc<Timings>) -> Infallible {
         let (mut swept_at, mut was_away) = (Instant::now(), false);
         loop {
             let is_there = matches!(timeout(timings.probe_interval, client.apiserver_version()).await, Ok(Ok(_)));
@@ -124,7 +124,7 @@ impl<'a> Follower<'a> {
         resource: Resource,
         api: &ApiResource,
         waits: &RecordName,
-        timings: Timings,
+        timings: &'a Timings,
         progress: &'a WatchProgress,
     ) -> Self {
         let (own, all) = (Some(waits.namespace.as_str()), ListParams::default());

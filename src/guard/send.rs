@@ -11,14 +11,14 @@ use tokio::time::timeout;
 use super::Guard;
 use super::decide::{Options, Write, WriteOutcome};
 use super::request::{Request, Verb, owner_references};
-use super::run::DEADLINE;
 use crate::cluster::MANAGED_BY;
 
 impl Guard {
     pub(super) async fn write(&self, namespace: &str, write: &Write, options: &Options) -> WriteOutcome {
         let request = write.request(namespace);
-        let outcome =
-            timeout(DEADLINE, self.send(namespace, &request, options)).await.map_or(WriteOutcome::Unknown, outcome);
+        let outcome = timeout(self.timings.write_deadline, self.send(namespace, &request, options))
+            .await
+            .map_or(WriteOutcome::Unknown, outcome);
         match (write, &outcome) {
             (Write::Evict(eviction), WriteOutcome::Done) => self.metrics.count_move(eviction.purpose.cause()),
             (Write::RecordWaits { notes, .. }, WriteOutcome::Done) => {

@@ -31,12 +31,12 @@ pub struct Election {
 }
 
 impl Election {
-    pub fn new(client: Client, namespace: &str, name: String, replica: &str, timings: Timings) -> Self {
+    pub fn new(client: Client, namespace: &str, name: String, replica: &str, timings: &Timings) -> Self {
         Self {
             api: Api::namespaced(client, namespace),
             name,
             identity: replica.into(),
-            timings,
+            timings: *timings,
             seen: (None, Instant::now()),
         }
     }

@@ -84,17 +84,19 @@ pub async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
 
     let metrics = Arc::new(Metrics::default());
     let serving = Arc::new(Serving::new(metrics.clone()));
-    tasks
-        .spawn("keeps the certificate", certificate.keep(serving.clone(), client.clone(), &namespace, &name, timings)?);
+    tasks.spawn(
+        "keeps the certificate",
+        certificate.keep(serving.clone(), client.clone(), &namespace, &name, &timings)?,
+    );
 
     let cluster = Cluster::new(Index::new(config), Some(client.clone()));
     let waits = RecordName { namespace: namespace.clone(), name: format!("{name}-waits") };
     for resource in Resource::watched() {
         let progress = metrics.watch_progress(resource.to_string());
-        let watching = cluster.clone().watch(client.clone(), resource, waits.clone(), timings, progress);
+        let watching = cluster.clone().watch(client.clone(), resource, waits.clone(), timings.into(), progress);
         tasks.spawn(format!("watches {resource}"), watching);
     }
-    tasks.spawn("tends the cache", cluster.clone().tend(client.clone(), timings));
+    tasks.spawn("tends the cache", cluster.clone().tend(client.clone(), timings.into()));
     let (events, writer) = Events::new(client.clone(), replica.clone());
     let events = Arc::new(events);
     tasks.spawn("writes Events", writer);
@@ -110,7 +112,7 @@ pub async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
     let admin = Listener::new(bind(admin_listen).await?, None, ADMIN_CONNECTIONS, phases.clone());
     tasks.spawn("serves health", admin.serve(routes::admin(health)));
 
-    let election = Election::new(client.clone(), &namespace, name.clone(), &replica, timings);
+    let election = Election::new(client.clone(), &namespace, name.clone(), &replica, &timings);
     let has_certificate = Box::new(move || serving.is_ready());
     let guard =
         Arc::new(Guard { cluster, client, metrics, events, timings, waits, webhook_name: name, has_certificate });

@@ -56,6 +56,8 @@ pub struct Timings {
     pub step_down_cache_age: Duration,
 
     // The leader's decisions.
+    /// How long the leader waits for the answer to an eviction, or to a write of a label, a budget or a wait.
+    pub write_deadline: Duration,
     /// How long the same pods of a shard must have been ready before one is moved. Operators restart pods without
     /// asking any budget, and a shard looks whole between two of their steps.
     pub shard_settle_time: Duration,
@@ -165,6 +167,7 @@ impl Timings {
             leader_max_cache_age: seconds(6),
             step_down_cache_age: seconds(15),
 
+            write_deadline: seconds(5),
             shard_settle_time: seconds(60).min(repair_after),
             unanswered_eviction_life: API_REQUEST_LIFE,
             event_delay: seconds(30).min(repair_after),

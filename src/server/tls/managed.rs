@@ -46,10 +46,10 @@ impl Managed {
         bundle: Bundle,
         host: String,
         lifetimes: Lifetimes,
-        timings: Timings,
+        timings: &Timings,
         serving: Arc<Serving>,
     ) -> Self {
-        Self { secrets, secret, bundle, host, lifetimes, timings, serving, latest: None, issued: None }
+        Self { secrets, secret, bundle, host, lifetimes, timings: *timings, serving, latest: None, issued: None }
     }
 
     pub async fn run(mut self) -> Infallible {

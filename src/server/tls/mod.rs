@@ -46,7 +46,7 @@ impl CertificateSource {
         client: Client,
         namespace: &str,
         webhook: &str,
-        timings: Timings,
+        timings: &Timings,
     ) -> anyhow::Result<BoxFuture<'static, Infallible>> {
         let bundle = Bundle::new(client.clone(), webhook);
         Ok(match self {
