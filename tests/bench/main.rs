@@ -55,6 +55,7 @@ fn peak_mib(process: u32) -> f64 {
 }
 
 fn main() {
+    support::server::never_reuse();
     let parts: [(&str, fn()); 10] = [
         ("memory", in_process::memory),
         ("scale", in_process::scale),

@@ -9,7 +9,7 @@ use crate::support::api::{Api, RUNTIME, collection};
 use crate::support::install::{CONFIGURATION, EVICTIONS, bundle};
 use crate::support::kubelet::HOLD;
 use crate::support::manifests::{labels, merged, node, pod, review, settings, with_settings};
-use crate::support::trial::{Trial, catch_up};
+use crate::support::trial::Trial;
 use crate::support::{HOST, ZONE, pause, within};
 use crate::{Samples, judge, peak_mib};
 
@@ -201,7 +201,7 @@ pub fn scheduler() {
         let [empty, trial] = [(); 2].map(|()| cluster(&[], 2000));
         trial.label_namespace(&settings(&format!("on-failure={on_failure}")));
         let members = scheduling_time(&trial, (0..3000).map(instance));
-        catch_up();
+        trial.catch_up();
         let mut times = [Samples::default(), Samples::default()];
         for batch in 0..9 {
             for (trial, samples) in [&empty, &trial].into_iter().zip(&mut times) {

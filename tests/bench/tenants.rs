@@ -21,7 +21,7 @@ fn seconds_to_follow(trial: &Trial, replicas: usize) -> f64 {
 }
 
 pub fn tenants() {
-    let mut trial = bystander();
+    let mut trial = bystander(&[]);
     trial.enter("outside", &serde_json::json!({}));
     (0..40).for_each(|number| drop(trial.create(&huge_template(number))));
     judge("peak MiB beside 40 templates of 0.9 MB", peak_of_a_new_replica(&mut trial), 96.0);
@@ -29,7 +29,7 @@ pub fn tenants() {
     judge("and 250 objects with 500 KB of annotations", peak_of_a_new_replica(&mut trial), 96.0);
     drop(trial);
 
-    let mut trial = bystander();
+    let mut trial = bystander(&[]);
     let _policy = hang_pod_updates(&mut trial);
     judge("seconds for a budget to follow, beside pod updates that hang", seconds_to_follow(&trial, 4), 5.0);
     state_huge_sizes(&mut trial);

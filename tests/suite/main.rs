@@ -41,6 +41,7 @@ mod cluster {
     mod install;
     mod live;
     mod patches;
+    mod pool;
     mod redis;
     mod repair;
     mod replay;

@@ -66,12 +66,11 @@ impl Api {
     /// The status and body. The status is 0 if there was no answer.
     pub async fn send(&self, method: &str, path: &str, body: Vec<u8>) -> (u16, String) {
         let kind = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-        let request = hyper::Request::builder()
-            .method(method)
-            .uri(path)
-            .header("content-type", kind)
-            .body(Body::from(body))
-            .unwrap();
+        let request = hyper::Request::builder().method(method).uri(path).header("content-type", kind);
+        self.exchange(request.body(Body::from(body)).unwrap()).await
+    }
+
+    async fn exchange(&self, request: hyper::Request<Body>) -> (u16, String) {
         match self.0.send(request).await {
             Ok(answer) => (
                 answer.status().as_u16(),
@@ -108,6 +107,18 @@ impl Api {
     #[track_caller]
     pub fn list(&self, path: &str) -> Vec<Value> {
         serde_json::from_value(self.get(path)["items"].take()).unwrap()
+    }
+
+    /// Of each object in a list. Only the metadata is fetched.
+    #[track_caller]
+    pub fn resource_versions(&self, path: &str) -> Vec<u64> {
+        let metadata_only = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+        let request = hyper::Request::get(path).header("accept", metadata_only).body(Body::empty()).unwrap();
+        let (status, answer) = RUNTIME.block_on(self.exchange(request));
+        assert_eq!(status, 200, "GET {path}: {answer}");
+        let list: Value = serde_json::from_str(&answer).unwrap();
+        let items = list["items"].as_array().into_iter().flatten();
+        items.map(|item| text(&item["metadata"]["resourceVersion"]).parse().unwrap()).collect()
     }
 
     #[track_caller]

@@ -1,6 +1,9 @@
 //! The shipped manifest on a control plane: replicas under its account, behind its Service.
 
+use std::fmt::Debug;
+use std::str::FromStr;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -18,6 +21,16 @@ pub const SECRET: &str = "/api/v1/namespaces/shardspread/secrets/shardspread-ca"
 const SERVICE: &str = "/api/v1/namespaces/shardspread/services/shardspread";
 pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/shardspread/leases/shardspread";
 
+/// Pauses that most tests would only sit through. A test's own flags come after these, and so replace them.
+const SHORT_TIMINGS: [&str; 6] = [
+    "--timing=ca_propagation=0s",
+    "--timing=ca_poll_pause=1s",
+    "--timing=lease_retry=1s",
+    "--timing=owner_grace=2s",
+    "--timing=sweep_interval=2s",
+    "--timing=redis_poll_pause=1s",
+];
+
 pub fn documents(yaml: &str) -> Vec<Value> {
     serde_saphyr::from_multiple(yaml).unwrap()
 }
@@ -32,13 +45,31 @@ pub fn arguments_of(deployment: &Value) -> Vec<String> {
     arguments.iter().map(text).filter(|argument| !argument.contains("listen=")).map(Into::into).collect()
 }
 
-/// What the API server trusts. Empty if the webhooks differ.
+/// What the API server trusts. A replica writes the two configurations in turn, so this waits until they agree.
+#[track_caller]
 pub fn bundle(api: &Api) -> String {
-    let [first, second, third] = [(CONFIGURATION, 0), (CONFIGURATION, 1), (EVICTIONS, 0)].map(|(path, at)| {
-        let bundle = api.get(path)["webhooks"][at]["clientConfig"]["caBundle"].take();
-        serde_json::from_value::<Option<k8s_openapi::ByteString>>(bundle).unwrap().unwrap_or_default()
+    let read = |configuration: &Value, at: usize| {
+        let bundle = configuration["webhooks"][at]["clientConfig"]["caBundle"].clone();
+        serde_json::from_value::<Option<k8s_openapi::ByteString>>(bundle).unwrap()
+    };
+    let agreed = within(90, || {
+        let (pods, evictions) = (api.get(CONFIGURATION), api.get(EVICTIONS));
+        let first = read(&pods, 0)?;
+        (first == read(&pods, 1)? && first == read(&evictions, 0)?).then_some(first)
     });
-    if first == second && second == third { String::from_utf8(first.0).unwrap() } else { String::new() }
+    String::from_utf8(agreed.expect("the three webhooks never came to have one caBundle").0).unwrap()
+}
+
+/// The value of one series, such as `moves_total{cause="repair"}`, in the text of `/metrics`.
+#[track_caller]
+pub fn value_of<T: FromStr<Err: Debug>>(metrics: &str, series: &str) -> T {
+    let start = format!("shardspread_{series} ");
+    let value = metrics.lines().find_map(|line| line.strip_prefix(&start));
+    value.unwrap_or_else(|| panic!("no {series} in {metrics}")).parse().unwrap()
+}
+
+fn since_1970() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap()
 }
 
 pub struct Replica {
@@ -80,15 +111,13 @@ impl Replica {
         );
     }
 
-    /// The value of one series, such as `moves_total{cause="repair"}`.
     pub fn metric(&self, series: &str) -> i64 {
-        let (metrics, start) = (self.admin("/metrics").1, format!("shardspread_{series} "));
-        metrics
-            .lines()
-            .find_map(|line| line.strip_prefix(&start))
-            .unwrap_or_else(|| panic!("no {series} in {metrics}"))
-            .parse()
-            .unwrap()
+        value_of(&self.admin("/metrics").1, series)
+    }
+
+    /// How many Events with this reason it has queued. It logs each at once, and writes it to the cluster later.
+    pub fn events_queued(&self, reason: &str) -> usize {
+        self.process.log().matches(&format!(" reason={reason} ")).count()
     }
 }
 
@@ -120,7 +149,8 @@ impl Install {
             !text(&object["kind"]).starts_with("ValidatingAdmissionPolicy") || plane.minor_version() >= 30
         });
         objects.iter().for_each(|object| drop(plane.api.create("shardspread", object)));
-        Self::start(plane, arguments.into_iter().chain(flags.iter().map(ToString::to_string)).collect())
+        let flags = SHORT_TIMINGS.iter().chain(flags).map(ToString::to_string);
+        Self::start(plane, arguments.into_iter().chain(flags).collect())
     }
 
     /// Puts two replicas behind the Service and the webhooks that are installed.
@@ -182,6 +212,16 @@ impl Install {
 
     pub fn leader(&self) -> usize {
         within(60, || self.replicas.iter().position(|replica| replica.metric("leader") == 1)).expect("no replica leads")
+    }
+
+    /// Waits until the leader has acted on all that its cache holds now, and on every timer that runs out within `more`.
+    pub fn await_leader(&self, more: Duration) {
+        let time = (since_1970() + more).as_secs_f64();
+        until("the leader has caught up", || {
+            let caught_up_at =
+                |replica: &Replica| value_of::<f64>(&replica.admin("/metrics").1, "leader_caught_up_timestamp_seconds");
+            self.replicas.iter().any(|replica| caught_up_at(replica) > time)
+        });
     }
 
     pub fn sum(&self, series: &str) -> i64 {

@@ -4,12 +4,15 @@
 #![allow(dead_code)]
 
 pub mod api;
+pub mod caches;
 pub mod install;
 pub mod kubelet;
 pub mod manifests;
 pub mod plane;
 pub mod process;
 pub mod redis;
+pub mod server;
+mod store;
 pub mod tenants;
 pub mod trial;
 
@@ -33,12 +36,15 @@ pub fn pause(seconds: f64) {
 /// The first answer within the time, if any.
 pub fn within<T>(seconds: u64, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
     let deadline = Instant::now() + Duration::from_secs(seconds);
+    // Most conditions hold almost at once. The others are asked less often, to leave the cores to what is awaited.
+    let mut gap = 0.01_f64;
     loop {
         let answer = attempt();
         if answer.is_some() || Instant::now() > deadline {
             return answer;
         }
-        pause(0.1);
+        pause(gap);
+        gap = (gap * 1.5).min(0.25);
     }
 }
 

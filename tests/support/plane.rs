@@ -1,4 +1,7 @@
-//! etcd, kube-apiserver, kube-scheduler and kube-controller-manager, on loopback only.
+//! A control plane for one test, on loopback only.
+//!
+//! Its API server and etcd may have served an earlier test, and have been emptied since. Its scheduler, its controller
+//! manager and its files are new, so they remember nothing.
 
 use std::fs;
 use std::path::PathBuf;
@@ -11,16 +14,15 @@ use tempfile::TempDir;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::api::{Api, RUNTIME};
-use super::process::{Process, free_port, tool};
-use super::within;
+use super::process::{Process, free_port, scratch_folder, tool};
+use super::server::{ApiServer, SERVING_FLAGS, TOKEN};
 
-const TOKEN: &str = "admin";
 /// No node lifecycle controller: simulated nodes send no heartbeats, and it would taint them all.
 const CONTROLLERS: &str = "statefulset,deployment,replicaset,job,disruption,garbagecollector,persistentvolume-binder,pvc-protection,pv-protection,serviceaccount";
 
-/// Each control plane is busy enough to need a core. One benchmark runs two side by side.
+/// A test mostly waits, so a core can carry several control planes. Each takes about 500 MiB.
 static PLANES: LazyLock<Semaphore> =
-    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from).clamp(2, 4)));
+    LazyLock::new(|| Semaphore::new((std::thread::available_parallelism().map_or(1, usize::from) * 3).min(8)));
 
 /// A CA, and a certificate and key from it for 127.0.0.1, in PEM.
 pub fn certificates() -> [String; 3] {
@@ -40,97 +42,80 @@ pub struct Plane {
     pub ca: String,
     pub url: String,
     pub scheduler_port: u16,
-    api_server: Option<Process>,
-    api_server_command: Command,
+    /// None only while the plane is dropped.
+    api_server: Option<ApiServer>,
     scheduler: Option<Process>,
     scheduler_command: Command,
-    others: Vec<Process>,
+    controllers: Option<Process>,
     dir: TempDir,
     _turn: SemaphorePermit<'static>,
+}
+
+impl Drop for Plane {
+    fn drop(&mut self) {
+        self.scheduler = None;
+        self.controllers = None;
+        if let Some(server) = self.api_server.take() {
+            server.give_back();
+        }
+    }
 }
 
 impl Plane {
     pub fn start(api_server_flags: &[&str]) -> Self {
         let turn = RUNTIME.block_on(PLANES.acquire()).unwrap();
-        let dir = tempfile::tempdir().unwrap();
-        let ([ca, cert, key], signing) = (certificates(), KeyPair::generate().unwrap());
-        let tokens = format!("{TOKEN},admin,admin,system:masters\n");
-        let files = [
-            ("ca.crt", &ca),
-            ("tls.crt", &cert),
-            ("tls.key", &key),
-            ("tokens", &tokens),
-            ("sa.key", &signing.serialize_pem()),
-            ("sa.pub", &signing.public_key_pem()),
-        ];
-        for (name, content) in files {
-            fs::write(dir.path().join(name), content).unwrap();
+        Self::start_on(ApiServer::take(api_server_flags), turn)
+    }
+
+    /// Another plane on the same API server, as the next test would get it.
+    pub fn reuse(mut self) -> Self {
+        let server = self.api_server.take().unwrap();
+        drop(self);
+        server.empty();
+        Self::start_on(server, RUNTIME.block_on(PLANES.acquire()).unwrap())
+    }
+
+    fn start_on(server: ApiServer, turn: SemaphorePermit<'static>) -> Self {
+        let dir = scratch_folder();
+        for name in ["ca.crt", "tls.crt", "tls.key"] {
+            fs::copy(server.file(name), dir.path().join(name)).unwrap();
         }
-        let [port, scheduler_port, etcd_port, peer_port] = [(); 4].map(|()| free_port());
-        let (url, etcd, peer) = (
-            format!("https://127.0.0.1:{port}"),
-            format!("http://127.0.0.1:{etcd_port}"),
-            format!("http://127.0.0.1:{peer_port}"),
-        );
         let program = |name: &str, flags: &str| {
             let mut command = tool(name);
             command.current_dir(&dir).args(flags.split_whitespace());
             command
         };
-        let serving = "--bind-address=127.0.0.1 --tls-cert-file=tls.crt --tls-private-key-file=tls.key";
-        // Cluster IPs are on loopback, so a webhook that is named by its Service is dialled on this machine.
-        let mut api_server_command = program(
-            "kube-apiserver",
-            &format!(
-                "{serving} --secure-port={port} --etcd-servers={etcd} --advertise-address=127.0.0.1 --endpoint-reconciler-type=none \
-             --service-cluster-ip-range=127.0.96.0/24 --token-auth-file=tokens --authorization-mode=RBAC \
-             --service-account-issuer=https://127.0.0.1 --service-account-key-file=sa.pub --service-account-signing-key-file=sa.key \
-             --disable-admission-plugins=TaintNodesByCondition"
-            ),
-        );
-        api_server_command.args(api_server_flags);
+        let scheduler_port = free_port();
         let client = "--kubeconfig=admin.kubeconfig --leader-elect=false --kube-api-qps=2000 --kube-api-burst=2000";
-        let mut etcd = program(
-            "etcd",
-            &format!(
-                "--data-dir=etcd --unsafe-no-fsync --listen-client-urls={etcd} --advertise-client-urls={etcd} \
-             --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
-            ),
-        );
         let scheduler_command = program(
             "kube-scheduler",
-            &format!("{client} {serving} --secure-port={scheduler_port} --authorization-always-allow-paths=/metrics"),
+            &format!(
+                "{client} {SERVING_FLAGS} --secure-port={scheduler_port} --authorization-always-allow-paths=/metrics"
+            ),
         );
         let mut controllers =
             program("kube-controller-manager", &format!("{client} --secure-port=0 --controllers={CONTROLLERS}"));
 
-        let api = Api::new(&url, &ca, Some(TOKEN));
         let mut plane = Self {
-            api,
-            ca,
-            url,
+            api: server.api.clone(),
+            ca: server.ca.clone(),
+            url: server.url.clone(),
             scheduler_port,
-            api_server: None,
-            api_server_command,
+            api_server: Some(server),
             scheduler: None,
             scheduler_command,
-            others: Vec::new(),
+            controllers: None,
             dir,
             _turn: turn,
         };
         plane.kubeconfig("admin", TOKEN);
-        plane.others.push(Process::start(&mut etcd, &plane.file("etcd.log")));
-        plane.start_api_server();
         plane.start_scheduler();
-        plane.others.push(Process::start(&mut controllers, &plane.file("controllers.log")));
+        plane.controllers = Some(Process::start(&mut controllers, &plane.file("controllers.log")));
         plane
     }
 
     pub fn start_api_server(&mut self) {
-        let log = self.file("api-server.log");
-        let process = self.api_server.insert(Process::start(&mut self.api_server_command, &log));
-        let is_ready = within(180, || (self.api.raw("GET", "/readyz", "").0 == 200).then_some(()));
-        assert!(is_ready.is_some(), "kube-apiserver did not start:\n{}", process.log());
+        self.api_server.as_mut().unwrap().launch();
     }
 
     fn start_scheduler(&mut self) {
@@ -152,11 +137,11 @@ impl Plane {
 
     /// Of the API server and the scheduler.
     pub fn process_ids(&self) -> [Option<u32>; 2] {
-        [&self.api_server, &self.scheduler].map(|process| process.as_ref().map(Process::id))
+        [self.api_server.as_ref().and_then(ApiServer::process_id), self.scheduler.as_ref().map(Process::id)]
     }
 
     pub fn kill_api_server(&mut self) {
-        self.api_server = None;
+        self.api_server.as_mut().unwrap().kill();
     }
 
     pub fn file(&self, name: &str) -> PathBuf {

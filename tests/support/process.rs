@@ -1,13 +1,45 @@
 //! Programs, child processes and ports.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::net::TcpListener;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
+
+use parking_lot::Mutex;
+use tempfile::TempDir;
+
+/// Cleans up after this test run however it ends, even by SIGKILL. Every `Process` joins its process group.
+struct Janitor {
+    /// Waits for its input to close, which only the end of this process does.
+    shell: Child,
+    folder: PathBuf,
+}
+
+static JANITOR: LazyLock<Janitor> = LazyLock::new(|| {
+    let folder = tempfile::Builder::new().prefix("shardspread-test-").tempdir().unwrap().keep();
+    // The kernel sends SIGHUP to a group that loses its parent while a member is stopped, as a frozen Redis server is.
+    let script = r#"trap '' HUP; read -r; rm -rf "$0"; kill -KILL 0"#;
+    let mut shell = Command::new("bash");
+    shell.args(["-c", script]).arg(&folder).process_group(0);
+    shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    Janitor { shell: shell.spawn().expect("bash is needed"), folder }
+});
+
+/// A folder that is removed when it is dropped or, at the latest, when the test run ends.
+pub fn scratch_folder() -> TempDir {
+    tempfile::tempdir_in(&JANITOR.folder).unwrap()
+}
 
 /// A program that the tests need. It is fetched if need be, and the test fails if it cannot be.
 pub fn tool(name: &str) -> Command {
+    static PATHS: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
+    if let Some(path) = PATHS.lock().get(name) {
+        return Command::new(path);
+    }
     let found = Command::new("bash")
         .arg(super::repository("tests/support/tool.sh"))
         .arg(name)
@@ -18,7 +50,9 @@ pub fn tool(name: &str) -> Command {
         "{name} is needed, and could not be fetched: {}",
         String::from_utf8_lossy(&found.stderr)
     );
-    Command::new(String::from_utf8(found.stdout).unwrap().trim())
+    let path = String::from_utf8(found.stdout).unwrap().trim().to_owned();
+    PATHS.lock().insert(name.into(), path.clone());
+    Command::new(path)
 }
 
 pub fn shardspread() -> Command {
@@ -55,7 +89,7 @@ pub fn run(command: &mut Command, input: impl AsRef<[u8]>) -> Ran {
     Ran { code: output.status.code().unwrap_or(-1), out: text(output.stdout), err: text(output.stderr) }
 }
 
-/// A child that is killed when this is dropped.
+/// A child that is killed when this is dropped or, at the latest, when the test run ends.
 pub struct Process {
     child: Child,
     log: PathBuf,
@@ -64,6 +98,7 @@ pub struct Process {
 impl Process {
     pub fn start(command: &mut Command, log: &Path) -> Self {
         let file = File::options().create(true).append(true).open(log).unwrap();
+        command.process_group(JANITOR.shell.id().try_into().unwrap());
         let child = command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap();
         Self { child, log: log.into() }
     }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::manifests::bitnami_redis;
-use super::process::{Process, free_port, run, tool};
+use super::process::{Process, free_port, run, scratch_folder, tool};
 use super::trial::Trial;
 use super::until;
 
@@ -35,7 +35,7 @@ impl Redis {
             flags.replace("PORT", &port.to_string())
         );
         let addresses = (1..=count).map(|host| format!("127.97.{network}.{host}")).collect();
-        let (servers, folder) = ((0..count).map(|_| None).collect(), tempfile::tempdir().unwrap());
+        let (servers, folder) = ((0..count).map(|_| None).collect(), scratch_folder());
         let mut redis = Self { port, addresses, login: login.into(), servers, program, flags, folder };
         (0..count).for_each(|server| redis.revive(server));
         redis

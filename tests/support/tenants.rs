@@ -1,9 +1,17 @@
 //! Neighbours that are costly to serve, and what they must not hold up.
 
-use std::net::TcpListener;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use k8s_openapi::ByteString;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
 
+use super::api::RUNTIME;
 use super::kubelet::HOLD;
 use super::manifests::{labels, merged, pod, postgres, settings, stateful_set, template, with_settings};
 use super::trial::Trial;
@@ -32,8 +40,8 @@ fn least_available(trial: &Trial) -> Value {
 }
 
 /// A guarded Postgres of three in `shop`.
-pub fn bystander() -> Trial {
-    let trial = Trial::new();
+pub fn bystander(timings: &[&str]) -> Trial {
+    let trial = Trial::with_timings(timings);
     trial.add_nodes("a1 a2 b1 b2 c1 c2");
     trial.create(&postgres(3));
     until("it has a budget", || least_available(&trial) == 2);
@@ -61,12 +69,54 @@ pub fn state_huge_sizes(trial: &mut Trial) {
     opt_in_with(trial, "huge", 200, "members=1 shards=20000 shard-by=ordinal-mod:20000");
 }
 
-/// Every update of a pod in the new namespace hangs, for as long as the result is kept.
-pub fn hang_pod_updates(trial: &mut Trial) -> TcpListener {
-    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+/// A webhook that takes calls and answers none, until it is dropped.
+pub struct SilentWebhook {
+    url: String,
+    calls: Arc<AtomicUsize>,
+    _listener: JoinSet<()>,
+}
+
+impl SilentWebhook {
+    /// It completes each TLS handshake, since the API server would give up on one after ten seconds.
+    fn start(trial: &Trial) -> Self {
+        let certificate = CertificateDer::from_pem_file(trial.plane.file("tls.crt")).unwrap();
+        let key = PrivateKeyDer::from_pem_file(trial.plane.file("tls.key")).unwrap();
+        let builder = rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+        let tls = builder
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate], key);
+        let acceptor = TlsAcceptor::from(Arc::new(tls.unwrap()));
+        let socket = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let url = format!("https://{}", socket.local_addr().unwrap());
+        let calls = Arc::new(AtomicUsize::new(0));
+        let counter = Arc::clone(&calls);
+        let accept = async move {
+            let mut open = Vec::new();
+            while open.len() < 1000 {
+                let (stream, _) = socket.accept().await.unwrap();
+                open.push(acceptor.accept(stream).await);
+                counter.fetch_add(1, Ordering::Relaxed);
+            }
+        };
+        let mut listener = JoinSet::new();
+        listener.spawn_on(accept, RUNTIME.handle());
+        Self { url, calls, _listener: listener }
+    }
+
+    /// Each call has a connection of its own, as none is ever free again.
+    pub fn calls(&self) -> usize {
+        self.calls.load(Ordering::Relaxed)
+    }
+}
+
+/// Every update of a pod in the new namespace hangs for 30 seconds, for as long as the result is kept.
+pub fn hang_pod_updates(trial: &mut Trial) -> SilentWebhook {
+    let silent = SilentWebhook::start(trial);
     let hook = json!({
         "name": "policy.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "timeoutSeconds": 30,
-        "clientConfig": {"url": format!("https://{}", silent.local_addr().unwrap())},
+        "clientConfig": {"url": silent.url, "caBundle": ByteString(trial.plane.ca.clone().into())},
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "policed"}},
         "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["UPDATE"]}],
     });

@@ -1,6 +1,7 @@
 //! One namespace on a control plane, with simulated nodes, and the checks made on it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -10,7 +11,10 @@ use super::install::Install;
 use super::manifests::{claim, eviction, merged, node};
 use super::plane::Plane;
 use super::process::{Ran, run, shardspread, tool};
-use super::{kubelet, pause, repository, text, until, within};
+use super::{caches, kubelet, pause, repository, text, until, within};
+
+/// The `--repair-after` of `Trial::new`.
+pub const REPAIR_AFTER: Duration = Duration::from_secs(2);
 
 /// Each pod's node, if it has one.
 pub type Layout = BTreeMap<String, Option<String>>;
@@ -26,7 +30,10 @@ pub struct Trial {
 impl Trial {
     /// With no webhook, in a namespace that has not opted in.
     pub fn bare(api_server_flags: &[&str]) -> Self {
-        let plane = Plane::start(api_server_flags);
+        Self::on(Plane::start(api_server_flags))
+    }
+
+    pub fn on(plane: Plane) -> Self {
         let mut trial = Self {
             api: plane.api.clone(),
             namespace: String::new(),
@@ -39,7 +46,14 @@ impl Trial {
     }
 
     pub fn new() -> Self {
-        Self::with_flags(&["--repair-after=2s"])
+        Self::with_timings(&[])
+    }
+
+    /// As `new`, with fields of `Timings` replaced, as in `owner_grace=1s`.
+    pub fn with_timings(timings: &[&str]) -> Self {
+        let mut flags = vec![format!("--repair-after={}s", REPAIR_AFTER.as_secs())];
+        flags.extend(timings.iter().map(|timing| format!("--timing={timing}")));
+        Self::with_flags(&flags.iter().map(String::as_str).collect::<Vec<_>>())
     }
 
     /// With the webhook, in a namespace that has opted in.
@@ -52,6 +66,15 @@ impl Trial {
 
     pub fn install_webhook(&mut self, flags: &[&str]) {
         self.install = Some(Install::new(&self.plane, flags));
+    }
+
+    pub fn adopt(&mut self, install: Install) {
+        self.install = Some(install);
+    }
+
+    /// Stops the replicas and the simulated kubelets.
+    pub fn into_plane(self) -> Plane {
+        self.plane
     }
 
     pub fn install(&self) -> &Install {
@@ -85,7 +108,33 @@ impl Trial {
 
     pub fn label_namespace(&self, labels: &Value) {
         self.api.patch(&format!("/api/v1/namespaces/{}", self.namespace), &json!({"metadata": {"labels": labels}}));
-        catch_up();
+        caches::await_namespace_labels(&self.api);
+        self.await_replicas();
+    }
+
+    /// Waits until the API server, the scheduler and the replicas have seen every change so far.
+    pub fn catch_up(&self) {
+        caches::await_namespace_labels(&self.api);
+        caches::await_scheduler(&self.api);
+        self.await_replicas();
+    }
+
+    fn await_replicas(&self) {
+        if let Some(install) = &self.install {
+            caches::await_replicas(&self.api, &install.replicas);
+        }
+    }
+
+    /// Waits until the leader has seen every change so far, has let a timer of this length run out, and has then decided
+    /// about this namespace again and made its writes. What it has not done by then, it has chosen not to do.
+    pub fn outlast(&self, timer: Duration) {
+        self.await_replicas();
+        // A timer starts at the first decision that sees its cause.
+        self.install().await_leader(Duration::ZERO);
+        self.install().await_leader(timer);
+        // The leader decides only when something has changed.
+        self.label_namespace(&json!({"test/change": fastrand::u32(..).to_string()}));
+        self.install().await_leader(Duration::ZERO);
     }
 
     /// Of `pods`, `pods/NAME`, `statefulsets/NAME` and so on.
@@ -113,7 +162,7 @@ impl Trial {
             let (name, cpu) = spec.split_once('*').unwrap_or((spec, "16"));
             self.create(&node(name, cpu.parse().unwrap()));
         }
-        catch_up();
+        self.catch_up();
     }
 
     pub fn cordon(&self, node: &str, on: bool) {
@@ -204,7 +253,7 @@ impl Trial {
 
     #[track_caller]
     pub fn await_event(&self, reason: &str) -> String {
-        within(60, || self.events(reason).pop()).unwrap_or_else(|| panic!("no {reason} Event"))
+        within(90, || self.events(reason).pop()).unwrap_or_else(|| panic!("no {reason} Event"))
     }
 
     #[track_caller]
@@ -223,7 +272,7 @@ impl Trial {
     }
 }
 
-/// Lets watches see a change, as they would have in a cluster that was not built a moment ago.
+/// Gives watches time to see a change. `Trial::catch_up` waits until they have.
 pub fn catch_up() {
     pause(0.7);
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
-use std::time::{Duration, Instant};
 
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
@@ -32,7 +31,14 @@ fn create_steadily(api: &Api, stream: usize, stop: &AtomicBool) -> (usize, Vec<S
 
 #[test]
 fn no_create_fails_through_a_leaf_renewal_a_ca_rotation_and_a_rolling_restart() {
-    let mut trial = Trial::with_flags(&["--ca-lifetime=54s", "--leaf-lifetime=21s", "--drain=3s"]);
+    let mut trial = Trial::with_flags(&[
+        "--ca-lifetime=54s",
+        "--leaf-lifetime=21s",
+        "--drain=5s",
+        // As shipped.
+        "--timing=ca_propagation=2s",
+        "--timing=ca_poll_pause=2s",
+    ]);
     trial.label_namespace(&json!({"shardspread.io/on-failure": "fail"}));
     let (api, stop) = (trial.api.clone(), AtomicBool::new(false));
     let first_ca = bundle(&api);
@@ -45,10 +51,8 @@ fn no_create_fails_through_a_leaf_renewal_a_ca_rotation_and_a_rolling_restart() 
         until("the first CA has been replaced and has expired", || {
             for replica in &trial.install().replicas {
                 // The API server keeps its connections, so each new leaf is also tried on a fresh one.
-                let read_at = Instant::now();
                 let (status, why) = Api::webhook(replica.port, &bundle(&api)).raw("POST", "/mutate", "");
-                // A new CA signs nothing for two seconds. A bundle that is older may rightly lack it.
-                assert!(status == 400 || read_at.elapsed() >= Duration::from_secs(2), "{why}");
+                assert_eq!(status, 400, "{why}");
                 leaves.insert((replica.port, replica.metric(EXPIRY)));
             }
             !bundle(&api).contains(&first_ca)
@@ -69,7 +73,9 @@ fn no_create_fails_through_a_leaf_renewal_a_ca_rotation_and_a_rolling_restart() 
             install.endpoints.lock().retain(|port| *port != old.port);
             assert!(old.process.wait().success());
         }
-        pause(1.0);
+        let reviews = || install.sum("admission_duration_seconds_count");
+        let before = reviews();
+        until("the new replicas have answered alone", || reviews() > before + 20);
         stop.store(true, Ordering::Relaxed);
         for (count, failures) in streams.map(|stream| stream.join().unwrap()) {
             assert!(count > 100 && failures.is_empty(), "of {count} creates: {failures:?}");

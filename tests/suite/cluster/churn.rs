@@ -8,7 +8,7 @@ use proptest::sample::Index;
 
 use crate::support::manifests::*;
 use crate::support::sample;
-use crate::support::trial::{Layout, Trial, catch_up, crowding, ordinal_mod};
+use crate::support::trial::{Layout, Trial, crowding, ordinal_mod};
 
 const SHARDS: usize = 3;
 
@@ -96,7 +96,7 @@ fn the_promises_hold_after_every_step() {
             Step::CordonZone => {
                 let zone: Vec<_> = nodes.iter().filter(|node| node[..1] == victim[..1]).collect();
                 zone.iter().for_each(|node| trial.cordon(node, true));
-                catch_up();
+                trial.catch_up();
                 // A member returns to the place that it left, whatever has happened to another zone.
                 let elsewhere = on(&|node| node[..1] != victim[..1]);
                 elsewhere
@@ -108,7 +108,7 @@ fn the_promises_hold_after_every_step() {
                 zone.iter().filter(|node| Some(**node) != cordoned.as_ref()).for_each(|node| trial.cordon(node, false));
             }
         }
-        catch_up();
+        trial.catch_up();
         restarted.iter().for_each(|pod| trial.restart(pod));
         let after = trial.expect(total, 0);
         assert_eq!(crowding(&after, shard).0, 1, "step {step}: {after:?}");

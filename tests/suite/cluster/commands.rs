@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
+use crate::support::api::Api;
 use crate::support::manifests::*;
 use crate::support::process::{run, shardspread, tool};
-use crate::support::trial::{Trial, catch_up};
-use crate::support::{HOST, text};
+use crate::support::trial::Trial;
+use crate::support::{HOST, text, until};
 
 /// Members that sit badly, with no webhook installed.
 fn neglected() -> Trial {
@@ -89,7 +90,10 @@ fn audit_needs_only_to_read_and_names_a_missing_permission() {
     ] {
         run(trial.plane.as_admin(tool("kubectl")).args(arguments.split(' ')), "").ok();
     }
-    catch_up();
+    let reader = Api::new(&trial.plane.url, &trial.plane.ca, Some(&trial.plane.token("shop", "default")));
+    until("both bindings apply", || {
+        ["/api/v1/nodes", &trial.path("pods")].iter().all(|path| reader.raw("GET", path, "").0 == 200)
+    });
     let allowed = audit();
     assert!(
         allowed.code == 1
@@ -110,10 +114,10 @@ fn explain_says_why_a_pod_is_pending_and_whose_rule_it_is() {
     }
     trial.cordon("c1", true);
     trial.api.patch("/api/v1/namespaces/shop", &json!({"metadata": {"annotations": settings("budget=off")}}));
-    catch_up();
+    trial.catch_up();
     trial.create(&with_settings(with_volumes(postgres(2), "zonal"), "mechanism=auto"));
     trial.expect(2, 0);
-    catch_up();
+    trial.catch_up();
     trial.scale("orders", 3);
     trial.expect(2, 1);
     let explained = trial.shardspread("explain pod/orders-2").ok();
@@ -167,7 +171,7 @@ fn explain_names_the_pod_whose_rules_from_the_first_release_hold_a_member_out() 
     assert!(trial.shardspread("explain orders-1").ok().contains("recreate orders-0, whose rules"));
     trial.restart("orders-0");
     // The scheduler of 1.34 does not try a pod again when another pod's anti-affinity goes.
-    catch_up();
+    trial.catch_up();
     trial.restart("orders-1");
     trial.expect(2, 0);
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::manifests::*;
-use crate::support::trial::{Trial, catch_up, crowding, ordinal_mod, together};
+use crate::support::trial::{Trial, crowding, ordinal_mod, together};
 
 #[test]
 fn clickhouse_fills_three_tight_nodes_in_any_order() {
@@ -39,7 +39,7 @@ fn redis_fills_nodes_evenly_before_it_has_roles() {
     for count in 1..=6 {
         trial.create(&ibm_pod(&cluster));
         trial.settle(count);
-        catch_up();
+        trial.catch_up();
     }
     assert_eq!(crowding(&trial.expect(6, 0), together).0, 2);
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::support::kubelet::HOLD;
 use crate::support::manifests::*;
 use crate::support::process::{run, tool};
-use crate::support::trial::{Trial, catch_up, crowding, ordinal_mod, together};
+use crate::support::trial::{Trial, crowding, ordinal_mod, together};
 use crate::support::{text, until};
 
 const GRANTS: &str = "/apis/coordination.k8s.io/v1/namespaces/shardspread/leases?labelSelector=shardspread.io/record";
@@ -25,12 +25,12 @@ fn await_only_their_budget(trial: &Trial, healthy: usize) {
         "theirs is the only budget",
         || matches!(&trial.api.list(&trial.path("poddisruptionbudgets"))[..], [only] if only["status"]["currentHealthy"] == healthy),
     );
-    catch_up();
+    trial.catch_up();
 }
 
 #[test]
 fn evictions_at_once_through_two_replicas_take_one_member_of_each_shard() {
-    let trial = Trial::new();
+    let trial = Trial::with_timings(&["grant_reread_for=15s", "grants_kept=15s"]);
     trial.add_nodes("a1 b1 c1");
     loose_budget(&trial, "app=store");
     trial.create(&store(8, 3));
@@ -116,6 +116,23 @@ fn drains_at_once_never_take_two_of_five_zookeepers_though_a_replica_is_killed()
     let said = drains.map(|drain| drain.join().unwrap()).map(|ran| (ran.err.clone(), ran.ok()).0).concat();
     assert!(said.contains("must stay for now"), "{said}");
     assert_eq!((fewest, crowding(&trial.layout(), together)), (4, (1, 2)));
+}
+
+#[test]
+fn as_shipped_a_redis_cluster_gets_thirty_seconds_to_fail_over() {
+    let trial = Trial::with_flags(&[]);
+    trial.add_nodes("a1 a2 b1 b2 c1 c2");
+    loose_budget(&trial, "app.kubernetes.io/name=redis-cluster");
+    trial.create(&bitnami_redis(6, 1));
+    trial.expect(6, 0);
+    await_only_their_budget(&trial, 6);
+
+    let asked_at = Instant::now();
+    assert_eq!(trial.evict("cache-0"), 201);
+    let (status, why) = trial.api.raw("POST", &trial.path("pods/cache-1/eviction"), eviction("cache-1").to_string());
+    assert!(status == 429 && why.contains("cache-0 has just been evicted"), "{status} {why}");
+    until("a member of another shard may go", || trial.evict("cache-1") == 201);
+    assert!(asked_at.elapsed() >= Duration::from_secs(30), "it went after {:?}", asked_at.elapsed());
 }
 
 #[test]

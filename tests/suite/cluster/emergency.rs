@@ -3,7 +3,7 @@
 use crate::support::install::shipped;
 use crate::support::manifests::*;
 use crate::support::process::{run, tool};
-use crate::support::trial::{Trial, catch_up};
+use crate::support::trial::Trial;
 use crate::support::{repository, until};
 
 const SECTIONS: [&str; 4] = ["Free one pod", "Relax one workload", "Switch off a namespace", "Switch off everything"];
@@ -13,7 +13,7 @@ fn stuck(nodes: &str) -> Trial {
     let trial = Trial::with_flags(&[]);
     trial.add_nodes(nodes);
     trial.cordon("c1", true);
-    catch_up();
+    trial.catch_up();
     trial.create(&with_settings(postgres(3), "wait=forever"));
     trial.expect(2, 1);
     until("the shard has its budget", || !trial.api.list(&trial.path("poddisruptionbudgets")).is_empty());
@@ -36,10 +36,12 @@ fn follow(trial: &mut Trial, section: &str) {
             );
             trial.install_mut().0.replicas.clear();
         }
-        catch_up();
+        trial.catch_up();
     }
     // Before 1.32 the scheduler does not look again at a pod whose own labels change, until some node does.
-    trial.add_nodes("d1*0");
+    if trial.plane.minor_version() < 32 {
+        trial.add_nodes("d1*0");
+    }
     trial.expect(3, 0);
     assert_eq!(trial.uids()[..2], before[..2]);
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::manifests::*;
 use crate::support::process::{run, tool};
-use crate::support::trial::{Trial, catch_up};
+use crate::support::trial::Trial;
 use crate::support::{text, until};
 
 fn steps(trial: &Trial, pod: &str) -> Vec<String> {
@@ -120,7 +120,7 @@ fn the_steps_to_a_new_volume_spare_the_primary_the_only_copy_and_shared_claims()
     for command in steps(&trial, "orders-0").iter().filter_map(|step| step.strip_prefix("kubectl ")) {
         // A simulated pod is replaced so fast that kubectl can end up waiting for its successor to go.
         run(trial.plane.as_admin(tool("kubectl")).args(command.split(' ')).arg("--wait=false"), "").ok();
-        catch_up();
+        trial.catch_up();
     }
     until("the replica runs in the other zone", || trial.layout().get("orders-0") == Some(&Some("b1".into())));
 }

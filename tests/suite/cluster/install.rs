@@ -1,13 +1,15 @@
 //! What the shipped manifest and chart allow, refuse and show.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::support::api::Api;
 use crate::support::install::{CONFIGURATION, Replica, bundle, shipped};
 use crate::support::manifests::*;
 use crate::support::process::{run, tool};
-use crate::support::trial::{Trial, catch_up, crowding, together};
-use crate::support::{pause, repository, text, until};
+use crate::support::trial::{Trial, crowding, together};
+use crate::support::{repository, text, until};
 
 #[test]
 fn helm_installs_upgrades_and_uninstalls() {
@@ -55,6 +57,9 @@ fn our_account_can_do_its_job_and_no_more() {
         ("PATCH", "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/another", json!({})),
     ];
     if trial.plane.minor_version() >= 30 {
+        until("the API server has loaded the policy", || {
+            ours.try_call("PATCH", &format!("{pod}?dryRun=All"), &label("app=other")).is_err()
+        });
         refused.extend([
             ("PATCH", pod, label("app=other")),
             ("PATCH", pod, json!({"metadata": {"labels": {"app": null}}})),
@@ -101,7 +106,7 @@ fn with_the_webhook_down_a_namespace_fails_open_unless_it_chooses_otherwise() {
 
     for (namespace, is_allowed) in [("shop", false), ("kube-system", true), ("shardspread", true)] {
         trial.api.patch(&format!("/api/v1/namespaces/{namespace}"), &json!({"metadata": {"labels": merged(settings("enabled=true on-failure=fail"), &labels("pod-security.kubernetes.io/enforce=baseline"))}}));
-        catch_up();
+        trial.catch_up();
         assert_eq!(
             trial
                 .api
@@ -119,7 +124,10 @@ fn a_dry_run_writes_nothing_and_a_bad_setting_makes_no_flood() {
     trial.add_nodes("a1 b1 c1");
     let misspelt = with_settings(pod("orders-0", &labels("application=spilo,cluster-name=orders")), "zoen=required");
     assert!(!trial.api.call("POST", &trial.path("pods?dryRun=All"), &misspelt)["spec"]["affinity"].is_null());
-    pause(2.0);
+    let queued =
+        || trial.install().replicas.iter().map(|replica| replica.events_queued("BadSetting")).collect::<Vec<_>>();
+    trial.outlast(Duration::ZERO);
+    assert_eq!(queued(), [0, 0]);
     assert!(["events", "pods", "poddisruptionbudgets"].iter().all(|kind| trial.api.list(&trial.path(kind)).is_empty()));
 
     trial.create(&with_settings(store(10, 3), "zoen=required"));
@@ -128,8 +136,11 @@ fn a_dry_run_writes_nothing_and_a_bad_setting_makes_no_flood() {
         trial.await_event("BadSetting"),
         "shardspread.io/zoen on the StatefulSet store: no such setting; did you mean zone?"
     );
-    pause(2.0);
-    assert!(trial.events("BadSetting").len() <= trial.install().replicas.len());
+    trial.outlast(Duration::ZERO);
+    assert!(queued().iter().all(|count| *count <= 1), "{:?}", queued());
+    until("the cluster has those Events and no more", || {
+        trial.events("BadSetting").len() == queued().iter().sum::<usize>()
+    });
     assert!(trial.install().sum("admissions_total{outcome=\"placed\"}") >= 30);
 
     let metrics = trial.install().replicas[0].admin("/metrics").1;

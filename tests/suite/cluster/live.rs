@@ -11,15 +11,16 @@ use serde_json::{Value, json};
 use crate::support::manifests::*;
 use crate::support::process::{run, tool};
 use crate::support::redis::Redis;
-use crate::support::trial::{Trial, crowding};
-use crate::support::{pause, text, until, within};
+use crate::support::trial::{REPAIR_AFTER, Trial, crowding};
+use crate::support::{text, until, within};
 
 const LAYOUTS: &str =
     "/apis/coordination.k8s.io/v1/namespaces/shardspread/leases?labelSelector=shardspread.io/record=layout";
 const AS_CREATED: &str = "0:*0,4 1:*1,5 2:*2,3";
 
 fn follow(redis: &Redis, set: Value, settings: &str) -> Trial {
-    let trial = Trial::new();
+    // One test kills the leader, and waits for the next.
+    let trial = Trial::with_timings(&["lease_renew_deadline=7s", "lease_duration=8s"]);
     trial.add_nodes("a1 a2 b1 b2 c1 c2");
     trial.create(&with_settings(set, &format!("membership=live {settings}")));
     trial.expect(6, 0);
@@ -42,13 +43,13 @@ fn labelled(trial: &Trial) -> String {
 
 #[track_caller]
 fn await_labels(trial: &Trial, expected: &str) {
-    within(60, || (labelled(trial) == expected).then_some(()));
+    within(90, || (labelled(trial) == expected).then_some(()));
     assert_eq!(labelled(trial), expected, "{:?}", trial.api.list(LAYOUTS));
 }
 
 #[track_caller]
 fn await_fault(trial: &Trial, part: &str) -> String {
-    let found = within(60, || trial.events("MembershipUnknown").into_iter().find(|event| event.contains(part)));
+    let found = within(90, || trial.events("MembershipUnknown").into_iter().find(|event| event.contains(part)));
     found.unwrap_or_else(|| panic!("no Event says {part:?}: {:?}", trial.events("MembershipUnknown")))
 }
 
@@ -143,8 +144,8 @@ fn repair_moves_only_replicas_and_none_while_most_primaries_are_cut_off() {
     [0, 1].iter().for_each(|server| redis.freeze(*server, true));
     await_fault(&trial, "no majority of its primaries agrees on a layout; cache-0 did not answer");
     trial.api.patch(&trial.path("statefulsets/cache"), &json!({"metadata": {"annotations": settings("repair=on")}}));
-    pause(6.0);
-    assert_eq!(trial.uids(), before);
+    trial.outlast(REPAIR_AFTER);
+    assert_eq!((&trial.uids(), trial.install().sum("moves_total{cause=\"repair\"}")), (&before, 0));
     [0, 1].iter().for_each(|server| redis.freeze(*server, false));
     let shard_of = |pod: &str| redis.primary_of(pod["cache-".len()..].parse().unwrap()).to_string();
     until("the shards are apart", || {

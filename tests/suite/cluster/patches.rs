@@ -9,7 +9,7 @@ use proptest::sample::{Index, select, subsequence};
 use serde_json::{Value, json};
 
 use crate::support::manifests::*;
-use crate::support::trial::{Trial, catch_up};
+use crate::support::trial::Trial;
 use crate::support::{HOST, ZONE, sample, seeded, text};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -132,7 +132,7 @@ fn a_patch_is_valid_idempotent_and_only_narrows() {
             let sibling = json!({"metadata": {"ownerReferences": null}, "spec": {"nodeName": name}});
             trial.create(&merged(member(&with_volumes(postgres(3), "local"), ordinal), &sibling));
         }
-        catch_up();
+        trial.catch_up();
         let dry_run = |namespace: &str, pod: &Value| {
             trial.api.call("POST", &format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"), pod)
         };

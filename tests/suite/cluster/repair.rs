@@ -3,12 +3,17 @@
 use serde_json::{Value, json};
 
 use crate::support::manifests::*;
-use crate::support::trial::{Trial, catch_up, crowding, together};
-use crate::support::{pause, text, until};
+use crate::support::trial::{REPAIR_AFTER, Trial, crowding, together};
+use crate::support::{text, until};
 
 const REPAIRS: &str = "moves_total{cause=\"repair\"}";
-/// Three times `--repair-after`.
-const LONG_ENOUGH: f64 = 6.0;
+
+/// An evicted pod keeps its uid until it has gone, so the leader's own count is asked.
+#[track_caller]
+fn expect_no_repair(trial: &Trial, why: &str) {
+    trial.outlast(REPAIR_AFTER);
+    assert_eq!(trial.install().sum(REPAIRS), 0, "{why}");
+}
 
 /// Puts a workload on nodes in one zone, and then adds two more zones.
 fn crowd(trial: &Trial, set: &Value, pods: usize) {
@@ -27,7 +32,7 @@ fn replicas_move_one_at_a_time_and_only_when_asked() {
     }
     let before = trial.uids();
     assert!(trial.await_event("ShardCrowded").starts_with("the database has 3 members in zone a, where 1 is the most"));
-    pause(LONG_ENOUGH);
+    expect_no_repair(&trial, "repair is off");
     assert_eq!((trial.uids(), trial.install().sum("violating_shards{level=\"zone\"}")), (before.clone(), 1));
 
     let set_ready = |status: &str| {
@@ -37,13 +42,13 @@ fn replicas_move_one_at_a_time_and_only_when_asked() {
         )
     };
     set_ready("False");
-    catch_up();
+    trial.catch_up();
     trial.api.patch(
         &trial.path("statefulsets/orders"),
         &json!({"metadata": {"annotations": settings("repair=on budget=off")}}),
     );
-    pause(LONG_ENOUGH);
-    assert_eq!(trial.uids(), before, "a shard that is not ready was touched");
+    expect_no_repair(&trial, "the shard is not ready");
+    assert_eq!(trial.uids(), before);
 
     set_ready("True");
     until("both moves are on record", || trial.events("MemberMoved").len() == 2);
@@ -56,8 +61,7 @@ fn an_assumed_pairing_is_repaired_only_once_it_is_stated() {
     let trial = Trial::new();
     crowd(&trial, &with_settings(bitnami_redis(6, 1), "repair=on"), 6);
     assert!(trial.await_event("ShardCrowded").contains("assumed"));
-    pause(LONG_ENOUGH);
-    assert_eq!(trial.install().sum(REPAIRS), 0);
+    expect_no_repair(&trial, "the pairing is assumed");
     trial.api.patch(
         &trial.path("statefulsets/cache"),
         &json!({"metadata": {"annotations": settings("shard-by=list:0,4;1,5;2,3")}}),
@@ -83,7 +87,7 @@ fn ibm_redis_is_untangled_from_its_status_but_not_from_nonsense() {
     let before = trial.uids();
     publish(&json!({"metadata": {"annotations": settings("repair=on")}, "status": {"cluster": {"nodes": "broken"}}}));
     assert!(trial.await_event("MembershipUnknown").contains("not a list of servers"));
-    pause(LONG_ENOUGH);
+    expect_no_repair(&trial, "the status makes no sense");
     assert_eq!((trial.uids(), label(&shards[2][1])), (before, json!("200")));
 
     publish(&ibm_status(&shards));
@@ -102,17 +106,18 @@ fn ibm_redis_is_untangled_from_its_status_but_not_from_nonsense() {
 
 #[test]
 fn a_pod_can_wait_for_ever_for_a_zone_that_is_down_but_not_for_one_that_is_gone() {
-    let trial = Trial::new();
+    let trial = Trial::with_timings(&["shortest_default_wait=2s"]);
     trial.add_nodes("a1 a2 b1 b2 c1");
     trial.create(&with_settings(store(1, 3), "wait=forever"));
     let (waiting, _) = trial.expect(3, 0).into_iter().find(|(_, node)| node.as_deref() == Some("c1")).unwrap();
     trial.cordon("c1", true);
-    catch_up();
+    trial.catch_up();
     trial.restart(&waiting);
     trial.expect(2, 1);
     let before = trial.uids();
-    pause(13.0);
-    assert_eq!(trial.uids(), before);
+    // A wait that ends takes `--repair-after`, and the pod is recreated within as long again.
+    trial.outlast(REPAIR_AFTER * 2);
+    assert_eq!((trial.uids(), trial.install().sum("waits_ended_total")), (before, 0));
 
     trial.remove_node("c1");
     assert_eq!(crowding(&trial.expect(3, 0), together), (1, 2));

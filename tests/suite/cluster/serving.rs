@@ -12,7 +12,7 @@ use crate::support::api::Api;
 use crate::support::install::{Replica, bundle, shipped};
 use crate::support::manifests::{pod, review};
 use crate::support::plane::Plane;
-use crate::support::process::run;
+use crate::support::process::{run, shardspread};
 use crate::support::{repository, until};
 
 fn with_files(plane: &Plane, folder: &str, more: &[&str]) -> Replica {
@@ -99,6 +99,18 @@ fn bad_bodies_are_refused_and_stalled_clients_give_way() {
     };
     let open = stalled.iter().filter(is_open).count();
     assert!((1..880).contains(&open), "the answer came by displacing some, not by outwaiting all: {open} are open");
+}
+
+#[test]
+fn timings_that_contradict_each_other_stop_the_start() {
+    for (timing, why) in [
+        ("lease_duration=5s", "two replicas lead at once"),
+        ("lease=5s", "no timing is called lease"),
+        ("5s", "FIELD=DURATION"),
+    ] {
+        let ran = run(shardspread().args(["serve", "--timing", timing]).env("KUBECONFIG", "/dev/null"), "");
+        assert!(ran.code == 2 && ran.err.contains(why), "{timing}: {} {}", ran.code, ran.err);
+    }
 }
 
 #[test]

@@ -40,7 +40,7 @@ async fn relay(mut from: TcpStream, port: u16, mut is_stuck: watch::Receiver<boo
                 0 => return Ok(()),
                 read => from.write_all(&answer[..read]).await?,
             },
-            _ = is_stuck.changed(), if is_pod_watch => return Ok(()),
+            () = async { drop(is_stuck.wait_for(|is_stuck| *is_stuck).await) }, if is_pod_watch => return Ok(()),
         }
     }
 }
@@ -55,6 +55,8 @@ fn a_relist_that_never_comes_shows_its_age_and_costs_the_lease() {
         kubectl.args(["proxy", "--address=127.0.0.1", &format!("--port={upstream}")]),
         &trial.plane.file("proxy.log"),
     );
+    // Each call that fails lengthens the replica's pause before the next.
+    until("the proxy listens", || std::net::TcpStream::connect(("127.0.0.1", upstream)).is_ok());
     let (listener, mut relays) = (RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap(), JoinSet::new());
     let config = fs::read_to_string(trial.plane.file("shardspread.kubeconfig")).unwrap();
     let config = config.replace(&trial.plane.url, &format!("http://{}", listener.local_addr().unwrap()));
@@ -62,9 +64,7 @@ fn a_relist_that_never_comes_shows_its_age_and_costs_the_lease() {
     let accept = async move {
         let mut connections = JoinSet::new();
         while let (Ok((from, _)), ..10_000) = (listener.accept().await, connections.len()) {
-            let mut is_stuck = is_stuck.clone();
-            is_stuck.mark_unchanged();
-            connections.spawn(relay(from, upstream, is_stuck));
+            connections.spawn(relay(from, upstream, is_stuck.clone()));
         }
     };
     relays.spawn_on(accept, RUNTIME.handle());

@@ -1,15 +1,17 @@
 //! An install that looks healthy and adds no rule is found out.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use crate::support::manifests::{postgres, settings};
 use crate::support::process::{run, shardspread};
-use crate::support::trial::{Trial, catch_up};
-use crate::support::{pause, text, until};
+use crate::support::trial::Trial;
+use crate::support::{text, until};
 
 #[track_caller]
 fn expect_cause(trial: &Trial, cause: &str) {
-    catch_up();
+    trial.catch_up();
     let ran = trial.shardspread("status -o json");
     assert!(ran.code == 1 && text(&ran.json()["cause"]).contains(cause), "{cause}: {}{}", ran.out, ran.err);
 }
@@ -33,9 +35,12 @@ fn status_names_each_cause_and_the_leader_counts_the_members_that_missed_us() {
     expect_cause(&trial, "false or report");
     annotate(json!(null));
     trial.label_namespace(&json!({"pod-security.kubernetes.io/enforce": null}));
+    // The leader finds within two seconds that it is ready, and expects reviews from `--repair-after` later.
+    trial.outlast(Duration::from_secs(2));
+    trial.outlast(Duration::from_secs(1));
     trial.create(&postgres(1));
     trial.expect(1, 0);
-    pause(3.0);
+    trial.outlast(Duration::ZERO);
     assert_eq!(trial.install().sum("members_missed_total"), 0);
 
     // The replicas stay ready, and the Service's port now leads nowhere.

@@ -8,10 +8,12 @@ use crate::support::until;
 
 #[test]
 fn a_budget_follows_its_set_beside_hanging_writes_huge_sizes_and_huge_objects() {
-    let mut trial = bystander();
-    let _policy = hang_pod_updates(&mut trial);
-    // Less than the policy's own timeout, so a leader that waited for it would fail.
+    // The leader would otherwise give up on a write so soon that waiting for it could go unnoticed.
+    let mut trial = bystander(&["write_deadline=60s"]);
+    let policy = hang_pod_updates(&mut trial);
+    until("the leader's first write hangs", || policy.calls() > 0);
     assert!(budget_follows(&trial, 4, 20));
+    assert_eq!(policy.calls(), 1, "the budget followed only after the first write had ended");
     assert!(trial.pods().iter().all(|pod| pod["metadata"]["labels"].is_null()), "the writes do hang");
 
     state_huge_sizes(&mut trial);

@@ -1,6 +1,6 @@
 //! `helm upgrade` over all that 0.1 stored. Its replicas do not run, so its budgets alone guard until ours start.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::{fs, thread};
 
 use k8s_openapi::ByteString;
@@ -11,7 +11,7 @@ use time::{Duration, OffsetDateTime};
 use crate::support::api::Api;
 use crate::support::install::{CONFIGURATION, Install, SECRET, arguments_of, bundle, shipped};
 use crate::support::manifests::*;
-use crate::support::trial::{Trial, crowding};
+use crate::support::trial::{REPAIR_AFTER, Trial, crowding};
 use crate::support::{pause, text, until};
 
 const FIXTURES: &str = "tests/suite/fixtures/v1";
@@ -27,24 +27,41 @@ fn first_secret() -> Value {
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": {"ca.crt": ca, "ca.key": key}})
 }
 
-/// Until told to stop, creates a member and tries to evict the last ready member of three shards. Returns how often.
-fn create_and_drain(api: &Api, stop: &AtomicBool) -> usize {
-    let rounds = (0..3000).take_while(|_| !stop.load(Ordering::Relaxed));
-    let round = |_: &i32| {
-        api.call("POST", "/api/v1/namespaces/shop/pods?dryRun=All", &pod("zk-0", &labels("app=zookeeper")));
+/// What the test and the thread that loads the cluster tell each other.
+#[derive(Default)]
+struct Load {
+    /// Set once the API server has reached one of today's replicas.
+    is_served: AtomicBool,
+    served_rounds: AtomicUsize,
+    must_stop: AtomicBool,
+}
+
+/// Until told to stop, creates a member and tries to evict the last ready member of three shards. With no replica, the
+/// create must fail open. With one, the member must get its rules.
+fn create_and_drain(api: &Api, load: &Load) {
+    for _ in 0..3000 {
+        if load.must_stop.load(Ordering::Relaxed) {
+            return;
+        }
+        let is_served = load.is_served.load(Ordering::Relaxed);
+        let created =
+            api.call("POST", "/api/v1/namespaces/shop/pods?dryRun=All", &pod("zk-0", &labels("app=zookeeper")));
+        if is_served {
+            assert!(!created["spec"]["topologySpreadConstraints"].is_null(), "it got no rules: {created}");
+            load.served_rounds.fetch_add(1, Ordering::Relaxed);
+        }
         for sibling in ["orders-1", "store-2", "cache-redis-cluster-4"] {
             let path = format!("/api/v1/namespaces/shop/pods/{sibling}/eviction");
             let (status, why) = api.raw("POST", &path, eviction(sibling).to_string());
             assert_eq!(status, 429, "{sibling}: {why}");
         }
         pause(0.1);
-    };
-    rounds.inspect(round).count()
+    }
 }
 
 #[test]
-fn an_upgrade_from_the_first_release_restarts_nothing_fails_no_create_and_guards_throughout() {
-    let trial = Trial::bare(&[]);
+fn an_upgrade_from_the_first_release_restarts_nothing_adds_rules_and_guards_throughout() {
+    let mut trial = Trial::bare(&[]);
     trial.add_nodes("a1 a2 b1 b2 c1 c2");
     trial.create(&shipped()[0]);
     trial.helm(&format!("install shardspread {FIXTURES}/chart -n shardspread -f {FIXTURES}/values.yaml"));
@@ -58,14 +75,15 @@ fn an_upgrade_from_the_first_release_restarts_nothing_fails_no_create_and_guards
     trial.expect(13, 0);
     let sick = ["orders-0", "store-0", "cache-redis-cluster-0"];
     sick.iter().for_each(|pod| trial.set_ready(pod, false));
-    let budgets = || trial.api.list(&trial.path("poddisruptionbudgets"));
+    let (api, budgets_path) = (trial.api.clone(), trial.path("poddisruptionbudgets"));
+    let budgets = || api.list(&budgets_path);
     until("three budgets are spent", || {
         budgets().iter().map(|it| it["status"]["currentHealthy"].as_u64().unwrap()).sum::<u64>() == 10
     });
-    let (pods, old_budgets, stop) = (trial.uids(), budgets(), AtomicBool::new(false));
+    let (pods, old_budgets, load) = (trial.uids(), budgets(), Load::default());
 
     let install = thread::scope(|scope| {
-        let load = scope.spawn(|| create_and_drain(&trial.api, &stop));
+        let loading = scope.spawn(|| create_and_drain(&trial.api, &load));
         trial.helm("upgrade shardspread deploy/chart -n shardspread --reuse-values");
         let deployment = trial.api.get("/apis/apps/v1/namespaces/shardspread/deployments/shardspread");
         let spec = &deployment["spec"]["template"]["spec"];
@@ -78,16 +96,22 @@ fn an_upgrade_from_the_first_release_restarts_nothing_fails_no_create_and_guards
         let mounted =
             |argument: String| argument.replace("/etc/shardspread/config/", trial.plane.file("").to_str().unwrap());
         let install = Install::start(&trial.plane, arguments_of(&deployment).into_iter().map(mounted).collect());
+        load.is_served.store(true, Ordering::Relaxed);
         until("Redis has a budget for each shard", || {
             budgets().len() == 6 && !json!([budgets(), trial.pods()]).to_string().contains("handed-over")
         });
-        stop.store(true, Ordering::Relaxed);
-        assert!(load.join().unwrap() > 10);
+        let is_enough = || load.served_rounds.load(Ordering::Relaxed) > 10;
+        until("the replicas have served the load", || is_enough() || loading.is_finished());
+        load.must_stop.store(true, Ordering::Relaxed);
+        loading.join().unwrap();
+        assert!(is_enough());
         install
     });
 
     sick.iter().for_each(|pod| trial.set_ready(pod, true));
-    pause(5.0);
+    trial.adopt(install);
+    trial.outlast(REPAIR_AFTER);
+    let install = trial.install();
     assert_eq!((trial.uids(), install.sum("members_without_rules"), install.sum("members")), (pods, 0, 13));
     let is_kept = |old: &&Value| budgets().iter().any(|now| now["metadata"]["uid"] == old["metadata"]["uid"]);
     assert_eq!(old_budgets.iter().filter(is_kept).count(), 3);

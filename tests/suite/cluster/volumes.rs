@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::kubelet::DRIVER_ZONE;
 use crate::support::manifests::*;
-use crate::support::trial::{Trial, catch_up, crowding, together};
+use crate::support::trial::{Trial, crowding, together};
 use crate::support::{text, until};
 
 #[test]
@@ -14,7 +14,7 @@ fn a_volume_holds_its_place_for_an_absent_member() {
         trial.reset(class, true);
         trial.add_nodes(nodes);
         trial.bind_volume("data-orders-2", class, "a1");
-        catch_up();
+        trial.catch_up();
         trial.create(&with_volumes(postgres(3), class));
         assert_eq!(crowding(&trial.expect(3, 0), together), (1, zone_cap));
     }
@@ -96,7 +96,7 @@ fn a_zone_that_the_storage_class_cannot_serve_is_not_waited_for() {
         "metadata": {"name": "two-zones", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
         "provisioner": "test/disk", "volumeBindingMode": "WaitForFirstConsumer", "allowedTopologies": allowed,
     }));
-    catch_up();
+    trial.catch_up();
     let mut set = with_volumes(postgres(3), "");
     set["spec"]["volumeClaimTemplates"][0]["spec"]["storageClassName"].take();
     trial.create(&set);

@@ -1,10 +1,12 @@
 //! Zones that have no node yet, and waits that end.
 
+use std::time::Duration;
+
 use serde_json::json;
 
 use crate::support::manifests::*;
-use crate::support::trial::{Trial, catch_up, crowding, together};
-use crate::support::{ZONE, pause, until, within};
+use crate::support::trial::{Trial, crowding, together};
+use crate::support::{ZONE, until};
 
 const RECORD: &str = "/api/v1/namespaces/shardspread/configmaps/shardspread-waits";
 
@@ -49,19 +51,24 @@ fn a_member_doubles_up_when_its_wait_ends_and_is_moved_back() {
     trial.create(&with_settings(store(1, 3), "repair=on"));
     let (waiting, _) = trial.expect(3, 0).into_iter().find(|(_, node)| node.as_deref() == Some("c1")).unwrap();
     trial.cordon("c1", true);
-    catch_up();
+    trial.catch_up();
     trial.restart(&waiting);
     trial.expect(2, 1);
     assert_eq!(crowding(&trial.expect(3, 0), together), (1, 2));
     assert!(trial.await_event("WaitEnded").ends_with("repair moves a member there"));
     assert_eq!(trial.install().sum("waits_ended_total"), 1);
 
-    // The record serves both replicas, so no later pod waits again.
+    // The record serves both replicas, so no later pod waits again. One that did would have to be recreated.
+    let recreations = || {
+        trial.install().await_leader(Duration::ZERO);
+        trial.install().sum("moves_total{cause=\"stale_rules\"}")
+    };
+    let before = recreations();
     for _ in 0..4 {
         trial.restart(&waiting);
-        pause(0.3);
-        assert!(within(8, || trial.layout().get(&waiting).cloned().flatten()).is_some());
+        trial.expect(3, 0);
     }
+    assert_eq!((recreations(), trial.install().sum("waits_ended_total")), (before, 1));
     trial.cordon("c1", false);
     until("the record goes", || trial.api.get(RECORD)["data"]["shop"].is_null());
     trial.await_event("MemberMoved");
@@ -75,7 +82,7 @@ fn nodes_with_an_empty_or_false_zone_are_in_none() {
     for (name, zone) in [("x1", ""), ("x2", "0")] {
         trial.create(&merged(node(name, 256), &json!({"metadata": {"labels": {ZONE: zone}}})));
     }
-    catch_up();
+    trial.catch_up();
     trial.create(&store(1, 4));
     assert!(trial.expect(4, 0).values().flatten().all(|node| !node.starts_with('x')));
 }
