@@ -13,9 +13,8 @@ CONTROL_PLANE = etcd kube-apiserver kube-scheduler kube-controller-manager
 help: ## List these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
 
-test: control-plane ## Run every test. K8S_VERSION=1.29.4 picks another Kubernetes
-	@for name in kubectl helm promtool redis-server redis-cli valkey-server; do $(TOOL) $$name >/dev/null || exit 1; done
-	cargo test --locked
+test: ## Run every test. K8S_VERSION=1.29.4 picks another Kubernetes
+	tests/run.sh
 
 simulate: ## Check the promises over STEPS simulated steps. SEED=N shows one history
 	cargo run --locked --release --quiet --example simulate -- $(STEPS) $(SEED)

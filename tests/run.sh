@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# Runs every test. Arguments are a further command, such as `make lint`, to run while the suite does.
+# The tests on a control plane mostly wait, so whatever else has to be compiled is compiled beside them.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+log=$(mktemp)
+trap 'rm -f "$log"' EXIT
+
+fetch_programs() {
+  for name in etcd kube-apiserver kube-scheduler kube-controller-manager kubectl helm promtool redis-server redis-cli valkey-server; do
+    tests/support/tool.sh "$name" >/dev/null
+  done
+}
+
+# The unit tests need a second build of the library. Optimising it would take minutes, and save seconds.
+unit_tests=(cargo test --locked --lib --config profile.dev.package.shardspread.opt-level=0)
+
+compile_the_rest() {
+  nice -n 5 "${unit_tests[@]}" --no-run
+  if [ $# -gt 0 ]; then nice -n 5 "$@"; fi
+}
+
+fetch_programs &
+fetching=$!
+# The suite is started by its path, because cargo would first wait for the other builds' lock.
+suite=$(cargo test --locked --test suite --no-run --message-format=json-render-diagnostics |
+  sed -n 's/.*"executable":"\([^"]*\/suite-[^"]*\)".*/\1/p')
+wait "$fetching"
+
+compile_the_rest "$@" >"$log" 2>&1 &
+compiling=$!
+status=0
+RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((3 * $(nproc)))} "$suite" || status=1
+wait "$compiling" || status=1
+cat "$log"
+"${unit_tests[@]}" || status=1
+exit "$status"
