@@ -38,8 +38,9 @@ fn follow(trial: &mut Trial, section: &str) {
         }
         trial.catch_up();
     }
-    // Before 1.32 the scheduler does not look again at a pod whose own labels change, until some node does.
-    if trial.plane.minor_version() < 32 {
+    // After a change to a pod's own labels, the scheduler tries the pod again only when a node changes, or five minutes
+    // later. Only the last section ends in such a change, so the others must work with no help.
+    if section == SECTIONS[3] {
         trial.add_nodes("d1*0");
     }
     trial.expect(3, 0);
