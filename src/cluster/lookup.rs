@@ -53,6 +53,14 @@ impl Reads {
     }
 }
 
+/// What a `Cluster` with no client is told in place of asking an API server. Only tests fill it.
+#[derive(Default)]
+struct Stated {
+    age: Duration,
+    /// What a direct read finds.
+    objects: HashMap<Key, Raw>,
+}
+
 pub struct Cluster {
     pub(super) index: RwLock<Index>,
     pub(super) watch_states: Mutex<WatchStates>,
@@ -68,6 +76,7 @@ pub struct Cluster {
     /// Stays set through outages: a stale cache gives better rules than none.
     is_filled: AtomicBool,
     client: Option<Client>,
+    stated: Mutex<Stated>,
 }
 
 impl Cluster {
@@ -84,7 +93,22 @@ impl Cluster {
             readers: Semaphore::new(READS_AT_ONCE),
             is_filled: client.is_none().into(),
             client,
+            stated: Mutex::default(),
         })
+    }
+
+    /// Sets the age that a cache with no client reports.
+    pub fn state_age(&self, age: Duration) {
+        self.stated.lock().age = age;
+    }
+
+    /// Sets what a direct read of one object finds where there is no client. The index is left as it is.
+    pub fn state_object(&self, resource: Resource, json: &str) -> serde_json::Result<()> {
+        let raw: Raw = serde_json::from_str(json)?;
+        let (namespace, name) = raw.key();
+        let key = (resource, namespace.into(), name.into());
+        self.stated.lock().objects.insert(key, raw);
+        Ok(())
     }
 
     /// Does not queue behind a waiting writer, so one long reader holds up no other.
@@ -103,7 +127,7 @@ impl Cluster {
     }
 
     pub fn age(&self) -> Duration {
-        if self.client.is_some() { self.watch_states.lock().age() } else { Duration::ZERO }
+        if self.client.is_some() { self.watch_states.lock().age() } else { self.stated.lock().age }
     }
 
     /// Whether the cache is filled, and no older than this.
@@ -141,7 +165,9 @@ impl Cluster {
 
     /// Reads a pod's owners afresh, and its namespace if need be, side by side under one deadline.
     pub async fn catch_up(&self, namespace: &Text, pod: &Pod, origin: &Origin) {
-        let Some(client) = &self.client else { return };
+        if self.client.is_none() && self.stated.lock().objects.is_empty() {
+            return;
+        }
         let known = origin
             .set_key
             .iter()
@@ -154,12 +180,11 @@ impl Cluster {
         if !self.index().namespace(namespace).has_opted_in() {
             keys.push((Resource::Namespace, Text::default(), namespace.clone()));
         }
-        let _ =
-            timeout(READ_DEADLINE, futures::future::join_all(keys.into_iter().map(|key| self.read(client, key)))).await;
+        let _ = timeout(READ_DEADLINE, futures::future::join_all(keys.into_iter().map(|key| self.read(key)))).await;
     }
 
     /// Pods that are created together share one read.
-    async fn read(&self, client: &Client, key: Key) {
+    async fn read(&self, key: Key) {
         let was_unconfirmed = {
             let mut reads = self.reads.lock();
             match reads.0.get(&key) {
@@ -175,6 +200,10 @@ impl Cluster {
         let mut flight = Flight { cluster: self, key, object: None, was_unconfirmed };
         let _permit = self.readers.acquire().await;
         let (resource, namespace, name) = &flight.key;
+        let Some(client) = &self.client else {
+            flight.object = self.stated.lock().objects.get(&flight.key).and_then(|raw| resource.read_raw(raw).ok());
+            return;
+        };
         for api in resource.apis() {
             let api = if resource.is_namespaced() {
                 Api::<Raw>::namespaced_with(client.clone(), namespace, &api)

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use tokio::sync::mpsc;
 
 use crate::admission::{Admitter, Evictor};
 use crate::cluster::{Cluster, Direct, Index, Manifests, Resource};
 use crate::guard::{Action, Options, Request, Timers, WriteOutcome, decide};
 use crate::placement::Text;
-use crate::telemetry::{Events, Metrics};
+use crate::telemetry::{EventNote, Events, Metrics};
 use crate::view::{Moment, Timings};
 use crate::workload::{Config, OwnerRef};
 
@@ -20,7 +21,21 @@ pub struct Offline {
     cluster: Arc<Cluster>,
     admitter: Admitter,
     metrics: Arc<Metrics>,
-    timers: Mutex<HashMap<Text, Timers>>,
+    admission_events: Mutex<mpsc::Receiver<EventNote>>,
+    /// By namespace.
+    led: Mutex<HashMap<Text, LedNamespace>>,
+}
+
+/// What the leader keeps of one namespace between two decisions.
+#[derive(Default)]
+struct LedNamespace {
+    timers: Timers,
+    /// The index's count of changes at the last decision.
+    decided_at_change: u64,
+}
+
+fn describe(note: &EventNote) -> String {
+    format!("{:?}: {}", note.reason, note.text)
 }
 
 fn resource(api_version: &str, kind: &str) -> anyhow::Result<Resource> {
@@ -37,8 +52,9 @@ impl Offline {
         let mut index = Index::new(Config::parse(config)?);
         Manifests::parse(manifests)?.objects.into_iter().for_each(|(object, _)| index.apply(object));
         let cluster = Cluster::new(index, None);
-        let admitter = Admitter::new(cluster.clone(), Arc::default(), Arc::new(Events::discarding()));
-        Ok(Self { cluster, admitter, metrics: Arc::default(), timers: Mutex::default() })
+        let (events, notes) = Events::collecting();
+        let admitter = Admitter::new(cluster.clone(), Arc::default(), Arc::new(events));
+        Ok(Self { cluster, admitter, metrics: Arc::default(), admission_events: notes.into(), led: Mutex::default() })
     }
 
     /// Each kind that a replica lists and watches, as RBAC names it.
@@ -54,6 +70,22 @@ impl Offline {
     /// Takes one object as a watch does. A ConfigMap is the record of ended waits, and a Lease one of grants or a layout.
     pub fn observe(&self, api_version: &str, kind: &str, json: &str, is_deleted: bool) -> anyhow::Result<()> {
         Ok(self.cluster.observe(resource(api_version, kind)?, json, is_deleted)?)
+    }
+
+    /// Sets how old the replica believes its cache to be. It is zero until this is called.
+    pub fn set_cache_age(&self, age: Duration) {
+        self.cluster.state_age(age);
+    }
+
+    /// Sets what an admission finds if it reads this owner from the API server because the cache is behind.
+    pub fn set_readable_owner(&self, api_version: &str, kind: &str, json: &str) -> anyhow::Result<()> {
+        Ok(self.cluster.state_object(resource(api_version, kind)?, json)?)
+    }
+
+    /// The Events that admissions have published since the last call, each as `REASON: TEXT`.
+    pub fn take_admission_events(&self) -> Vec<String> {
+        let mut queue = self.admission_events.lock();
+        std::iter::from_fn(|| queue.try_recv().ok()).map(|note| describe(&note)).collect()
     }
 
     /// The answer to an `AdmissionReview`, or an error for a body that is none.
@@ -82,7 +114,17 @@ impl Offline {
         waves.iter().map(|wave| wave.iter().map(ToString::to_string).collect()).collect()
     }
 
-    /// One turn of the leader's loop at the time `now`. Each write goes to `send`, with its namespace.
+    /// Whether the leader's loop would decide at the time `now`: a namespace has changed, or one of its timers has run out.
+    pub fn is_decision_due(&self, now: Instant) -> bool {
+        let led = self.led.lock();
+        let index = self.cluster.index();
+        index.guarded_namespaces().into_iter().any(|namespace| match led.get(namespace) {
+            Some(last) => last.decided_at_change != index.changed_at(namespace) || last.timers.is_due(now),
+            None => true,
+        })
+    }
+
+    /// Decides every namespace at the time `now`, whether or not that is due. Each write goes to `send`, with its namespace.
     /// Returns the Events, each as `REASON: TEXT`.
     pub fn lead(
         &self,
@@ -96,8 +138,9 @@ impl Offline {
         let namespaces: Vec<_> = self.cluster.index().guarded_namespaces().into_iter().cloned().collect();
         let mut notes = Vec::new();
         for namespace in namespaces {
-            let mut all = self.timers.lock();
-            let timers = all.entry(namespace.clone()).or_default();
+            let mut led = self.led.lock();
+            let LedNamespace { timers, decided_at_change } = led.entry(namespace.clone()).or_default();
+            *decided_at_change = self.cluster.index().changed_at(&namespace);
             for action in decide(&self.cluster.namespace_view(&namespace), timers, &options, now).actions {
                 match action {
                     Action::Publish(note) => notes.push(note),
@@ -108,11 +151,11 @@ impl Offline {
                 }
             }
         }
-        notes.into_iter().map(|note| format!("{:?}: {}", note.reason, note.text)).collect()
+        notes.iter().map(describe).collect()
     }
 
     /// Forgets every timer, as a replica does when it stops leading.
     pub fn step_down(&self) {
-        self.timers.lock().clear();
+        self.led.lock().clear();
     }
 }

@@ -101,6 +101,12 @@ impl Events {
         Self { queue: mpsc::channel(1).0, said: Mutex::default() }
     }
 
+    /// For tests: notes wait in the returned queue.
+    pub fn collecting() -> (Self, mpsc::Receiver<EventNote>) {
+        let (queue, notes) = mpsc::channel(QUEUE);
+        (Self { queue, said: Mutex::default() }, notes)
+    }
+
     pub fn publish(&self, note: EventNote) {
         if let Ok(place) = self.queue.try_reserve()
             && (note.reason.is_move() || self.is_news(&note))
