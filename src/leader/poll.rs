@@ -105,7 +105,15 @@ impl Poller {
         let login = match self.login.take() {
             _ if pods.len() > MAX_SERVERS => Err(format!("it has more than {} pods", MAX_SERVERS)),
             Some(login) => Ok(login),
-            None => Login::read(&self.guard.client, namespace, secret.as_ref()).await,
+            None => {
+                Login::read(
+                    &self.guard.client,
+                    &format!("{}:{}", self.guard.waits.namespace, self.guard.webhook_name),
+                    namespace,
+                    secret.as_ref(),
+                )
+                .await
+            }
         };
         let login = match login {
             Ok(login) => login,

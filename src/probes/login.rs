@@ -27,19 +27,23 @@ pub struct Login {
 }
 
 impl Login {
-    /// Fails with words that hold nothing of the Secret's data.
-    pub async fn read(client: &kube::Client, namespace: &str, secret: Option<&SecretKey>) -> Result<Self, String> {
+    /// Fails with words that hold nothing of the Secret's data. `our_account` is `NAMESPACE:NAME`.
+    pub async fn read(
+        client: &kube::Client,
+        our_account: &str,
+        namespace: &str,
+        secret: Option<&SecretKey>,
+    ) -> Result<Self, String> {
         let mut info = RedisConnectionInfo::default().set_skip_set_lib_name();
         let Some(SecretKey { name, key }) = secret else { return Ok(Self { info, tls: None }) };
         let data = match timeout(DEADLINE, Api::<Secret>::namespaced(client.clone(), namespace).get(name)).await {
             Ok(Ok(secret)) => secret.data.unwrap_or_default(),
             Ok(Err(kube::Error::Api(status))) if status.code == 403 => {
-                let (role, account) = (format!("shardspread-reads-{name}"), &guard.webhook_name);
+                let role = format!("shardspread-reads-{name}");
                 return Err(format!(
                     "Secret {name} may not be read. Grant it with this Role and RoleBinding: \
                      kubectl -n {namespace} create role {role} --verb=get --resource=secrets --resource-name={name} && \
-                     kubectl -n {namespace} create rolebinding {role} --role={role} --serviceaccount={}:{account}",
-                    guard.waits.namespace
+                     kubectl -n {namespace} create rolebinding {role} --role={role} --serviceaccount={our_account}"
                 ));
             }
             Ok(Err(kube::Error::Api(status))) if status.code == 404 => {
