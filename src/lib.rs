@@ -22,7 +22,7 @@ pub use cli::main;
 // For this crate's own tests, benchmarks and fuzz targets.
 #[doc(hidden)]
 pub use {
-    cluster::Direct,
+    cluster::ApiClient,
     databases::redis::Poll,
     leader::{Request, Verb, WriteOutcome},
     model::{Layout, Pod, milli_units},

@@ -1,6 +1,6 @@
 //! What is known of the cluster, as small indexed records: from watches, one listing, or files.
 
-mod direct;
+pub mod api;
 mod files;
 mod index;
 mod ingest;
@@ -18,7 +18,7 @@ mod views;
 mod watch;
 mod watch_state;
 
-pub use direct::{ApiServer, Direct, now, read_pod};
+pub use api::{ApiClient, ApiServer, now, read_pod};
 pub use files::{Manifests, decode};
 pub use index::Index;
 pub use listing::{Gaps, Installed, list_once, our_webhooks, read_decision, read_layouts};

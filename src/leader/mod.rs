@@ -13,4 +13,4 @@ mod turn;
 
 pub use decide::{Action, Options, Timers, WriteOutcome, decide};
 pub use request::{Request, Verb};
-pub use run::Guard;
+pub use run::Leader;

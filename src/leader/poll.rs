@@ -12,10 +12,10 @@ use tokio::sync::{Semaphore, watch};
 use tokio::task::{AbortHandle, JoinError, JoinSet};
 use tokio::time::{sleep, timeout};
 
-use super::Guard;
+use super::Leader;
 use super::request::owner_references;
 use super::run::DEADLINE;
-use crate::cluster::{ApiServer, Direct, LayoutRecord, now};
+use crate::cluster::{ApiClient, ApiServer, LayoutRecord, now};
 use crate::databases::redis::{MAX_SERVERS, Poll, Reply};
 use crate::model::{Layout, OwnerRef, Pod, PodState, Text, stable_hash};
 use crate::probes::login::Login;
@@ -40,7 +40,7 @@ pub struct Followed {
 }
 
 struct Poller {
-    guard: Arc<Guard>,
+    guard: Arc<Leader>,
     database: Database,
     followed: watch::Receiver<Followed>,
     connections: Arc<Semaphore>,
@@ -48,7 +48,7 @@ struct Poller {
     login: Option<Login>,
 }
 
-impl Guard {
+impl Leader {
     /// Each database has a task of its own, so that a slow one delays no other.
     pub(super) async fn follow_databases(
         self: Arc<Self>,

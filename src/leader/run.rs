@@ -24,7 +24,7 @@ pub(super) const WRITE_GAP: Duration = Duration::from_millis(20);
 const OWNER_CHECK: Duration = Duration::from_secs(2);
 pub(super) const DEADLINE: Duration = Duration::from_secs(5);
 
-pub struct Guard {
+pub struct Leader {
     pub cluster: Arc<Cluster>,
     pub client: Client,
     pub metrics: Arc<Metrics>,
@@ -47,7 +47,7 @@ struct Tracked {
 
 type Namespaces = HashMap<Text, Tracked>;
 
-impl Guard {
+impl Leader {
     /// Runs for one term. Each starts with no timers, so a new leader waits out every pause afresh.
     pub async fn lead(self: Arc<Self>) -> Result<Infallible, JoinError> {
         let (live, followed) = watch::channel(Followed::default());

@@ -8,12 +8,12 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::Guard;
+use super::Leader;
 use super::decide::{Options, Write, WriteOutcome};
 use super::request::{Request, Verb, owner_references};
 use crate::cluster::MANAGED_BY;
 
-impl Guard {
+impl Leader {
     pub(super) async fn write(&self, namespace: &str, write: &Write, options: &Options) -> WriteOutcome {
         let request = write.request(namespace);
         let outcome = timeout(self.timings.write_deadline, self.send(namespace, &request, options))

@@ -9,7 +9,7 @@ use kube::api::{DeleteParams, Preconditions};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::Guard;
+use super::Leader;
 use super::poll::Followed;
 use super::run::{DEADLINE, WRITE_GAP};
 use crate::cluster::{LayoutRecord, now};
@@ -18,7 +18,7 @@ use crate::model::Text;
 /// A layout outlasts this many sweeps, since a typo in a setting is soon mended and a set may be made again.
 const LAYOUT_GRACE: usize = 6;
 
-impl Guard {
+impl Leader {
     pub(super) async fn sweep_leases(&self, followed: watch::Receiver<Followed>) -> Infallible {
         let leases = Api::<Lease>::namespaced(self.client.clone(), &self.waits.namespace);
         let mut unfollowed = HashMap::default();

@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use tokio::task::JoinError;
 use tokio::time::{Interval, MissedTickBehavior, interval, sleep_until};
 
-use super::Guard;
+use super::Leader;
 use super::decide::{Action, Options, Timers, Write, WriteOutcome, decide};
 use super::run::WRITE_GAP;
 use crate::cluster;
@@ -103,7 +103,7 @@ impl Guarded {
 
     pub async fn take_turn(
         mut self,
-        guard: Arc<Guard>,
+        guard: Arc<Leader>,
         shared: &Shared,
         namespace: &Text,
         options: &Options,
@@ -136,7 +136,7 @@ impl Guarded {
 
     async fn decide(
         mut self,
-        guard: &Arc<Guard>,
+        guard: &Arc<Leader>,
         shared: &Shared,
         namespace: &Text,
         options: &Options,

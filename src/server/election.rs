@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::Phase;
 use crate::cluster::Cluster;
-use crate::leader::Guard;
+use crate::leader::Leader;
 use crate::model::{Timings, UnixMillis};
 use crate::telemetry::Findings;
 
@@ -42,7 +42,7 @@ impl Election {
     }
 
     /// Leads whenever it can. On shutdown it hands the Lease back, so that the next leader need not wait.
-    pub async fn run(mut self, guard: Arc<Guard>, mut phases: watch::Receiver<Phase>) -> Result<(), JoinError> {
+    pub async fn run(mut self, guard: Arc<Leader>, mut phases: watch::Receiver<Phase>) -> Result<(), JoinError> {
         let terms = async {
             loop {
                 let since = self.acquire(&guard.cluster).await;
@@ -152,7 +152,7 @@ async fn wait_until(holds: impl Fn() -> bool) {
     }
 }
 
-fn step_down(guard: &Guard) {
+fn step_down(guard: &Leader) {
     guard.metrics.set_leader(false);
     guard.metrics.set_leader_caught_up(UnixMillis::default());
     guard.metrics.set_findings(Findings::default());

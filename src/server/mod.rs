@@ -25,7 +25,7 @@ use self::routes::Health;
 use self::tls::Serving;
 pub use self::tls::{CertificateSource, Lifetimes};
 use crate::cluster::{ApiServer, Cluster, Index, RecordName, Resource};
-use crate::leader::Guard;
+use crate::leader::Leader;
 use crate::model::Timings;
 use crate::telemetry::{Events, Metrics};
 use crate::webhook::{Admitter, Evictor};
@@ -115,7 +115,7 @@ pub async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
     let election = Election::new(client.clone(), &namespace, name.clone(), &replica, &timings);
     let has_certificate = Box::new(move || serving.is_ready());
     let guard =
-        Arc::new(Guard { cluster, client, metrics, events, timings, waits, webhook_name: name, has_certificate });
+        Arc::new(Leader { cluster, client, metrics, events, timings, waits, webhook_name: name, has_certificate });
     let mut election = tokio::spawn(election.run(guard, phases));
     tracing::info!(%listen, %admin_listen, replica, version = env!("CARGO_PKG_VERSION"), "started");
 

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use crate::cluster::{Cluster, Direct, Index, Manifests, Resource};
+use crate::cluster::{ApiClient, Cluster, Index, Manifests, Resource};
 use crate::leader::{Action, Options, Request, Timers, WriteOutcome, decide};
 use crate::model::{OwnerRef, Text, Timings, UnixMillis};
 use crate::telemetry::{EventNote, Events, Metrics};
@@ -96,7 +96,7 @@ impl Offline {
     pub async fn review_eviction(
         &self,
         body: &[u8],
-        api: &impl Direct,
+        api: &impl ApiClient,
         now: Duration,
         repair_after: Duration,
     ) -> anyhow::Result<Vec<u8>> {

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::queue::Queue;
 use super::review::{self, Eviction, NotAReview};
-use crate::cluster::{Cluster, Direct, Focus, read_pod};
+use crate::cluster::{ApiClient, Cluster, Focus, read_pod};
 use crate::model::{Pod, Text, Timings, UnixMillis, stable_hash};
 use crate::placement::Quorum;
 use crate::telemetry::{EventNote, Events, EvictionOutcome, Metrics, Reason};
@@ -59,7 +59,7 @@ impl Evictor {
     pub async fn review(
         &self,
         body: &[u8],
-        api: &impl Direct,
+        api: &impl ApiClient,
         clock: impl Fn() -> UnixMillis,
     ) -> Result<Vec<u8>, NotAReview> {
         let (uid, eviction) = review::parse_eviction(body)?;
@@ -101,7 +101,7 @@ impl Evictor {
     async fn judge(
         &self,
         eviction: &Eviction,
-        api: &impl Direct,
+        api: &impl ApiClient,
         clock: impl Fn() -> UnixMillis,
     ) -> anyhow::Result<Verdict> {
         ensure!(self.cluster.awaited().is_none(), "this replica is still starting");
@@ -156,7 +156,7 @@ impl Evictor {
 
     /// The pod, if it may be a ready member. One that the cache calls unready may have become ready since,
     /// which another replica could already be counting on.
-    async fn subject(&self, eviction: &Eviction, api: &impl Direct) -> anyhow::Result<Option<Arc<Pod>>> {
+    async fn subject(&self, eviction: &Eviction, api: &impl ApiClient) -> anyhow::Result<Option<Arc<Pod>>> {
         let Eviction { namespace, pod: name, uid, .. } = eviction;
         let is_meant = |pod: &Arc<Pod>| pod.is_ready() && uid.is_none_or(|uid| uid == pod.uid);
         {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
-use shardspread::{Direct, Layout, Offline, Pod, Poll, WriteOutcome, milli_units};
+use shardspread::{ApiClient, Layout, Offline, Pod, Poll, WriteOutcome, milli_units};
 
 static TARGET: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ_TARGET").expect("FUZZ_TARGET"));
 static WEBHOOK: LazyLock<Offline> = LazyLock::new(|| Offline::new("", include_str!("cluster.yaml")).unwrap());
@@ -82,7 +82,7 @@ fn poll(text: &str) {
 /// An API server that has this Lease under any name, and has every pod running.
 struct Stored(Option<Value>);
 
-impl Direct for Stored {
+impl ApiClient for Stored {
     async fn pod(&self, _: &str, name: &str) -> anyhow::Result<Option<Value>> {
         let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
         let uid = format!("00000000-0000-0000-0000-00000000000{}", if name == "bills-0" { 1 } else { 2 });

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use shardspread::{Direct, Offline};
+use shardspread::{ApiClient, Offline};
 
 use super::cluster::{Cluster, Phase};
 use super::history::Database;
@@ -21,7 +21,7 @@ pub struct Store {
     pub leases: Mutex<BTreeMap<String, Value>>,
 }
 
-impl Direct for Store {
+impl ApiClient for Store {
     async fn pod(&self, _: &str, name: &str) -> anyhow::Result<Option<Value>> {
         Ok(self.pods.get(name).cloned())
     }

@@ -7,7 +7,19 @@ use std::path::{Path, PathBuf};
 use crate::support::repository;
 
 const LAYERS: [&str; 13] = [
-    "model", "placement", "databases", "workload", "view", "telemetry", "cluster", "probes", "webhook", "leader", "server", "commands", "cli",
+    "model",
+    "placement",
+    "databases",
+    "workload",
+    "view",
+    "telemetry",
+    "cluster",
+    "probes",
+    "webhook",
+    "leader",
+    "server",
+    "commands",
+    "cli",
 ];
 const PURE_LAYERS: usize = 5;
 const IMPURE: [&str; 4] = ["kube::", "tokio", "Instant", "SystemTime"];

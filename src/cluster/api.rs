@@ -13,7 +13,7 @@ use crate::model;
 use crate::model::UnixMillis;
 
 /// The API server, or the simulator's model of it. Objects are JSON, and None is one that does not exist.
-pub trait Direct {
+pub trait ApiClient {
     fn pod(&self, namespace: &str, name: &str) -> impl Future<Output = anyhow::Result<Option<Value>>> + Send;
 
     /// From our own namespace.
@@ -42,7 +42,7 @@ impl ApiServer {
     }
 }
 
-impl Direct for ApiServer {
+impl ApiClient for ApiServer {
     /// A list, so that the permission that fills the cache is enough.
     async fn pod(&self, namespace: &str, name: &str) -> anyhow::Result<Option<Value>> {
         let params = ListParams::default().fields(&format!("metadata.name={name}"));
@@ -70,7 +70,7 @@ pub fn now() -> UnixMillis {
 }
 
 /// None if it does not exist, or has finished.
-pub async fn read_pod(api: &impl Direct, namespace: &str, name: &str) -> anyhow::Result<Option<model::Pod>> {
+pub async fn read_pod(api: &impl ApiClient, namespace: &str, name: &str) -> anyhow::Result<Option<model::Pod>> {
     let object = api.pod(namespace, name).await?.map(|pod| Resource::Pod.read(&pod)).transpose()?;
     Ok(if let Some(Record::Pod(pod)) = object.and_then(|object| object.record) { Some(pod) } else { None })
 }
