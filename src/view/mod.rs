@@ -61,7 +61,7 @@ impl WorkloadView {
         &self.membership
     }
 
-    /// The pod that the view was built around, and its slot.
+    /// The *subject* is the pod that the view was built around: one being created, evicted or explained.
     pub fn subject(&self) -> Option<(SlotId, &Arc<Pod>)> {
         let id = self.membership.subject?;
         Some((id, self.pod(id)?))
@@ -88,7 +88,7 @@ impl WorkloadView {
         self.membership.shards.iter().map(|shard| shard.members.len()).sum()
     }
 
-    /// A database that reports its own shards is a Redis Cluster, whatever its preset.
+    /// The majority that the database needs. One that reports its own shards needs its primaries, whatever its preset.
     pub fn quorum(&self) -> Quorum {
         match self.identity.settings.quorum {
             None if self.membership.source == MembershipSource::Observed => Quorum::Primaries,
@@ -106,12 +106,12 @@ impl WorkloadView {
         if self.is_sharded() { format!("shard {shard}") } else { "the database".into() }
     }
 
-    /// Where Events about a slot go: on its own set, and not on that of the pod which stands for the workload.
+    /// The set that makes this member's pod. Events about the member go there, since a workload may have several sets.
     pub fn set_of(&self, id: SlotId) -> Option<&Arc<OwnerRef>> {
         Some(&self.member(id)?.slot.set.as_ref()?.reference)
     }
 
-    /// A slot for each distinct set of usable nodes and size of shard, which is all that zones depend on.
+    /// One slot for each combination of usable nodes and shard size. Slots that agree in both have the same zones.
     pub fn one_slot_of_each_kind(&self) -> Vec<SlotId> {
         let mut seen = HashSet::default();
         let size = |id: &SlotId| self.problem.shards.get(id.shard).map(|shard| shard.slots.len());
@@ -122,7 +122,7 @@ impl WorkloadView {
             .collect()
     }
 
-    /// What the scheduler enforces for its pods, and no plan heeds.
+    /// The kinds of hard rule that the members' pods have, and that the planner does not model.
     pub fn unmodelled(&self) -> BTreeSet<Unmodelled> {
         self.membership
             .members()
@@ -138,7 +138,7 @@ impl WorkloadView {
         self.problem.plan()
     }
 
-    /// The same plan, if first fit alone finds it.
+    /// The same plan as `plan`, if the planner finds it without searching.
     pub fn quick_plan(&self) -> Option<Plan> {
         self.problem.quick_plan()
     }
@@ -147,6 +147,7 @@ impl WorkloadView {
         self.problem.violations(shard)
     }
 
+    /// By how many members the shard's domains exceed their caps, in all.
     pub fn excess(&self, shard: usize) -> usize {
         self.problem.excess(shard)
     }
@@ -171,7 +172,7 @@ impl WorkloadView {
         self.problem.topology.allowed_nodes(&self.volumes(id)?.filters)
     }
 
-    /// The class of a claim of the subject that is bound, or will be, without regard to any pod.
+    /// A storage class of the subject's claims that binds `Immediate`, and so ignores our rules.
     pub fn immediate_class(&self) -> Option<&Text> {
         self.immediate_class.as_ref()
     }

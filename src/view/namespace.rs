@@ -11,14 +11,15 @@ use crate::workload::{
     Context, Enabled, Identity, NoRulesReason, Recognition, SettingError, Settings, ShardBy, Switch,
 };
 
+/// What the leader decides by, and what `drain-plan` plans by.
 pub struct NamespaceView {
     pub name: Text,
     pub has_opted_in: bool,
     /// Sorted by name.
     pub workloads: Vec<Workload>,
-    /// How many more there are whose sets ask for pods, and have none.
+    /// How many further workloads have sets that ask for pods, and no pod.
     pub workloads_without_pods: usize,
-    /// Members or not, sorted by name.
+    /// Every pod, member or not, sorted by name.
     pub pods: Vec<Arc<Pod>>,
     pub budgets: BTreeMap<Text, Budget>,
     /// Pods that carry our labels and are no members, each with the annotations that may have been meant to make it one.
@@ -27,11 +28,11 @@ pub struct NamespaceView {
 }
 
 pub struct Workload {
-    /// That of its representative pod.
+    /// The identity of the pod whose settings stand for the workload's.
     pub identity: Arc<Identity>,
     pub overrides: PodOverrides,
     pub view: Result<WorkloadView, NoRulesReason>,
-    /// A view around each member that the scheduler has refused, under that member's own settings.
+    /// For each Pending member that the scheduler found no node for, a view built around it, with its own settings.
     pub refused: Vec<WorkloadView>,
 }
 
@@ -55,24 +56,29 @@ pub struct PodOverrides(Vec<(Arc<Pod>, Arc<Identity>)>);
 
 impl PodOverrides {
     pub fn new<'a>(context: Context<'_>, pods: impl Iterator<Item = &'a Arc<Pod>>) -> Self {
+        // Pods with the same template have the same identity, so it is worked out once and shared.
         let mut by_template = HashMap::default();
-        let identified = pods.filter_map(|pod| {
-            // A pod with no owner is found in its set by its name.
-            let key = (Arc::as_ptr(&pod.template), pod.template.owner.is_none().then_some(&pod.name));
-            let identity = by_template.entry(key).or_insert_with(|| match context.identify(&pod.name, &pod.template) {
-                Recognition::Member(identity) => Some(Arc::from(identity)),
-                Recognition::NonMember(_) => None,
+        let mut members = Vec::new();
+        for pod in pods {
+            // The exception is a pod with no owner, which is matched to its set by its name.
+            let name_if_unowned = if pod.template.owner.is_none() { Some(&pod.name) } else { None };
+            let identity = by_template.entry((Arc::as_ptr(&pod.template), name_if_unowned)).or_insert_with(|| {
+                match context.identify(&pod.name, &pod.template) {
+                    Recognition::Member(identity) => Some(Arc::<Identity>::from(identity)),
+                    Recognition::NonMember(_) => None,
+                }
             });
-            Some((pod.clone(), identity.clone()?))
-        });
-        let mut identified: Vec<(Arc<Pod>, _)> = identified.collect();
-        identified.sort_unstable_by(|(a, _), (b, _)| a.name.cmp(&b.name));
-        Self(identified)
+            if let Some(identity) = identity {
+                members.push((pod.clone(), identity.clone()));
+            }
+        }
+        members.sort_unstable_by(|(a, _), (b, _)| a.name.cmp(&b.name));
+        Self(members)
     }
 
     fn identity(&self, pod: &Pod) -> Option<&Identity> {
-        let at = self.0.binary_search_by(|(own, _)| own.name.cmp(&pod.name)).ok()?;
-        self.0.get(at).map(|(_, identity)| identity.as_ref())
+        let index = self.0.binary_search_by(|(member, _)| member.name.cmp(&pod.name)).ok()?;
+        self.0.get(index).map(|(_, identity)| identity.as_ref())
     }
 
     /// The identity whose settings stand for the workload's: that of a member which is switched on, and staying.
@@ -104,7 +110,7 @@ impl PodOverrides {
 
     /// Whether every one of these pods wants a budget. A stand-in has no say.
     pub fn all_want_budget<'a>(&self, mut pods: impl Iterator<Item = &'a Arc<Pod>>) -> bool {
-        let is_stand_in = |pod: &Pod| self.identity(pod).is_some_and(|own| own.is_stand_in(&pod.template));
+        let is_stand_in = |pod: &Pod| self.identity(pod).is_some_and(|identity| identity.is_stand_in(&pod.template));
         pods.all(|pod| is_stand_in(pod) || self.wants_budget(pod))
     }
 }

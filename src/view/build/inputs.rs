@@ -8,26 +8,29 @@ use foldhash::{HashMap, HashSet};
 use super::storage::{Storage, VolumeAffinity};
 use crate::model::{Awaited, Kind, Pod, PodNeeds, Template, Text, stable_hash};
 use crate::placement::{Load, SlotId, Topologies};
-use crate::workload::{Identity, Membership, MembershipSource, NoRulesReason, Scope, Shard, Slot, WorkloadObjects};
+use crate::workload::{Identity, Membership, MembershipSource, NoRulesReason, Scope, Slot, WorkloadObjects};
 
 /// Each distinct need costs a pass over the nodes. Members with further needs are planned as if they had the first.
 const MAX_DISTINCT_NEEDS: usize = 32;
 
-/// One list serves every view of a namespace.
+/// A list of pods that all the views of a namespace share, so that none has to copy it.
 pub type SharedPods = Arc<[Arc<Pod>]>;
 
 /// The cluster around a workload.
 pub struct ClusterInputs<'a> {
     pub namespace: &'a str,
+    /// Whether the namespace refuses new pods while the webhook is down.
     pub fails_closed: bool,
     pub storage: Storage<'a>,
     pub topologies: Arc<Topologies>,
     pub load: Arc<Load>,
+    /// What this workload has stopped waiting for.
     pub ended_waits: Vec<Awaited>,
     /// The pod of this name, if it is not in the workload.
     pub outsider: &'a dyn Fn(&str) -> Option<Arc<Pod>>,
+    /// Every pod of the namespace. The list is made only if this is called.
     pub all_pods: &'a dyn Fn() -> SharedPods,
-    /// Those with anti-affinity that can bind a pod which we admit.
+    /// The pods of the namespace whose anti-affinity can keep a new member off a node.
     pub repelling_pods: &'a dyn Fn() -> SharedPods,
 }
 
@@ -125,12 +128,12 @@ impl ViewInputs {
         self.membership.shards.iter().map(|shard| shard.members.len()).sum()
     }
 
-    /// Whether the subject is more than its cached owners account for.
+    /// Whether the subject is one pod more than its cached owners ask for, which means that the cache is behind.
     pub fn exceeds_owners(&self) -> bool {
         self.membership.exceeds_owners
     }
 
-    /// Of the custom resource behind the workload.
+    /// The kind of the custom resource behind the workload, if there is one.
     pub fn resource_kind(&self) -> Option<Kind> {
         self.identity.origin.resource_key.as_ref().map(|(kind, _)| *kind)
     }
@@ -180,43 +183,60 @@ fn describe_members(
     (membership, distinct_needs)
 }
 
-/// By shard, the pods that its sets have made and that are not in the workload. Only a shard that looks
-/// short of a member is searched.
+/// By shard, the pods that its sets have made and that are not in the workload. When a user first annotates a
+/// set's template, only its new pods are members, and the old ones must still count as running copies.
 fn outsiders(
     membership: &Membership,
-    outsider: &dyn Fn(&str) -> Option<Arc<Pod>>,
+    outsider_named: &dyn Fn(&str) -> Option<Arc<Pod>>,
     all_pods: &dyn Fn() -> SharedPods,
 ) -> HashMap<usize, Vec<Arc<Pod>>> {
-    let of_shard = |(index, shard): (usize, &Shard)| {
-        let short = || shard.members.iter().filter(|slot| slot.pod.as_ref().is_none_or(|pod| !pod.is_ready()));
-        let mut pods: Vec<_> = short().filter_map(|slot| outsider(slot.name.as_ref()?)).collect();
-        let nameless = short().filter(|slot| !slot.is_numbered).filter_map(|slot| slot.set.as_ref());
-        let deployments = nameless.filter(|set| set.reference.kind == *"Deployment");
-        let deployments: HashSet<_> = deployments.map(|set| set.reference.name.as_str()).collect();
-        if !deployments.is_empty() {
-            let is_its = |pod: &&Arc<Pod>| pod.template.deployment().is_some_and(|name| deployments.contains(name));
-            pods.extend(all_pods().iter().filter(is_its).filter_map(|pod| outsider(&pod.name)));
+    let mut by_shard = HashMap::default();
+    for (index, shard) in membership.shards.iter().enumerate() {
+        let mut pods = Vec::new();
+        let mut deployments = HashSet::default();
+        // Only a slot that has no Ready pod of its own can have an outsider in its place.
+        for slot in shard.slots().filter(|slot| slot.pod.as_ref().is_none_or(|pod| !pod.is_ready())) {
+            pods.extend(slot.name.as_ref().and_then(|name| outsider_named(name)));
+            if let Some(set) = &slot.set
+                && !slot.is_numbered
+                && set.reference.kind == *"Deployment"
+            {
+                deployments.insert(set.reference.name.as_str());
+            }
         }
-        (!pods.is_empty()).then_some((index, pods))
-    };
-    membership.shards.iter().enumerate().filter_map(of_shard).collect()
+        // A Deployment's pods have no names that its slots could tell, so they are searched for.
+        if !deployments.is_empty() {
+            for pod in all_pods().iter() {
+                if pod.template.deployment().is_some_and(|name| deployments.contains(name)) {
+                    pods.extend(outsider_named(&pod.name));
+                }
+            }
+        }
+        if !pods.is_empty() {
+            by_shard.insert(index, pods);
+        }
+    }
+    by_shard
 }
 
-/// Admission adds to a set's template, so a real pod says more than its set does, unless the set has moved on.
+/// The best guess at the slot's next pod. Other webhooks add node rules to a set's template, so a real pod says
+/// more than its set does. But a set that was edited makes pods unlike the ones that run.
 fn template_of<'a>(identity: &'a Identity, slot: &'a Slot) -> &'a Arc<Template> {
     let of_set = slot.set.as_ref().and_then(|owner| owner.set.as_ref()).map(|set| &set.template);
     match (&slot.pod, of_set) {
         (Some(pod), Some(of_set)) if pod.node.is_some() && !pod.template.filter.extends(&of_set.filter) => of_set,
         (Some(pod), _) => &pod.template,
         (None, Some(of_set)) => {
-            let is_same_set = identity.origin.own_set().is_some_and(|own| Arc::ptr_eq(&own.template, of_set));
+            // The pod that the identity came from shows what its own set's pods look like once admitted.
+            let is_same_set = identity.origin.own_set().is_some_and(|set| Arc::ptr_eq(&set.template, of_set));
             if is_same_set && identity.template.filter.extends(&of_set.filter) { &identity.template } else { of_set }
         }
         (None, None) => &identity.template,
     }
 }
 
-/// A shard that is planned alone starts in the ring about where it would have among the others.
+/// Where the planner starts in its ring of nodes, so that workloads do not all choose the same ones. A shard that is
+/// planned alone starts about where it would have among the others.
 fn seed(namespace: &str, identity: &Identity, membership: &Membership, scope: Scope) -> u64 {
     let offset = match (scope, membership.shards.first()) {
         (Scope::Shard, Some(shard)) => {

@@ -8,6 +8,8 @@ mod storage;
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 use self::inputs::MemberInputs;
 pub(super) use self::inputs::SharedPods;
 pub use self::inputs::{ClusterInputs, ViewInputs};
@@ -95,49 +97,59 @@ fn room_of_replaced_pod(membership: &Membership<MemberInputs>, topology: &Topolo
 }
 
 impl WorkloadView {
-    /// Each volume costs a pass over the nodes, so those of a shard that is whole and apart are passed over.
+    /// Tells the planner which nodes each member's volumes allow. That costs a pass over the nodes for each volume,
+    /// so it is left out where no member of the shard will be placed or moved.
     fn locate_volumes(&mut self, shard: usize) {
-        let ids: Vec<_> =
-            self.problem.slots_of(shard).map(|(id, _)| id).filter(|id| self.volumes(*id).is_some()).collect();
-        let is_whole = self.problem.slots_of(shard).all(|(_, slot)| slot.node.is_some());
-        // A view of one pod asks nothing about moves.
-        if ids.is_empty() || (is_whole && (self.membership.subject.is_some() || self.violations(shard).is_empty())) {
+        let members = self.membership.members_of(shard);
+        let with_volumes: Vec<_> = members.filter(|(_, member)| member.volumes.is_some()).map(|(id, _)| id).collect();
+        if with_volumes.is_empty() {
             return;
         }
-        for id in ids {
-            let (volume, is_provisional) =
-                (self.volume(id), self.volumes(id).is_some_and(|found| found.is_provisional));
+        let are_all_bound = self.problem.slots_of(shard).all(|(_, slot)| slot.node.is_some());
+        // A view that was built around one pod is never asked about moves.
+        if are_all_bound && (self.membership.subject.is_some() || self.violations(shard).is_empty()) {
+            return;
+        }
+        for id in with_volumes {
+            let allowed_nodes = self.volume(id);
+            let is_provisional = self.volumes(id).is_some_and(|volumes| volumes.is_provisional);
             if let Some(slot) = self.problem.slot_mut(id) {
-                (slot.volume, slot.is_volume_provisional) = (volume, is_provisional);
+                slot.volume = allowed_nodes;
+                slot.is_volume_provisional = is_provisional;
             }
         }
     }
 
-    /// An operator that adds before it removes would wait for ever where every usable node already
-    /// holds a member. Its new member is told from a first start by the set: a new one, or one that was edited.
+    /// ECK and KubeBlocks start a replacement before they remove the old pod. If every usable node already has a
+    /// member, they would wait for ever, so two members may then share a node.
     fn allow_replacement(&mut self, shard: usize) {
         if !self.identity.adds_before_removing() {
             return;
         }
-        let set_of = |id: SlotId| self.membership.member(id).and_then(|member| member.slot.set.as_ref());
-        let mut bound: Vec<_> = self.problem.slots_of(shard).filter_map(|(id, slot)| Some((slot.node?, id))).collect();
-        bound.sort();
-        let is_replacement = |(id, slot): (SlotId, &SlotToPlace)| {
+        let bound_nodes: HashSet<_> = self.problem.slots_of(shard).filter_map(|(_, slot)| slot.node).collect();
+        let has_no_spare_node = |slot: &SlotToPlace| {
             let mut usable = self.problem.topology.nodes.iter().filter(|(node, _)| slot.usable.contains(*node));
-            let is_first_start = set_of(id).is_some_and(|own| {
-                own.set.as_ref().is_some_and(|set| !set.was_edited)
-                    && bound.iter().all(|(_, other)| set_of(*other).is_some_and(|other| Arc::ptr_eq(own, other)))
-            });
             slot.usable.count() >= 2
                 && !slot.usable.has_node_pool()
-                && !is_first_start
-                && usable.all(|(node, _)| bound.binary_search_by_key(&node, |(node, _)| *node).is_ok())
+                && usable.all(|(node, _)| bound_nodes.contains(&node))
         };
-        let is_replacing = self.problem.slots_of(shard).filter(|(_, slot)| slot.node.is_none()).any(is_replacement);
-        if let Some(shard) = self.problem.shards.get_mut(shard).filter(|shard| shard.separation == Separation::Full)
-            && is_replacing
+        let is_replacing = (self.problem.slots_of(shard))
+            .any(|(id, slot)| slot.node.is_none() && has_no_spare_node(slot) && !self.is_first_start(id));
+        if is_replacing
+            && let Some(shard) = self.problem.shards.get_mut(shard)
+            && shard.separation == Separation::Full
         {
             shard.separation = Separation::Replacing;
         }
+    }
+
+    /// We take a pod for a replacement when its set is new beside an older set, or has been edited. Otherwise the
+    /// database is starting for the first time, and is simply short of nodes.
+    fn is_first_start(&self, id: SlotId) -> bool {
+        let set_of = |id: SlotId| self.member(id).and_then(|member| member.slot.set.as_ref());
+        let Some(own_set) = set_of(id) else { return false };
+        let mut bound = self.problem.slots_of(id.shard).filter(|(_, slot)| slot.node.is_some());
+        own_set.set.as_ref().is_some_and(|set| !set.was_edited)
+            && bound.all(|(other, _)| set_of(other).is_some_and(|other_set| Arc::ptr_eq(own_set, other_set)))
     }
 }

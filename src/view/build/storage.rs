@@ -7,10 +7,13 @@ use foldhash::HashMap;
 
 use crate::model::{Claim, Class, NodeFilter, NodeTerm, Operator, Pod, Requirement, Set, Text, Volume};
 
+/// Each class is compared with each node, so only this many of a member's classes are heeded.
 const MAX_CLASSES: usize = 8;
 
+/// Where a member's claims let its pod run.
 #[derive(Clone, Default)]
 pub(in crate::view) struct VolumeAffinity {
+    /// For each volume that not every node can reach, the nodes that can.
     pub filters: Vec<Arc<NodeFilter>>,
     /// The claim behind each of `filters`.
     pub confined_claims: Vec<Text>,
@@ -18,7 +21,7 @@ pub(in crate::view) struct VolumeAffinity {
     pub new_volumes: Vec<Arc<NodeFilter>>,
     /// Whether some claim has no volume yet, or none in the cache.
     pub is_partial: bool,
-    /// Whether a filter comes from a claim's selected node.
+    /// Whether a filter comes from a claim's selected node, so that the volume may yet be made elsewhere.
     pub is_provisional: bool,
     pub has_host_path: bool,
 }
@@ -38,10 +41,13 @@ impl<'a> Storage<'a> {
 
     pub(in crate::view) fn affinity(self, claims: &[Text]) -> VolumeAffinity {
         let mut affinity = VolumeAffinity::default();
-        for (name, claim) in claims.iter().map(|name| (name, self.claims.get(name))) {
+        for name in claims {
+            let claim = self.claims.get(name);
             if let Some(volume) = claim.and_then(|claim| self.volume_of(claim)) {
-                affinity.filters.extend(volume.allowed_nodes.clone());
-                affinity.confined_claims.extend(volume.allowed_nodes.as_ref().map(|_| name.clone()));
+                if let Some(allowed_nodes) = &volume.allowed_nodes {
+                    affinity.filters.push(allowed_nodes.clone());
+                    affinity.confined_claims.push(name.clone());
+                }
                 affinity.has_host_path |= volume.is_host_path;
                 continue;
             }
@@ -82,6 +88,7 @@ impl<'a> Storage<'a> {
         classes.into_iter().filter_map(|name| self.classes.get(name)?.allowed_nodes.clone()).take(MAX_CLASSES).collect()
     }
 
+    /// A class of the pod's claims that binds `Immediate`, and so places a volume before any of our rules apply.
     pub(in crate::view) fn immediate_class(self, set: Option<&'a Set>, pod: &Pod) -> Option<Text> {
         let claims = || pod.claims.iter().map(|name| self.claims.get(name));
         // A volume that any node can reach does no harm by binding early.

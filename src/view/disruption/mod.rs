@@ -52,11 +52,10 @@ impl WorkloadView {
 
         match cause {
             Cause::Eviction(inputs) if whole_shard.is_ok() => self.judge_beside_other_grants(id, inputs),
-            Cause::Eviction(_) | Cause::Budget { .. } => whole_shard.into(),
+            Cause::Move if is_already_down => Ruling::Allow,
+            Cause::Eviction(_) | Cause::Move | Cause::Budget { .. } => whole_shard.into(),
             Cause::PlannedDrain => whole_shard.and_then(|()| self.check_primaries(self.confirmed_role(id), &[])).into(),
             Cause::Repair => whole_shard.and_then(|()| self.check_nothing_is_changing(id.shard)).into(),
-            Cause::Move if is_already_down => Ruling::Allow,
-            Cause::Move => whole_shard.into(),
             Cause::NewVolume => {
                 let keeps_shard_up = is_already_down || whole_shard.is_ok();
                 self.check_data_outlives_volume(id, keeps_shard_up).map_err(Hold::KeepsVolume).into()
@@ -78,7 +77,7 @@ impl WorkloadView {
         size - (0..size).take_while(may_take_one_more).count()
     }
 
-    /// A Redis Cluster promotes a replica only while most primaries are up, so a member that may be a primary must
+    /// Under `quorum: primaries` a replica is promoted only while most primaries are up, so a member that may be a primary must
     /// leave that majority. `failing_over` names further shards whose primary was just evicted.
     fn check_primaries(&self, role: Role, failing_over: &[&Text]) -> Result<(), Hold> {
         if self.quorum() != Quorum::Primaries || role == Role::Replica {

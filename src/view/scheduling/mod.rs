@@ -17,5 +17,5 @@ pub(super) use self::neighbours::Neighbours;
 pub use self::obstacles::Obstacles;
 pub use self::pending::{Diagnosis, Recreation};
 pub use self::restart::Until;
-pub(super) use self::restart::{Evictee, Restarts};
+pub(super) use self::restart::{EvictedPod, RestartCheck};
 pub use self::rules::SlotRules;

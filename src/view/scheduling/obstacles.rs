@@ -1,23 +1,31 @@
-//! What keeps one pod off each node, with the rules about other pods: anti-affinity and hard spreads.
+//! What keeps one pod off each node, as the scheduler's filters would find it.
+//!
+//! `fit` judges the pod against the node itself. This file adds the rules that depend on other pods: anti-affinity
+//! in both directions, and hard topology spread constraints.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::fit::{NodeFit, Obstacle, RuleOwner};
-use super::neighbours::Neighbour;
-use crate::model::{Node, NodeInclusion, Pod, PodNeeds, PodState, Rules, Spread, Text};
+use crate::model::{Node, NodeInclusion, Pod, PodNeeds, PodState, PodTerm, Rules, Spread, Text};
 use crate::placement::{Load, NodeId, Plan, Policy, Problem, ShardToPlace, SlotId, SlotToPlace, Topologies};
 use crate::view::build::VolumeAffinity;
 use crate::view::{Storage, WorkloadView};
 
-/// Every node, with all that keeps one pod off it. What the pod's constraints list as unmodelled is
-/// not looked at, and neither are the pods of other namespaces.
+/// Every node, with all that keeps one pod off it. The rules that the pod's constraints list as unmodelled are not
+/// looked at, and neither are the pods of other namespaces.
 #[derive(Default)]
-pub struct Obstacles(Vec<(NodeId, Text, Vec<Obstacle>)>);
+pub struct Obstacles(Vec<NodeObstacles>);
+
+struct NodeObstacles {
+    node: NodeId,
+    node_name: Text,
+    obstacles: Vec<Obstacle>,
+}
 
 impl Obstacles {
-    /// For a pod that is in no shard.
+    /// For a pod that is in no shard. `pods` are all those of its namespace.
     pub fn of_lone_pod(
         pod: &Pod,
         pods: &[Arc<Pod>],
@@ -26,35 +34,36 @@ impl Obstacles {
         load: Arc<Load>,
     ) -> Self {
         let topology = topologies.topology(vec![PodNeeds::default()], &Policy::default());
-        let volumes = storage.affinity(&pod.claims);
         let slots = topology.usable.iter().map(|usable| SlotToPlace::new(pod.template.requests, usable.clone()));
         let shards = vec![ShardToPlace::new(slots.collect())];
         let problem = Problem { topology, seed: 0, shards, own_caps: Arc::default(), load, released: Vec::new() };
-        let bound =
+        let with_node =
             pods.iter().filter_map(|pod| Some((pod.as_ref(), problem.topology.nodes.find(pod.node.as_ref()?)?)));
-        let ours = pod.unscheduled.as_ref().map(|unscheduled| unscheduled.ours.clone()).unwrap_or_default();
-        Filters {
+        let filters = SchedulerFilters {
             problem: &problem,
             slot: SlotId { shard: 0, position: 0 },
             pod,
-            ours: &ours,
-            volumes: &volumes,
-            bound: bound.collect(),
-        }
-        .run()
+            our_rules: &pod.unscheduled.as_ref().map(|unscheduled| unscheduled.ours.clone()).unwrap_or_default(),
+            volumes: &storage.affinity(&pod.claims),
+            bound_pods: with_node.collect(),
+        };
+        filters.run()
     }
 
+    /// Each node's name, with what keeps the pod off it.
     pub fn iter(&self) -> impl Iterator<Item = (&Text, &[Obstacle])> {
-        self.0.iter().map(|(_, name, found)| (name, found.as_slice()))
+        self.0.iter().map(|entry| (&entry.node_name, entry.obstacles.as_slice()))
     }
 
+    /// The nodes that the pod can run on.
     pub(in crate::view) fn open_nodes(&self) -> impl Iterator<Item = NodeId> {
-        self.0.iter().filter(|(.., found)| found.is_empty()).map(|(node, ..)| *node)
+        self.0.iter().filter(|entry| entry.obstacles.is_empty()).map(|entry| entry.node)
     }
 
-    pub(in crate::view) fn closed_by_own_spreads(&self) -> impl Iterator<Item = NodeId> {
+    /// The nodes that a spread constraint of the pod's own, and not one of ours, keeps it off.
+    pub(super) fn closed_by_own_spreads(&self) -> impl Iterator<Item = NodeId> {
         let is_own_spread = |obstacle: &Obstacle| matches!(obstacle, Obstacle::Spread(RuleOwner::Pod, ..));
-        self.0.iter().filter(move |(.., found)| found.iter().any(is_own_spread)).map(|(node, ..)| *node)
+        self.0.iter().filter(move |entry| entry.obstacles.iter().any(is_own_spread)).map(|entry| entry.node)
     }
 
     pub fn leave_a_node(&self) -> bool {
@@ -63,10 +72,13 @@ impl Obstacles {
 }
 
 impl WorkloadView {
-    /// Whether a slot's volume leaves it one node, which cannot take its pod. The plan keeps that node for it anyway.
+    /// Whether a member's volume leaves it one node, which cannot take its pod. The plan keeps that node for it anyway.
     pub fn is_stranded_by_volume(&self, id: SlotId) -> bool {
         let (Some(slot), Some(volumes)) = (self.problem.slot(id), self.volumes(id)) else { return false };
-        let (None, Some(only_node)) = (slot.node, slot.fixed_node()) else { return false };
+        if slot.node.is_some() {
+            return false;
+        }
+        let Some(only_node) = slot.fixed_node() else { return false };
         let fit = NodeFit {
             filter: &self.template(id).filter,
             volumes: &volumes.filters,
@@ -77,55 +89,67 @@ impl WorkloadView {
             .is_some_and(|node| !fit.can_run(node, self.problem.free(only_node), slot.closed.as_deref()))
     }
 
-    /// Where a slot's pod is, or would start.
+    /// The node that a member's pod is on, or would start on.
     pub fn start_node(&self, plan: &Plan, id: SlotId) -> Option<NodeId> {
-        plan.node(id).filter(|_| !self.is_stranded_by_volume(id))
+        let planned = plan.node(id)?;
+        if self.is_stranded_by_volume(id) { None } else { Some(planned) }
     }
 
-    pub(in crate::view) fn bound_pods<'a>(&'a self, problem: &'a Problem) -> impl Iterator<Item = (&'a Pod, NodeId)> {
-        self.neighbours().iter().filter_map(|Neighbour { pod, node, slot }| match slot {
-            Some(id) => Some((pod.as_ref(), problem.slot(*id)?.node?)),
-            None => Some((pod.as_ref(), *node)),
-        })
-    }
-
-    /// For `pod`, in a slot that has no node in `problem`, carrying these rules of ours.
-    pub(in crate::view) fn obstacles(&self, problem: &Problem, slot: SlotId, pod: &Pod, ours: &Rules) -> Obstacles {
-        let none = VolumeAffinity::default();
-        let known = self.volumes(slot).unwrap_or(&none);
-        // A supposed move may give the slot a new volume.
-        let is_replaced = problem.slot(slot).is_some_and(|slot| slot.volume.is_none()) && self.volume(slot).is_some();
-        Filters {
-            problem,
-            slot,
-            pod,
-            ours,
-            volumes: if is_replaced { &none } else { known },
-            bound: self.bound_pods(problem).collect(),
-        }
-        .run()
+    /// What would keep `pod` off each node if it carried `our_rules`. Its slot must have no node in `problem`.
+    pub(in crate::view) fn obstacles(
+        &self,
+        problem: &Problem,
+        slot: SlotId,
+        pod: &Pod,
+        our_rules: &Rules,
+    ) -> Obstacles {
+        let no_volumes = VolumeAffinity::default();
+        // A supposed move may have given the member a new volume, and then its real one holds it no longer.
+        let has_new_volume =
+            problem.slot(slot).is_some_and(|slot| slot.volume.is_none()) && self.volume(slot).is_some();
+        let volumes = if has_new_volume { &no_volumes } else { self.volumes(slot).unwrap_or(&no_volumes) };
+        SchedulerFilters { problem, slot, pod, our_rules, volumes, bound_pods: self.bound_pods(problem).collect() }
+            .run()
     }
 }
 
-/// A spread's counts, worked out once for all nodes.
-struct Skew<'a> {
-    whose: RuleOwner,
+/// For each topology key and each of its values, the anti-affinity that keeps the pod out of that domain.
+type RepelledDomains<'a> = HashMap<&'a Text, HashMap<&'a Text, Vec<Obstacle>>>;
+
+/// One hard spread constraint's counts, which are worked out once for all nodes.
+struct SpreadCounts<'a> {
+    owner: RuleOwner,
     spread: &'a Spread,
-    counts: HashMap<&'a Text, usize>,
-    /// The most matching pods that a domain may already hold.
+    /// For each domain, the pods there that the constraint selects.
+    pods_by_domain: HashMap<&'a Text, usize>,
+    /// The most such pods that a domain may already hold. None if even an empty domain is too full.
     limit: Option<usize>,
 }
 
-struct Filters<'a> {
+impl SpreadCounts<'_> {
+    fn allows(&self, node: &Node) -> bool {
+        // The scheduler refuses a node that lacks the constraint's key.
+        let Some(domain) = node.labels.get(&self.spread.topology_key) else { return false };
+        self.limit.is_some_and(|limit| self.pods_by_domain.get(domain).copied().unwrap_or(0) <= limit)
+    }
+}
+
+struct SchedulerFilters<'a> {
     problem: &'a Problem,
     slot: SlotId,
     pod: &'a Pod,
-    ours: &'a Rules,
+    our_rules: &'a Rules,
     volumes: &'a VolumeAffinity,
-    bound: Vec<(&'a Pod, NodeId)>,
+    bound_pods: Vec<(&'a Pod, NodeId)>,
 }
 
-impl<'a> Filters<'a> {
+/// A pod's required anti-affinity terms, each with whose it is. `our_terms` are the ones that we added.
+fn required_terms<'a>(pod: &'a Pod, our_terms: &'a [PodTerm]) -> impl Iterator<Item = (RuleOwner, &'a PodTerm)> {
+    let own_terms = pod.template.constraints.anti_affinity().iter().map(|term| (RuleOwner::Pod, term));
+    own_terms.chain(our_terms.iter().map(|term| (RuleOwner::Ours, term)))
+}
+
+impl<'a> SchedulerFilters<'a> {
     fn run(&self) -> Obstacles {
         let Some(slot) = self.problem.slot(self.slot) else { return Obstacles::default() };
         let fit = NodeFit {
@@ -134,91 +158,102 @@ impl<'a> Filters<'a> {
             new_volumes: &self.volumes.new_volumes,
             requests: slot.requests,
         };
-        let (repelled, skews) = (self.repelled(), self.skews());
-        let on_node = |(id, node): (NodeId, &'a Node)| {
-            let mut found = fit.obstacles(node, self.problem.free(id));
-            found.extend(self.ours.excluding(node).map(|rule| Obstacle::Excluded(rule.to_string())));
+        let repelled = self.repelled_domains();
+        let spreads: Vec<_> = self.hard_spreads().map(|(owner, spread)| self.count_for_spread(owner, spread)).collect();
+
+        let mut by_node = Vec::new();
+        for (id, node) in self.problem.topology.nodes.iter() {
+            let mut obstacles = fit.obstacles(node, self.problem.free(id));
+            obstacles.extend(self.our_rules.excluding(node).map(|rule| Obstacle::Excluded(rule.to_string())));
             for (key, by_domain) in &repelled {
-                found.extend(
-                    node.labels.get(key).and_then(|domain| by_domain.get(domain)).into_iter().flatten().cloned(),
-                );
-            }
-            for Skew { whose, spread, counts, limit } in &skews {
-                let count =
-                    node.labels.get(&spread.topology_key).map(|domain| counts.get(domain).copied().unwrap_or(0));
-                if count.is_none() || count > *limit {
-                    found.push(Obstacle::Spread(*whose, spread.topology_key.clone(), spread.max_skew));
+                if let Some(in_domain) = node.labels.get(key).and_then(|domain| by_domain.get(domain)) {
+                    obstacles.extend(in_domain.iter().cloned());
                 }
             }
-            found.sort();
-            found.dedup();
-            (id, node.name.clone(), found)
-        };
-        Obstacles(self.problem.topology.nodes.iter().map(on_node).collect())
+            for counts in spreads.iter().filter(|counts| !counts.allows(node)) {
+                obstacles.push(Obstacle::Spread(
+                    counts.owner,
+                    counts.spread.topology_key.clone(),
+                    counts.spread.max_skew,
+                ));
+            }
+            obstacles.sort();
+            obstacles.dedup();
+            by_node.push(NodeObstacles { node: id, node_name: node.name.clone(), obstacles });
+        }
+        Obstacles(by_node)
     }
 
-    /// By key and domain, the anti-affinity in force there: the pod's own terms, and those that select it.
-    fn repelled(&self) -> HashMap<&'a Text, HashMap<&'a Text, Vec<Obstacle>>> {
-        let terms_of = |pod: &'a Pod, ours: &'a [_]| {
-            let own = pod.template.constraints.anti_affinity().iter().map(|term| (RuleOwner::Pod, term));
-            own.chain(ours.iter().map(|term| (RuleOwner::Ours, term)))
-        };
-        let mut repelled = HashMap::<_, HashMap<_, Vec<_>>>::default();
-        for (other, node) in &self.bound {
-            let mut note = |key: &'a Text, obstacle: Obstacle| {
-                if let Some(domain) = self.problem.node(*node).and_then(|node| node.labels.get(key)) {
+    /// Anti-affinity binds both ways: the pod's terms keep it from others, and so do their terms that select it.
+    fn repelled_domains(&self) -> RepelledDomains<'a> {
+        let mut repelled = RepelledDomains::default();
+        for (other, node) in &self.bound_pods {
+            let Some(node) = self.problem.node(*node) else { continue };
+            let mut close_domain = |key: &'a Text, obstacle: Obstacle| {
+                if let Some(domain) = node.labels.get(key) {
                     repelled.entry(key).or_default().entry(domain).or_default().push(obstacle);
                 }
             };
-            let mut carried = Vec::new();
-            for (whose, term) in terms_of(self.pod, &self.ours.anti_affinity) {
+            let mut closed_by_pod = Vec::new();
+            for (owner, term) in required_terms(self.pod, &self.our_rules.anti_affinity) {
                 if term.selects(&self.pod.template.labels, |key| other.label(key)) {
-                    note(&term.topology_key, Obstacle::AntiAffinity(whose, term.topology_key.clone()));
-                    carried.push((whose, &term.topology_key));
+                    close_domain(&term.topology_key, Obstacle::AntiAffinity(owner, term.topology_key.clone()));
+                    closed_by_pod.push((owner, &term.topology_key));
                 }
             }
-            // Where both pods carry the rule, naming the other pod would add nothing.
-            for (whose, term) in terms_of(other, other.our_terms()) {
-                if !carried.contains(&(whose, &term.topology_key))
+            // Where both pods carry the rule, naming the other pod would tell a reader nothing new.
+            for (owner, term) in required_terms(other, other.our_terms()) {
+                if !closed_by_pod.contains(&(owner, &term.topology_key))
                     && term.selects(&other.template.labels, |key| self.pod.label(key))
                 {
-                    note(&term.topology_key, Obstacle::Repelled(whose, other.name.clone()));
+                    close_domain(&term.topology_key, Obstacle::Repelled(owner, other.name.clone()));
                 }
             }
         }
         repelled
     }
 
-    fn skews(&self) -> Vec<Skew<'a>> {
-        let template = &self.pod.template;
-        let own = template.constraints.hard_spreads().map(|spread| (RuleOwner::Pod, spread));
-        let spreads: Vec<_> = own.chain(self.ours.spread.iter().map(|spread| (RuleOwner::Ours, spread))).collect();
-        let skew = |&(whose, spread): &(RuleOwner, &'a Spread)| {
-            let is_counted = |node: &Node| {
-                let is_selected = || template.filter.selects(node) && self.ours.excluding(node).next().is_none();
-                // A node counts for no spread unless it has the keys of all of them.
-                spreads.iter().all(|(_, any)| node.labels.get(&any.topology_key).is_some())
-                    && (spread.node_affinity_policy == Some(NodeInclusion::Ignore) || is_selected())
-                    && (spread.node_taints_policy != Some(NodeInclusion::Honor)
-                        || template.filter.repelled_by(node).next().is_none())
-            };
-            let domain_of =
-                |node: &'a Node| if is_counted(node) { node.labels.get(&spread.topology_key) } else { None };
-            let mut counts: HashMap<_, usize> =
-                self.problem.topology.nodes.iter().filter_map(|(_, node)| Some((domain_of(node)?, 0))).collect();
-            for (other, node) in &self.bound {
-                if other.state != PodState::Terminating
-                    && spread.selects(&template.labels, |key| other.label(key))
-                    && let Some(domain) = self.problem.node(*node).and_then(domain_of)
-                {
-                    *counts.entry(domain).or_default() += 1;
-                }
+    fn hard_spreads(&self) -> impl Iterator<Item = (RuleOwner, &'a Spread)> + use<'a> {
+        let own_spreads = self.pod.template.constraints.hard_spreads().map(|spread| (RuleOwner::Pod, spread));
+        own_spreads.chain(self.our_rules.spread.iter().map(|spread| (RuleOwner::Ours, spread)))
+    }
+
+    /// The node's domain for a spread constraint, if the scheduler counts the pods on that node.
+    fn counted_domain(&self, spread: &Spread, node: &'a Node) -> Option<&'a Text> {
+        // A node counts for no constraint unless it has the keys of all of them.
+        if self.hard_spreads().any(|(_, any_spread)| node.labels.get(&any_spread.topology_key).is_none()) {
+            return None;
+        }
+        let filter = &self.pod.template.filter;
+        let honours_affinity = spread.node_affinity_policy != Some(NodeInclusion::Ignore);
+        if honours_affinity && (!filter.selects(node) || self.our_rules.excluding(node).next().is_some()) {
+            return None;
+        }
+        if spread.node_taints_policy == Some(NodeInclusion::Honor) && filter.repelled_by(node).next().is_some() {
+            return None;
+        }
+        node.labels.get(&spread.topology_key)
+    }
+
+    /// With zones that hold 2, 1 and 1 selected pods and a `maxSkew` of 1, a pod that selects itself may join a zone
+    /// that holds at most 1 + 1 - 1 = 1. With fewer domains than `minDomains`, the emptiest counts as holding none.
+    fn count_for_spread(&self, owner: RuleOwner, spread: &'a Spread) -> SpreadCounts<'a> {
+        let own_labels = &self.pod.template.labels;
+        let nodes = self.problem.topology.nodes.iter();
+        let mut pods_by_domain: HashMap<_, usize> =
+            nodes.filter_map(|(_, node)| Some((self.counted_domain(spread, node)?, 0))).collect();
+        for (other, node) in &self.bound_pods {
+            if other.state != PodState::Terminating
+                && spread.selects(own_labels, |key| other.label(key))
+                && let Some(domain) = self.problem.node(*node).and_then(|node| self.counted_domain(spread, node))
+            {
+                *pods_by_domain.entry(domain).or_default() += 1;
             }
-            let has_enough_domains = counts.len() >= spread.min_domains.unwrap_or(1);
-            let least = if has_enough_domains { counts.values().copied().min().unwrap_or(0) } else { 0 };
-            let itself = usize::from(spread.selects(&template.labels, |key| self.pod.label(key)));
-            Skew { whose, spread, counts, limit: least.saturating_add(spread.max_skew).checked_sub(itself) }
-        };
-        spreads.iter().map(skew).collect()
+        }
+        let has_enough_domains = pods_by_domain.len() >= spread.min_domains.unwrap_or(1);
+        let emptiest = if has_enough_domains { pods_by_domain.values().copied().min().unwrap_or(0) } else { 0 };
+        let the_pod_itself = usize::from(spread.selects(own_labels, |key| self.pod.label(key)));
+        let limit = emptiest.saturating_add(spread.max_skew).checked_sub(the_pod_itself);
+        SpreadCounts { owner, spread, pods_by_domain, limit }
     }
 }

@@ -1,18 +1,20 @@
-//! Why the subject of a view has no node, and whether a new pod would do better.
+//! Why a Pending member has no node, and whether a new pod in its place would do better.
+//!
+//! A pod's rules cannot be edited, so the answer compares the rules that it carries with those it would get today.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::model::{Awaited, HOSTNAME, Rules, Text};
-use crate::placement::{Injection, NodeId, Shortage, SlotId};
-use crate::view::{Obstacle, Obstacles, RuleOwner, WorkloadView, eviction_command};
+use crate::placement::{Injection, NodeId, Shortage, SlotId, SlotToPlace};
+use crate::view::{Obstacle, Obstacles, RuleOwner, SlotRules, WorkloadView, eviction_command};
 use crate::workload::Enabled;
 
 /// Why a Pending pod is better off with the rules that it would get today.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Recreation {
-    /// Today's rules open a node that its own close.
+    /// Today's rules would let it run on a node that its own rules forbid.
     OpensNode,
     /// No node fits either way, and its rules keep an autoscaler out of a zone that today's allow.
     OpensZone,
@@ -21,7 +23,7 @@ pub enum Recreation {
 }
 
 pub struct Diagnosis {
-    /// With the rules that the pod carries.
+    /// What keeps the pod off each node, with the rules that it carries.
     pub obstacles: Obstacles,
     pub recreation: Option<Recreation>,
     /// The hard rules that it would get today.
@@ -32,7 +34,7 @@ pub struct Diagnosis {
     pub awaited: Vec<(Awaited, bool)>,
     /// Why the plan has no node for it, if it has none.
     pub shortage: Option<Shortage>,
-    /// Whether it is about to bind a volume, which would make any doubling last.
+    /// Whether it is about to bind a new volume. If it then shared a zone with a sibling, that would be for good.
     pub binds_new_volume: bool,
     /// Whether the scheduler has refused it though no rule that we model closes every node.
     pub is_unexplained: bool,
@@ -56,77 +58,98 @@ impl WorkloadView {
     /// None if the view has no subject, or its subject has a node.
     pub fn diagnosis(&self) -> Option<Diagnosis> {
         let (id, pod) = self.subject()?;
-        let (problem, unscheduled) = (&self.problem, pod.unscheduled.as_ref()?);
-        let (slot, stored) = (problem.slot(id)?, &unscheduled.ours);
-        let (today, shortage) = match self.identity.settings.enabled {
-            Enabled::True => self.rules(id, Some(&self.plan())).map(|rules| (rules.injection, rules.shortage))?,
-            Enabled::Report | Enabled::False => (Injection::default(), None),
+        let unscheduled = pod.unscheduled.as_ref()?;
+        let slot = self.problem.slot(id)?;
+        let carried_rules = &unscheduled.ours;
+        let SlotRules { injection: today, shortage } = match self.identity.settings.enabled {
+            Enabled::True => self.rules(id, Some(&self.plan()))?,
+            Enabled::Report | Enabled::False => SlotRules { injection: Injection::default(), shortage: None },
         };
-        let obstacles = self.obstacles(problem, id, pod, stored);
-        let with_todays_rules = self.obstacles(problem, id, &self.as_admitted(id, &today)?, &today.rules);
-        let open: BTreeSet<_> = obstacles.open_nodes().collect();
-        // The scheduler knows more than we do. Once it has refused the pod, the nodes that look open are not.
-        let is_unexplained = !open.is_empty() && unscheduled.refusal.is_some() && !slot.is_volume_provisional;
-        let is_shut_out = open.is_empty() || is_unexplained;
+        let obstacles = self.obstacles(&self.problem, id, pod, carried_rules);
+        let obstacles_today = self.obstacles(&self.problem, id, &self.as_admitted(id, &today)?, &today.rules);
+
+        let open_nodes: BTreeSet<_> = obstacles.open_nodes().collect();
+        // The scheduler knows more than we do. Once it has refused the pod, the nodes that look open to us are not.
+        let is_unexplained = !open_nodes.is_empty() && unscheduled.refusal.is_some() && !slot.is_volume_provisional;
+        let has_no_node = open_nodes.is_empty() || is_unexplained;
+        let today_opens_a_node = obstacles_today.open_nodes().any(|node| !open_nodes.contains(&node));
         // A pod whose local disk has lost its node gets no further with any rules.
-        let is_volume_lost = slot.volume.is_none() && self.volumes(id).is_some_and(|found| !found.filters.is_empty());
-        let can_take_volumes_place = |(key, domain): &(Text, Text)| {
-            let mut nodes = problem.topology.nodes.iter().filter(|(_, node)| node.labels.get(key) == Some(domain));
-            !stored.excludes(key, domain)
-                && slot.volume.as_ref().is_none_or(|own| nodes.any(|(node, _)| own.contains(node)))
-        };
-        let opens_node = with_todays_rules.open_nodes().any(|node| !open.contains(&node));
-        let recreation = if !slot.is_volume_provisional && today.kept_for_volumes.iter().any(can_take_volumes_place) {
+        let is_volume_lost =
+            slot.volume.is_none() && self.volumes(id).is_some_and(|volumes| !volumes.filters.is_empty());
+        let can_use_any_zone = slot.volume.is_none() && !is_volume_lost;
+
+        let recreation = if self.could_take_place_of_siblings_volume(slot, carried_rules, &today) {
             Some(Recreation::KeepsVolumesPlace)
-        } else if is_shut_out && opens_node {
+        } else if has_no_node && today_opens_a_node {
             Some(Recreation::OpensNode)
-        } else if is_shut_out
-            && slot.volume.is_none()
-            && !is_volume_lost
-            && stored.is_stricter_above_nodes(&today.rules)
-        {
+        } else if has_no_node && can_use_any_zone && carried_rules.is_stricter_above_nodes(&today.rules) {
             Some(Recreation::OpensZone)
         } else {
             None
         };
-        let is_stuck = is_shut_out && !opens_node;
-        let may_wait = is_stuck && !today.rules.hard().is_empty() && !is_volume_lost;
+
+        let mut held_by = BTreeSet::new();
+        let mut awaited = Vec::new();
+        if has_no_node && !today_opens_a_node {
+            held_by = pods_with_old_rules_in_the_way(&obstacles_today);
+            if !today.rules.hard().is_empty() && !is_volume_lost {
+                let refused_nodes = open_nodes.into_iter().chain(obstacles_today.closed_by_own_spreads()).collect();
+                awaited = self.awaited(id, &refused_nodes);
+            }
+        }
         Some(Diagnosis {
-            held_by: if is_stuck { holders(&with_todays_rules) } else { BTreeSet::new() },
-            awaited: if may_wait {
-                self.awaited(id, &open.into_iter().chain(with_todays_rules.closed_by_own_spreads()).collect())
-            } else {
-                Vec::new()
-            },
-            binds_new_volume: self.volumes(id).is_some_and(|found| found.is_partial),
-            todays_rules: today.rules.hard(),
-            is_unexplained,
             obstacles,
             recreation,
+            todays_rules: today.rules.hard(),
+            held_by,
+            awaited,
             shortage,
+            binds_new_volume: self.volumes(id).is_some_and(|volumes| volumes.is_partial),
+            is_unexplained,
         })
     }
 
-    /// What a slot waits for, given the nodes that look free to the plan and that the scheduler refuses.
-    fn awaited(&self, id: SlotId, refused: &BTreeSet<NodeId>) -> Vec<(Awaited, bool)> {
+    /// Whether today's rules keep a domain for a sibling's volume, and the rules that the pod carries let it in there.
+    fn could_take_place_of_siblings_volume(
+        &self,
+        slot: &SlotToPlace,
+        carried_rules: &Rules,
+        today: &Injection,
+    ) -> bool {
+        let can_enter = |(key, domain): &(Text, Text)| {
+            let mut nodes = self.problem.topology.nodes.iter().filter(|(_, node)| node.labels.get(key) == Some(domain));
+            !carried_rules.excludes(key, domain)
+                && slot.volume.as_ref().is_none_or(|volume| nodes.any(|(node, _)| volume.contains(node)))
+        };
+        !slot.is_volume_provisional && today.kept_for_volumes.iter().any(can_enter)
+    }
+
+    /// What a member waits for, each with whether that is only guessed. `refused_nodes` look free to the planner, but
+    /// the scheduler will not put the pod there.
+    fn awaited(&self, id: SlotId, refused_nodes: &BTreeSet<NodeId>) -> Vec<(Awaited, bool)> {
         let mut problem = Cow::Borrowed(&self.problem);
-        if !refused.is_empty()
+        if !refused_nodes.is_empty()
             && let Some(slot) = problem.to_mut().slot_mut(id)
         {
-            let (closed, key) = (Arc::make_mut(slot.closed.get_or_insert_default()), HOSTNAME.into());
-            refused.iter().filter_map(|node| self.node(*node)).for_each(|node| closed.close(&key, node));
+            let closed = Arc::make_mut(slot.closed.get_or_insert_default());
+            let hostname = HOSTNAME.into();
+            for node in refused_nodes.iter().filter_map(|node| self.node(*node)) {
+                closed.close(&hostname, node);
+            }
         }
-        let awaited = problem.awaited(id).into_iter().filter(|awaited| !problem.has_come(id, awaited));
-        awaited.map(|awaited| (awaited.clone(), problem.is_guessed(id, &awaited))).collect()
+        let still_awaited = problem.awaited(id).into_iter().filter(|awaited| !problem.has_come(id, awaited));
+        still_awaited.map(|awaited| (awaited.clone(), problem.is_guessed(id, &awaited))).collect()
     }
 }
 
-/// The fewest pods whose stored terms of ours are all that closes some node.
-fn holders(obstacles: &Obstacles) -> BTreeSet<Text> {
-    let holder = |obstacle: &Obstacle| match obstacle {
+/// The fewest running pods whose anti-affinity, which an earlier release added, is all that closes some node.
+fn pods_with_old_rules_in_the_way(obstacles: &Obstacles) -> BTreeSet<Text> {
+    let repelling_pod = |obstacle: &Obstacle| match obstacle {
         Obstacle::Repelled(RuleOwner::Ours, pod) => Some(pod.clone()),
         _ => None,
     };
-    let by_node = obstacles.iter().filter_map(|(_, found)| found.iter().map(holder).collect::<Option<BTreeSet<_>>>());
+    // A node that has any other obstacle gives None, and is left out.
+    let by_node =
+        obstacles.iter().filter_map(|(_, on_node)| on_node.iter().map(repelling_pod).collect::<Option<BTreeSet<_>>>());
     by_node.min_by_key(BTreeSet::len).unwrap_or_default()
 }

@@ -1,0 +1,69 @@
+//! What a plan for draining nodes says.
+
+use std::fmt;
+
+use crate::model::Text;
+use crate::view::{DownMember, Until};
+
+/// Why a pod's eviction would be refused for as long as a drain waits.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Blocker {
+    SiblingDown(DownMember),
+    /// The pod may be a primary, and these shards have lost their primary.
+    Primaries(Vec<Text>),
+    Budget(Text),
+    TwoBudgets(Vec<Text>),
+    /// The named pod is on the same node and in the same group. It goes first, and cannot start anywhere else.
+    Beside(Text, Group),
+}
+
+/// Pods of which only so many may be away at once.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Group {
+    Shard,
+    /// A workload whose shards cannot be told.
+    Workload(Text),
+    Budget(Text),
+}
+
+impl fmt::Display for Blocker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::SiblingDown(down) => write!(f, "{down}, and is in the same shard"),
+            Self::Primaries(shards) => {
+                write!(f, "the primary of shard {} is down, and the cluster needs most of them", shards.join(", "))
+            }
+            Self::Budget(name) => write!(f, "budget {name} allows no eviction"),
+            Self::TwoBudgets(names) => write!(f, "it is under budgets {}, so its eviction fails", names.join(" and ")),
+            Self::Beside(pod, group) => {
+                write!(f, "{pod} cannot start again off this node, and both are ")?;
+                match group {
+                    Group::Shard => f.write_str("in one shard"),
+                    Group::Workload(name) => write!(f, "in {name}, whose shards cannot be told"),
+                    Group::Budget(name) => write!(f, "under budget {name}"),
+                }
+            }
+        }
+    }
+}
+
+/// A finding about one pod, with the node that it is on.
+#[derive(Debug)]
+pub struct OnNode<T> {
+    pub node: Text,
+    pub namespace: Text,
+    pub pod: Text,
+    pub finding: T,
+}
+
+#[derive(Debug)]
+pub struct DrainPlan {
+    /// The names of the nodes that can be drained together, in order.
+    pub waves: Vec<Vec<Text>>,
+    /// False if the search gave up before it had proved that no fewer waves would do.
+    pub is_fewest: bool,
+    pub blocked: Vec<OnNode<Blocker>>,
+    pub pending: Vec<OnNode<Until>>,
+    /// Each group other than a shard that needs as many waves as there are, with its namespace.
+    pub bottlenecks: Vec<(Text, Group)>,
+}
