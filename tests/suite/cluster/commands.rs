@@ -167,8 +167,8 @@ fn explain_names_the_pod_whose_rules_from_the_first_release_hold_a_member_out() 
     trial.label_namespace(&json!({"shardspread.io/enabled": "true"}));
     trial.create(&with_settings(postgres(2), "node=preferred"));
     trial.expect(1, 1);
-    assert!(trial.await_event("HeldByOldRules").contains("delete pod orders-0. If orders-1"));
-    assert!(trial.shardspread("explain orders-1").ok().contains("recreate orders-0, whose rules"));
+    assert!(trial.await_event("HeldByOldRules").contains("/pods/orders-0/eviction"));
+    assert!(trial.shardspread("explain orders-1").ok().contains("the rules that orders-0 got from an earlier release"));
     trial.restart("orders-0");
     // The scheduler of 1.34 does not try a pod again when another pod's anti-affinity goes.
     trial.catch_up();

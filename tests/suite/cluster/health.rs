@@ -1,5 +1,7 @@
 //! What the commands and the metrics say of databases that are sick, and the advice that they give.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 
 use crate::support::manifests::*;
@@ -84,7 +86,7 @@ fn a_set_with_no_pod_is_down_and_a_resource_with_none_is_listed() {
 }
 
 #[test]
-fn the_steps_to_a_new_volume_spare_the_primary_the_only_copy_and_shared_claims() {
+fn the_advice_on_a_new_volume_deletes_nothing_and_spares_the_primary_the_only_copy_and_shared_claims() {
     let trial = Trial::with_flags(&["--repair-after=1s"]);
     trial.add_nodes("a1 a2 b1");
     for (ordinal, node) in ["a1", "a2"].iter().enumerate() {
@@ -108,21 +110,41 @@ fn the_steps_to_a_new_volume_spare_the_primary_the_only_copy_and_shared_claims()
         "{event}"
     );
 
-    let deletes = |pod: &str| steps(&trial, pod).into_iter().find(|step| step.contains("delete pvc"));
-    let of_replica = Some("kubectl -n shop delete pvc data-orders-0 --wait=false".to_owned());
-    for (sick, expected) in [("orders-1", [None, None]), ("orders-0", [of_replica.clone(), None])] {
+    let needs_new_volume = |pod: &str| {
+        let steps = steps(&trial, pod).join("\n");
+        assert!(!steps.contains("delete") && !steps.contains("kubectl"), "{steps}");
+        steps.contains("needs a new volume: the place for it is node b1, which cannot reach the volume of claim data-")
+    };
+    for (sick, expected) in [("orders-1", [false, false]), ("orders-0", [true, false])] {
         trial.set_ready(sick, false);
-        assert_eq!(["orders-0", "orders-1"].map(deletes), expected, "while {sick} is down");
+        assert_eq!(["orders-0", "orders-1"].map(needs_new_volume), expected, "while {sick} is down");
         trial.set_ready(sick, true);
     }
-    assert_eq!(["orders-0", "orders-1"].map(deletes), [of_replica, None]);
+    assert_eq!(["orders-0", "orders-1"].map(needs_new_volume), [true, false]);
+}
 
-    for command in steps(&trial, "orders-0").iter().filter_map(|step| step.strip_prefix("kubectl ")) {
-        // A simulated pod is replaced so fast that kubectl can end up waiting for its successor to go.
-        run(trial.plane.as_admin(tool("kubectl")).args(command.split(' ')).arg("--wait=false"), "").ok();
-        trial.catch_up();
-    }
-    until("the replica runs in the other zone", || trial.layout().get("orders-0") == Some(&Some("b1".into())));
+#[test]
+fn a_running_member_is_moved_by_an_eviction_and_only_once_its_next_pod_would_get_rules() {
+    let mut trial = Trial::bare(&[]);
+    trial.add_nodes("a1");
+    trial.create(&postgres(2));
+    trial.expect(2, 0);
+    trial.add_nodes("b1");
+    assert!(matches!(&steps(&trial, "orders-1")[..], [only] if only.starts_with("first install the webhook")));
+
+    trial.label_namespace(&settings("enabled=true"));
+    trial.install_webhook(&[]);
+    trial.catch_up();
+    let command = steps(&trial, "orders-1").pop().unwrap();
+    let command = command.replace("| kubectl ", &format!("| {} ", tool("kubectl").get_program().display()));
+    let evict = || run(trial.plane.as_admin(Command::new("sh")).args(["-c", &command]), "");
+    trial.set_ready("orders-0", false);
+    trial.catch_up();
+    let refused = evict();
+    assert!(refused.code != 0 && refused.err.contains("must stay for now"), "{}", refused.err);
+    trial.set_ready("orders-0", true);
+    until("the eviction is allowed", || evict().code == 0);
+    until("it runs in the other zone", || trial.layout().get("orders-1") == Some(&Some("b1".into())));
 }
 
 #[test]

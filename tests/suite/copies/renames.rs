@@ -1,11 +1,11 @@
 //! Running pods whose workload had another name when they were admitted.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use shardspread::Verb;
 
 use super::shapes::set;
 use crate::admission::webhook::{Webhook, selects};
-use crate::guard::leader::{Leader, running};
+use crate::guard::leader::{Leader, placed, running};
 use crate::support::manifests::*;
 
 #[test]
@@ -42,4 +42,19 @@ fn labels_and_budgets_follow_a_new_name_and_no_pod_is_evicted_or_kept_out() {
     let replacement = leader.webhook.admit(&member(&read, 0));
     assert!(replacement.rules()["preferredNodes"].to_string().contains("b1"), "{}", replacement.rules());
     assert_eq!(replacement.warnings, [""; 0]);
+}
+
+#[test]
+fn a_budget_that_an_earlier_release_left_half_replaced_is_finished() {
+    let objects = placed(&postgres(3), "a1 b1 c1");
+    let mut leader = Leader::new("a1 b1 c1", &objects);
+    let (_, written) = leader.run(1).requests.iter().find(|(_, request)| request.verb == Verb::ApplyBudget).unwrap();
+    let finished = written.body.clone();
+    let only_marked_pods = json!([{"key": "shardspread.io/handed-over", "operator": "Exists"}]);
+    let half_replaced =
+        merged(finished.clone(), &json!({"spec": {"selector": {"matchExpressions": only_marked_pods}}}));
+
+    let mut leader = Leader::new("a1 b1 c1", &[objects, vec![half_replaced]].concat());
+    let (_, written) = leader.run(1).requests.iter().find(|(_, request)| request.verb == Verb::ApplyBudget).unwrap();
+    assert_eq!(written.body["spec"], finished["spec"]);
 }
