@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs every test. Arguments are a further command, such as `make lint`, to run while the suite does.
-# The tests on a control plane mostly wait, so whatever else has to be compiled is compiled beside them.
+# The tests on a control plane mostly wait, so the unit tests and that command run beside them.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 log=$(mktemp)
@@ -13,10 +13,8 @@ fetch_programs() {
 }
 
 # The unit tests need a second build of the library. Optimising it would take minutes, and save seconds.
-unit_tests=(cargo test --locked --lib --config profile.dev.package.shardspread.opt-level=0)
-
-compile_the_rest() {
-  nice -n 5 "${unit_tests[@]}" --no-run
+run_the_rest() {
+  nice -n 5 cargo test --locked --lib --config profile.dev.package.shardspread.opt-level=0
   if [ $# -gt 0 ]; then nice -n 5 "$@"; fi
 }
 
@@ -27,11 +25,10 @@ suite=$(cargo test --locked --test suite --no-run --message-format=json-render-d
   sed -n 's/.*"executable":"\([^"]*\/suite-[^"]*\)".*/\1/p')
 wait "$fetching"
 
-compile_the_rest "$@" >"$log" 2>&1 &
-compiling=$!
+run_the_rest "$@" >"$log" 2>&1 &
+rest=$!
 status=0
 RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((3 * $(nproc)))} "$suite" || status=1
-wait "$compiling" || status=1
+wait "$rest" || status=1
 cat "$log"
-"${unit_tests[@]}" || status=1
 exit "$status"
