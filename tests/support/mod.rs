@@ -17,6 +17,7 @@ pub mod tenants;
 pub mod trial;
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use proptest::strategy::{Strategy, ValueTree};
@@ -52,6 +53,15 @@ pub fn within<T>(seconds: u64, mut attempt: impl FnMut() -> Option<T>) -> Option
 #[track_caller]
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     assert!(within(90, || holds().then_some(())).is_some(), "gave up waiting until {what}");
+}
+
+/// Sets a flag when it is dropped. A scope waits for its threads, so a test that fails has to stop them too.
+pub struct SetOnDrop<'a>(pub &'a AtomicBool);
+
+impl Drop for SetOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
 }
 
 pub fn text(value: &serde_json::Value) -> &str {

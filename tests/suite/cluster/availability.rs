@@ -12,7 +12,7 @@ use crate::support::install::{CONFIGURATION, Install, LEASE, SECRET, bundle};
 use crate::support::manifests::*;
 use crate::support::plane::certificates;
 use crate::support::trial::{Trial, crowding, together};
-use crate::support::{pause, until};
+use crate::support::{SetOnDrop, pause, until};
 
 const EXPIRY: &str = "certificate_expiry_timestamp_seconds";
 
@@ -43,6 +43,7 @@ fn no_create_fails_through_a_leaf_renewal_a_ca_rotation_and_a_rolling_restart() 
     let (api, stop) = (trial.api.clone(), AtomicBool::new(false));
     let first_ca = bundle(&api);
     thread::scope(|scope| {
+        let stopper = SetOnDrop(&stop);
         let streams = [0, 1].map(|stream| {
             let (api, stop) = (&api, &stop);
             scope.spawn(move || create_steadily(api, stream, stop))
@@ -76,7 +77,7 @@ fn no_create_fails_through_a_leaf_renewal_a_ca_rotation_and_a_rolling_restart() 
         let reviews = || install.sum("admission_duration_seconds_count");
         let before = reviews();
         until("the new replicas have answered alone", || reviews() > before + 20);
-        stop.store(true, Ordering::Relaxed);
+        drop(stopper);
         for (count, failures) in streams.map(|stream| stream.join().unwrap()) {
             assert!(count > 100 && failures.is_empty(), "of {count} creates: {failures:?}");
         }

@@ -12,7 +12,7 @@ use crate::support::api::Api;
 use crate::support::install::{CONFIGURATION, Install, SECRET, arguments_of, bundle, shipped};
 use crate::support::manifests::*;
 use crate::support::trial::{REPAIR_AFTER, Trial, crowding};
-use crate::support::{pause, text, until};
+use crate::support::{SetOnDrop, pause, text, until};
 
 const FIXTURES: &str = "tests/suite/fixtures/v1";
 
@@ -83,6 +83,7 @@ fn an_upgrade_from_the_first_release_restarts_nothing_adds_rules_and_guards_thro
     let (pods, old_budgets, load) = (trial.uids(), budgets(), Load::default());
 
     let install = thread::scope(|scope| {
+        let stopper = SetOnDrop(&load.must_stop);
         let loading = scope.spawn(|| create_and_drain(&trial.api, &load));
         trial.helm("upgrade shardspread deploy/chart -n shardspread --reuse-values");
         let deployment = trial.api.get("/apis/apps/v1/namespaces/shardspread/deployments/shardspread");
@@ -102,7 +103,7 @@ fn an_upgrade_from_the_first_release_restarts_nothing_adds_rules_and_guards_thro
         });
         let is_enough = || load.served_rounds.load(Ordering::Relaxed) > 10;
         until("the replicas have served the load", || is_enough() || loading.is_finished());
-        load.must_stop.store(true, Ordering::Relaxed);
+        drop(stopper);
         loading.join().unwrap();
         assert!(is_enough());
         install
