@@ -15,7 +15,7 @@ impl World {
         let pool = (self.autoscaler == Autoscaler::Karpenter).then(|| ("karpenter.sh/nodepool", "default".to_owned()));
         let labels = [(HOST, format!("{name}.host")), (ZONE, zone.into())].into_iter().chain(pool);
         let labels = labels.map(|(key, value)| (key.into(), value)).collect();
-        Node { name, labels, cores, is_cordoned: false, is_down: false, drain: Drain::None }
+        Node { name, labels, cores, is_cordoned: false, is_down: false, drain: Drain::None, recovered_at: 0 }
     }
 
     pub fn add_node(&mut self, zone: &str, cores: i64) {
@@ -23,6 +23,10 @@ impl World {
         self.cluster.note(&format!("node {} joins, with {cores} cores", node.name));
         self.cluster.put_node(node);
         self.nodes_made += 1;
+    }
+
+    pub fn launch(&mut self, zone: &str) {
+        self.add_node(zone, CORES);
     }
 
     pub fn launches(&self) -> Vec<Act> {
@@ -33,7 +37,7 @@ impl World {
         let refused = cluster.pods.values().filter(|pod| pod.phase == Phase::Refused);
         let waiting: Vec<_> = refused
             .map(|pod| Attempt::new(cluster, pod, Rules::All))
-            .filter(|attempt| attempt.open_nodes().is_empty())
+            .filter(|attempt| !attempt.has_open_node())
             .collect();
         let zones = ZONES[..SUPPLIED_ZONES].iter().filter(|zone| !cluster.dead_zones.contains(**zone));
         let wanted = zones.filter(|zone| waiting.iter().any(|attempt| attempt.fits(&self.next_node(zone, CORES))));

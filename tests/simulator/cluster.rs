@@ -7,13 +7,20 @@ use k8s_openapi::api::core::v1::PodSpec;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde_json::Value;
 
-use super::history::{Database, Disk, OwnRule, Workload};
+use super::checks::Reason;
+use super::database::Member;
+use super::excuses::Excuse;
+use super::history::Disk;
 use super::objects;
-use super::promises::Expected;
-use super::scheduler::selects;
+use super::placement_checks::Owed;
+use super::reviews::Review;
+use super::watches::{Change, Kind};
+use super::workload::{Set, Workload};
 
 pub const HOST: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
+/// The seconds for which the pods of a deleted Node stay as they were.
+const COLLECTED_AFTER: u64 = 60;
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -21,7 +28,7 @@ pub type Labels = BTreeMap<String, String>;
 pub enum Drain {
     None,
     UnderWay,
-    ThenRemove,
+    ThenDelete,
 }
 
 #[derive(Clone)]
@@ -32,48 +39,32 @@ pub struct Node {
     pub is_cordoned: bool,
     pub is_down: bool,
     pub drain: Drain,
-}
-
-/// How a set's pods are divided into shards.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Division {
-    OrdinalMod(usize),
-    /// `turns` is how often it has been paired anew.
-    Redis {
-        pods: usize,
-        replicas: usize,
-        turns: usize,
-    },
-}
-
-#[derive(Clone)]
-pub struct Set {
-    pub name: String,
-    pub database: Database,
-    pub replicas: usize,
-    pub disk: Disk,
-    pub own_rule: OwnRule,
-    pub is_ordered: bool,
-    pub settings: BTreeMap<&'static str, &'static str>,
-    pub generation: u64,
-    pub revision: u64,
-    pub turns: usize,
+    /// The cluster's version when it last came back from an outage.
+    pub recovered_at: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
     New,
+    /// The scheduler has found no node for it.
     Refused,
     Starting,
     Ready,
     Terminating,
 }
 
+/// A pod's place, as indexes into the cluster's workloads and that workload's StatefulSets.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Slot {
+    pub workload: usize,
+    pub set: usize,
+    pub ordinal: usize,
+}
+
 #[derive(Clone)]
 pub struct Pod {
     pub name: String,
-    pub set: usize,
-    pub ordinal: usize,
+    pub slot: Slot,
     pub revision: u64,
     pub uid: String,
     pub version: u64,
@@ -85,15 +76,19 @@ pub struct Pod {
     pub own_spec: Rc<PodSpec>,
     pub node: Option<String>,
     pub phase: Phase,
+    /// The second at which its kubelet, or the collector of orphaned pods, next acts on it.
+    pub due_at: u64,
     /// None if it missed the webhook.
-    pub expected: Option<Expected>,
+    pub owed: Option<Rc<Owed>>,
 }
 
 #[derive(Clone)]
 pub struct Volume {
     pub key: &'static str,
     pub domain: String,
-    /// For how long the webhook had been up, in all, when it was made.
+    /// The cluster's version once it was bound.
+    pub version: u64,
+    /// The leader's working time when it was made.
     pub made_at: u64,
 }
 
@@ -105,37 +100,54 @@ pub struct Budget {
 }
 
 #[derive(Clone)]
-pub struct Change {
-    pub api_version: String,
-    pub json: Rc<str>,
-    pub is_deleted: bool,
+pub enum StopCause {
+    Eviction(Rc<Review>),
+    Rollout,
+    NodeDeleted,
+    /// A person, a scale-down, or the outage of a node.
+    Other,
+}
+
+/// The last time that a pod of some name stopped running.
+#[derive(Clone)]
+pub struct Stop {
+    pub cause: StopCause,
+    /// The version of the first write after it stopped.
+    pub version: u64,
+    /// The version at which the pod stopped reading Ready. None while it still does, on a deleted Node.
+    pub shown_at: Option<u64>,
 }
 
 #[derive(Clone, Default)]
 pub struct Cluster {
     pub second: u64,
     pub nodes: BTreeMap<String, Node>,
-    pub sets: Vec<Set>,
+    pub workloads: Vec<Workload>,
     pub pods: BTreeMap<String, Pod>,
     /// By the name of the pod. A claim has no volume until its pod is scheduled.
     pub claims: BTreeMap<String, Option<Volume>>,
     pub budgets: BTreeMap<String, Budget>,
+    /// The data of the ConfigMap of ended waits.
     pub waits: Value,
-    /// By pod: when a drain was last refused, and why.
-    pub refusals: BTreeMap<String, (u64, String)>,
-    /// By pod, until it is ready again: when our webhook let it go, and how its set was divided then.
-    pub granted: BTreeMap<String, (u64, Division)>,
+    /// By the name of the pod.
+    pub stops: BTreeMap<String, Stop>,
     /// Zones in which no node can be launched.
     pub dead_zones: BTreeSet<String>,
-    /// By kind, as each has a watch of its own.
-    pub changes: BTreeMap<String, Vec<Change>>,
+    pub changes: BTreeMap<Kind, Vec<Change>>,
     pub version: u64,
+    /// The second of the last write, not counting Leases that are only renewed.
+    pub last_activity: u64,
     pub log: Vec<String>,
+}
+
+/// The name and the hostname of a node both begin with its zone's one letter.
+pub fn zone_of(node_or_zone: &str) -> &str {
+    &node_or_zone[..1]
 }
 
 impl Node {
     pub fn zone(&self) -> &str {
-        &self.labels[ZONE]
+        zone_of(&self.name)
     }
 }
 
@@ -143,103 +155,9 @@ impl Volume {
     pub fn reaches(&self, node: &Node) -> bool {
         node.labels[self.key] == self.domain
     }
-}
 
-impl Division {
-    pub fn shard(self, ordinal: usize) -> Option<usize> {
-        match self {
-            Self::OrdinalMod(shards) => Some(ordinal % shards),
-            Self::Redis { pods, replicas, turns } => {
-                let primaries = pods / (replicas + 1);
-                let mut others: Vec<_> = (primaries..pods).collect();
-                others.rotate_left(1);
-                let as_replica =
-                    others.iter().position(|other| *other == ordinal).map(|turn| (turn / replicas + turns) % primaries);
-                if ordinal < primaries { Some(ordinal) } else { as_replica }
-            }
-        }
-    }
-}
-
-impl Set {
-    pub fn new(name: String, Workload { database, size, disk, own_rule, is_ordered, settings, .. }: Workload) -> Self {
-        let settings_now = BTreeMap::new();
-        let mut set = Self {
-            name,
-            database,
-            replicas: 0,
-            disk,
-            own_rule,
-            is_ordered,
-            settings: settings_now,
-            generation: 0,
-            revision: 0,
-            turns: 0,
-        };
-        [("shard-by", "ordinal-mod:2")].into_iter().chain(settings).for_each(|setting| set.configure(setting));
-        set.scale(size);
-        set.settings.extend(set.is_live().then_some(("membership", "live")));
-        set
-    }
-
-    pub fn configure(&mut self, (name, value): (&'static str, &'static str)) {
-        if name != "shard-by" || self.database == Database::Sharded {
-            self.settings.insert(name, value);
-        }
-    }
-
-    /// No shard gets more members than there can be zones.
-    pub fn scale(&mut self, size: usize) {
-        let replicas = match self.database {
-            Database::Postgres => size + 1,
-            Database::Sharded => 2 * size + 2,
-            Database::Redis { is_live: false, .. } if self.replicas > 0 => return,
-            Database::Redis { replicas, .. } => (3 + size / 3) * (replicas + 1),
-        };
-        if replicas != self.replicas {
-            (self.replicas, self.generation) = (replicas, self.generation + 1);
-            // The chart writes the list of peers into the template.
-            self.revision += u64::from(matches!(self.database, Database::Redis { .. }));
-        }
-    }
-
-    pub fn division(&self) -> Division {
-        match self.database {
-            Database::Postgres => Division::OrdinalMod(1),
-            Database::Sharded => {
-                Division::OrdinalMod(self.settings["shard-by"]["ordinal-mod:".len()..].parse().unwrap())
-            }
-            Database::Redis { replicas, .. } => Division::Redis { pods: self.replicas, replicas, turns: self.turns },
-        }
-    }
-
-    pub fn is_live(&self) -> bool {
-        matches!(self.database, Database::Redis { is_live: true, .. })
-    }
-
-    pub fn is_primary(&self, ordinal: usize) -> bool {
-        self.division().shard(ordinal) == Some(ordinal)
-    }
-
-    pub fn setting(&self, name: &str, default: &'static str) -> &'static str {
-        self.settings.get(name).unwrap_or(&default)
-    }
-
-    pub fn pod_name(&self, ordinal: usize) -> String {
-        format!("{}-{ordinal}", self.name)
-    }
-
-    /// The names of the other members of a pod's shard.
-    pub fn siblings(&self, ordinal: usize) -> Vec<String> {
-        self.siblings_among(ordinal, self.replicas, self.division())
-    }
-
-    pub fn siblings_among(&self, ordinal: usize, pods: usize, division: Division) -> Vec<String> {
-        let others = (0..pods).filter(|other| *other != ordinal && ordinal < pods);
-        others
-            .filter(|other| division.shard(*other) == division.shard(ordinal))
-            .map(|other| self.pod_name(other))
-            .collect()
+    pub fn zone(&self) -> &str {
+        zone_of(&self.domain)
     }
 }
 
@@ -248,16 +166,39 @@ impl Cluster {
         self.log.push(format!("{:>5}s {line}", self.second));
     }
 
-    pub fn publish(&mut self, object: &Value, is_deleted: bool) {
+    fn add_change(&mut self, kind: Kind, name: &str, json: String, is_deleted: bool) {
         self.version += 1;
-        let [kind, api_version] = ["kind", "apiVersion"].map(|field| object[field].as_str().unwrap().to_owned());
-        let change = Change { api_version, json: object.to_string().into(), is_deleted };
+        if kind != Kind::Lease {
+            self.last_activity = self.second;
+        }
+        let change =
+            Change { name: name.into(), version: self.version, second: self.second, json: json.into(), is_deleted };
         self.changes.entry(kind).or_default().push(change);
+    }
+
+    pub fn publish(&mut self, kind: Kind, object: &Value) {
+        self.add_change(kind, object["metadata"]["name"].as_str().unwrap(), object.to_string(), false);
+    }
+
+    pub fn publish_deletion(&mut self, kind: Kind, object: &Value) {
+        self.add_change(kind, object["metadata"]["name"].as_str().unwrap(), object.to_string(), true);
     }
 
     pub fn new_uid(&mut self) -> String {
         self.version += 1;
         format!("00000000-0000-0000-0000-{:012x}", self.version)
+    }
+
+    pub fn set(&self, slot: Slot) -> &Set {
+        &self.workloads[slot.workload].sets[slot.set]
+    }
+
+    pub fn workload_of(&self, pod: &Pod) -> &Workload {
+        &self.workloads[pod.slot.workload]
+    }
+
+    pub fn pods_of_set(&self, workload: usize, set: usize) -> impl Iterator<Item = &Pod> {
+        self.pods.values().filter(move |pod| pod.slot.workload == workload && pod.slot.set == set)
     }
 
     pub fn volume(&self, pod: &str) -> Option<&Volume> {
@@ -269,8 +210,19 @@ impl Cluster {
         self.nodes.get(self.pods.get(pod).filter(|pod| pod.phase != Phase::Terminating)?.node.as_ref()?)
     }
 
+    /// What the API server says of the pod.
     pub fn is_ready(&self, pod: &str) -> bool {
         self.pods.get(pod).is_some_and(|pod| pod.phase == Phase::Ready)
+    }
+
+    /// Whether the pod's process runs. A pod on a deleted Node reads Ready and does not.
+    pub fn is_running(&self, pod: &str) -> bool {
+        self.is_ready(pod) && self.node_of(pod).is_some()
+    }
+
+    /// None for a pod that a scale-down has taken out of its database.
+    pub fn member(&self, pod: &Pod) -> Option<&Member> {
+        self.workload_of(pod).database.member(&pod.name)
     }
 
     pub fn pods_on(&self, node: &str) -> Vec<String> {
@@ -279,15 +231,19 @@ impl Cluster {
     }
 
     pub fn put_node(&mut self, node: Node) {
-        self.publish(&objects::node(&node), false);
+        self.publish(Kind::Node, &objects::node(&node));
         self.nodes.insert(node.name.clone(), node);
     }
 
     pub fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Node)) {
         let mut node = self.nodes[name].clone();
         edit(&mut node);
+        if self.nodes[name].is_down && !node.is_down {
+            node.recovered_at = self.version + 1;
+        }
         for pod in self.pods_on(name) {
             if node.is_down && self.is_ready(&pod) {
+                self.stop_member(&pod, StopCause::Other, Some(Reason::Excused(Excuse::NotADisruption)));
                 self.edit_pod(&pod, |pod| pod.phase = Phase::Starting);
             }
         }
@@ -295,32 +251,41 @@ impl Cluster {
     }
 
     /// The last node stays, since the webhook itself runs on one.
-    pub fn remove_node(&mut self, name: &str) {
+    pub fn delete_node(&mut self, name: &str) {
         if self.nodes.len() == 1 {
             return self.edit_node(name, |node| node.drain = Drain::None);
         }
+        for pod in self.pods_on(name) {
+            self.stop_member(&pod, StopCause::NodeDeleted, Some(Reason::Excused(Excuse::NotADisruption)));
+            self.pods.get_mut(&pod).unwrap().due_at = self.second + COLLECTED_AFTER;
+        }
         let node = self.nodes.remove(name).unwrap();
-        self.publish(&objects::node(&node), true);
-        self.pods_on(name).iter().for_each(|pod| self.remove_pod(pod));
+        self.publish_deletion(Kind::Node, &objects::node(&node));
     }
 
-    pub fn publish_set(&mut self, index: usize) {
-        let (set, pods) = (&self.sets[index], || self.pods.values().filter(|pod| pod.set == index));
-        let object =
-            objects::stateful_set(set, pods().count(), pods().filter(|pod| pod.revision == set.revision).count());
-        self.publish(&object, false);
+    pub fn set_object(&self, workload: usize, set: usize) -> Value {
+        let revision = self.workloads[workload].sets[set].revision;
+        let pods = self.pods_of_set(workload, set).count();
+        let updated = self.pods_of_set(workload, set).filter(|pod| pod.revision == revision).count();
+        objects::stateful_set(&self.workloads[workload], &self.workloads[workload].sets[set], pods, updated)
     }
 
-    /// The database is heard at once. Asking it is tested against real servers.
-    pub fn publish_layout(&mut self, index: usize) {
-        if self.sets[index].is_live() {
-            self.publish(&objects::layout_record(&self.sets[index]), false);
+    pub fn publish_set(&mut self, workload: usize, set: usize) {
+        self.publish(Kind::StatefulSet, &self.set_object(workload, set));
+    }
+
+    fn publish_pod(&mut self, pod: &Pod, is_deleted: bool) {
+        self.add_change(Kind::Pod, &pod.name, objects::stored_pod(pod), is_deleted);
+        if (is_deleted || pod.phase != Phase::Ready)
+            && let Some(stop) = self.stops.get_mut(&pod.name)
+        {
+            stop.shown_at.get_or_insert(self.version);
         }
     }
 
     pub fn put_pod(&mut self, mut pod: Pod) {
         pod.version = self.version;
-        self.publish(&objects::stored_pod(&pod), false);
+        self.publish_pod(&pod, false);
         self.pods.insert(pod.name.clone(), pod);
     }
 
@@ -332,33 +297,38 @@ impl Cluster {
 
     pub fn remove_pod(&mut self, name: &str) {
         let pod = self.pods.remove(name).unwrap();
-        self.publish(&objects::stored_pod(&pod), true);
-        self.publish_set(pod.set);
+        self.publish_pod(&pod, true);
+        self.publish_set(pod.slot.workload, pod.slot.set);
     }
 
-    /// A pod that has a node stays until its kubelet has stopped it.
-    pub fn delete_pod(&mut self, name: &str) {
-        match self.pods[name].node {
-            Some(_) => self.edit_pod(name, |pod| pod.phase = Phase::Terminating),
-            None => self.remove_pod(name),
+    /// Stops the process in a pod, if it runs. `blame` is as for `Database::stop`.
+    fn stop_member(&mut self, name: &str, cause: StopCause, blame: Option<Reason>) {
+        if !self.is_running(name) {
+            return;
+        }
+        self.stops.insert(name.into(), Stop { cause, version: self.version + 1, shown_at: None });
+        let workload = &mut self.workloads[self.pods[name].slot.workload];
+        workload.database.stop(name, self.second, blame);
+        if workload.disk == Disk::None {
+            workload.database.wipe(name);
         }
     }
 
-    /// Why the budgets refuse a pod's eviction, if they do.
-    pub fn budget_refusal(&self, name: &str) -> Option<String> {
-        let pod = &self.pods[name];
-        pod.node.as_ref()?;
-        let budgets: Vec<_> =
-            self.budgets.iter().filter(|(_, budget)| selects(&budget.selector, &pod.labels)).collect();
-        let healthy = |budget: &Budget| {
-            self.pods.values().filter(|pod| pod.phase == Phase::Ready && selects(&budget.selector, &pod.labels)).count()
-        };
-        match budgets[..] {
-            [_, _, ..] => Some("it is under two budgets".into()),
-            [(name, budget)] if pod.phase == Phase::Ready && healthy(budget) <= budget.min_available => {
-                Some(format!("budget {name} needs {}", budget.min_available))
-            }
-            _ => None,
+    /// A pod that has a node stays until its kubelet has cleaned up, which takes a second.
+    pub fn delete_pod(&mut self, name: &str, cause: StopCause, blame: Option<Reason>) {
+        self.stop_member(name, cause, blame);
+        if self.pods[name].node.is_none() {
+            return self.remove_pod(name);
         }
+        let due_at = if self.node_of(name).is_some() { self.second + 1 } else { self.pods[name].due_at };
+        self.edit_pod(name, |pod| {
+            pod.phase = Phase::Terminating;
+            pod.due_at = due_at;
+        });
+    }
+
+    /// A copy of what the scheduler reads.
+    pub fn without_past(&self) -> Self {
+        Self { nodes: self.nodes.clone(), pods: self.pods.clone(), claims: self.claims.clone(), ..Self::default() }
     }
 }

@@ -1,25 +1,26 @@
-//! The StatefulSet controller, the scheduler's loop, the kubelets and `kubectl drain`.
+//! The StatefulSet controller, the scheduler's loop and the kubelets.
 
 use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::cluster::{Cluster, Drain, HOST, Phase, Pod, Volume, ZONE};
+use super::checks::{Broken, Reason};
+use super::cluster::{Cluster, HOST, Node, Phase, Pod, Slot, StopCause, Volume, ZONE};
+use super::excuses::Excuse;
 use super::history::Disk;
 use super::objects;
-use super::promises::{self, Broken, Expected};
 use super::scheduler::{Attempt, Rules, score};
-use super::world::{Act, World};
+use super::watches::Kind;
+use super::world::{Act, Planned, World};
 
 impl Pod {
     /// `object` is `own` after admission.
-    pub fn new(cluster: &Cluster, set: usize, ordinal: usize, own: &Value, object: Value) -> Self {
-        let spec = |pod: &Value| Rc::new(serde_json::from_value(pod["spec"].clone()).unwrap());
+    pub fn new(cluster: &Cluster, slot: Slot, own: &Value, object: Value) -> Self {
+        let spec = |pod: &Value| Rc::new(serde::Deserialize::deserialize(&pod["spec"]).unwrap());
         Self {
-            name: cluster.sets[set].pod_name(ordinal),
-            set,
-            ordinal,
-            revision: cluster.sets[set].revision,
+            name: cluster.set(slot).pod_name(slot.ordinal),
+            slot,
+            revision: cluster.set(slot).revision,
             uid: String::new(),
             version: 0,
             labels: serde_json::from_value(object["metadata"]["labels"].clone()).unwrap(),
@@ -28,123 +29,161 @@ impl Pod {
             object: object.into(),
             node: None,
             phase: Phase::New,
-            expected: None,
+            due_at: 0,
+            owed: None,
         }
     }
 }
 
 impl Cluster {
-    /// What a set's controller would do next.
-    pub fn acts_of_set(&self, index: usize) -> Vec<Act> {
-        let set = &self.sets[index];
-        let pod = |ordinal: usize| self.pods.get(&set.pod_name(ordinal));
-        let is_ready = |ordinal: &usize| pod(*ordinal).is_some_and(|pod| pod.phase == Phase::Ready);
-        let create = |ordinal: usize| pod(ordinal).is_none().then_some(Act::Create { set: index, ordinal });
-        let delete = |pod: &Pod| (pod.phase != Phase::Terminating).then(|| Act::Delete(pod.name.clone()));
-        let mut extra: Vec<_> =
-            self.pods.values().filter(|pod| pod.set == index && pod.ordinal >= set.replicas).collect();
-        extra.sort_by_key(|pod| pod.ordinal);
-        if set.is_ordered {
-            if let Some(first) = (0..set.replicas).find(|ordinal| !is_ready(ordinal)) {
-                return Vec::from_iter(create(first));
-            } else if let Some(last) = extra.last() {
-                return Vec::from_iter(delete(last));
+    /// What a StatefulSet's controller would do next. It knows nothing of the workload's other StatefulSets.
+    pub fn acts_of_set(&self, workload: usize, index: usize) -> Vec<Act> {
+        let set = &self.workloads[workload].sets[index];
+        let mut in_range = vec![None; set.replicas];
+        let mut extra = Vec::new();
+        for pod in self.pods_of_set(workload, index) {
+            match in_range.get_mut(pod.slot.ordinal) {
+                Some(place) => *place = Some(pod),
+                None => extra.push(pod),
             }
         }
-        let is_outdated = |pod: &&Pod| pod.revision != set.revision;
-        let next = (0..set.replicas)
-            .rev()
-            .find(|ordinal| !is_ready(ordinal) || pod(*ordinal).as_ref().is_some_and(is_outdated));
-        let updated = next.and_then(pod).filter(is_outdated);
-        (0..set.replicas).filter_map(create).chain(extra.into_iter().chain(updated).filter_map(delete)).collect()
+        let is_ready = |pod: &Option<&Pod>| pod.is_some_and(|pod| pod.phase == Phase::Ready);
+        let mut absent: Vec<_> = (0..set.replicas).filter(|ordinal| in_range[*ordinal].is_none()).collect();
+        let mut may_roll = true;
+        // Under `OrderedReady` it works on one pod at a time: the first that is not Ready, or else the last extra one.
+        if self.workloads[workload].is_ordered {
+            let first_unready = in_range.iter().position(|pod| !is_ready(pod));
+            absent.retain(|ordinal| Some(*ordinal) == first_unready);
+            may_roll = first_unready.is_none() && extra.is_empty();
+            let last = extra.iter().map(|pod| pod.slot.ordinal).max();
+            extra.retain(|pod| first_unready.is_none() && Some(pod.slot.ordinal) == last);
+        }
+        let mut acts: Vec<_> =
+            absent.into_iter().map(|ordinal| Act::Create(Slot { workload, set: index, ordinal })).collect();
+        for pod in extra.into_iter().filter(|pod| pod.phase != Phase::Terminating) {
+            acts.push(Act::ScaleAway(pod.name.clone()));
+        }
+        // A rolling update goes down from the highest ordinal, and waits at each pod until it is updated and Ready.
+        let is_outdated = |pod: &Pod| pod.revision != set.revision;
+        if may_roll
+            && let Some(Some(pod)) = in_range.iter().rfind(|pod| !is_ready(pod) || pod.is_some_and(is_outdated))
+            && is_outdated(pod)
+            && pod.phase != Phase::Terminating
+        {
+            acts.push(Act::Roll(pod.name.clone()));
+        }
+        acts
     }
 
-    pub fn acts_of_pod(&self, pod: &Pod) -> Option<Act> {
-        let Some(node) = pod.node.as_ref().map(|node| &self.nodes[node]) else {
-            let can_run = || !Attempt::new(self, pod, Rules::All).open_nodes().is_empty();
-            return (pod.phase == Phase::New || can_run()).then(|| Act::Schedule(pod.name.clone()));
+    /// What the scheduler, the pod's kubelet or the collector of orphaned pods would do to a pod next.
+    pub fn act_on_pod(&self, pod: &Pod) -> Option<Planned> {
+        let name = pod.name.clone();
+        let act = match pod.node.as_ref().map(|node| self.nodes.get(node)) {
+            None if pod.phase == Phase::New || Attempt::new(self, pod, Rules::All).has_open_node() => {
+                Act::Schedule(name)
+            }
+            Some(None) => Act::Collect(name),
+            Some(Some(node)) if !node.is_down && pod.phase != Phase::Ready => Act::Kubelet(name),
+            _ => return None,
         };
-        let is_due = self.refusals.get(&pod.name).is_none_or(|(at, _)| *at < self.second);
-        if node.drain != Drain::None && pod.phase != Phase::Terminating && is_due {
-            return Some(Act::Evict(pod.name.clone()));
-        }
-        (!node.is_down && pod.phase != Phase::Ready).then(|| Act::Kubelet(pod.name.clone()))
+        Some(Planned { due_at: pod.due_at, act })
     }
 
     pub fn run_kubelet(&mut self, name: &str) {
         if self.pods[name].phase == Phase::Terminating {
             return self.remove_pod(name);
         }
-        self.granted.remove(name);
+        self.note(&format!("{name} is Ready"));
         self.edit_pod(name, |pod| pod.phase = Phase::Ready);
+        self.workloads[self.pods[name].slot.workload].database.start(name, self.second);
+    }
+
+    /// A delete that is no disruption in the sense of the promises: a person's, or a scale-down's.
+    pub fn delete_by_hand(&mut self, name: &str, what_happens: &str) {
+        self.note(&format!("{name} {what_happens}"));
+        self.delete_pod(name, StopCause::Other, Some(Reason::Excused(Excuse::NotADisruption)));
+    }
+
+    /// The pod as its StatefulSet would create it now.
+    pub fn pod_from_template(&self, slot: Slot) -> Value {
+        objects::new_pod(&self.workloads[slot.workload], self.set(slot), slot.ordinal)
     }
 }
 
 impl World {
-    pub fn create(&mut self, set: usize, ordinal: usize) -> Result<(), Broken> {
-        let (own, name) =
-            (objects::new_pod(&self.cluster.sets[set], ordinal), self.cluster.sets[set].pod_name(ordinal));
-        if self.cluster.sets[set].disk != Disk::None && !self.cluster.claims.contains_key(&name) {
+    pub fn create(&mut self, slot: Slot) -> Result<(), Broken> {
+        let own = self.cluster.pod_from_template(slot);
+        let name = self.cluster.set(slot).pod_name(slot.ordinal);
+        if self.cluster.workloads[slot.workload].disk != Disk::None && !self.cluster.claims.contains_key(&name) {
             self.cluster.claims.insert(name.clone(), None);
-            self.cluster.publish(&objects::claim(&name, None, false), false);
+            self.cluster.publish(Kind::Claim, &objects::claim(&name, None, false));
         }
-        let (mut object, mut expected) = (own.clone(), None);
-        if self.is_webhook_up {
-            let replica = &mut self.replicas[self.rng.usize(..2)];
-            // A replica reads a set that it has not seen, or that does not account for the pod.
-            replica.deliver(&self.cluster, "StatefulSet", usize::MAX);
-            // The promises are about the pairing that is known.
-            if self.cluster.sets[set].is_live() {
-                replica.deliver(&self.cluster, "Lease", usize::MAX);
-            }
-            object = replica.admit(&own)?;
-            expected = Some(Expected::new(
-                &self.cluster,
-                set,
-                ordinal,
-                &replica.lagging_kinds(&self.cluster),
-                self.autoscaler,
-            ));
-        }
-        let mut pod =
-            Pod { uid: self.cluster.new_uid(), expected, ..Pod::new(&self.cluster, set, ordinal, &own, object) };
+        let mut pod = if self.is_webhook_up {
+            let replica = self.rng.usize(..2);
+            let admitted = self.admit(replica, slot, &own)?;
+            let owed = self.owed(slot, self.replicas[replica].watches.seen(&self.cluster));
+            Pod { owed: Some(owed.into()), ..Pod::new(&self.cluster, slot, &own, admitted) }
+        } else {
+            Pod::new(&self.cluster, slot, &own, own.clone())
+        };
+        pod.uid = self.cluster.new_uid();
         if let Some(fault) = self.fault {
-            // Only the scheduler sees it, or else the leader would notice and mend what the old one did not.
+            // Only the scheduler sees it, or else the leader would notice and fix what the old one did not.
             let mut faulty = Value::clone(&pod.object);
             fault.put_back(&self.cluster, &mut faulty);
             pod.spec = Rc::new(serde_json::from_value(faulty["spec"].take()).unwrap());
         }
         self.cluster.note(&format!("{name} is created with {}", describe(&pod)));
         self.cluster.put_pod(pod);
-        self.cluster.publish_set(set);
-        Ok(())
+        self.cluster.publish_set(slot.workload, slot.set);
+        self.check_budgets()
     }
 
-    /// Steering is one score among several, so now and then another node wins.
+    /// Nothing reviews this delete.
+    pub fn roll(&mut self, name: &str) -> Result<(), Broken> {
+        self.cluster.note(&format!("a rollout deletes {name}"));
+        self.disrupt(name, StopCause::Rollout)
+    }
+
+    /// Our preferences are one score among several, so now and then another node wins.
     pub fn schedule(&mut self, name: &str) -> Result<(), Broken> {
-        let (cluster, pod) = (&self.cluster, &self.cluster.pods[name]);
-        let mut open = Attempt::new(cluster, pod, Rules::All).open_nodes();
-        promises::check_attempt(cluster, pod, open.len())?;
+        let pod = self.cluster.pods[name].clone();
+        let mut open = Attempt::new(&self.cluster, &pod, Rules::All).open_nodes();
+        let open_count = open.len();
         self.rng.shuffle(&mut open);
-        let heeds_steering = self.rng.u8(..8) > 0;
-        let Some(node) = open.into_iter().max_by_key(|node| if heeds_steering { score(node, &pod.spec) } else { 0 })
-        else {
+        let heeds_preferences = self.rng.u8(..8) > 0;
+        let chosen = open.into_iter().max_by_key(|node| if heeds_preferences { score(node, &pod.spec) } else { 0 });
+        let chosen = chosen.cloned();
+        self.check_attempt(&pod, open_count)?;
+        let Some(node) = chosen else {
             self.cluster.note(&format!("{name} is refused"));
             self.cluster.edit_pod(name, |pod| pod.phase = Phase::Refused);
             return Ok(());
         };
-        let (node, broken) = (node.clone(), promises::check_binding(cluster, pod, node, self.uptime));
         self.cluster.note(&format!("{name} is bound to {}", node.name));
+        self.check_binding(&pod, &node)?;
         if let Some(None) = self.cluster.claims.get(name) {
-            let key = if self.cluster.sets[self.cluster.pods[name].set].disk == Disk::Local { HOST } else { ZONE };
-            let volume = Volume { key, domain: node.labels[key].clone(), made_at: self.uptime };
-            self.cluster.publish(&objects::claim(name, Some(&node.name), false), false);
-            self.cluster.publish(&objects::volume(name, &volume), false);
-            self.cluster.publish(&objects::claim(name, Some(&node.name), true), false);
-            self.cluster.claims.insert(name.into(), Some(volume));
+            self.provision(&pod, &node);
         }
-        self.cluster.edit_pod(name, |pod| (pod.node, pod.phase) = (Some(node.name), Phase::Starting));
-        broken
+        let due_at = self.cluster.second + self.cluster.workload_of(&pod).pace.start;
+        self.cluster.edit_pod(name, |pod| {
+            pod.node = Some(node.name);
+            pod.phase = Phase::Starting;
+            pod.due_at = due_at;
+        });
+        Ok(())
+    }
+
+    fn provision(&mut self, pod: &Pod, node: &Node) {
+        let cluster = &mut self.cluster;
+        let key = if cluster.workload_of(pod).disk == Disk::Local { HOST } else { ZONE };
+        let made_at = self.leadership.working_seconds;
+        let mut volume = Volume { key, domain: node.labels[key].clone(), version: 0, made_at };
+        cluster.publish(Kind::Claim, &objects::claim(&pod.name, Some(&node.name), false));
+        cluster.publish(Kind::Volume, &objects::volume(&pod.name, &volume));
+        cluster.publish(Kind::Claim, &objects::claim(&pod.name, Some(&node.name), true));
+        volume.version = cluster.version;
+        cluster.claims.insert(pod.name.clone(), Some(volume));
     }
 }
 

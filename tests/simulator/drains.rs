@@ -1,112 +1,186 @@
-//! A drain's eviction as the API server takes it: our webhook first, then the budgets.
+//! Drains, and the three steps in which the API server takes an eviction: our review, the budgets, and the delete.
+//!
+//! Anything can happen between two steps. After our review, the API server may also wait for another webhook.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::rc::Rc;
 
-use parking_lot::Mutex;
 use serde_json::{Value, json};
-use shardspread::{Direct, Offline};
+use shardspread::WriteOutcome;
 
-use super::cluster::{Cluster, Phase};
-use super::history::Database;
-use super::objects::{self, NAMESPACE};
-use super::promises::{Broken, Promise};
-use super::replicas::{REPAIR_AFTER, RUNTIME};
-use super::world::World;
+use super::checks::Broken;
+use super::cluster::{Budget, Drain, Phase, Pod, StopCause};
+use super::reviews::{Leases, Review};
+use super::scheduler::selects;
+use super::world::{Act, Planned, World};
 
-/// What the review of an eviction asks of the API server.
+/// A drain asks again after a third of the time that it has waited, and at least this often. Real ones ask every few
+/// seconds, which would make a held drain most of a run's work.
+const LONGEST_PAUSE: u64 = 100;
+
+/// Another validating webhook on evictions. It allows them all.
+#[derive(Clone, Copy, Default)]
+pub struct SlowWebhook {
+    /// The most seconds that it takes.
+    pub longest: u64,
+    /// From this second it answers at once.
+    pub until: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Step {
+    BudgetCheck,
+    Delete,
+}
+
+/// An eviction that our webhook has let pass.
+struct InFlight {
+    pod: String,
+    preconditions: Value,
+    review: Rc<Review>,
+    next_step: Step,
+    due_at: u64,
+}
+
+pub struct Refusal {
+    pub why: String,
+    first_at: u64,
+    retry_at: u64,
+}
+
 #[derive(Default)]
-pub struct Store {
-    pub pods: BTreeMap<String, Value>,
-    pub leases: Mutex<BTreeMap<String, Value>>,
+pub struct Drains {
+    pub leases: Leases,
+    pub other_webhook: SlowWebhook,
+    /// By pod, the last refusal of its eviction.
+    pub refusals: BTreeMap<String, Refusal>,
+    in_flight: Vec<InFlight>,
 }
 
-impl Direct for Store {
-    async fn pod(&self, _: &str, name: &str) -> anyhow::Result<Option<Value>> {
-        Ok(self.pods.get(name).cloned())
-    }
-
-    async fn lease(&self, name: &str) -> anyhow::Result<Option<Value>> {
-        Ok(self.leases.lock().get(name).cloned())
-    }
-
-    async fn swap_lease(&self, name: &str, mut lease: Value) -> anyhow::Result<Option<Value>> {
-        let mut leases = self.leases.lock();
-        let current = leases.get(name).and_then(|stored| stored["metadata"]["resourceVersion"].as_str());
-        if current != lease["metadata"]["resourceVersion"].as_str() {
-            return Ok(None);
-        }
-        lease["metadata"]["resourceVersion"] =
-            (current.map_or(0, |text| text.parse::<u64>().unwrap()) + 1).to_string().into();
-        leases.insert(name.into(), lease.clone());
-        Ok(Some(lease))
-    }
-}
-
-impl Store {
-    /// A replica's refusal of a pod's eviction at this second, if it refuses.
-    pub fn refusal(&self, replica: &Offline, pod: &str, second: u64) -> Option<String> {
-        let request = json!({"uid": "1", "namespace": NAMESPACE, "name": pod, "operation": "CREATE", "subResource": "eviction", "object": {}});
-        let (body, now) = (json!({"request": request}).to_string(), Duration::from_secs(second));
-        let answer =
-            RUNTIME.with(|runtime| runtime.block_on(replica.review_eviction(body.as_bytes(), self, now, REPAIR_AFTER)));
-        let response = serde_json::from_slice::<Value>(&answer.unwrap()).unwrap()["response"].take();
-        assert!(
-            response["warnings"].is_null() && (response["allowed"] == true) != (response["status"]["code"] == 429),
-            "{response}"
-        );
-        response["status"]["message"].as_str().map(Into::into)
+impl Drains {
+    pub fn forget_refusals(&mut self, pod: &str) {
+        self.refusals.remove(pod);
     }
 }
 
 impl World {
-    /// No watch delivers the grants, so each replica learns of the other's grants only by a swap that fails.
-    pub fn evict(&mut self, name: &str) -> Result<(), Broken> {
-        let (cluster, replica) = (&mut self.cluster, &self.replicas[self.rng.usize(..2)]);
-        self.store.pods = cluster.pods.iter().map(|(name, pod)| (name.clone(), objects::stored_pod(pod))).collect();
-        let ours = self.is_webhook_up.then(|| self.store.refusal(&replica.product, name, cluster.second)).flatten();
-        if let Some(why) = ours.or_else(|| cluster.budget_refusal(name)) {
-            if cluster
-                .refusals
-                .insert(name.into(), (cluster.second, why.clone()))
-                .is_none_or(|(_, before)| before != why)
-            {
-                cluster.note(&format!("a drain is refused: {why}"));
+    pub fn acts_of_drains(&self) -> Vec<Planned> {
+        let mut acts = Vec::new();
+        for (index, eviction) in self.drains.in_flight.iter().enumerate() {
+            acts.push(Planned { due_at: eviction.due_at, act: Act::ContinueEviction(index) });
+        }
+        for name in self.cluster.pods.keys() {
+            let is_drained = self.cluster.node_of(name).is_some_and(|node| node.drain != Drain::None);
+            if is_drained && !self.drains.in_flight.iter().any(|eviction| eviction.pod == *name) {
+                let due_at = self.drains.refusals.get(name).map_or(0, |refusal| refusal.retry_at);
+                acts.push(Planned { due_at, act: Act::Evict(name.clone()) });
             }
-            return Ok(());
         }
-        cluster.note(&format!("a drain evicts {name}"));
-        let is_ours_to_judge = self.is_webhook_up && cluster.is_ready(name);
-        let kept = if is_ours_to_judge { cluster.check_spared(name, &replica.lagging_kinds(cluster)) } else { Ok(()) };
-        cluster.edit_pod(name, |pod| pod.phase = Phase::Terminating);
-        kept
+        acts
     }
-}
 
-impl Cluster {
-    /// Promise 4. A replica whose cache lags may not know that a sibling has failed, but must know of any that we let go.
-    fn check_spared(&mut self, name: &str, lagging: &[String]) -> Result<(), Broken> {
-        let (pod, lags) = (&self.pods[name], |kind: &str| lagging.iter().any(|found| found == kind));
-        let set = &self.sets[pod.set];
-        let is_redis = matches!(set.database, Database::Redis { .. });
-        let siblings = set.siblings(pod.ordinal);
-        if lags("StatefulSet") || lags("Node") || lags("Lease") || siblings.is_empty() {
+    pub fn drain_pod(&mut self, pod: &str) {
+        if let Err(why) = self.begin_eviction(pod, json!({"uid": self.cluster.pods[pod].uid})) {
+            self.note_refusal(pod, why);
+        }
+    }
+
+    /// The leader's evictions pass our own webhook too. It gets no answer to one that another webhook holds up.
+    pub fn evict_for_leader(&mut self, pod: &str, preconditions: &Value) -> Result<WriteOutcome, Broken> {
+        self.cluster.note(&format!("the leader asks to evict {pod}"));
+        if let Err(why) = self.begin_eviction(pod, preconditions.clone()) {
+            return Ok(WriteOutcome::Refused(why));
+        }
+        let index = self.drains.in_flight.len() - 1;
+        if self.drains.in_flight[index].due_at > self.cluster.second {
+            return Ok(WriteOutcome::Unknown);
+        }
+        let eviction = self.drains.in_flight.remove(index);
+        if let Some(why) = self.budget_refusal(pod) {
+            return Ok(WriteOutcome::Refused(why));
+        }
+        self.finish_eviction(&eviction)?;
+        Ok(WriteOutcome::Done)
+    }
+
+    /// Fails with our webhook's refusal.
+    fn begin_eviction(&mut self, pod: &str, preconditions: Value) -> Result<(), String> {
+        let review = self.review_eviction(pod)?;
+        let now = self.cluster.second;
+        let SlowWebhook { longest, until } = self.drains.other_webhook;
+        let delay = if now < until { self.rng.u64(..=longest) } else { 0 };
+        if delay > 0 {
+            self.cluster.note(&format!("{pod} passes as {:?}, and another webhook takes {delay}s", review.passage));
+        }
+        self.drains.in_flight.push(InFlight {
+            pod: pod.into(),
+            preconditions,
+            review: review.into(),
+            next_step: Step::BudgetCheck,
+            due_at: now + delay,
+        });
+        Ok(())
+    }
+
+    pub fn continue_eviction(&mut self, index: usize) -> Result<(), Broken> {
+        let mut eviction = self.drains.in_flight.remove(index);
+        if !self.cluster.is_meant(&eviction.pod, &eviction.preconditions) {
             return Ok(());
         }
-        let granted = |other: &String| self.granted.get(other).filter(|(_, division)| *division == set.division());
-        let is_known_down = |other: &&String| !self.is_ready(other) && (!lags("Pod") || granted(other).is_some());
-        let down = siblings.iter().find(is_known_down);
-        Promise::Spared.check(down.is_none(), || format!("{name} is evicted while {down:?} is down"))?;
-        let is_failing_over = |other: &String| {
-            let is_recent = granted(other).is_some_and(|(at, _)| self.second < at + REPAIR_AFTER.as_secs());
-            is_redis && is_recent && other != name && !siblings.contains(other)
-        };
-        // In the model no replica is promoted, so those of a live cluster are free to go.
-        let may_be_primary =
-            |ordinal: &usize| !set.is_live() || (set.is_primary(*ordinal) && set.is_primary(pod.ordinal));
-        let other = (0..set.replicas).filter(may_be_primary).map(|ordinal| set.pod_name(ordinal)).find(is_failing_over);
-        Promise::Spared.check(other.is_none(), || format!("{name} is evicted just after {other:?}"))?;
-        self.granted.insert(name.into(), (self.second, set.division()));
+        if eviction.next_step == Step::Delete {
+            return self.finish_eviction(&eviction);
+        }
+        match self.budget_refusal(&eviction.pod) {
+            Some(why) => self.note_refusal(&eviction.pod, why),
+            None => {
+                eviction.next_step = Step::Delete;
+                self.drains.in_flight.push(eviction);
+            }
+        }
         Ok(())
+    }
+
+    /// Why the budgets refuse a pod's eviction, if they do.
+    fn budget_refusal(&self, name: &str) -> Option<String> {
+        let cluster = &self.cluster;
+        let pod = &cluster.pods[name];
+        pod.node.as_ref()?;
+        // A budget counts a pod as gone from the moment that it lets the pod go.
+        let is_let_go = |pod: &Pod| {
+            self.drains.in_flight.iter().any(|other| other.next_step == Step::Delete && other.pod == pod.name)
+        };
+        let healthy = |budget: &Budget| {
+            let selected = cluster.pods.values().filter(|pod| selects(&budget.selector, &pod.labels));
+            selected.filter(|pod| pod.phase == Phase::Ready && !is_let_go(pod)).count()
+        };
+        let budgets: Vec<_> =
+            cluster.budgets.iter().filter(|(_, budget)| selects(&budget.selector, &pod.labels)).collect();
+        match budgets[..] {
+            [_, _, ..] => Some("it is under two budgets".into()),
+            [(name, budget)] if pod.phase == Phase::Ready && healthy(budget) <= budget.min_available => {
+                Some(format!("budget {name} needs {}", budget.min_available))
+            }
+            _ => None,
+        }
+    }
+
+    fn finish_eviction(&mut self, InFlight { pod, review, .. }: &InFlight) -> Result<(), Broken> {
+        self.drains.forget_refusals(pod);
+        if self.cluster.pods[pod].phase == Phase::Terminating {
+            return Ok(());
+        }
+        self.cluster.note(&format!("{pod} is evicted, as {:?} at {}s", review.passage, review.second));
+        self.disrupt(pod, StopCause::Eviction(review.clone()))
+    }
+
+    fn note_refusal(&mut self, pod: &str, why: String) {
+        let now = self.cluster.second;
+        let last = self.drains.refusals.get(pod);
+        let first_at = last.map_or(now, |last| last.first_at);
+        if last.is_none_or(|last| last.why != why) {
+            self.cluster.note(&format!("a drain is refused {pod}: {why}"));
+        }
+        let retry_at = now + ((now - first_at) / 3).clamp(1, LONGEST_PAUSE);
+        self.drains.refusals.insert(pod.into(), Refusal { why, first_at, retry_at });
     }
 }

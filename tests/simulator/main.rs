@@ -8,44 +8,109 @@
 #[path = "mod.rs"]
 mod simulator;
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use simulator::simulate;
+use parking_lot::Mutex;
+use simulator::{Counts, KnownFault, Run, history_of, simulate};
 
 const MOST_FAILURES: u64 = 6;
+/// A shorter run may well meet some check too rarely by chance.
+const HISTORIES_TO_JUDGE_COUNTS: u64 = 100;
+
+#[derive(Default)]
+struct Totals {
+    histories: u64,
+    steps: u64,
+    events: usize,
+    failures: u64,
+    counts: Counts,
+    seeds_by_fault: BTreeMap<KnownFault, Vec<u64>>,
+}
+
+impl Totals {
+    fn add(&mut self, seed: u64, run: &Run) {
+        self.steps += run.steps;
+        self.events += run.events;
+        self.counts.add(&run.counts);
+        for fault in KnownFault::ALL {
+            if run.counts.has_found(fault) {
+                self.seeds_by_fault.entry(fault).or_default().push(seed);
+            }
+        }
+    }
+
+    fn print_known_faults(&self) {
+        println!("{:<42}{:>10}   first seeds", "known fault", "histories");
+        for fault in KnownFault::ALL {
+            let mut seeds = self.seeds_by_fault.get(&fault).cloned().unwrap_or_default();
+            seeds.sort_unstable();
+            println!("{:<42}{:>10}   {:?}", format!("{fault:?}"), seeds.len(), &seeds[..seeds.len().min(3)]);
+        }
+    }
+}
+
+fn show_one(seed: u64) -> ExitCode {
+    match simulate(seed) {
+        Ok(run) => {
+            println!("{}\n{}\n\n{}", history_of(seed), run.log.join("\n"), run.counts);
+            ExitCode::SUCCESS
+        }
+        Err(failure) => {
+            println!("{failure}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Takes the next seed until there have been enough steps, or too many failures.
+fn work(totals: &Mutex<Totals>, first_seed: u64, wanted_steps: u64) {
+    loop {
+        let seed = {
+            let mut totals = totals.lock();
+            if totals.steps >= wanted_steps || totals.failures >= MOST_FAILURES {
+                return;
+            }
+            totals.histories += 1;
+            first_seed + totals.histories - 1
+        };
+        match simulate(seed) {
+            Ok(run) => totals.lock().add(seed, &run),
+            Err(failure) => {
+                totals.lock().failures += 1;
+                println!("{failure}\n");
+            }
+        }
+    }
+}
 
 fn main() -> ExitCode {
     let mut numbers = std::env::args().skip(1).map(|text| text.parse::<u64>().expect("a number"));
-    let wanted = numbers.next().expect("a number of steps");
+    let wanted_steps = numbers.next().expect("a number of steps");
     if let Some(seed) = numbers.next() {
-        let outcome = simulate(seed, None);
-        println!("{}", outcome.as_ref().map_or_else(ToString::to_string, |run| run.log.join("\n")));
-        return ExitCode::from(u8::from(outcome.is_err()));
+        return show_one(seed);
     }
-    let first = std::env::var("FIRST_SEED").map_or(0, |text| text.parse().expect("a number"));
-    let (started, [seeds, steps, events, failures]) = (Instant::now(), [0; 4].map(AtomicU64::new));
-    let work = || {
-        while steps.load(Relaxed) < wanted && failures.load(Relaxed) < MOST_FAILURES {
-            match simulate(first + seeds.fetch_add(1, Relaxed), None) {
-                Ok(run) => {
-                    steps.fetch_add(run.steps, Relaxed);
-                    events.fetch_add(run.events as u64, Relaxed);
-                }
-                Err(failure) => {
-                    failures.fetch_add(1, Relaxed);
-                    println!("{failure}\n");
-                }
-            }
-        }
-    };
+    let first_seed = std::env::var("FIRST_SEED").map_or(0, |text| text.parse().expect("a number"));
+    let started = Instant::now();
+    let totals = Mutex::new(Totals::default());
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
-            scope.spawn(work);
+            scope.spawn(|| work(&totals, first_seed, wanted_steps));
         }
     });
-    let [seeds, steps, events, failures] = [seeds, steps, events, failures].map(AtomicU64::into_inner);
-    println!("{steps} steps, {events} events, {seeds} histories, {failures} failed, in {:.0?}", started.elapsed());
+    let totals = totals.into_inner();
+    println!("{}", totals.counts);
+    totals.print_known_faults();
+    let Totals { histories, steps, events, failures, counts, .. } = totals;
+    println!(
+        "\n{steps} steps, {events} events, {histories} histories, {failures} failed, in {:.0?}",
+        started.elapsed()
+    );
+    let neglected = counts.neglected_checks(histories);
+    if histories >= HISTORIES_TO_JUDGE_COUNTS && !neglected.is_empty() {
+        println!("These checks were almost never evaluated, or mostly excused: {neglected:?}");
+        return ExitCode::FAILURE;
+    }
     ExitCode::from(u8::from(failures > 0))
 }

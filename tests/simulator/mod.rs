@@ -1,40 +1,58 @@
-//! A deterministic simulator. It runs the real admission and `decide` code in process, on a virtual
-//! clock, inside a model of Kubernetes, and checks the promises after each step of a seeded history.
+//! A deterministic simulator. It runs the real admission, eviction and `decide` code in process, on a virtual
+//! clock, inside a model of Kubernetes and of databases, and checks the promises as a seeded history plays.
+//! docs/simulator.md describes the model and the checks.
 //!
-//! A step is one event, or one act of a controller, a kubelet, the scheduler, a watch or the leader.
+//! A step is one event, one wait, or one act of a controller, a kubelet, the scheduler, a drain, a watch or the leader.
 //! The tests and `make simulate` each use a part of this module.
 
 #![allow(dead_code, unused_imports)]
 
 mod autoscaler;
+mod checks;
 pub mod cluster;
 mod controllers;
-pub mod drains;
+mod counts;
+mod database;
+mod disruption_checks;
+mod drains;
+mod events;
+mod excuses;
+mod generator;
 pub mod history;
+mod known_faults;
+mod leader;
 pub mod objects;
-mod promises;
+mod pending_checks;
+mod placement_checks;
+mod polling;
 mod recovery;
 pub mod replicas;
+pub mod reviews;
 pub mod scheduler;
+pub mod scripts;
+mod watches;
+mod workload;
 mod world;
 
 use std::fmt;
 
-use proptest::strategy::{Strategy, ValueTree};
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::strategy::ValueTree;
 
+pub use self::checks::{Broken, Check};
 use self::cluster::Cluster;
+pub use self::counts::Counts;
+use self::generator::histories;
 use self::history::History;
-pub use self::promises::{Broken, Promise};
+pub use self::known_faults::KnownFault;
 use self::replicas::Fault;
 use self::world::World;
 
 /// About a quarter of a minute's work.
-const SHRINKING_STEPS: u64 = 30_000;
+const SHRINKING_STEPS: u64 = 60_000;
 
 /// How far a history is played.
-#[derive(Clone, Copy, PartialEq)]
-enum End {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum End {
     LastEvent,
     Recovery,
 }
@@ -43,71 +61,87 @@ enum End {
 pub struct Run {
     pub steps: u64,
     pub events: usize,
+    pub counts: Counts,
     /// One line for each thing that happened.
     pub log: Vec<String>,
+    /// The check that ended it early, if one did.
+    pub broken: Option<Broken>,
+    reached: End,
 }
 
 pub struct Failure {
     pub seed: u64,
-    pub broken: Broken,
-    /// The shortest that was found to break the same promise.
+    /// The shortest that was found to break the same check.
     pub history: History,
-    pub log: Vec<String>,
+    pub run: Run,
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { seed, broken: Broken { promise, how }, history, log } = self;
-        writeln!(f, "{history}\n{}\n\nseed {seed} breaks {promise:?}: {how}", log.join("\n"))?;
+        let Self { seed, history, run } = self;
+        let Broken { check, how } = run.broken.as_ref().unwrap();
+        writeln!(f, "{history}\n{}\n\nseed {seed} breaks {check:?}: {how}", run.log.join("\n"))?;
         write!(f, "To see it again: make simulate SEED={seed}")
     }
 }
 
-fn histories(seed: u64) -> impl ValueTree<Value = History> {
-    let mut runner = TestRunner::new(Config { rng_seed: RngSeed::Fixed(seed), ..Config::default() });
-    history::any().new_tree(&mut runner).unwrap()
+/// The history that a seed gives.
+pub fn history_of(seed: u64) -> History {
+    histories(seed).current()
 }
 
 /// The cluster after each event of a seed's history.
 pub fn states(seed: u64) -> impl Iterator<Item = Cluster> {
-    let history = histories(seed).current();
+    let history = history_of(seed);
     let mut world = World::new(&history, None);
     history.events.into_iter().map(move |(event, then)| {
-        world.happen(&event).and_then(|()| world.go_on(&then)).unwrap();
+        world.happen(event);
+        world.go_on(then).unwrap();
         world.cluster.without_past()
     })
 }
 
-fn play(history: &History, fault: Option<Fault>, end: End) -> (Run, Result<(), Broken>, End) {
+pub fn play(history: &History, fault: Option<Fault>, end: End) -> Run {
     let mut world = World::new(history, fault);
-    let played =
-        history.events.iter().try_for_each(|(event, then)| world.happen(event).and_then(|()| world.go_on(then)));
-    let (outcome, reached) = match played {
-        Ok(()) if end == End::Recovery => (world.recover(), End::Recovery),
-        played => (played, End::LastEvent),
-    };
-    (Run { steps: world.steps, events: history.events.len(), log: world.cluster.log }, outcome, reached)
+    let mut reached = End::LastEvent;
+    let mut outcome = history.events.iter().try_for_each(|(event, then)| {
+        world.happen(*event);
+        world.go_on(*then)
+    });
+    if outcome.is_ok() && end == End::Recovery {
+        reached = End::Recovery;
+        outcome = world.recover();
+    }
+    Run {
+        steps: world.steps,
+        events: history.events.len(),
+        counts: world.counts,
+        log: world.cluster.log,
+        broken: outcome.err(),
+        reached,
+    }
 }
 
-/// Plays the history that a seed gives, and shrinks it if it breaks a promise.
-pub fn simulate(seed: u64, fault: Option<Fault>) -> Result<Run, Box<Failure>> {
+/// Plays the history that a seed gives, and shrinks it if it breaks a check.
+pub fn simulate(seed: u64) -> Result<Run, Box<Failure>> {
     let mut histories = histories(seed);
     let history = histories.current();
-    let (run, outcome, end) = play(&history, fault, End::Recovery);
-    let Err(broken) = outcome else { return Ok(run) };
-    let mut failure = Failure { seed, broken, history, log: run.log };
-    let (mut steps, mut has_another) = (0, fault.is_none() && histories.simplify());
+    let run = play(&history, None, End::Recovery);
+    let Some(Broken { check, .. }) = run.broken else { return Ok(run) };
+    let end = run.reached;
+    let mut failure = Failure { seed, history, run };
+    let mut steps = 0;
+    let mut has_another = histories.simplify();
     while has_another && steps < SHRINKING_STEPS {
         let history = histories.current();
-        let (run, outcome, _) = play(&history, fault, end);
+        let run = play(&history, None, end);
         steps += run.steps;
-        has_another = match outcome {
-            Err(broken) if broken.promise == failure.broken.promise => {
-                failure = Failure { seed, broken, history, log: run.log };
-                histories.simplify()
-            }
-            _ => histories.complicate(),
-        };
+        if run.broken.as_ref().is_some_and(|broken| broken.check == check) {
+            failure = Failure { seed, history, run };
+            has_another = histories.simplify();
+        } else {
+            has_another = histories.complicate();
+        }
     }
     Err(failure.into())
 }

@@ -1,9 +1,14 @@
 //! The model's objects as the API server would send them.
 
+use std::collections::BTreeMap;
+
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::cluster::{Budget, HOST, Node, Phase, Pod, Set, Volume, ZONE};
-use super::history::{Database, Disk, OwnRule, SUPPLIED_ZONES, ZONES};
+use super::cluster::{Budget, HOST, Labels, Node, Phase, Pod, Volume, ZONE};
+use super::history::{Disk, Engine, OwnRule, SUPPLIED_ZONES, ZONES};
+use super::polling::StoredLayout;
+use super::workload::{Set, Workload};
 
 pub const NAMESPACE: &str = "shop";
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -23,16 +28,19 @@ pub fn waits_record(data: &Value) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "shardspread-waits"}, "data": data})
 }
 
-pub fn layout_record(set: &Set) -> Value {
-    let primaries = (0..set.replicas).filter(|ordinal| set.is_primary(*ordinal));
-    let shards: Vec<_> = primaries
-        .map(|primary| json!({"name": primary.to_string(), "pods": ([vec![set.pod_name(primary)], set.siblings(primary)].concat())}))
-        .collect();
-    let workload = format!("bitnami-redis-cluster.{}_redis-cluster", set.name);
-    let record = json!({"version": 1, "namespace": NAMESPACE, "workload": workload, "shards": shards});
-    let (labels, annotations) =
-        (json!({"shardspread.io/record": "layout"}), json!({"shardspread.io/layout": record.to_string()}));
-    let metadata = json!({"name": set.name, "labels": labels, "annotations": annotations});
+pub fn layout_record(workload: &Workload, layout: &StoredLayout) -> Value {
+    let shards = layout.shards.iter().enumerate();
+    let shards: Vec<_> = shards.map(|(number, pods)| json!({"name": number.to_string(), "pods": pods})).collect();
+    let fault = if layout.is_confirmed { None } else { Some("no majority of its primaries agrees on a layout") };
+    let record = json!({
+        "version": 1, "namespace": NAMESPACE, "workload": workload.product_name(),
+        "askedAt": layout.asked_at * 1000, "shards": shards, "fault": fault,
+    });
+    let metadata = json!({
+        "name": workload.name,
+        "labels": {"shardspread.io/record": "layout"},
+        "annotations": {"shardspread.io/layout": record.to_string()},
+    });
     json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata})
 }
 
@@ -50,24 +58,31 @@ pub fn node(node: &Node) -> Value {
     })
 }
 
-/// Every pod asks for one core.
-fn template(set: &Set) -> Value {
-    let labels = match set.database {
-        Database::Postgres => json!({"application": "spilo", "cluster-name": set.name}),
-        Database::Sharded => json!({"app": set.name}),
-        Database::Redis { .. } => {
-            json!({"app.kubernetes.io/name": "redis-cluster", "app.kubernetes.io/instance": set.name})
+/// The labels that all of a workload's pods have.
+fn workload_labels(workload: &Workload) -> Value {
+    match workload.engine {
+        Engine::Postgres => json!({"application": "spilo", "cluster-name": workload.name}),
+        Engine::Sharded | Engine::Mirrored => json!({"app": workload.name}),
+        Engine::ZooKeeper => json!({"app": "zookeeper", "release": workload.name}),
+        Engine::AssumedRedis { .. } | Engine::LiveRedis { .. } => {
+            json!({"app.kubernetes.io/name": "redis-cluster", "app.kubernetes.io/instance": workload.name})
         }
-    };
+    }
+}
+
+/// Every pod asks for one core.
+fn template(workload: &Workload, set: &Set) -> Value {
+    let labels = workload_labels(workload);
     let mut container =
         json!({"name": "db", "image": format!("db:{}", set.revision), "resources": {"requests": {"cpu": "1"}}});
-    if let Database::Redis { replicas, .. } = set.database {
+    if let Engine::AssumedRedis { replicas } | Engine::LiveRedis { replicas, .. } = workload.engine {
         let peers: Vec<_> = (0..set.replicas).map(|ordinal| set.pod_name(ordinal)).collect();
         container["env"] = json!([{"name": "REDIS_NODES", "value": peers.join(" ")}]);
         container["args"] = json!([format!("export REDIS_CLUSTER_REPLICAS=\"{replicas}\"\n")]);
     }
-    let (mut spec, selector) = (json!({"containers": [container]}), json!({"matchLabels": labels}));
-    match set.own_rule {
+    let mut spec = json!({"containers": [container]});
+    let selector = json!({"matchLabels": labels});
+    match workload.own_rule {
         OwnRule::None => {}
         OwnRule::ZoneSpread => {
             let spread = json!({"topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector});
@@ -81,33 +96,38 @@ fn template(set: &Set) -> Value {
     json!({"metadata": {"labels": labels}, "spec": spec})
 }
 
-pub fn stateful_set(set: &Set, pods: usize, updated: usize) -> Value {
-    let annotations: Value =
-        set.settings.iter().map(|(name, value)| (format!("shardspread.io/{name}"), *value)).collect();
-    let claims = (set.disk != Disk::None).then(|| json!({"metadata": {"name": "data"}}));
+/// `pods` and `updated` are for its status.
+pub fn stateful_set(workload: &Workload, set: &Set, pods: usize, updated: usize) -> Value {
+    let mut annotations: BTreeMap<_, &str> =
+        workload.settings.iter().map(|(name, value)| (format!("shardspread.io/{name}"), *value)).collect();
+    if workload.engine == Engine::Mirrored {
+        annotations.insert("shardspread.io/group".into(), &workload.name);
+    }
+    let claims = (workload.disk != Disk::None).then(|| json!({"metadata": {"name": "data"}}));
     json!({
         "apiVersion": "apps/v1", "kind": "StatefulSet",
         "metadata": {"name": set.name, "namespace": NAMESPACE, "uid": set.name, "generation": set.generation, "annotations": annotations},
-        "spec": {"replicas": set.replicas, "template": template(set), "volumeClaimTemplates": claims.as_slice()},
+        "spec": {"replicas": set.replicas, "template": template(workload, set), "volumeClaimTemplates": claims.as_slice()},
         "status": {"observedGeneration": set.generation, "replicas": pods, "updatedReplicas": updated},
     })
 }
 
-pub fn own_budget(set: &Set) -> Budget {
-    let selector = json!({"matchLabels": template(set)["metadata"]["labels"]});
-    let metadata = json!({"name": set.name, "namespace": NAMESPACE});
+pub fn own_budget(workload: &Workload) -> Budget {
+    let selector = json!({"matchLabels": workload_labels(workload)});
+    let metadata = json!({"name": workload.name, "namespace": NAMESPACE});
     let spec = json!({"selector": selector, "minAvailable": 0});
     let object = json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec});
     Budget { object, selector: serde_json::from_value(selector).unwrap(), min_available: 0 }
 }
 
-pub fn new_pod(set: &Set, ordinal: usize) -> Value {
-    let (mut pod, name) = (template(set), set.pod_name(ordinal));
+pub fn new_pod(workload: &Workload, set: &Set, ordinal: usize) -> Value {
+    let mut pod = template(workload, set);
+    let name = set.pod_name(ordinal);
     let owner =
         json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": set.name, "uid": set.name, "controller": true});
     let labels =
         json!({"statefulset.kubernetes.io/pod-name": name, "controller-revision-hash": set.revision.to_string()});
-    let volumes = (set.disk != Disk::None)
+    let volumes = (workload.disk != Disk::None)
         .then(|| json!([{"name": "data", "persistentVolumeClaim": {"claimName": format!("data-{name}")}}]));
     let metadata = json!({"name": name, "namespace": NAMESPACE, "labels": labels, "ownerReferences": [owner]});
     json_patch::merge(
@@ -117,21 +137,57 @@ pub fn new_pod(set: &Set, ordinal: usize) -> Value {
     pod
 }
 
-pub fn stored_pod(pod: &Pod) -> Value {
-    let mut object = Value::clone(&pod.object);
+/// A pod's JSON. It borrows from the admitted object, since copying that for each change takes most of a run's time.
+pub fn stored_pod(pod: &Pod) -> String {
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Metadata<'a> {
+        name: &'a str,
+        namespace: &'a str,
+        uid: &'a str,
+        resource_version: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        deletion_timestamp: Option<&'a str>,
+        labels: &'a Labels,
+        #[serde(skip_serializing_if = "Value::is_null")]
+        annotations: &'a Value,
+        owner_references: &'a Value,
+    }
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Spec<'a> {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        node_name: Option<&'a str>,
+        #[serde(flatten)]
+        admitted: &'a Value,
+    }
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct StoredPod<'a> {
+        api_version: &'a str,
+        kind: &'a str,
+        metadata: Metadata<'a>,
+        spec: Spec<'a>,
+        status: Value,
+    }
     let conditions = match pod.phase {
         Phase::Refused => json!([{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]),
         Phase::Ready => json!([{"type": "Ready", "status": "True"}]),
         Phase::New | Phase::Starting | Phase::Terminating => json!([]),
     };
-    let deleted = (pod.phase == Phase::Terminating).then_some("2026-01-01T00:00:00Z");
-    let metadata = json!({"uid": pod.uid, "resourceVersion": pod.version.to_string(), "deletionTimestamp": deleted});
-    json_patch::merge(
-        &mut object,
-        &json!({"metadata": metadata, "spec": {"nodeName": pod.node}, "status": {"conditions": conditions}}),
-    );
-    object["metadata"]["labels"] = json!(pod.labels);
-    object
+    let metadata = Metadata {
+        name: &pod.name,
+        namespace: NAMESPACE,
+        uid: &pod.uid,
+        resource_version: pod.version.to_string(),
+        deletion_timestamp: (pod.phase == Phase::Terminating).then_some("2026-01-01T00:00:00Z"),
+        labels: &pod.labels,
+        annotations: &pod.object["metadata"]["annotations"],
+        owner_references: &pod.object["metadata"]["ownerReferences"],
+    };
+    let spec = Spec { node_name: pod.node.as_deref(), admitted: &pod.object["spec"] };
+    let status = json!({"conditions": conditions});
+    serde_json::to_string(&StoredPod { api_version: "v1", kind: "Pod", metadata, spec, status }).unwrap()
 }
 
 /// `node` is where the scheduler has asked for its volume.

@@ -1,10 +1,14 @@
 //! The end of every history: capacity comes back, every member must run, and every node must drain.
 
-use super::cluster::{Drain, HOST, Phase};
-use super::history::{Event, OwnRule, ZONES};
+use super::checks::{Broken, Check, Reason, Violation};
+use super::cluster::{Cluster, Drain, HOST, Phase, Pod};
+use super::database::Quorum;
+use super::excuses::Excuse;
+use super::history::{Event, NodeEvent, OwnRule, ZONES};
+use super::known_faults::KnownFault;
 use super::objects;
-use super::promises::{Broken, Promise};
 use super::scheduler::{Attempt, Rules};
+use super::watches::Kind;
 use super::world::World;
 
 const AMPLE_CORES: i64 = 64;
@@ -14,66 +18,127 @@ const AMPLE_NODES: usize = 4;
 impl World {
     pub fn recover(&mut self) -> Result<(), Broken> {
         self.cluster.note("capacity comes back");
-        self.happen(&Event::StartWebhook)?;
+        self.happen(Event::StartWebhook);
         self.cluster.dead_zones.clear();
         for name in self.cluster.nodes.keys().cloned().collect::<Vec<_>>() {
             self.cluster.edit_node(&name, |node| {
-                (node.is_cordoned, node.is_down, node.drain, node.cores) = (false, false, Drain::None, AMPLE_CORES);
+                node.is_cordoned = false;
+                node.is_down = false;
+                node.drain = Drain::None;
+                node.cores = AMPLE_CORES;
             });
         }
         for zone in ZONES {
             let present = self.cluster.nodes.values().filter(|node| node.zone() == zone).count();
-            (present..AMPLE_NODES.max(present + 1)).for_each(|_| self.add_node(zone, AMPLE_CORES));
+            for _ in present..AMPLE_NODES.max(present + 1) {
+                self.add_node(zone, AMPLE_CORES);
+            }
         }
-        self.replace_lost_disks();
+        self.cluster.replace_lost_disks();
         self.settle()?;
-        let cluster = &self.cluster;
-        for pod in cluster.pods.values().filter(|pod| pod.phase != Phase::Ready) {
-            let is_its_own_doing = cluster.sets[pod.set].own_rule != OwnRule::None
-                && Attempt::new(cluster, pod, Rules::NoWebhook).open_nodes().is_empty();
-            Promise::EveryMemberRuns.check(is_its_own_doing, || format!("{} is {:?}", pod.name, pod.phase))?;
+        self.check_members_run()?;
+        let nodes = self.cluster.nodes.keys().filter(|node| !self.cluster.pods_on(node).is_empty());
+        for node in nodes.cloned().collect::<Vec<_>>() {
+            self.drain(&node)?;
         }
-        let in_use: Vec<_> = cluster.nodes.keys().filter(|node| !cluster.pods_on(node).is_empty()).cloned().collect();
-        in_use.iter().try_for_each(|node| self.drain(node))
+        Ok(())
     }
 
+    fn check_members_run(&mut self) -> Result<(), Broken> {
+        let cluster = &self.cluster;
+        let mut results = Vec::new();
+        for pod in cluster.pods.values() {
+            let is_own_doing = pod.phase != Phase::Ready && cluster.is_kept_down_by_own_rule(pod);
+            let reason = if is_own_doing { Reason::Excused(Excuse::KeptDownByOwnRule) } else { Reason::Unexplained };
+            let how = format!("{} is {:?}", pod.name, pod.phase);
+            results.push((pod.phase != Phase::Ready).then_some(Violation { reason, how }));
+        }
+        for violation in results {
+            self.record(Check::EveryMemberRuns, violation)?;
+        }
+        Ok(())
+    }
+
+    fn drain(&mut self, node: &str) -> Result<(), Broken> {
+        self.befall_node(node, NodeEvent::Drain);
+        self.run_until_or_rest(|cluster| cluster.pods_on(node).is_empty())?;
+        let staying = self.cluster.pods_on(node).into_iter().map(|name| {
+            let refusal = self.drains.refusals.get(&name).map(|refusal| &refusal.why);
+            let reason = self.cluster.why_drain_is_held(&self.cluster.pods[&name], node);
+            Violation { reason, how: format!("{name} stays on {node}: {refusal:?}") }
+        });
+        self.record(Check::EveryNodeDrains, Violation::gravest(staying))?;
+        self.befall_node(node, NodeEvent::Restore);
+        self.run_until_or_rest(Cluster::is_every_member_running)
+    }
+
+    fn run_until_or_rest(&mut self, is_done: impl Fn(&Cluster) -> bool) -> Result<(), Broken> {
+        self.run_until(|world| if is_done(&world.cluster) { 0 } else { world.at_rest_from() })?;
+        if is_done(&self.cluster) { Ok(()) } else { self.check_waits() }
+    }
+}
+
+impl Cluster {
     /// A person deletes the claim and the pod of each member whose local disk went with its node.
     fn replace_lost_disks(&mut self) {
-        let cluster = &mut self.cluster;
-        for pod in cluster.claims.keys().cloned().collect::<Vec<_>>() {
-            let lost = cluster.volume(&pod).filter(|volume| !cluster.nodes.values().any(|node| volume.reaches(node)));
+        for pod in self.claims.keys().cloned().collect::<Vec<_>>() {
+            let lost = self.volume(&pod).filter(|volume| !self.nodes.values().any(|node| volume.reaches(node)));
             let Some(volume) = lost.cloned() else { continue };
-            cluster.claims.remove(&pod);
-            cluster.publish(&objects::claim(&pod, None, false), true);
-            cluster.publish(&objects::volume(&pod, &volume), true);
-            if cluster.pods.contains_key(&pod) {
-                cluster.remove_pod(&pod);
+            self.note(&format!("the lost disk of {pod} is given up"));
+            self.claims.remove(&pod);
+            self.publish_deletion(Kind::Claim, &objects::claim(&pod, None, false));
+            self.publish_deletion(Kind::Volume, &objects::volume(&pod, &volume));
+            for workload in &mut self.workloads {
+                workload.database.wipe(&pod);
+            }
+            if self.pods.contains_key(&pod) {
+                self.remove_pod(&pod);
             }
         }
     }
 
-    fn drain(&mut self, node: &str) -> Result<(), Broken> {
-        self.cluster.note(&format!("{node} is drained"));
-        self.cluster.befall(node, &Event::Drain { node: 0 });
-        self.settle()?;
-        let cluster = &self.cluster;
-        for name in cluster.pods_on(node) {
-            let (pod, why) = (&cluster.pods[&name], cluster.refusals.get(&name));
-            let set = &cluster.sets[pod.set];
-            // The drain waits for a sibling that can return only to this node, or that a rule of its own keeps down.
-            let is_tied_here = |other: &String| {
-                cluster.volume(other).is_some_and(|volume| volume.key == HOST && volume.reaches(&cluster.nodes[node]))
-            };
-            let members: Vec<_> = (0..set.replicas).map(|ordinal| set.pod_name(ordinal)).collect();
-            // No replica is promoted in the model, so a live primary also waits for another that is tied here.
-            let is_live_primary = set.is_live() && set.is_primary(pod.ordinal);
-            let is_unhealthy =
-                set.siblings(pod.ordinal).iter().any(|other| !cluster.is_ready(other) && is_tied_here(other))
-                    || ((set.own_rule != OwnRule::None || is_live_primary)
-                        && members.iter().any(|other| !cluster.is_ready(other)));
-            Promise::EveryNodeDrains.check(is_unhealthy, || format!("{name} stays on {node}: {why:?}"))?;
+    fn is_every_member_running(&self) -> bool {
+        let mut shards = self.workloads.iter().flat_map(|workload| &workload.database.shards);
+        shards.all(|shard| shard.running_members() == shard.members.len())
+    }
+
+    fn is_kept_down_by_own_rule(&self, pod: &Pod) -> bool {
+        self.workload_of(pod).own_rule != OwnRule::None
+            && pod.node.is_none()
+            && !Attempt::new(self, pod, Rules::NoWebhook).has_open_node()
+    }
+
+    /// A drain may wait only for a member that is down: a sibling or, for what may be a Redis primary, another primary.
+    fn why_drain_is_held(&self, pod: &Pod, node: &str) -> Reason {
+        let workload = self.workload_of(pod);
+        let database = &workload.database;
+        let mut awaited = self.siblings_with_leftovers(pod);
+        let is_known_replica = workload.is_live()
+            && database.has_majority_of_primaries()
+            && database.shards.iter().all(|shard| shard.primary != pod.name);
+        if database.quorum == Quorum::Primaries && !is_known_replica {
+            awaited.extend(database.shards.iter().map(|shard| shard.primary.clone()));
         }
-        self.cluster.befall(node, &Event::Restore { node: 0 });
-        self.settle()
+        awaited.retain(|other| !self.is_running(other));
+        let reasons = awaited.iter().map(|other| self.why_member_is_down(pod.slot.workload, other, node));
+        reasons.max().unwrap_or(Reason::Unexplained)
+    }
+
+    fn why_member_is_down(&self, workload: usize, name: &str, drained_node: &str) -> Reason {
+        // Under `OrderedReady`, a pod is not created while one with a lower ordinal is not Ready.
+        let first_unready = || {
+            let sets = &self.workloads[workload].sets;
+            let set = sets.iter().position(|set| name.rsplit_once('-').unwrap().0 == set.name)?;
+            self.pods_of_set(workload, set).filter(|pod| pod.phase != Phase::Ready).min_by_key(|pod| pod.slot.ordinal)
+        };
+        let Some(pod) = self.pods.get(name).or_else(first_unready) else { return Reason::Unexplained };
+        let volume = self.volume(&pod.name);
+        if volume.is_some_and(|volume| volume.key == HOST && volume.reaches(&self.nodes[drained_node])) {
+            Reason::Known(KnownFault::DrainWaitsForItself)
+        } else if self.is_kept_down_by_own_rule(pod) {
+            Reason::Excused(Excuse::KeptDownByOwnRule)
+        } else {
+            Reason::Unexplained
+        }
     }
 }

@@ -1,19 +1,21 @@
-//! Two real replicas. Each of their watches lags on its own, by at most a second of the clock.
+//! Two real replicas of the product, and the admission of a pod by one of them.
 
-use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::rc::Rc;
+use std::time::Duration;
 
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
-use shardspread::{Offline, Request, Verb, WriteOutcome};
+use shardspread::Offline;
 use tokio::runtime::{Builder, Runtime};
 
-use super::cluster::{Budget, Cluster};
-use super::objects::{self, NAMESPACE};
-use super::promises::{self, Broken, Promise};
+use super::checks::{Broken, Check, Violation};
+use super::cluster::{Cluster, Slot};
+use super::objects::NAMESPACE;
+use super::watches::{Kind, Watches};
 use super::world::World;
 
-pub const REPAIR_AFTER: Duration = Duration::from_secs(20);
+/// `--repair-after`. This is the least value that shortens none of the product's other timers that bear on a promise.
+pub const REPAIR_AFTER: Duration = Duration::from_mins(1);
 
 thread_local! {
     pub static RUNTIME: Runtime = Builder::new_current_thread().enable_time().build().unwrap();
@@ -29,53 +31,75 @@ pub enum Fault {
 }
 
 pub struct Replica {
-    pub product: Offline,
-    /// By kind, how many changes its watch has delivered.
-    seen: BTreeMap<String, usize>,
+    pub product: Rc<Offline>,
+    pub watches: Watches,
 }
 
 impl Replica {
     pub fn new() -> Self {
-        Self { product: Offline::new("", "").unwrap(), seen: BTreeMap::new() }
+        Self { product: Offline::new("", "").unwrap().into(), watches: Watches::default() }
     }
 
-    pub fn lagging_kinds(&self, cluster: &Cluster) -> Vec<String> {
-        let lagging = cluster.changes.iter().filter(|(kind, all)| self.seen.get(*kind) != Some(&all.len()));
-        lagging.map(|(kind, _)| kind.clone()).collect()
-    }
-
-    pub fn deliver(&mut self, cluster: &Cluster, kind: &str, most: usize) {
-        let seen = self.seen.entry(kind.into()).or_default();
-        for change in cluster.changes[kind][*seen..].iter().take(most) {
-            self.product.observe(&change.api_version, kind, &change.json, change.is_deleted).unwrap();
-            *seen += 1;
+    /// Hands the product up to `most` changes of one kind that are due.
+    pub fn deliver(&mut self, cluster: &Cluster, kind: Kind, most: usize) {
+        for _ in 0..most {
+            let Some(change) = self.watches.take(cluster, kind) else { return };
+            self.product.observe(kind.api_version(), kind.api_name(), &change.json, change.is_deleted).unwrap();
         }
     }
+}
 
-    pub fn catch_up(&mut self, cluster: &Cluster) {
-        self.lagging_kinds(cluster).iter().for_each(|kind| self.deliver(cluster, kind, usize::MAX));
+impl World {
+    /// The pod as the API server would store it after this replica's review.
+    pub fn admit(&mut self, replica: usize, slot: Slot, pod: &Value) -> Result<Value, Broken> {
+        let Replica { product, watches } = &self.replicas[replica];
+        // The product decides for itself whether to read the pod's StatefulSet from the API server.
+        let kind = Kind::StatefulSet;
+        let name = &self.cluster.set(slot).name;
+        let current = self.cluster.changes[&kind].iter().rfind(|change| change.name == *name).unwrap();
+        product.set_readable_owner(kind.api_version(), kind.api_name(), &current.json).unwrap();
+        product.set_cache_age(Duration::from_secs(watches.believed_age(self.cluster.second)));
+        let admitted = review(product, pod);
+        self.record(Check::NoPodIsHarmed, admitted.as_ref().err().cloned().map(Violation::unexplained))?;
+        Ok(admitted.unwrap())
     }
+}
 
-    pub fn step_down(&self) {
-        self.product.step_down();
+/// Fails with the harm that the review did.
+fn review(product: &Offline, pod: &Value) -> Result<Value, String> {
+    let kind = json!({"group": "", "version": "v1", "kind": "Pod"});
+    let request = json!({"uid": "1", "kind": kind, "operation": "CREATE", "namespace": NAMESPACE, "object": pod});
+    let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
+    let answer = RUNTIME.with(|runtime| runtime.block_on(product.review(review.to_string().as_bytes())));
+    let response = serde_json::from_slice::<Value>(&answer.unwrap()).unwrap()["response"].take();
+    if response["allowed"] != true {
+        return Err(format!("a pod was refused: {response}"));
     }
+    let mut admitted = pod.clone();
+    if let Some(patch) = serde_json::from_value::<Option<ByteString>>(response["patch"].clone()).unwrap() {
+        let patch: json_patch::Patch = serde_json::from_slice(&patch.0).unwrap();
+        json_patch::patch(&mut admitted, &patch).map_err(|error| format!("a patch does not apply: {error}"))?;
+    }
+    if has_repeated_spread(&admitted) || !contains(&admitted, pod) {
+        return Err(format!("{pod} became {admitted}"));
+    }
+    Ok(admitted)
+}
 
-    /// The pod as the API server would store it.
-    pub fn admit(&self, pod: &Value) -> Result<Value, Broken> {
-        let kind = json!({"group": "", "version": "v1", "kind": "Pod"});
-        let request = json!({"uid": "1", "kind": kind, "operation": "CREATE", "namespace": NAMESPACE, "object": pod});
-        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
-        let answer = RUNTIME.with(|runtime| runtime.block_on(self.product.review(review.to_string().as_bytes())));
-        let response = serde_json::from_slice::<Value>(&answer.unwrap()).unwrap()["response"].take();
-        Promise::NoPodIsHarmed.check(response["allowed"] == true, || format!("a pod was refused: {response}"))?;
-        let mut admitted = pod.clone();
-        if let Some(patch) = serde_json::from_value::<Option<ByteString>>(response["patch"].clone()).unwrap() {
-            let applied =
-                json_patch::patch(&mut admitted, &serde_json::from_slice::<json_patch::Patch>(&patch.0).unwrap());
-            Promise::NoPodIsHarmed.check(applied.is_ok(), || format!("a patch does not apply: {applied:?}"))?;
+/// The API server refuses a pod with two spreads of one strength on one key.
+fn has_repeated_spread(pod: &Value) -> bool {
+    let spreads = pod["spec"]["topologySpreadConstraints"].as_array().into_iter().flatten();
+    let keys: Vec<_> = spreads.map(|spread| [&spread["topologyKey"], &spread["whenUnsatisfiable"]]).collect();
+    keys.iter().enumerate().any(|(index, key)| keys[..index].contains(key))
+}
+
+fn contains(whole: &Value, part: &Value) -> bool {
+    match (whole, part) {
+        (Value::Object(_), Value::Object(fields)) => fields.iter().all(|(name, part)| contains(&whole[name], part)),
+        (Value::Array(all), Value::Array(parts)) => {
+            parts.iter().all(|part| all.iter().any(|whole| contains(whole, part)))
         }
-        promises::check_patch(pod, &admitted)?;
-        Ok(admitted)
+        _ => whole == part,
     }
 }
 
@@ -98,88 +122,5 @@ impl Fault {
                     .for_each(|rule| rule["values"].as_array_mut().unwrap().retain(|domain| !is_in_use(domain)));
             }
         }
-    }
-}
-
-impl World {
-    /// One turn of the leader. Its writes reach the API server before anything else happens.
-    pub fn lead(&mut self) -> Result<(), Broken> {
-        let now: Instant = self.start + Duration::from_secs(self.cluster.second);
-        let (leader, cluster, mut broken) = (&self.replicas[self.leader], &mut self.cluster, Ok(()));
-        let is_current = leader.lagging_kinds(cluster).is_empty();
-        let before = (is_current && cluster.sets.iter().any(|set| set.setting("repair", "off") == "on"))
-            .then(|| cluster.without_past());
-        let mut moved = Vec::new();
-        let events = leader.product.lead(now, REPAIR_AFTER, |_, request| {
-            let is_scheduled = cluster.pods.get(&request.name).is_some_and(|pod| pod.node.is_some());
-            let outcome = cluster.take(request);
-            if request.verb == Verb::EvictPod && outcome == WriteOutcome::Done && is_scheduled {
-                moved.push(request.name.clone());
-            }
-            outcome
-        });
-        for pod in moved.iter().filter(|_| is_current) {
-            broken = broken.and_then(|()| promises::check_move(before.as_ref(), leader, pod));
-        }
-        for event in events {
-            if self.events.insert(event.clone()) {
-                self.cluster.note(&event);
-            }
-        }
-        broken
-    }
-}
-
-impl Cluster {
-    /// Takes one of the leader's writes, as the API server would.
-    fn take(&mut self, Request { verb, name, body }: &Request) -> WriteOutcome {
-        let is_meant = |meant: &Value| {
-            self.pods.get(name).is_some_and(|pod| {
-                meant["uid"] == pod.uid
-                    && meant["resourceVersion"].as_str().is_none_or(|seen| seen == pod.version.to_string())
-            })
-        };
-        match verb {
-            Verb::PatchPod if is_meant(&body["metadata"]) => self.edit_pod(name, |pod| {
-                let mut labels = json!(pod.labels);
-                json_patch::merge(&mut labels, &body["metadata"]["labels"]);
-                pod.labels = serde_json::from_value(labels).unwrap();
-            }),
-            Verb::EvictPod if is_meant(&body["deleteOptions"]["preconditions"]) => {
-                if let Some(why) = self.budget_refusal(name) {
-                    return WriteOutcome::Refused(why);
-                }
-                self.note(&format!("the leader evicts {name}"));
-                self.delete_pod(name);
-            }
-            Verb::ApplyBudget => {
-                let uid = self.budgets.get(name).map(|old| old.object["metadata"]["uid"].clone());
-                let mut object = body.clone();
-                object["metadata"]["uid"] = uid.unwrap_or_else(|| self.new_uid().into());
-                object["metadata"]["namespace"] = NAMESPACE.into();
-                self.publish(&object, false);
-                let selector = serde_json::from_value(body["spec"]["selector"].clone()).unwrap();
-                let min_available = serde_json::from_value(body["spec"]["minAvailable"].clone()).unwrap();
-                self.budgets.insert(name.clone(), Budget { object, selector, min_available });
-            }
-            Verb::DeleteBudget
-                if self.budgets.get(name).is_some_and(|old| old.object["metadata"]["uid"] == body["uid"]) =>
-            {
-                let budget = self.budgets.remove(name).unwrap();
-                self.publish(&budget.object, true);
-            }
-            Verb::PatchWaits => {
-                json_patch::merge(&mut self.waits, &body["data"]);
-                self.publish(&objects::waits_record(&self.waits), false);
-            }
-            Verb::PatchPod | Verb::EvictPod | Verb::DeleteBudget => return WriteOutcome::Superseded,
-        }
-        WriteOutcome::Done
-    }
-
-    /// A copy of the objects alone.
-    pub fn without_past(&self) -> Self {
-        let Self { nodes, sets, pods, claims, .. } = self;
-        Self { nodes: nodes.clone(), sets: sets.clone(), pods: pods.clone(), claims: claims.clone(), ..Self::default() }
     }
 }

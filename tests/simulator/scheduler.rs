@@ -62,7 +62,7 @@ pub struct Attempt<'a> {
     cluster: &'a Cluster,
     pod: &'a Pod,
     spec: &'a PodSpec,
-    /// Every other pod that has a node.
+    /// Every other pod whose node exists.
     bound: Vec<(&'a Pod, &'a PodSpec, &'a Node)>,
 }
 
@@ -75,13 +75,18 @@ impl<'a> Attempt<'a> {
             Rules::NoWebhook => false,
         };
         let others = cluster.pods.values().filter(|other| other.name != pod.name);
-        let bound = others
-            .filter_map(|other| Some((other, spec_of(other, has_ours(other)), &cluster.nodes[other.node.as_ref()?])));
+        let bound = others.filter_map(|other| {
+            Some((other, spec_of(other, has_ours(other)), cluster.nodes.get(other.node.as_ref()?)?))
+        });
         Self { cluster, pod, spec: spec_of(pod, rules != Rules::NoWebhook), bound: bound.collect() }
     }
 
     pub fn open_nodes(&self) -> Vec<&'a Node> {
         self.cluster.nodes.values().filter(|node| self.fits(node)).collect()
+    }
+
+    pub fn has_open_node(&self) -> bool {
+        self.cluster.nodes.values().any(|node| self.fits(node))
     }
 
     pub fn fits(&self, node: &Node) -> bool {

@@ -1,54 +1,78 @@
 //! The cluster, the replicas and the clock, and the order in which things happen to them.
 
-use std::collections::BTreeSet;
 use std::time::Instant;
 
 use fastrand::Rng;
 use serde_json::json;
 
-use super::autoscaler::CORES;
-use super::cluster::{Cluster, Drain, Set};
-use super::drains::Store;
-use super::history::{Autoscaler, Disk, Event, History, Then, ZONES};
+use super::checks::{Broken, Check, Violation};
+use super::cluster::{Cluster, Drain, Slot};
+use super::counts::Counts;
+use super::drains::Drains;
+use super::history::{Autoscaler, History, Then, ZONES};
+use super::leader::Leadership;
 use super::objects;
-use super::promises::{self, Broken, Promise};
 use super::replicas::{Fault, Replica};
+use super::watches::Kind;
+use super::workload::Workload;
 
-/// Longer than any wait that ends, and than the longest pause between two recreations of a pod.
-const QUIET: u64 = 600;
+/// The cluster is at rest after this many seconds with no write. It is longer than any wait that ends, than any
+/// start or catch-up, and than a drain's longest pause between two tries.
+const QUIET: u64 = 150;
+/// While a pod has no node, the leader may also pause for up to 512 seconds between two recreations of it.
+const QUIET_WITH_PENDING_PODS: u64 = 600;
 /// A cluster that takes more steps than this to come to rest never will.
-const RESTLESS: u64 = 5000;
+const RESTLESS: u64 = 10_000;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Act {
-    Create { set: usize, ordinal: usize },
-    Delete(String),
+    Create(Slot),
+    /// A StatefulSet deletes a pod that is beyond its size.
+    ScaleAway(String),
+    /// A StatefulSet deletes a pod that has an old template.
+    Roll(String),
     Schedule(String),
     Kubelet(String),
+    /// A pod whose Node has been deleted is removed.
+    Collect(String),
+    /// A drain asks for a pod's eviction, and our webhook reviews it.
     Evict(String),
-    RemoveNode(String),
+    /// The API server takes the next step of the eviction at this index of those in flight.
+    ContinueEviction(usize),
+    DeleteNode(String),
     Launch(&'static str),
-    Deliver { replica: usize, kind: String },
+    Deliver {
+        replica: usize,
+        kind: Kind,
+    },
     Lead,
-    Wait { seconds: u64 },
+    /// Seconds pass until this one, or until something is written.
+    WaitUntil(u64),
+}
+
+/// An act, and the second from which it can happen.
+#[derive(Clone)]
+pub struct Planned {
+    pub due_at: u64,
+    pub act: Act,
 }
 
 pub struct World {
     pub cluster: Cluster,
     pub replicas: [Replica; 2],
-    pub store: Store,
-    pub leader: usize,
     pub is_webhook_up: bool,
-    /// The seconds for which the webhook has been up.
-    pub uptime: u64,
+    pub leadership: Leadership,
+    pub drains: Drains,
     pub autoscaler: Autoscaler,
     pub nodes_made: usize,
     pub fault: Option<Fault>,
     pub rng: Rng,
+    /// What the product's clock reads at second 0.
     pub start: Instant,
     pub steps: u64,
-    /// The leader's Events so far, so that each is logged once.
-    pub events: BTreeSet<String>,
+    pub counts: Counts,
+    /// What the controllers would do next, and the version of the cluster for which that was worked out.
+    controller_acts: Option<(u64, Vec<Planned>)>,
 }
 
 impl World {
@@ -56,216 +80,176 @@ impl World {
         let mut world = Self {
             cluster: Cluster { waits: json!({}), ..Cluster::default() },
             replicas: [Replica::new(), Replica::new()],
-            store: Store::default(),
-            leader: 0,
             is_webhook_up: true,
-            uptime: 0,
+            leadership: Leadership::default(),
+            drains: Drains::default(),
             autoscaler: history.autoscaler,
             nodes_made: 0,
             fault,
-            rng: Rng::with_seed(0),
+            rng: Rng::with_seed(history.order.into()),
             start: Instant::now(),
             steps: 0,
-            events: BTreeSet::new(),
+            counts: Counts::default(),
+            controller_acts: None,
         };
-        world.cluster.publish(&objects::namespace(), false);
+        world.cluster.publish(Kind::Namespace, &objects::namespace());
         if history.autoscaler == Autoscaler::Karpenter {
-            world.cluster.publish(&objects::node_pool(), false);
+            world.cluster.publish(Kind::NodePool, &objects::node_pool());
         }
-        history.nodes.iter().for_each(|(zone, cores)| world.add_node(ZONES[*zone], *cores));
-        for (index, (workload, name)) in history.workloads.iter().zip(["red", "green", "blue"]).enumerate() {
-            let mut set = Set::new(name.into(), workload.clone());
-            // Under Karpenter no host may be named, so a local volume's node cannot be kept for it.
-            if history.autoscaler == Autoscaler::Karpenter && set.disk == Disk::Local {
-                set.disk = Disk::Zonal;
-            }
-            if workload.has_own_budget {
-                let budget = objects::own_budget(&set);
-                world.cluster.publish(&budget.object, false);
+        for node in &history.nodes {
+            world.add_node(ZONES[node.zone], node.cores);
+        }
+        for (index, (spec, name)) in history.workloads.iter().zip(["red", "green", "blue"]).enumerate() {
+            let workload = Workload::new(name, spec);
+            if spec.has_own_budget {
+                let budget = objects::own_budget(&workload);
+                world.cluster.publish(Kind::Budget, &budget.object);
                 world.cluster.budgets.insert(name.into(), budget);
             }
-            world.cluster.sets.push(set);
-            world.cluster.publish_set(index);
-            world.cluster.publish_layout(index);
+            world.cluster.workloads.push(workload);
+            world.cluster.publish_sets(index);
         }
-        world.catch_up();
+        world.cluster.poll_databases();
+        world.deliver_due_changes();
         world
     }
 
-    pub fn happen(&mut self, event: &Event) -> Result<(), Broken> {
-        self.steps += 1;
-        let pick =
-            |names: Vec<&String>, number: usize| names.get(number % names.len().max(1)).map(|name| (*name).clone());
-        let cluster = &mut self.cluster;
-        match *event {
-            Event::Nothing => {}
-            Event::Restart { pod } => {
-                if let Some(pod) = pick(cluster.pods.keys().collect(), pod) {
-                    cluster.note(&format!("{pod} is restarted"));
-                    cluster.delete_pod(&pod);
-                }
-            }
-            Event::Scale { set, size } => cluster.edit_set(set, event, |set| set.scale(size)),
-            Event::RollOut { set } => {
-                cluster.edit_set(set, event, |set| {
-                    (set.revision, set.generation) = (set.revision + 1, set.generation + 1);
-                });
-            }
-            Event::PairAnew { set } => cluster.edit_set(set, event, |set| set.turns += usize::from(set.is_live())),
-            Event::Configure { set, setting } => cluster.edit_set(set, event, |set| set.configure(setting)),
-            Event::Cordon { node }
-            | Event::Drain { node }
-            | Event::Consolidate { node }
-            | Event::LoseNode { node }
-            | Event::LoseZone { node }
-            | Event::RemoveNode { node }
-            | Event::Restore { node } => {
-                if let Some(node) = pick(cluster.nodes.keys().collect(), node) {
-                    cluster.note(&format!("{event:?}, which is {node}"));
-                    cluster.befall(&node, event);
-                }
-            }
-            Event::DrainAll => {
-                cluster.note("every node is drained");
-                for node in cluster.nodes.keys().cloned().collect::<Vec<_>>() {
-                    cluster.befall(&node, &Event::Drain { node: 0 });
-                }
-            }
-            Event::AddNode { zone } => self.add_node(ZONES[zone], CORES),
-            Event::StopWebhook | Event::StartWebhook => {
-                cluster.note(&format!("{event:?}"));
-                let was_up = std::mem::replace(&mut self.is_webhook_up, matches!(event, Event::StartWebhook));
-                if !was_up {
-                    self.replicas[self.leader].step_down();
-                    self.catch_up();
-                }
-            }
-            Event::ChangeLeader => {
-                cluster.note("the leader changes");
-                self.replicas[self.leader].step_down();
-                self.leader = 1 - self.leader;
-            }
-            Event::LoseRecord => {
-                cluster.note("the record of waits is lost");
-                cluster.waits = json!({});
-                cluster.publish(&objects::waits_record(&json!({})), true);
-            }
+    pub fn go_on(&mut self, then: Then) -> Result<(), Broken> {
+        match then {
+            Then::Settle => self.settle(),
+            Then::Race { steps } => self.race(steps),
+            Then::Run { seconds } => self.run_for(seconds),
         }
-        promises::check_always(&self.cluster)
     }
 
-    pub fn go_on(&mut self, then: &Then) -> Result<(), Broken> {
-        let Then::Race { steps, seed } = *then else { return self.settle() };
-        self.rng = Rng::with_seed(seed.into());
+    /// Here a healthy watch also lags, by up to a second.
+    fn race(&mut self, steps: u16) -> Result<(), Broken> {
         for _ in 0..steps {
-            let mut acts = self.acts_of_kubernetes();
+            let now = self.cluster.second;
+            let due = self.planned_acts().into_iter().filter(|planned| planned.due_at <= now);
+            let mut acts: Vec<_> = due.map(|planned| planned.act).collect();
             for (replica, own) in self.replicas.iter().enumerate() {
-                acts.extend(own.lagging_kinds(&self.cluster).into_iter().map(|kind| Act::Deliver { replica, kind }));
+                acts.extend(
+                    own.watches.due_kinds(&self.cluster).into_iter().map(|kind| Act::Deliver { replica, kind }),
+                );
             }
-            acts.extend([Act::Lead, Act::Wait { seconds: 1 }]);
+            acts.extend([Act::Lead, Act::WaitUntil(now + 1)]);
             let act = acts.swap_remove(self.rng.usize(..acts.len()));
             self.act(act)?;
         }
         Ok(())
     }
 
-    /// Runs until nothing has changed for long.
+    fn run_for(&mut self, seconds: u64) -> Result<(), Broken> {
+        let end = self.cluster.second + seconds;
+        self.run_until(|_| end)
+    }
+
+    /// Runs until nothing has been written for long, and then checks each Pending member.
     pub fn settle(&mut self) -> Result<(), Broken> {
-        let (first_step, mut quiet) = (self.steps, 0);
-        while quiet < QUIET {
-            let (version, mut acts) = (self.cluster.version, self.acts_of_kubernetes());
-            let act = match acts.len() {
-                0 => Act::Wait { seconds: quiet.max(1) },
-                count => acts.swap_remove(self.rng.usize(..count)),
+        self.cluster.last_activity = self.cluster.second;
+        self.run_until(Self::at_rest_from)?;
+        if self.is_webhook_up { self.check_waits() } else { Ok(()) }
+    }
+
+    /// The second from which the cluster is at rest, unless something is written before it.
+    pub fn at_rest_from(&self) -> u64 {
+        let has_pending_pod = self.cluster.pods.values().any(|pod| pod.node.is_none());
+        self.cluster.last_activity + if has_pending_pod { QUIET_WITH_PENDING_PODS } else { QUIET }
+    }
+
+    /// Takes acts as they fall due, up to the second that `end` gives. That is asked again after each step.
+    pub fn run_until(&mut self, end: impl Fn(&Self) -> u64) -> Result<(), Broken> {
+        for _ in 0..RESTLESS {
+            self.deliver_due_changes();
+            let now = self.cluster.second;
+            let end = end(self);
+            if now >= end {
+                return self.record(Check::ComesToRest, None);
+            }
+            let (mut due, later): (Vec<_>, Vec<_>) =
+                self.planned_acts().into_iter().partition(|planned| planned.due_at <= now);
+            let act = match due.len() {
+                0 => Act::WaitUntil(later.iter().map(|planned| planned.due_at).fold(end, u64::min)),
+                count => due.swap_remove(self.rng.usize(..count)).act,
             };
-            quiet += if let Act::Wait { seconds } = act { seconds } else { 0 };
-            self.catch_up();
             self.act(act)?;
-            quiet = if self.cluster.version == version { quiet } else { 0 };
-            Promise::ComesToRest.check(self.steps < first_step + RESTLESS, || "the cluster keeps changing".into())?;
         }
-        if self.is_webhook_up { promises::check_at_rest(&self.cluster) } else { Ok(()) }
+        self.record(Check::ComesToRest, Some(Violation::unexplained("the cluster keeps changing".into())))
     }
 
-    fn acts_of_kubernetes(&self) -> Vec<Act> {
+    fn planned_acts(&mut self) -> Vec<Planned> {
+        let version = self.cluster.version;
+        if self.controller_acts.as_ref().is_none_or(|(known, _)| *known != version) {
+            self.controller_acts = Some((version, self.acts_of_controllers()));
+        }
+        let mut acts = self.controller_acts.as_ref().unwrap().1.clone();
+        acts.extend(self.acts_of_drains());
+        acts
+    }
+
+    fn acts_of_controllers(&self) -> Vec<Planned> {
         let cluster = &self.cluster;
-        let emptied = cluster
-            .nodes
-            .values()
-            .filter(|node| node.drain == Drain::ThenRemove && cluster.pods_on(&node.name).is_empty());
-        (0..cluster.sets.len())
-            .flat_map(|set| cluster.acts_of_set(set))
-            .chain(cluster.pods.values().filter_map(|pod| cluster.acts_of_pod(pod)))
-            .chain(emptied.map(|node| Act::RemoveNode(node.name.clone())))
-            .chain(self.launches())
-            .collect()
+        let mut at_once = self.launches();
+        for (index, workload) in cluster.workloads.iter().enumerate() {
+            at_once.extend((0..workload.sets.len()).flat_map(|set| cluster.acts_of_set(index, set)));
+        }
+        for node in cluster.nodes.values() {
+            if node.drain == Drain::ThenDelete && cluster.pods_on(&node.name).is_empty() {
+                at_once.push(Act::DeleteNode(node.name.clone()));
+            }
+        }
+        let at_once = at_once.into_iter().map(|act| Planned { due_at: 0, act });
+        at_once.chain(cluster.pods.values().filter_map(|pod| cluster.act_on_pod(pod))).collect()
     }
 
-    fn catch_up(&mut self) {
-        self.replicas.iter_mut().for_each(|replica| replica.catch_up(&self.cluster));
+    pub fn deliver_due_changes(&mut self) {
+        for replica in &mut self.replicas {
+            for kind in replica.watches.due_kinds(&self.cluster) {
+                replica.deliver(&self.cluster, kind, usize::MAX);
+            }
+        }
     }
 
     fn act(&mut self, act: Act) -> Result<(), Broken> {
         self.steps += 1;
         match act {
-            Act::Create { set, ordinal } => self.create(set, ordinal)?,
-            Act::Delete(pod) => {
-                self.cluster.note(&format!("its set deletes {pod}"));
-                self.cluster.delete_pod(&pod);
-            }
+            Act::Create(slot) => self.create(slot)?,
+            Act::ScaleAway(pod) => self.cluster.delete_by_hand(&pod, "is scaled away"),
+            Act::Roll(pod) => self.roll(&pod)?,
             Act::Schedule(pod) => self.schedule(&pod)?,
             Act::Kubelet(pod) => self.cluster.run_kubelet(&pod),
-            Act::Evict(pod) => self.evict(&pod)?,
-            Act::RemoveNode(node) => self.cluster.remove_node(&node),
-            Act::Launch(zone) => self.add_node(zone, CORES),
-            Act::Deliver { replica, kind } => {
-                self.replicas[replica].deliver(&self.cluster, &kind, self.rng.usize(1..4));
-            }
-            Act::Lead if self.is_webhook_up => self.lead()?,
-            Act::Lead => {}
-            Act::Wait { seconds } => {
-                self.cluster.second += seconds;
-                self.catch_up();
-                if self.is_webhook_up {
-                    self.uptime += seconds;
-                    self.lead()?;
+            Act::Collect(pod) => self.cluster.remove_pod(&pod),
+            Act::Evict(pod) => self.drain_pod(&pod),
+            Act::ContinueEviction(index) => self.continue_eviction(index)?,
+            Act::DeleteNode(node) => self.cluster.delete_node(&node),
+            Act::Launch(zone) => self.launch(zone),
+            Act::Deliver { replica, kind } => self.replicas[replica].deliver(&self.cluster, kind, self.rng.usize(1..4)),
+            Act::Lead => self.lead()?,
+            Act::WaitUntil(end) => {
+                let version = self.cluster.version;
+                while self.cluster.second < end && self.cluster.version == version {
+                    self.tick()?;
                 }
             }
         }
-        promises::check_always(&self.cluster)
-    }
-}
-
-impl Cluster {
-    fn edit_set(&mut self, number: usize, event: &Event, edit: impl FnOnce(&mut Set)) {
-        let index = number % self.sets.len();
-        edit(&mut self.sets[index]);
-        self.note(&format!("{event:?}: {} has {} pods", self.sets[index].name, self.sets[index].replicas));
-        self.publish_set(index);
-        self.publish_layout(index);
+        Ok(())
     }
 
-    pub fn befall(&mut self, name: &str, event: &Event) {
-        let zone = self.nodes[name].zone().to_owned();
-        let in_zone: Vec<_> =
-            self.nodes.values().filter(|node| node.zone() == zone).map(|node| node.name.clone()).collect();
-        let mut cordon =
-            |is_cordoned, drain| self.edit_node(name, |node| (node.is_cordoned, node.drain) = (is_cordoned, drain));
-        match event {
-            Event::Cordon { .. } => cordon(true, Drain::None),
-            Event::Drain { .. } => cordon(true, Drain::UnderWay),
-            Event::Consolidate { .. } => cordon(true, Drain::ThenRemove),
-            Event::Restore { .. } => {
-                cordon(false, Drain::None);
-                in_zone.iter().for_each(|name| self.edit_node(name, |node| node.is_down = false));
-                self.dead_zones.remove(&zone);
-            }
-            Event::LoseNode { .. } => self.edit_node(name, |node| node.is_down = true),
-            Event::LoseZone { .. } => {
-                in_zone.iter().for_each(|name| self.edit_node(name, |node| node.is_down = true));
-                self.dead_zones.insert(zone);
-            }
-            _ => self.remove_node(name),
+    /// One second passes.
+    fn tick(&mut self) -> Result<(), Broken> {
+        self.cluster.second += 1;
+        let now = self.cluster.second;
+        // What a troubled watch holds back is yet to happen, as far as the product can tell.
+        if self.replicas.iter().any(|replica| replica.watches.has_trouble(now)) || self.leadership.is_stalled(now) {
+            self.cluster.last_activity = now;
         }
+        self.deliver_due_changes();
+        for workload in 0..self.cluster.workloads.len() {
+            for succession in self.cluster.workloads[workload].database.advance(now) {
+                self.check_succession(workload, &succession)?;
+            }
+        }
+        self.tick_leader()
     }
 }

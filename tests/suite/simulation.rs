@@ -1,30 +1,58 @@
 //! The simulator on fixed seeds, and the tests of the simulator itself.
 
+use std::io::Write;
+
+use crate::simulator::history::History;
 use crate::simulator::replicas::Fault;
-use crate::simulator::{Promise, simulate};
+use crate::simulator::{Check, Counts, End, KnownFault, Run, history_of, play, simulate};
+
+const SEEDS: u64 = 30;
+/// A script shows its fault only in some orders of acts.
+const ORDERS: u8 = 40;
+
+fn in_each_order(history: History, fault: Option<Fault>) -> impl Iterator<Item = Run> {
+    (0..ORDERS).map(move |order| play(&History { order, ..history.clone() }, fault, End::Recovery))
+}
 
 #[test]
 fn the_promises_hold_through_seeded_histories() {
-    // In the last two, a Redis Cluster is paired anew while a member is absent.
-    for seed in (0..10).chain([205, 383]) {
-        if let Err(failure) = simulate(seed, None) {
-            panic!("{failure}");
+    let mut counts = Counts::default();
+    for seed in 0..SEEDS {
+        match simulate(seed) {
+            Ok(run) => counts.add(&run.counts),
+            Err(failure) => panic!("{failure}"),
         }
     }
+    // The test harness hides what `eprintln!` writes in a test that passes.
+    std::io::stderr().write_all(format!("\nThe simulator's checks over {SEEDS} seeds:\n{counts}").as_bytes()).unwrap();
+    assert_eq!(counts.neglected_checks(SEEDS), [], "these checks were almost never evaluated, or mostly excused");
+}
+
+#[test]
+fn each_known_fault_is_still_found() {
+    let shows = |run: Run, fault: KnownFault| {
+        assert_eq!(run.broken, None, "in the script of {fault:?}:\n{}", run.log.join("\n"));
+        run.counts.has_found(fault)
+    };
+    let mut missing = KnownFault::ALL.to_vec();
+    missing.retain(|fault| !in_each_order(fault.script(), None).any(|run| shows(run, *fault)));
+    assert_eq!(missing, [], "if these are fixed, delete them from tests/simulator/known_faults.rs");
 }
 
 #[test]
 fn a_seed_gives_the_same_run_each_time() {
-    let [first, second] = [(); 2].map(|()| simulate(11, None).ok().unwrap());
+    let [first, second] = [(); 2].map(|()| play(&history_of(11), None, End::Recovery));
     assert!(first.log.len() > 50 && first == second);
 }
 
 #[test]
 fn it_finds_the_faults_of_an_earlier_release() {
-    for (fault, seed, promise) in [
-        (Fault::TwoWayAntiAffinity, 12, Promise::OlderPodsKeepNobodyOut),
-        (Fault::RunningVolumesUnseen, 72, Promise::VolumesKeepTheirPlace),
+    for (fault, check) in [
+        (Fault::TwoWayAntiAffinity, Check::OlderPodsKeepNobodyOut),
+        (Fault::RunningVolumesUnseen, Check::VolumesKeepTheirPlace),
     ] {
-        assert_eq!(simulate(seed, Some(fault)).err().map(|failure| failure.broken.promise), Some(promise));
+        let broken = in_each_order(fault.script(), Some(fault)).find_map(|run| run.broken);
+        assert_eq!(broken.map(|broken| broken.check), Some(check), "{fault:?}");
+        assert!(in_each_order(fault.script(), None).take(3).all(|run| run.broken.is_none()), "{fault:?}");
     }
 }

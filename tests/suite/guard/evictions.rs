@@ -1,13 +1,47 @@
 //! `/evict` in process, on a virtual clock. Races between replicas are tested on the real control plane.
 
-use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
-use super::leader::{Leader, placed, refused, running};
-use crate::simulator::drains::Store;
+use serde_json::{Value, json};
+use shardspread::{Direct, Offline};
+
+use super::leader::{Leader, REPAIR_AFTER, placed, refused, running};
+use crate::simulator::reviews::{Leases, ask};
 use crate::support::manifests::*;
 use crate::support::text;
 
 const NODES: &str = "a1 a2 b1 b2 c1 c2";
+
+/// What the review of an eviction asks of the API server.
+#[derive(Default)]
+struct Store {
+    pods: BTreeMap<String, Value>,
+    leases: Leases,
+}
+
+impl Direct for Store {
+    async fn pod(&self, _: &str, name: &str) -> anyhow::Result<Option<Value>> {
+        Ok(self.pods.get(name).cloned())
+    }
+
+    async fn lease(&self, name: &str) -> anyhow::Result<Option<Value>> {
+        Ok(self.leases.get(name))
+    }
+
+    async fn swap_lease(&self, name: &str, lease: Value) -> anyhow::Result<Option<Value>> {
+        Ok(self.leases.swap(name, lease))
+    }
+}
+
+impl Store {
+    /// A replica's refusal of a pod's eviction at this second, if it refuses.
+    fn refusal(&self, replica: &Offline, pod: &str, second: u64) -> Option<String> {
+        let response = ask(replica, self, pod, Duration::from_secs(second), Duration::from_secs(REPAIR_AFTER));
+        assert!(response["warnings"].is_null(), "{response}");
+        response["status"]["message"].as_str().map(Into::into)
+    }
+}
 
 /// Each step is `SECOND POD OUTCOME`. `goes` and `stays` are both allowed, and only the first is then deleted.
 /// Anything else is part of the refusal.

@@ -1,5 +1,8 @@
 //! The leader's decisions in process, over a cluster given as objects, on a virtual clock.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -16,6 +19,8 @@ pub struct Leader {
     pub webhook: Webhook,
     start: Instant,
     second: u64,
+    /// By name, as the API server would hold them, so that a patch can be applied.
+    pods: RefCell<BTreeMap<String, Value>>,
     /// What the API server answers to an eviction. The cluster stays as it is.
     pub evictions: WriteOutcome,
     /// Each with the second at which it was made.
@@ -23,15 +28,21 @@ pub struct Leader {
     pub events: Vec<String>,
 }
 
+/// The pod with a uid. Without one, the product takes it for a pod that is still being admitted.
+fn stored(pod: Value) -> Value {
+    static LAST_UID: AtomicU64 = AtomicU64::new(0);
+    let uid = format!("00000000-0000-0000-0000-{:012x}", LAST_UID.fetch_add(1, Ordering::Relaxed) + 1);
+    merged(pod, &json!({"metadata": {"uid": uid}}))
+}
+
 pub fn running(node: &str, pod: Value) -> Value {
-    let uid = format!("00000000-0000-0000-0000-{:012x}", fastrand::u32(..));
     let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
-    merged(on(node, pod), &json!({"metadata": {"uid": uid}, "status": status}))
+    merged(stored(on(node, pod)), &json!({"status": status}))
 }
 
 pub fn refused(pod: Value) -> Value {
     let condition = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "no node"});
-    merged(pod, &json!({"status": {"phase": "Pending", "conditions": [condition]}}))
+    merged(stored(pod), &json!({"status": {"phase": "Pending", "conditions": [condition]}}))
 }
 
 /// The set, and its pods on these nodes in order.
@@ -48,6 +59,7 @@ impl Leader {
             webhook: Webhook::on(nodes, "", &[]),
             start: Instant::now(),
             second: 0,
+            pods: RefCell::default(),
             evictions: WriteOutcome::Done,
             requests: Vec::new(),
             events: Vec::new(),
@@ -57,14 +69,34 @@ impl Leader {
     }
 
     pub fn put(&self, object: &Value) {
+        if object["kind"] == "Pod" {
+            self.pods.borrow_mut().insert(text(&object["metadata"]["name"]).into(), object.clone());
+        }
         observe(&self.webhook.0, object, false);
     }
 
     pub fn remove(&self, object: &Value) {
+        if object["kind"] == "Pod" {
+            self.pods.borrow_mut().remove(text(&object["metadata"]["name"]));
+        }
         observe(&self.webhook.0, object, true);
     }
 
-    /// Decides once a second. Budgets and the record of waits are stored as they are written.
+    /// The pod as it is stored, with the leader's patches.
+    pub fn pod(&self, name: &str) -> Value {
+        self.pods.borrow()[name].clone()
+    }
+
+    fn patch_pod(&self, name: &str, patch: &Value) {
+        let pod = self.pod(name);
+        assert_eq!(
+            patch["metadata"]["uid"], pod["metadata"]["uid"],
+            "the API server would refuse this patch of {name}"
+        );
+        self.put(&merged(pod, patch));
+    }
+
+    /// Decides once a second. Labels, budgets and the record of waits are stored as they are written.
     pub fn run(&mut self, seconds: u64) -> &mut Self {
         for _ in 0..seconds {
             self.second += 1;
@@ -80,7 +112,8 @@ impl Leader {
                         &json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": name}}),
                     ),
                     Verb::PatchWaits => self.put(&merged(waits_record(&json!({})), body)),
-                    Verb::PatchPod | Verb::EvictPod => {}
+                    Verb::PatchPod => self.patch_pod(name, body),
+                    Verb::EvictPod => {}
                 }
             }
         }

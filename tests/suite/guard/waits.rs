@@ -44,7 +44,11 @@ fn a_wait_lasts_as_long_as_the_setting_says() {
         let (mut leader, _) = waiting(nodes, std::slice::from_ref(third), &set);
         assert_eq!(ended_at(leader.run(400)), expected, "{pairs} on {nodes}, volumes: {has_volumes}");
         assert_eq!(leader.event("BadSetting").is_some(), pairs == "wait=soon");
-        assert_eq!(leader.event("PromiseWeakened"), None);
+        // A wait, ended or not, is no weakened promise. Only an admission can say that one is, so admit the next pod too.
+        leader.webhook.admit(&member(&set, 2));
+        let said = leader.webhook.0.take_admission_events();
+        assert_eq!(said.iter().any(|event| event.starts_with("BadSetting")), pairs == "wait=soon", "{said:?}");
+        assert!(!said.iter().any(|event| event.starts_with("PromiseWeakened")), "{pairs} on {nodes}: {said:?}");
         if expected.is_none() {
             assert_eq!(leader.first_evicted(), None);
         }
@@ -150,6 +154,18 @@ fn a_pod_that_holds_a_member_out_with_old_rules_is_named() {
         leader.run(60).event("HeldByOldRules").unwrap().contains("kubectl -n shop delete pod orders-0. If orders-2")
     );
     assert_eq!(leader.first_evicted(), None);
+}
+
+#[test]
+fn a_pending_member_that_missed_the_webhook_is_labelled_once() {
+    let set = postgres(3);
+    let admitted = |leader: &Leader, ordinal| leader.webhook.admit(&member(&set, ordinal)).pod;
+    let mut leader = Leader::new("a1 b1", std::slice::from_ref(&set));
+    leader.put(&running("a1", admitted(&leader, 0)));
+    leader.put(&running("b1", admitted(&leader, 1)));
+    leader.put(&refused(member(&set, 2)));
+    assert_eq!(leader.run(60).made(Verb::PatchPod), [(1, "orders-2")]);
+    assert_eq!(leader.pod("orders-2")["metadata"]["labels"]["shardspread.io/workload"], "zalando-postgres.orders");
 }
 
 #[test]

@@ -1,0 +1,287 @@
+//! The checks on taking a member down on purpose. They are judged at the delete, by what is true in the model.
+
+use super::checks::{Broken, Check, Reason, Violation};
+use super::cluster::{Cluster, Pod, Stop, StopCause};
+use super::database::{MemberState, Quorum, Shard, Succession};
+use super::excuses::Excuse;
+use super::history::Disk;
+use super::known_faults::KnownFault;
+use super::reviews::{Passage, Review};
+use super::scheduler::{Attempt, Rules};
+use super::watches::{Kind, Seen};
+use super::workload::Workload;
+use super::world::World;
+
+/// The seconds that the product gives a Redis Cluster to fail over.
+const FAILOVER_PAUSE: u64 = 30;
+/// The seconds after which the product takes a granted pod that is still there to have been refused.
+const GRANT_LAPSES_AFTER: u64 = 5;
+/// The seconds for which the product asks the API server about a pod that it let go.
+const GRANT_REREAD_FOR: u64 = 20;
+/// A leader that polls knows of a promotion within this many seconds.
+const PROMOTION_KNOWN_WITHIN: u64 = 15;
+
+impl World {
+    /// Deletes a pod for an eviction or a rollout, and checks that its database could spare it.
+    pub fn disrupt(&mut self, name: &str, cause: StopCause) -> Result<(), Broken> {
+        let results = Disruption::new(&self.cluster, name, &cause).map_or(Vec::new(), |it| it.check());
+        let mut blame = None;
+        for (check, violation) in results {
+            blame = blame.or(violation.as_ref().map(|violation| violation.reason));
+            self.record(check, violation)?;
+        }
+        if let StopCause::Eviction(review) = &cause
+            && review.passage == Passage::WebhookDown
+        {
+            blame = Some(Reason::Excused(Excuse::WebhookWasDown));
+        }
+        self.cluster.delete_pod(name, cause, blame);
+        Ok(())
+    }
+
+    /// A shard has a primary again, which must have every write that was acknowledged.
+    pub fn check_succession(&mut self, workload: usize, succession: &Succession) -> Result<(), Broken> {
+        let Succession { old_primary, new_primary, lost_writes, blame } = succession;
+        self.cluster.note(&format!("{new_primary} is the primary after {old_primary}"));
+        if *lost_writes == 0 {
+            return self.record(Check::NoWriteIsLost, None);
+        }
+        let workload = &self.cluster.workloads[workload];
+        let came_back_empty =
+            old_primary == new_primary && workload.database.quorum == Quorum::Primaries && workload.disk == Disk::None;
+        let was_evicted =
+            self.cluster.stops.get(old_primary).is_some_and(|stop| matches!(stop.cause, StopCause::Eviction(_)));
+        let reason = match blame {
+            _ if workload.database.siblings(new_primary).is_empty() => Reason::Excused(Excuse::NoOtherCopy),
+            Some(Reason::Known(KnownFault::ReadyTakenForInSync)) => Reason::Known(KnownFault::EvictionLosesWrites),
+            Some(reason) => *reason,
+            None if came_back_empty && was_evicted => Reason::Known(KnownFault::PrimaryReturnsEmpty),
+            None if came_back_empty => Reason::Known(KnownFault::RolloutsAreUnguarded),
+            None => Reason::Unexplained,
+        };
+        let how = format!("{new_primary} lacks {lost_writes} writes that {old_primary} acknowledged");
+        self.record(Check::NoWriteIsLost, Some(Violation { reason, how }))
+    }
+
+    /// The leader asks for the eviction of a pod that has a node. `seen` is what it knew when it decided.
+    pub fn check_repair(&mut self, name: &str, seen: &Seen) -> Result<(), Broken> {
+        let pod = self.cluster.pods[name].clone();
+        self.record(Check::RepairIsAllowed, forbidden_repair(&self.cluster, &pod, seen))?;
+
+        let own = self.cluster.pod_from_template(pod.slot);
+        let admitted = self.admit(self.leadership.replica, pod.slot, &own)?;
+        let next = Pod::new(&self.cluster, pod.slot, &own, admitted);
+        if Attempt::new(&self.cluster, &next, Rules::All).has_open_node() {
+            return self.record(Check::RepairedMemberStartsAgain, None);
+        }
+        let is_behind = [Kind::Node, Kind::Pod].into_iter().any(|kind| seen.is_behind_on(kind));
+        let reason = if is_behind { Reason::Excused(Excuse::RoomTakenUnseen) } else { Reason::Unexplained };
+        let how = format!("{name} is evicted, and its next pod fits nowhere");
+        self.record(Check::RepairedMemberStartsAgain, Some(Violation { reason, how }))
+    }
+}
+
+/// The leader moves a member only under `repair: on`, and never the primary of a database that it follows.
+fn forbidden_repair(cluster: &Cluster, pod: &Pod, seen: &Seen) -> Option<Violation> {
+    let workload = cluster.workload_of(pod);
+    if workload.setting("repair", "off") != "on" {
+        let knew = seen.includes(Kind::StatefulSet, workload.configured_at);
+        let reason = if knew { Reason::Unexplained } else { Reason::Excused(Excuse::SettingChanged) };
+        return Some(Violation { reason, how: format!("{} is moved with repair off", pod.name) });
+    }
+    let shard = workload.database.shard_of(&pod.name)?;
+    if !workload.is_live() || shard.primary != pod.name {
+        return None;
+    }
+    let reason = outdated_role(workload, shard, seen, cluster.second).map_or(Reason::Unexplained, Reason::Known);
+    Some(Violation { reason, how: format!("{}, a primary, is moved", pod.name) })
+}
+
+/// The fault by which a replica took another member for this shard's primary at the second `now`, if it did.
+fn outdated_role(workload: &Workload, shard: &Shard, seen: &Seen, now: u64) -> Option<KnownFault> {
+    let layout = workload.layout_seen(seen)?;
+    if layout.shards.iter().any(|pods| pods[0] == shard.primary) {
+        None
+    } else if now >= shard.promoted_at + PROMOTION_KNOWN_WITHIN {
+        Some(KnownFault::RolesOfAnyAgeTrusted)
+    } else {
+        Some(KnownFault::PromotionNotYetPolled)
+    }
+}
+
+/// A member that runs, just before it is deleted.
+struct Disruption<'a> {
+    cluster: &'a Cluster,
+    workload: &'a Workload,
+    shard: &'a Shard,
+    pod: &'a str,
+    /// None for a rollout's delete, which nothing reviews.
+    review: Option<&'a Review>,
+}
+
+impl<'a> Disruption<'a> {
+    /// None if the delete takes nothing from the database.
+    fn new(cluster: &'a Cluster, pod: &'a str, cause: &'a StopCause) -> Option<Self> {
+        if !cluster.is_running(pod) {
+            return None;
+        }
+        let workload = cluster.workload_of(&cluster.pods[pod]);
+        let review = if let StopCause::Eviction(review) = cause { Some(&**review) } else { None };
+        Some(Self { cluster, workload, shard: workload.database.shard_of(pod)?, pod, review })
+    }
+
+    /// Evaluates each check that applies to this member.
+    fn check(&self) -> Vec<(Check, Option<Violation>)> {
+        let mut results = Vec::new();
+        if self.shard.members.len() > 1 {
+            results.push((Check::OneMemberAtATime, self.sibling_down()));
+            if self.shard.member(self.pod).unwrap().state == MemberState::InSync {
+                results.push((Check::SiblingsAreInSync, self.sibling_behind()));
+            }
+        }
+        match self.workload.database.quorum {
+            Quorum::Members => results.push((Check::MajorityIsKept, self.loses_most_members())),
+            Quorum::Primaries if self.shard.primary == self.pod => {
+                results.push((Check::MajorityIsKept, self.loses_most_primaries()));
+            }
+            Quorum::Primaries | Quorum::None => {}
+        }
+        if self.workload.database.quorum == Quorum::Primaries && !self.workload.is_live() && self.review.is_some() {
+            results.push((Check::FailoverHasItsTime, self.cuts_failover_short()));
+        }
+        results
+    }
+
+    fn violation(&self, reason: Reason, circumstance: &str) -> Violation {
+        Violation { reason, how: format!("{} is deleted while {circumstance}", self.pod) }
+    }
+
+    fn other_shards(&self) -> impl Iterator<Item = &'a Shard> {
+        self.workload.database.shards.iter().filter(|shard| shard.member(self.pod).is_none())
+    }
+
+    fn sibling_down(&self) -> Option<Violation> {
+        let down = self.shard.members.iter().filter(|member| !member.is_running());
+        Violation::gravest(down.map(|member| {
+            let reason = self.why_unjudged().unwrap_or_else(|| self.why_stop_unnoticed(&member.pod));
+            self.violation(reason, &format!("{} is down", member.pod))
+        }))
+    }
+
+    fn sibling_behind(&self) -> Option<Violation> {
+        let behind = self.shard.members.iter().find(|member| matches!(member.state, MemberState::CatchingUp { .. }))?;
+        let reason = self.why_unjudged().unwrap_or(Reason::Known(KnownFault::ReadyTakenForInSync));
+        Some(self.violation(reason, &format!("{} is Ready and behind", behind.pod)))
+    }
+
+    fn loses_most_members(&self) -> Option<Violation> {
+        if (self.shard.running_members() - 1) * 2 > self.shard.members.len() {
+            return None;
+        }
+        Some(self.violation(self.sibling_down()?.reason, "its majority needs it"))
+    }
+
+    fn loses_most_primaries(&self) -> Option<Violation> {
+        let shards = self.workload.database.shards.len();
+        let without_primary: Vec<_> = self.other_shards().filter(|shard| !shard.has_running_primary()).collect();
+        if (shards - without_primary.len() - 1) * 2 > shards {
+            return None;
+        }
+        Violation::gravest(without_primary.into_iter().map(|other| {
+            let reason = self.why_unjudged().unwrap_or_else(|| self.why_lost_primary_unnoticed(other));
+            self.violation(reason, &format!("{}, another primary, is down", other.primary))
+        }))
+    }
+
+    /// Where the product only assumes the pairing, any member may be a primary. So after it lets one go, it must let
+    /// none of another shard go until the pause is over.
+    fn cuts_failover_short(&self) -> Option<Violation> {
+        let members = self.other_shards().flat_map(|shard| &shard.members);
+        let just_evicted = members.filter(|member| !member.is_running() && self.is_within_failover_pause(&member.pod));
+        Violation::gravest(just_evicted.map(|member| {
+            let reason = self.why_unjudged().unwrap_or_else(|| self.why_stop_unnoticed(&member.pod));
+            self.violation(reason, &format!("{} has just been evicted", member.pod))
+        }))
+    }
+
+    fn is_within_failover_pause(&self, other: &str) -> bool {
+        let theirs = self.cluster.stops.get(other).and_then(|stop| self.grant_behind(stop));
+        theirs.zip(self.review).is_some_and(|(theirs, ours)| theirs.second.abs_diff(ours.second) < FAILOVER_PAUSE)
+    }
+
+    /// The review that granted the eviction which caused a stop, if the shards are still as they were then.
+    fn grant_behind<'s>(&self, stop: &'s Stop) -> Option<&'s Review> {
+        match &stop.cause {
+            StopCause::Eviction(review)
+                if review.passage == Passage::Granted && self.workload.are_shards_seen(&review.seen) =>
+            {
+                Some(review)
+            }
+            _ => None,
+        }
+    }
+
+    /// Why the product did not weigh this member against its true shard at all, if it did not.
+    fn why_unjudged(&self) -> Option<Reason> {
+        let Some(review) = self.review else { return Some(Reason::Known(KnownFault::RolloutsAreUnguarded)) };
+        let node = self.cluster.node_of(self.pod).unwrap();
+        match review.passage {
+            Passage::WebhookDown => Some(Reason::Excused(Excuse::WebhookWasDown)),
+            _ if !review.was_running => Some(Reason::Excused(Excuse::StartedAfterReview)),
+            Passage::Unchecked => Some(Reason::Known(KnownFault::OldCacheAllowsUnchecked)),
+            _ if !self.workload.are_shards_seen(&review.seen) => Some(Reason::Excused(Excuse::ShardsChanged)),
+            Passage::Ignored if !review.seen.includes(Kind::Node, node.recovered_at) && node.recovered_at > 0 => {
+                Some(Reason::Known(KnownFault::NodeRecoveryNotYetInCache))
+            }
+            Passage::Ignored | Passage::Granted => None,
+        }
+    }
+
+    /// Why the review missed that another member is down.
+    fn why_stop_unnoticed(&self, other: &str) -> Reason {
+        let (Some(review), Some(stop)) = (self.review, self.cluster.stops.get(other)) else {
+            return Reason::Unexplained;
+        };
+        let stopped_after_review = stop.version > review.seen.version;
+        let was_in_cache = stop.shown_at.is_some_and(|version| review.seen.includes(Kind::Pod, version));
+        if was_in_cache {
+            return Reason::Unexplained;
+        }
+        if let Some(theirs) = self.grant_behind(stop) {
+            let seconds_apart = review.second.abs_diff(theirs.second);
+            return if stopped_after_review && seconds_apart >= GRANT_LAPSES_AFTER {
+                Reason::Known(KnownFault::GrantLapsesInFlight)
+            } else if !stopped_after_review && seconds_apart >= GRANT_REREAD_FOR {
+                Reason::Known(KnownFault::LaggingWatchOutlastsGrant)
+            } else {
+                Reason::Unexplained
+            };
+        }
+        if stopped_after_review {
+            Reason::Excused(Excuse::FailedAfterReview)
+        } else if matches!(stop.cause, StopCause::NodeDeleted) && review.seen.includes(Kind::Node, stop.version) {
+            Reason::Known(KnownFault::PodOnDeletedNodeCounts)
+        } else {
+            Reason::Known(KnownFault::SiblingFailureNotYetInCache)
+        }
+    }
+
+    /// Why the review missed that this member is a primary, or that another shard has none.
+    fn why_lost_primary_unnoticed(&self, other: &Shard) -> Reason {
+        let Some(review) = self.review else { return Reason::Unexplained };
+        if self.shard.members.len() == 1 || other.members.len() == 1 {
+            return Reason::Known(KnownFault::LonePrimaryNotCounted);
+        }
+        let has_roles = self.workload.layout_seen(&review.seen).is_some_and(|layout| layout.is_confirmed);
+        if has_roles {
+            for shard in [self.shard, other] {
+                if let Some(fault) = outdated_role(self.workload, shard, &review.seen, review.second) {
+                    return Reason::Known(fault);
+                }
+            }
+        } else if other.running_members() > 0 && !self.is_within_failover_pause(&other.primary) {
+            return Reason::Excused(Excuse::RolesNotKnown);
+        }
+        self.why_stop_unnoticed(&other.primary)
+    }
+}

@@ -1,0 +1,39 @@
+//! The cases in which a promise does not apply. Each use of one is counted.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Excuse {
+    /// The workload was scaled, resharded or paired anew, and the answer was given before the replica could know.
+    ShardsChanged,
+    /// A setting was changed, and the answer was given before the replica could know.
+    SettingChanged,
+    /// The pod's own volume is in this zone or on this node, and returning to it outranks staying apart.
+    OwnVolumeIsThere,
+    /// The pod's volume is in a zone that has no more nodes than siblings.
+    NoFreeNodeNearOwnVolume,
+    /// A wait of this workload has ended, after which its members may share a zone.
+    WaitEnded,
+    /// The pod has a hard spread of its own on the zone, and Kubernetes allows no second one.
+    OwnZoneSpread,
+    /// The rules of a `group` select by our labels, which a sibling that missed the webhook has yet to get.
+    SiblingInGroupMissedWebhook,
+    /// The sibling's volume is newer than the pod's rules, and the leader has had no time to recreate the pod.
+    VolumeNewerThanRules,
+    /// The Pending pod is beyond its StatefulSet's size, and waits only to be deleted.
+    BeingScaledAway,
+    /// The pod's own scheduling rule would keep it, or the member that it waits for, Pending with no webhook too.
+    KeptDownByOwnRule,
+    /// No replica was running, so the eviction webhook failed open.
+    WebhookWasDown,
+    /// The pod was not running when its eviction was reviewed, and started before the delete.
+    StartedAfterReview,
+    /// The other member was running when the eviction was reviewed, and no eviction that we granted stopped it.
+    FailedAfterReview,
+    /// A Redis primary is down while its replica runs, and the replica had no roles to go by.
+    RolesNotKnown,
+    /// A crash, a person or a lost node stopped the primary or the member that would have replaced it.
+    NotADisruption,
+    /// The shard has one member, which has come back without its data.
+    NoOtherCopy,
+    /// The leader's cache had yet to get a change that bears on where the pod fits.
+    RoomTakenUnseen,
+}

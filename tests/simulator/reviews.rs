@@ -1,0 +1,132 @@
+//! A replica's review of an eviction, and the calls that it makes to the API server.
+
+use std::collections::BTreeMap;
+use std::future::ready;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use shardspread::{Direct, Offline};
+
+use super::cluster::Cluster;
+use super::objects::{self, NAMESPACE};
+use super::replicas::{REPAIR_AFTER, RUNTIME};
+use super::watches::{Kind, Seen};
+use super::world::World;
+
+/// The Leases that hold grants.
+#[derive(Default)]
+pub struct Leases(Mutex<BTreeMap<String, Value>>);
+
+impl Leases {
+    pub fn get(&self, name: &str) -> Option<Value> {
+        self.0.lock().get(name).cloned()
+    }
+
+    /// Compare-and-swap. None if another write came first.
+    pub fn swap(&self, name: &str, mut lease: Value) -> Option<Value> {
+        let mut leases = self.0.lock();
+        let current = leases.get(name).and_then(|stored| stored["metadata"]["resourceVersion"].as_str());
+        if current != lease["metadata"]["resourceVersion"].as_str() {
+            return None;
+        }
+        let next = current.map_or(0, |text| text.parse::<u64>().unwrap()) + 1;
+        lease["metadata"]["resourceVersion"] = next.to_string().into();
+        leases.insert(name.into(), lease.clone());
+        Some(lease)
+    }
+}
+
+/// The model's API server during one review.
+struct ApiServer<'a> {
+    cluster: &'a Cluster,
+    leases: &'a Leases,
+    written: Mutex<Vec<Value>>,
+}
+
+impl Direct for ApiServer<'_> {
+    fn pod(&self, _: &str, name: &str) -> impl Future<Output = anyhow::Result<Option<Value>>> + Send {
+        ready(Ok(self.cluster.pods.get(name).map(|pod| serde_json::from_str(&objects::stored_pod(pod)).unwrap())))
+    }
+
+    fn lease(&self, name: &str) -> impl Future<Output = anyhow::Result<Option<Value>>> + Send {
+        ready(Ok(self.leases.get(name)))
+    }
+
+    fn swap_lease(&self, name: &str, lease: Value) -> impl Future<Output = anyhow::Result<Option<Value>>> + Send {
+        let stored = self.leases.swap(name, lease);
+        self.written.lock().extend(stored.clone());
+        ready(Ok(stored))
+    }
+}
+
+/// How an eviction got past our webhook.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Passage {
+    /// It was allowed, and a grant was stored.
+    Granted,
+    /// It was allowed as none of our business.
+    Ignored,
+    /// It was allowed with a warning that the cache is too old.
+    Unchecked,
+    WebhookDown,
+}
+
+/// A review that did not refuse, with what the replica could have known.
+pub struct Review {
+    pub passage: Passage,
+    pub second: u64,
+    pub seen: Seen,
+    pub was_running: bool,
+}
+
+/// The `response` of a replica to the review of a pod's eviction.
+pub fn ask(product: &Offline, api: &impl Direct, pod: &str, now: Duration, repair_after: Duration) -> Value {
+    let request = json!({
+        "uid": "1", "namespace": NAMESPACE, "name": pod, "operation": "CREATE", "subResource": "eviction", "object": {},
+    });
+    let body = json!({"request": request}).to_string();
+    let answer =
+        RUNTIME.with(|runtime| runtime.block_on(product.review_eviction(body.as_bytes(), api, now, repair_after)));
+    let response = serde_json::from_slice::<Value>(&answer.unwrap()).unwrap()["response"].take();
+    assert!((response["allowed"] == true) != (response["status"]["code"] == 429), "{response}");
+    response
+}
+
+impl World {
+    /// Either replica reviews the pod's eviction. Fails with the refusal.
+    pub fn review_eviction(&mut self, pod: &str) -> Result<Review, String> {
+        let replica = &self.replicas[self.rng.usize(..2)];
+        let second = self.cluster.second;
+        let mut review = Review {
+            passage: Passage::WebhookDown,
+            second,
+            seen: replica.watches.seen(&self.cluster),
+            was_running: self.cluster.is_running(pod),
+        };
+        if !self.is_webhook_up {
+            return Ok(review);
+        }
+        let cache_age = replica.watches.believed_age(second);
+        replica.product.set_cache_age(Duration::from_secs(cache_age));
+        let api = ApiServer { cluster: &self.cluster, leases: &self.drains.leases, written: Mutex::default() };
+        let response = ask(&replica.product, &api, pod, Duration::from_secs(second), REPAIR_AFTER);
+        let written = api.written.into_inner();
+        for lease in &written {
+            self.cluster.publish(Kind::Lease, lease);
+        }
+        if let Some(refusal) = response["status"]["message"].as_str() {
+            return Err(refusal.into());
+        }
+        review.passage = if !response["warnings"].is_null() {
+            // The model's API server always answers, so an old cache is the only cause for doubt.
+            assert!(cache_age > 0, "{response}");
+            Passage::Unchecked
+        } else if written.is_empty() {
+            Passage::Ignored
+        } else {
+            Passage::Granted
+        };
+        Ok(review)
+    }
+}

@@ -1,0 +1,127 @@
+//! A short history for each known fault, and for each fault that can be put back. Unlike a seed's history, these do
+//! not change when the generator does.
+
+use super::history::{Autoscaler, Disk, Engine, Event, History, NodeEvent, NodeSpec, OwnRule, Pace, Replicas};
+use super::history::{Then, WorkloadEvent, WorkloadSpec};
+use super::known_faults::KnownFault;
+use super::replicas::Fault;
+use super::watches::Kind;
+
+const LIVE_REDIS: Engine = Engine::LiveRedis { replicas: 1, lacks_last_pod: false };
+
+/// The smallest database of an engine that has three members or more. Its own budget displaces ours, so only the
+/// eviction webhook guards it.
+fn database(engine: Engine) -> WorkloadSpec {
+    WorkloadSpec {
+        engine,
+        size: 2,
+        disk: Disk::None,
+        own_rule: OwnRule::None,
+        is_ordered: false,
+        settings: Vec::new(),
+        has_own_budget: true,
+        pace: Pace { start: 2, catch_up: 0, failover: 10 },
+    }
+}
+
+/// The database settles on this many nodes, dealt out to three zones. Each event is followed by its seconds.
+fn script(nodes: usize, workload: WorkloadSpec, events: &[(Event, u64)]) -> History {
+    let mut all_events = vec![(Event::Nothing, Then::Settle)];
+    all_events.extend(events.iter().map(|(event, seconds)| (*event, Then::Run { seconds: *seconds })));
+    History {
+        autoscaler: Autoscaler::None,
+        nodes: (0..nodes).map(|number| NodeSpec { zone: number % 3, cores: 16 }).collect(),
+        workloads: vec![workload],
+        events: all_events,
+        order: 0,
+    }
+}
+
+fn silence(kind: Kind) -> Event {
+    Event::SilenceWatch { replicas: Replicas::Both, kind, seconds: 60 }
+}
+
+fn node(number: usize, event: NodeEvent) -> Event {
+    Event::Node(number, event)
+}
+
+impl KnownFault {
+    /// A history that shows the fault under some of the values of `order`.
+    pub fn script(self) -> History {
+        let zookeeper = database(Engine::ZooKeeper);
+        let drain_all = (Event::DrainAll, 50);
+        let switch_over = Event::Workload(0, WorkloadEvent::SwitchOver);
+        match self {
+            Self::LaggingWatchOutlastsGrant => script(3, zookeeper, &[(silence(Kind::Pod), 0), (Event::DrainAll, 30)]),
+            Self::SiblingFailureNotYetInCache => {
+                script(3, zookeeper, &[(silence(Kind::Pod), 0), (Event::Restart { pod: 0 }, 0), (Event::DrainAll, 5)])
+            }
+            Self::NodeRecoveryNotYetInCache => {
+                let events = [
+                    (node(0, NodeEvent::Lose), 1),
+                    (node(1, NodeEvent::Lose), 1),
+                    (silence(Kind::Node), 0),
+                    (node(0, NodeEvent::Restore), 5),
+                    (node(0, NodeEvent::Drain), 5),
+                ];
+                script(3, zookeeper, &events)
+            }
+            Self::OldCacheAllowsUnchecked => script(3, zookeeper, &[(silence(Kind::Volume), 40), drain_all]),
+            Self::PodOnDeletedNodeCounts => script(3, zookeeper, &[(node(0, NodeEvent::Delete), 1), drain_all]),
+            Self::GrantLapsesInFlight => {
+                script(3, zookeeper, &[(Event::SlowOtherWebhook { seconds: 10 }, 0), drain_all])
+            }
+            Self::RolesOfAnyAgeTrusted => {
+                let stall = Event::StallPolling { seconds: 180 };
+                script(3, database(LIVE_REDIS), &[(stall, 0), (switch_over, 100), drain_all])
+            }
+            Self::PromotionNotYetPolled => script(3, database(LIVE_REDIS), &[(switch_over, 0), drain_all]),
+            Self::LonePrimaryNotCounted => {
+                script(3, database(Engine::LiveRedis { replicas: 1, lacks_last_pod: true }), &[drain_all])
+            }
+            Self::ReadyTakenForInSync | Self::EvictionLosesWrites => {
+                let pace = Pace { start: 2, catch_up: 90, failover: 10 };
+                let pair = WorkloadSpec { size: 1, pace, ..database(Engine::Postgres) };
+                script(2, pair, &[(Event::Restart { pod: 1 }, 10), drain_all])
+            }
+            Self::PrimaryReturnsEmpty => script(6, database(LIVE_REDIS), &[(node(0, NodeEvent::Drain), 20)]),
+            Self::RolloutsAreUnguarded => script(3, zookeeper, &[(Event::Workload(0, WorkloadEvent::RollOut), 10)]),
+            Self::LocalVolumeUnkeptUnderKarpenter => {
+                // One member is away from its node while the pair grows by a third.
+                let settings = vec![("zone", "preferred")];
+                let pair = WorkloadSpec { size: 1, disk: Disk::Local, settings, ..database(Engine::Postgres) };
+                let events = [
+                    (node(0, NodeEvent::Drain), 30),
+                    (Event::Workload(0, WorkloadEvent::Scale { size: 2 }), 0),
+                    (node(0, NodeEvent::Restore), 5),
+                ];
+                History { autoscaler: Autoscaler::Karpenter, ..script(2, pair, &events) }
+            }
+            Self::DrainWaitsForItself => {
+                // Two members get local volumes on the only node. The drain at the end of each history meets them.
+                let settings = vec![("node", "preferred")];
+                script(1, WorkloadSpec { size: 1, disk: Disk::Local, settings, ..database(Engine::Postgres) }, &[])
+            }
+        }
+    }
+}
+
+impl Fault {
+    /// A history that breaks a check once this fault is put back.
+    pub fn script(self) -> History {
+        let pair = WorkloadSpec { size: 1, ..database(Engine::Postgres) };
+        let grow = Event::Workload(0, WorkloadEvent::Scale { size: 2 });
+        match self {
+            // The older members' rules keep the third off their nodes, which its own rules allow.
+            Self::TwoWayAntiAffinity => {
+                let relax = Event::Workload(0, WorkloadEvent::Configure(("node", "preferred")));
+                script(2, pair, &[(relax, 1), (grow, 10)])
+            }
+            // The third member is Pending, and takes the node of the first when that restarts.
+            Self::RunningVolumesUnseen => {
+                let pair = WorkloadSpec { disk: Disk::Local, settings: vec![("zone", "preferred")], ..pair };
+                script(2, pair, &[(grow, 30), (Event::Restart { pod: 0 }, 10)])
+            }
+        }
+    }
+}
