@@ -47,12 +47,12 @@ impl Cluster {
                 None => extra.push(pod),
             }
         }
-        let is_ready = |pod: &Option<&Pod>| pod.is_some_and(|pod| pod.phase == Phase::Ready);
+        let is_ready = |pod: Option<&Pod>| pod.is_some_and(|pod| pod.phase == Phase::Ready);
         let mut absent: Vec<_> = (0..set.replicas).filter(|ordinal| in_range[*ordinal].is_none()).collect();
         let mut may_roll = true;
         // Under `OrderedReady` it works on one pod at a time: the first that is not Ready, or else the last extra one.
         if self.workloads[workload].is_ordered {
-            let first_unready = in_range.iter().position(|pod| !is_ready(pod));
+            let first_unready = in_range.iter().position(|pod| !is_ready(*pod));
             absent.retain(|ordinal| Some(*ordinal) == first_unready);
             may_roll = first_unready.is_none() && extra.is_empty();
             let last = extra.iter().map(|pod| pod.slot.ordinal).max();
@@ -66,7 +66,7 @@ impl Cluster {
         // A rolling update goes down from the highest ordinal, and waits at each pod until it is updated and Ready.
         let is_outdated = |pod: &Pod| pod.revision != set.revision;
         if may_roll
-            && let Some(Some(pod)) = in_range.iter().rfind(|pod| !is_ready(pod) || pod.is_some_and(is_outdated))
+            && let Some(Some(pod)) = in_range.iter().rfind(|pod| !is_ready(**pod) || pod.is_some_and(is_outdated))
             && is_outdated(pod)
             && pod.phase != Phase::Terminating
         {

@@ -230,7 +230,7 @@ impl Database {
                 pods.iter().map(|pod| shard.member(pod).cloned().unwrap_or_else(|| newcomer(pod))).collect();
             if shard.member(&shard.primary).is_none() {
                 let best = shard.members.iter().rev().max_by_key(|member| member.position).unwrap();
-                shard.primary = best.pod.clone();
+                shard.primary.clone_from(&best.pod);
                 shard.promoted_at = now;
                 shard.vacancy = Some(Vacancy { since: now, blame: None });
                 shard.acknowledged = best.position;

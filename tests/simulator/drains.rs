@@ -130,12 +130,11 @@ impl World {
         if eviction.next_step == Step::Delete {
             return self.finish_eviction(&eviction);
         }
-        match self.budget_refusal(&eviction.pod) {
-            Some(why) => self.note_refusal(&eviction.pod, why),
-            None => {
-                eviction.next_step = Step::Delete;
-                self.drains.in_flight.push(eviction);
-            }
+        if let Some(why) = self.budget_refusal(&eviction.pod) {
+            self.note_refusal(&eviction.pod, why);
+        } else {
+            eviction.next_step = Step::Delete;
+            self.drains.in_flight.push(eviction);
         }
         Ok(())
     }

@@ -11,8 +11,9 @@ use super::world::World;
 /// The seconds for which a watch keeps lagging, or another webhook stays slow.
 const TROUBLE_LASTS: u64 = 120;
 
-fn pick<'a>(names: impl ExactSizeIterator<Item = &'a String> + Clone, number: usize) -> Option<String> {
-    names.clone().nth(number.checked_rem(names.len())?).cloned()
+fn pick<'a>(mut names: impl ExactSizeIterator<Item = &'a String>, number: usize) -> Option<String> {
+    let index = number.checked_rem(names.len())?;
+    names.nth(index).cloned()
 }
 
 impl World {
@@ -28,7 +29,7 @@ impl World {
                 }
             }
             Event::Workload(number, event) => {
-                self.cluster.befall_workload(number % self.cluster.workloads.len(), event)
+                self.cluster.befall_workload(number % self.cluster.workloads.len(), event);
             }
             Event::Node(number, event) => self.befall_node(&pick(self.cluster.nodes.keys(), number).unwrap(), event),
             Event::DrainAll => self.befall_every_node(NodeEvent::Drain),

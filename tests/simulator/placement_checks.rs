@@ -23,11 +23,11 @@ const SHARD_LABEL: &str = "shardspread.io/shard";
 pub struct Owed {
     siblings: Vec<String>,
     is_node_required: bool,
-    is_zone_required: bool,
     /// The most members of its shard that one zone may hold. None where the settings promise no hard cap.
     zone_cap: Option<usize>,
     /// Why the replica may have worked from other shards or settings than the true ones.
     unseen_edit: Option<Excuse>,
+    /// Whether a wait had ended, which loosens a `balanced` zone level and never a `required` one.
     has_ended_wait: bool,
     /// Whether its zonal volume left it no node that siblings did not need.
     is_crowded_at_volume: bool,
@@ -50,7 +50,8 @@ impl World {
             "balanced" => self.smallest_zone_cap(&nodes, siblings.len() + 1, is_node_required),
             _ => None,
         };
-        // A pod beyond the size in the cache makes the replica read its StatefulSet, which tells it everything.
+        // A pod beyond the size in the cache makes the replica read its StatefulSet. That tells it everything, unless
+        // the workload has other StatefulSets or a stored layout.
         let forces_a_read =
             slot.ordinal >= cluster.set(slot).largest_earlier_size && workload.sets.len() == 1 && !workload.is_live();
         let unseen_edit = if forces_a_read && cluster.set(slot).largest_earlier_size > 0 {
@@ -69,10 +70,10 @@ impl World {
         Owed {
             siblings,
             is_node_required,
-            is_zone_required: workload.setting("zone", "balanced") == "required",
             zone_cap,
             unseen_edit,
-            has_ended_wait: has_ended_wait(cluster, workload, &seen),
+            has_ended_wait: workload.setting("zone", "balanced") == "balanced"
+                && has_ended_wait(cluster, workload, &seen),
             is_crowded_at_volume,
             seen,
             admitted_at: self.leadership.working_seconds,
@@ -175,7 +176,7 @@ impl Binding<'_> {
         let workload = self.world.cluster.workload_of(self.pod);
         if self.own_volume().is_some() {
             Some(Excuse::OwnVolumeIsThere)
-        } else if self.owed.has_ended_wait && !self.owed.is_zone_required {
+        } else if self.owed.has_ended_wait {
             Some(Excuse::WaitEnded)
         } else if workload.own_rule == OwnRule::ZoneSpread {
             Some(Excuse::OwnZoneSpread)

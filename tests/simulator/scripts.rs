@@ -45,6 +45,13 @@ fn node(number: usize, event: NodeEvent) -> Event {
     Event::Node(number, event)
 }
 
+/// A Postgres grows from three members to five, one at a time, while no replica's watch reports it.
+pub fn scale_out_unseen() -> History {
+    let postgres = WorkloadSpec { is_ordered: true, ..database(Engine::Postgres) };
+    let grow = Event::Workload(0, WorkloadEvent::Scale { size: 4 });
+    script(6, postgres, &[(silence(Kind::StatefulSet), 0), (grow, 10)])
+}
+
 impl KnownFault {
     /// A history that shows the fault under some of the values of `order`.
     pub fn script(self) -> History {

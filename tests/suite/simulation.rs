@@ -4,7 +4,7 @@ use std::io::Write;
 
 use crate::simulator::history::History;
 use crate::simulator::replicas::Fault;
-use crate::simulator::{Check, Counts, End, KnownFault, Run, history_of, play, simulate};
+use crate::simulator::{Check, Counts, End, KnownFault, Run, history_of, play, scripts, simulate};
 
 const SEEDS: u64 = 30;
 /// A script shows its fault only in some orders of acts.
@@ -37,6 +37,15 @@ fn each_known_fault_is_still_found() {
     let mut missing = KnownFault::ALL.to_vec();
     missing.retain(|fault| !in_each_order(fault.script(), None).any(|run| shows(run, *fault)));
     assert_eq!(missing, [], "if these are fixed, delete them from tests/simulator/known_faults.rs");
+}
+
+#[test]
+fn an_admission_reads_a_statefulset_that_its_watch_has_not_delivered() {
+    let run = play(&scripts::scale_out_unseen(), None, End::LastEvent);
+    assert_eq!(run.broken, None);
+    // From the cache alone, the fourth pod would be taken for one of four.
+    let created = run.log.iter().find(|line| line.contains("red-3 is created")).unwrap();
+    assert!(created.contains("at most 2 of 5 per zone"), "{created}");
 }
 
 #[test]
