@@ -1,7 +1,10 @@
-//! Elects the replica that runs the loops that write.
+//! Elects the leader: the one shardspread pod that runs the loops in `leader`. It is the holder of a Lease.
 //!
-//! Every write carries the version that was read, and expiry is judged on our own monotonic clock
-//! from when the Lease last changed, so no two machines' clocks are ever compared.
+//! Every write of the Lease carries the version that was read, so of two pods that try at once only one succeeds.
+//!
+//! No two machines' clocks are ever compared. Say that the leader's node dies. Another pod keeps reading the Lease, and
+//! measures on its own monotonic clock how long the Lease's version has stayed the same. After `lease_duration` it
+//! takes the Lease. A leader that is only cut off has stepped down by then, since `lease_renew_deadline` is shorter.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,149 +14,177 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::PostParams;
 use kube::{Api, Client};
-use tokio::sync::watch;
 use tokio::task::JoinError;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::Phase;
+use super::phase::{PhaseWatch, ServerPhase};
 use crate::cluster::Cluster;
 use crate::leader::Leader;
 use crate::model::{Timings, UnixMillis};
-use crate::telemetry::Findings;
+use crate::telemetry::{Findings, Metrics};
+
+/// The cache ages without any event to wait for, so its age is polled. The limits on that age are in seconds.
+const CACHE_AGE_POLL_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct Election {
-    api: Api<Lease>,
-    name: String,
-    identity: String,
+    leases: Api<Lease>,
+    lease_name: String,
+    /// The name of this shardspread pod, which it writes as the Lease's holder.
+    own_name: String,
     timings: Timings,
-    /// The last version that was seen, and since when.
-    seen: (Option<String>, Instant),
+    /// The Lease's resource version when it was last read.
+    last_version: Option<String>,
+    /// When that version was first read.
+    last_version_since: Instant,
+}
+
+/// Who holds the Lease after an attempt to take or renew it.
+#[derive(Clone, Copy, PartialEq)]
+enum LeaseHolder {
+    ThisPod,
+    AnotherPod,
+    /// The API server did not answer, or another write came first.
+    Unknown,
 }
 
 impl Election {
-    pub fn new(client: Client, namespace: &str, name: String, replica: &str, timings: &Timings) -> Self {
+    pub fn new(client: Client, namespace: &str, lease_name: String, own_name: &str, timings: &Timings) -> Self {
         Self {
-            api: Api::namespaced(client, namespace),
-            name,
-            identity: replica.into(),
+            leases: Api::namespaced(client, namespace),
+            lease_name,
+            own_name: own_name.into(),
             timings: *timings,
-            seen: (None, Instant::now()),
+            last_version: None,
+            last_version_since: Instant::now(),
         }
     }
 
-    /// Leads whenever it can. On shutdown it hands the Lease back, so that the next leader need not wait.
-    pub async fn run(mut self, guard: Arc<Leader>, mut phases: watch::Receiver<Phase>) -> Result<(), JoinError> {
-        let terms = async {
-            loop {
-                let since = self.acquire(&guard.cluster).await;
-                tracing::info!("leading");
-                guard.metrics.set_leader(true);
-                tokio::select! {
-                    Err(death) = guard.clone().lead() => return death,
-                    () = self.hold(since) => tracing::warn!("no longer leading"),
-                    () = wait_until(|| !guard.cluster.is_fresh(guard.timings.step_down_cache_age)) => {
-                        tracing::warn!("no longer leading, as the cache is out of date");
-                    }
-                }
-                step_down(&guard);
-                let _ = timeout(self.timings.lease_retry, self.release()).await;
-            }
-        };
+    /// Leads whenever it can, until the shutdown begins. Fails if one of the leader's tasks panics.
+    pub async fn run(mut self, leader: Arc<Leader>, mut phase: PhaseWatch) -> Result<(), JoinError> {
         tokio::select! {
-            death = terms => return Err(death),
-            () = async { drop(phases.wait_for(|phase| *phase > Phase::Serving).await) } => step_down(&guard),
+            failure = self.lead_whenever_possible(&leader) => return Err(failure),
+            () = phase.reached(ServerPhase::Draining) => {}
         }
-        let _ = timeout(self.timings.lease_retry, self.release()).await;
+        self.step_down(&leader.metrics).await;
         Ok(())
     }
 
-    /// Returns when the winning attempt began.
+    async fn lead_whenever_possible(&mut self, leader: &Arc<Leader>) -> JoinError {
+        loop {
+            let acquired_at = self.acquire(&leader.cluster).await;
+            tracing::info!("leading");
+            leader.metrics.set_leader(true);
+            tokio::select! {
+                Err(failure) = leader.clone().lead() => return failure,
+                () = self.renew_until_lost(acquired_at) => tracing::warn!("no longer leading"),
+                () = wait_until(|| !leader.cluster.is_fresh(leader.timings.step_down_cache_age)) => {
+                    tracing::warn!("no longer leading, as the cache is out of date");
+                }
+            }
+            self.step_down(&leader.metrics).await;
+        }
+    }
+
+    /// Waits until this pod holds the Lease. Returns the time at which the successful attempt began, since the write
+    /// may have happened at any time after that.
     async fn acquire(&mut self, cluster: &Cluster) -> Instant {
         loop {
             wait_until(|| cluster.is_fresh(self.timings.candidate_max_cache_age)).await;
             let began = Instant::now();
-            if timeout(self.timings.lease_renew_deadline, self.claim()).await == Ok(Some(true)) {
+            if timeout(self.timings.lease_renew_deadline, self.attempt()).await == Ok(LeaseHolder::ThisPod) {
                 return began;
             }
             sleep(self.timings.lease_retry).await;
         }
     }
 
-    async fn hold(&mut self, mut renewed: Instant) {
+    /// Returns when another pod holds the Lease, or no renewal has succeeded for `lease_renew_deadline`.
+    async fn renew_until_lost(&mut self, mut renewed_at: Instant) {
         loop {
-            let deadline = renewed + self.timings.lease_renew_deadline;
-            let attempt = async {
+            let deadline = renewed_at + self.timings.lease_renew_deadline;
+            let pause_and_attempt = async {
                 sleep(self.timings.lease_retry).await;
-                (Instant::now(), self.claim().await)
+                let began = Instant::now();
+                (began, self.attempt().await)
             };
-            match timeout_at(deadline, attempt).await {
-                Ok((began, Some(true))) => renewed = began,
-                Ok((_, None)) => {}
-                Ok((_, Some(false))) | Err(_) => return,
+            let Ok((began, holder)) = timeout_at(deadline, pause_and_attempt).await else { return };
+            match holder {
+                LeaseHolder::ThisPod => renewed_at = began,
+                LeaseHolder::Unknown => {}
+                LeaseHolder::AnotherPod => return,
             }
         }
     }
 
-    /// Whether the Lease is now ours. None if the API server did not say.
-    async fn claim(&mut self) -> Option<bool> {
+    async fn attempt(&mut self) -> LeaseHolder {
         match self.take_or_renew().await {
-            Ok(is_ours) => Some(is_ours),
-            Err(kube::Error::Api(status)) if status.code == 409 => None,
+            Ok(holder) => holder,
+            Err(kube::Error::Api(status)) if status.code == 409 => LeaseHolder::Unknown,
             Err(error) => {
                 tracing::warn!(%error, "cannot reach the Lease");
-                None
+                LeaseHolder::Unknown
             }
         }
     }
 
-    async fn take_or_renew(&mut self) -> kube::Result<bool> {
-        let found = self.api.get_opt(&self.name).await?;
-        let is_new = found.is_none();
-        let mut lease = found.unwrap_or_else(|| Lease {
-            metadata: ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() },
+    async fn take_or_renew(&mut self) -> kube::Result<LeaseHolder> {
+        let existing = self.leases.get_opt(&self.lease_name).await?;
+        let exists = existing.is_some();
+        let mut lease = existing.unwrap_or_else(|| Lease {
+            metadata: ObjectMeta { name: Some(self.lease_name.clone()), ..ObjectMeta::default() },
             spec: None,
         });
-        if self.seen.0 != lease.metadata.resource_version {
-            self.seen = (lease.metadata.resource_version.clone(), Instant::now());
+        if self.last_version != lease.metadata.resource_version {
+            self.last_version.clone_from(&lease.metadata.resource_version);
+            self.last_version_since = Instant::now();
         }
+
         let spec = lease.spec.get_or_insert_with(LeaseSpec::default);
-        let now = Some(MicroTime(Timestamp::now()));
-        match spec.holder_identity.as_deref().filter(|holder| !holder.is_empty()) {
-            Some(holder) if holder == self.identity => {}
-            Some(_) if self.seen.1.elapsed() < self.timings.lease_duration => return Ok(false),
-            _ => {
-                (spec.acquire_time, spec.lease_transitions) =
-                    (now.clone(), Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1))));
+        let now = MicroTime(Timestamp::now());
+        let holder = spec.holder_identity.as_deref().filter(|holder| !holder.is_empty());
+        if holder != Some(self.own_name.as_str()) {
+            let has_expired = self.last_version_since.elapsed() >= self.timings.lease_duration;
+            if holder.is_some() && !has_expired {
+                return Ok(LeaseHolder::AnotherPod);
             }
+            spec.acquire_time = Some(now.clone());
+            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
         }
-        (spec.holder_identity, spec.renew_time, spec.lease_duration_seconds) =
-            (Some(self.identity.clone()), now, self.timings.lease_duration.as_secs().try_into().ok());
-        let params = PostParams::default();
-        if is_new {
-            self.api.create(&params, &lease).await?
+        spec.holder_identity = Some(self.own_name.clone());
+        spec.renew_time = Some(now);
+        spec.lease_duration_seconds = self.timings.lease_duration.as_secs().try_into().ok();
+
+        if exists {
+            self.leases.replace(&self.lease_name, &PostParams::default(), &lease).await?;
         } else {
-            self.api.replace(&self.name, &params, &lease).await?
-        };
-        Ok(true)
+            self.leases.create(&PostParams::default(), &lease).await?;
+        }
+        Ok(LeaseHolder::ThisPod)
+    }
+
+    /// Clears the gauges that only a leader sets, and hands the Lease back so that the next leader need not wait.
+    async fn step_down(&self, metrics: &Metrics) {
+        metrics.set_leader(false);
+        metrics.set_leader_caught_up(UnixMillis::default());
+        metrics.set_findings(Findings::default());
+        // A Lease that cannot be handed back expires.
+        let _ = timeout(self.timings.lease_retry, self.release()).await;
     }
 
     async fn release(&self) -> kube::Result<()> {
-        let mut lease = self.api.get(&self.name).await?;
-        if lease.spec.as_mut().and_then(|spec| spec.holder_identity.take()).as_ref() == Some(&self.identity) {
-            self.api.replace(&self.name, &PostParams::default(), &lease).await?;
+        let mut lease = self.leases.get(&self.lease_name).await?;
+        if let Some(spec) = &mut lease.spec
+            && spec.holder_identity.as_ref() == Some(&self.own_name)
+        {
+            spec.holder_identity = None;
+            self.leases.replace(&self.lease_name, &PostParams::default(), &lease).await?;
         }
         Ok(())
     }
 }
 
-async fn wait_until(holds: impl Fn() -> bool) {
-    while !holds() {
-        sleep(Duration::from_millis(100)).await;
+async fn wait_until(condition: impl Fn() -> bool) {
+    while !condition() {
+        sleep(CACHE_AGE_POLL_PAUSE).await;
     }
-}
-
-fn step_down(guard: &Leader) {
-    guard.metrics.set_leader(false);
-    guard.metrics.set_leader_caught_up(UnixMillis::default());
-    guard.metrics.set_findings(Findings::default());
 }

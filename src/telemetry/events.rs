@@ -1,158 +1,125 @@
-//! Events on workloads. An admission's warnings go to a controller, where no person reads them.
+//! Writes Events on workloads. They are how an owner hears from us: the warnings in an answer go to the controller
+//! that created the pod, where no person reads them.
+//!
+//! Repeats and floods are dropped. If 300 pods of one StatefulSet are admitted with the same bad setting, one Event is
+//! written. If the text names the pod, and so differs each time, five are.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
-use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::api::events::v1::Event;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
-use k8s_openapi::jiff::Timestamp;
 use kube::api::PostParams;
 use kube::{Api, Client};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
+use super::event_note::{EventNote, Reason};
 use crate::model::{OwnerRef, Text, stable_hash};
 
-/// The API server keeps an Event for an hour, so one that still applies is never out of sight.
+/// A namespace's Events are counted for this long, and may then be repeated. The API server keeps an Event for an
+/// hour, so an Event that still applies is written again before it expires.
 const WINDOW: Duration = Duration::from_mins(30);
-/// For one reason on one object, in a window.
-const PER_SUBJECT: usize = 5;
-const PER_NAMESPACE: usize = 200;
-const QUEUE: usize = 512;
-const PAUSE: Duration = Duration::from_millis(100);
-const DEADLINE: Duration = Duration::from_secs(5);
-const MAX_NOTE: usize = 1024;
+/// In one window, for one reason on one object.
+const MAX_PER_SUBJECT: usize = 5;
+/// In one window. It is less than `QUEUE_LENGTH`, so that one namespace's warnings do not fill the queue.
+const MAX_PER_NAMESPACE: usize = 200;
+/// About 50 seconds of writing. An Event that finds the queue full is dropped.
+const QUEUE_LENGTH: usize = 512;
+/// Limits our load on the API server to ten Events a second.
+const PAUSE_BETWEEN_WRITES: Duration = Duration::from_millis(100);
+/// Events are written one at a time, so a write that hangs must not hold up the rest for long.
+const WRITE_DEADLINE: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Reason {
-    BadSetting,
-    PromiseWeakened,
-    NoRules,
-    ImmediateBinding,
-    ShardCrowded,
-    ManualMoveNeeded,
-    MembershipUnknown,
-    PairingGuessed,
-    BudgetTooLoose,
-    BudgetRefused,
-    DrainHeld,
-    MemberMoved,
-    MoveDidNotHelp,
-    MoveRefused,
-    StaleRules,
-    MemberWaiting,
-    WaitEnded,
-    HeldByOldRules,
-    WebhookMissed,
-}
-
-impl Reason {
-    /// A move is paced by the loop that makes it, and each one is on record.
-    fn is_move(self) -> bool {
-        matches!(self, Self::MemberMoved | Self::StaleRules)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct EventNote {
-    pub namespace: Text,
-    pub subject: Arc<OwnerRef>,
-    pub reason: Reason,
-    pub text: String,
-}
-
-/// What was said in one namespace in the current window.
-struct Said {
-    since: Instant,
-    by_subject: HashMap<(Arc<OwnerRef>, Reason), HashSet<u64>>,
+/// The Events of one namespace in its current window.
+struct EventWindow {
+    started: Instant,
+    /// The hashes of the Events' texts.
+    texts_by_subject: HashMap<(Arc<OwnerRef>, Reason), HashSet<u64>>,
     total: usize,
 }
 
-/// Takes notes without waiting, and drops repeats and floods.
+impl EventWindow {
+    fn new() -> Self {
+        Self { started: Instant::now(), texts_by_subject: HashMap::default(), total: 0 }
+    }
+
+    fn has_ended(&self) -> bool {
+        self.started.elapsed() >= WINDOW
+    }
+
+    /// Counts the note and returns true, unless the note is a repeat or a limit has been reached.
+    fn try_count(&mut self, note: &EventNote) -> bool {
+        if self.total >= MAX_PER_NAMESPACE {
+            return false;
+        }
+        let texts = self.texts_by_subject.entry((note.subject.clone(), note.reason)).or_default();
+        if texts.len() >= MAX_PER_SUBJECT {
+            return false;
+        }
+        let is_new_text = texts.insert(stable_hash(&[&note.text]));
+        if is_new_text {
+            self.total += 1;
+        }
+        is_new_text
+    }
+}
+
+/// The queue of Events that are to be written. Publishing never waits.
 pub struct Events {
     queue: mpsc::Sender<EventNote>,
-    said: Mutex<HashMap<Text, Said>>,
+    windows_by_namespace: Mutex<HashMap<Text, EventWindow>>,
 }
 
 impl Events {
-    /// Also returns the task that writes them.
-    pub fn new(client: Client, replica: String) -> (Self, impl Future<Output = ()>) {
-        let (queue, mut notes) = mpsc::channel::<EventNote>(QUEUE);
-        let writer = async move {
-            while let Some(note) = notes.recv().await {
-                let api = Api::<Event>::namespaced(client.clone(), &note.namespace);
-                if let Ok(Err(error)) =
-                    timeout(DEADLINE, api.create(&PostParams::default(), &event(&note, &replica))).await
-                {
-                    tracing::warn!(%error, namespace = %note.namespace, "cannot write an Event");
-                }
-                sleep(PAUSE).await;
-            }
-        };
-        (Self { queue, said: Mutex::default() }, writer)
+    /// Also returns the task that writes the Events. `reporting_pod` is the name of this shardspread pod.
+    pub fn new(client: Client, reporting_pod: String) -> (Self, impl Future<Output = ()>) {
+        let (events, notes) = Self::collecting();
+        (events, write_events(client, reporting_pod, notes))
     }
 
-    /// For use without a cluster: notes go nowhere.
-    pub fn discarding() -> Self {
-        Self { queue: mpsc::channel(1).0, said: Mutex::default() }
-    }
-
-    /// For tests: notes wait in the returned queue.
+    /// Nothing is written to a cluster: the notes wait in the returned receiver.
     pub fn collecting() -> (Self, mpsc::Receiver<EventNote>) {
-        let (queue, notes) = mpsc::channel(QUEUE);
-        (Self { queue, said: Mutex::default() }, notes)
+        let (queue, notes) = mpsc::channel(QUEUE_LENGTH);
+        (Self { queue, windows_by_namespace: Mutex::default() }, notes)
+    }
+
+    /// For use without a cluster: every note is dropped.
+    pub fn discarding() -> Self {
+        let (events, _notes) = Self::collecting();
+        events
     }
 
     pub fn publish(&self, note: EventNote) {
-        if let Ok(place) = self.queue.try_reserve()
-            && (note.reason.is_move() || self.is_news(&note))
-        {
+        // The queue is checked first, so that a note which finds no room is not counted, and can be published later.
+        let Ok(place_in_queue) = self.queue.try_reserve() else { return };
+        // Every move must be on record, and the leader already limits how often it moves a pod.
+        if note.reason.is_move() || self.try_count(&note) {
             let EventNote { namespace, subject, reason, text } = &note;
             tracing::info!(%namespace, kind = %subject.kind, name = %subject.name, ?reason, note = text, "event");
-            place.send(note);
+            place_in_queue.send(note);
         }
     }
 
-    fn is_news(&self, note: &EventNote) -> bool {
-        let mut said = self.said.lock();
-        if said.get(&note.namespace).is_none_or(|said| said.since.elapsed() >= WINDOW) {
-            said.retain(|_, said| said.since.elapsed() < WINDOW);
+    fn try_count(&self, note: &EventNote) -> bool {
+        let mut windows = self.windows_by_namespace.lock();
+        // Whenever a window begins, all that have ended are removed. That also frees those of deleted namespaces.
+        if windows.get(&note.namespace).is_none_or(EventWindow::has_ended) {
+            windows.retain(|_, window| !window.has_ended());
         }
-        let fresh = || Said { since: Instant::now(), by_subject: HashMap::default(), total: 0 };
-        let said = said.entry(note.namespace.clone()).or_insert_with(fresh);
-        if said.total >= PER_NAMESPACE {
-            return false;
-        }
-        let notes = said.by_subject.entry((note.subject.clone(), note.reason)).or_default();
-        let is_news = notes.len() < PER_SUBJECT && notes.insert(stable_hash(&[&note.text]));
-        said.total += usize::from(is_news);
-        is_news
+        windows.entry(note.namespace.clone()).or_insert_with(EventWindow::new).try_count(note)
     }
 }
 
-fn event(note: &EventNote, replica: &str) -> Event {
-    let field = |text: &Text| Some(text.to_string()).filter(|text| !text.is_empty());
-    let EventNote { namespace, subject, reason, text } = note;
-    Event {
-        metadata: ObjectMeta { generate_name: Some("shardspread-".into()), ..ObjectMeta::default() },
-        regarding: Some(ObjectReference {
-            api_version: field(&subject.api_version),
-            kind: field(&subject.kind),
-            namespace: field(namespace),
-            name: field(&subject.name),
-            uid: field(&subject.uid),
-            ..ObjectReference::default()
-        }),
-        type_: Some(if reason.is_move() { "Normal" } else { "Warning" }.into()),
-        reason: Some(format!("{reason:?}")),
-        action: Some(if reason.is_move() { "Evict" } else { "Place" }.into()),
-        note: text.get(..text.floor_char_boundary(MAX_NOTE)).map(Into::into),
-        event_time: Some(MicroTime(Timestamp::now())),
-        reporting_controller: Some("shardspread.io/shardspread".into()),
-        reporting_instance: Some(replica.into()),
-        ..Event::default()
+/// An Event whose write fails is not tried again.
+async fn write_events(client: Client, reporting_pod: String, mut notes: mpsc::Receiver<EventNote>) {
+    while let Some(note) = notes.recv().await {
+        let api = Api::<Event>::namespaced(client.clone(), &note.namespace);
+        let event = note.to_event(&reporting_pod);
+        if let Ok(Err(error)) = timeout(WRITE_DEADLINE, api.create(&PostParams::default(), &event)).await {
+            tracing::warn!(%error, namespace = %note.namespace, "cannot write an Event");
+        }
+        sleep(PAUSE_BETWEEN_WRITES).await;
     }
 }

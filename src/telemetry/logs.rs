@@ -10,8 +10,10 @@ pub enum LogFormat {
     Json,
 }
 
+/// `filter` is the value of `--log-level`, such as `warn,shardspread=debug`.
 pub fn init_logs(filter: &str, format: LogFormat) -> Result<(), tracing_subscriber::filter::ParseError> {
-    // The client logs each 403 and 404 of an operator that is not installed. We say so once.
+    // kube would log every 403 and 404 for the custom resource of an operator that is not installed. Our own watch
+    // logs that once.
     let filter = EnvFilter::try_new(format!("kube_client=off,kube_runtime=off,{filter}"))?;
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
     match format {

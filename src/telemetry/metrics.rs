@@ -1,8 +1,7 @@
-//! Prometheus metrics. Every label value is a constant, so no tenant can add a series.
+//! Every Prometheus metric. No label value comes from a user's object, so no tenant can add a series.
 
-use std::ops::AddAssign;
 use std::sync::atomic::AtomicU64;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
@@ -10,127 +9,30 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
+use strum::IntoEnumIterator;
 
-use super::holds::Holds;
-use crate::model::{LevelKind, UnixMillis};
+use super::label_values::{AdmissionOutcome, EvictionOutcome, MoveCause};
+use super::totals::Findings;
+use crate::model::UnixMillis;
 use crate::view::Health;
 
-type Label = [(&'static str, &'static str); 1];
-/// Its value is one of the kinds that are watched.
+/// The name and the value of a series' only label.
+type MetricLabel = [(&'static str, &'static str); 1];
+/// The same, where the value is one of the resources that are watched.
 type ResourceLabel = [(&'static str, String); 1];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Outcome {
-    /// A member that was given its rules.
-    Placed,
-    /// A member that was given rules, but not all that it asked for.
-    Weakened,
-    /// A member that gets labels only, by its settings or because it names its node.
-    Reported,
-    /// A member that should have had rules.
-    Unprotected,
-    /// Not a member, or switched off.
-    Ignored,
-    Unreadable,
+fn label(name: &'static str, value: impl Into<&'static str>) -> MetricLabel {
+    [(name, value.into())]
 }
 
-impl Outcome {
-    const ALL: [Self; 6] =
-        [Self::Placed, Self::Weakened, Self::Reported, Self::Unprotected, Self::Ignored, Self::Unreadable];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Placed => "placed",
-            Self::Weakened => "weakened",
-            Self::Reported => "reported",
-            Self::Unprotected => "unprotected",
-            Self::Ignored => "ignored",
-            Self::Unreadable => "unreadable",
-        }
-    }
+fn whole_seconds(duration: Duration) -> i64 {
+    duration.as_secs().try_into().unwrap_or(i64::MAX)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum EvictionOutcome {
-    Granted,
-    Refused,
-    /// Not ours to judge.
-    Ignored,
-    /// Allowed, since it could not be judged.
-    Unsure,
-}
-
-impl EvictionOutcome {
-    const ALL: [Self; 4] = [Self::Granted, Self::Refused, Self::Ignored, Self::Unsure];
-
-    fn label(self) -> Label {
-        let name = match self {
-            Self::Granted => "granted",
-            Self::Refused => "refused",
-            Self::Ignored => "ignored",
-            Self::Unsure => "unsure",
-        };
-        [("outcome", name)]
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum MoveCause {
-    Repair,
-    StaleRules,
-}
-
-impl MoveCause {
-    fn label(self) -> Label {
-        [("cause", if self == Self::Repair { "repair" } else { "stale_rules" })]
-    }
-}
-
-/// What the leader counts among running members.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Findings {
-    shards_by_zone: i64,
-    shards_by_other: i64,
-    shards_by_node: i64,
-    pub members: i64,
-    pub members_without_rules: i64,
-    pub members_waiting: i64,
-    /// In the order of `Health::ALL`.
-    workloads: [i64; 4],
-    pub mendable_workloads: i64,
-}
-
-impl Findings {
-    pub fn count_workload(&mut self, health: Health) {
-        Health::ALL.iter().zip(&mut self.workloads).for_each(|(own, count)| *count += i64::from(*own == health));
-    }
-
-    pub fn count_violating_shard(&mut self, kind: &LevelKind) {
-        match kind {
-            LevelKind::Zone => self.shards_by_zone += 1,
-            LevelKind::Other(_) => self.shards_by_other += 1,
-            LevelKind::Node => self.shards_by_node += 1,
-        }
-    }
-}
-
-impl AddAssign for Findings {
-    fn add_assign(&mut self, other: Self) {
-        self.shards_by_zone += other.shards_by_zone;
-        self.shards_by_other += other.shards_by_other;
-        self.shards_by_node += other.shards_by_node;
-        self.members += other.members;
-        self.members_without_rules += other.members_without_rules;
-        self.members_waiting += other.members_waiting;
-        self.workloads.iter_mut().zip(other.workloads).for_each(|(count, more)| *count += more);
-        self.mendable_workloads += other.mendable_workloads;
-    }
-}
-
-/// How far the watch of one kind has got. The watch reports a change only once it is in the cache.
+/// How far the watch of one resource has got. The watch reports a change only once that is in the cache.
 pub struct WatchProgress {
     objects: Gauge,
-    version: Gauge,
+    resource_version: Gauge,
 }
 
 impl WatchProgress {
@@ -146,156 +48,122 @@ impl WatchProgress {
         self.objects.dec();
     }
 
-    /// Kubernetes does not promise that a resource version is a number. One that is not reads as 0.
+    /// Kubernetes does not promise that a resource version is a number. Any other version is reported as 0.
     pub fn set_version(&self, resource_version: &str) {
-        self.version.set(resource_version.parse().unwrap_or_default());
+        self.resource_version.set(resource_version.parse().unwrap_or_default());
     }
 }
 
+/// `Metrics::default` gives the name and the meaning of each metric.
 pub struct Metrics {
     registry: Registry,
-    admissions: Family<Label, Counter>,
-    latency: Histogram,
-    evictions: Family<Label, Counter>,
-    pub holds: Holds,
+    admissions: Family<MetricLabel, Counter>,
+    admission_duration: Histogram,
+    evictions: Family<MetricLabel, Counter>,
     drain_held: Gauge,
     cache_age: Gauge,
     cache_objects: Family<ResourceLabel, Gauge>,
-    cache_version: Family<ResourceLabel, Gauge>,
+    cache_resource_version: Family<ResourceLabel, Gauge>,
     certificate_expiry: Gauge,
     leader: Gauge,
     leader_caught_up: Gauge<f64, AtomicU64>,
-    violating: Family<Label, Gauge>,
-    workloads: Family<Label, Gauge>,
-    mendable: Gauge,
+    violating_shards: Family<MetricLabel, Gauge>,
+    workloads: Family<MetricLabel, Gauge>,
+    workloads_with_fixable_risk: Gauge,
     members: Gauge,
-    without_rules: Gauge,
-    waiting: Gauge,
+    members_without_rules: Gauge,
+    members_waiting: Gauge,
     waits_ended: Counter,
-    missed: Counter,
-    moves: Family<Label, Counter>,
+    members_missed: Counter,
+    moves: Family<MetricLabel, Counter>,
 }
 
-fn register<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
-    registry.register(name, help, metric.clone());
-    metric
+/// Makes metrics, and registers each as it is made. A scrape lists them in that order.
+struct MetricsBuilder(Registry);
+
+impl MetricsBuilder {
+    fn add<M: Metric + Clone + Default>(&mut self, name: &str, help: &str) -> M {
+        let metric = M::default();
+        self.0.register(name, help, metric.clone());
+        metric
+    }
+
+    /// The buckets double from 125 microseconds to four seconds, which is as long as a review can take.
+    fn add_durations(&mut self, name: &str, help: &str) -> Histogram {
+        let histogram = Histogram::new(exponential_buckets(0.000_125, 2.0, 16));
+        self.0.register(name, help, histogram.clone());
+        histogram
+    }
 }
 
 impl Default for Metrics {
     fn default() -> Self {
-        let mut registry = Registry::with_prefix("shardspread");
-        let r = &mut registry;
-        let buckets = Histogram::new(exponential_buckets(0.000_125, 2.0, 16));
+        let mut builder = MetricsBuilder(Registry::with_prefix("shardspread"));
         let metrics = Self {
-            admissions: register(r, "admissions", "Pod reviews, by outcome", Family::default()),
-            latency: register(r, "admission_duration_seconds", "Time to answer a review", buckets),
-            evictions: register(r, "evictions", "Eviction reviews, by outcome", Family::default()),
-            holds: Holds::default(),
-            drain_held: register(
-                r,
-                "drain_held_seconds",
-                "The longest that one pod's eviction has been refused",
-                Gauge::default(),
-            ),
-            cache_age: register(
-                r,
-                "cache_age_seconds",
-                "Time since the cache was last known to be current",
-                Gauge::default(),
-            ),
-            cache_objects: register(
-                r,
-                "cache_objects",
-                "Objects that the watch has seen, by resource",
-                Family::default(),
-            ),
-            cache_version: register(
-                r,
-                "cache_resource_version",
-                "The last version that was seen, by resource",
-                Family::default(),
-            ),
-            certificate_expiry: register(
-                r,
-                "certificate_expiry_timestamp_seconds",
-                "When the serving certificate expires",
-                Gauge::default(),
-            ),
-            leader: register(r, "leader", "Whether this replica runs the loops that write", Gauge::default()),
-            leader_caught_up: register(
-                r,
+            admissions: builder.add("admissions", "Pod reviews, by outcome"),
+            admission_duration: builder.add_durations("admission_duration_seconds", "Time to answer a review"),
+            evictions: builder.add("evictions", "Eviction reviews, by outcome"),
+            drain_held: builder.add("drain_held_seconds", "The longest that one pod's eviction has been refused"),
+            cache_age: builder.add("cache_age_seconds", "Time since the cache was last known to be current"),
+            cache_objects: builder.add("cache_objects", "Objects that the watch has seen, by resource"),
+            cache_resource_version: builder
+                .add("cache_resource_version", "The last version that was seen, by resource"),
+            certificate_expiry: builder
+                .add("certificate_expiry_timestamp_seconds", "When the serving certificate expires"),
+            leader: builder.add("leader", "Whether this replica runs the loops that write"),
+            leader_caught_up: builder.add(
                 "leader_caught_up_timestamp_seconds",
                 "The leader has acted on every change and timer from before this time",
-                Gauge::default(),
             ),
-            violating: register(
-                r,
-                "violating_shards",
-                "Shards with more members in one domain than it may hold, by level",
-                Family::default(),
-            ),
-            workloads: register(r, "workloads", "Workloads in namespaces that opted in, by health", Family::default()),
-            mendable: register(
-                r,
+            violating_shards: builder
+                .add("violating_shards", "Shards with more members in one domain than it may hold, by level"),
+            workloads: builder.add("workloads", "Workloads in namespaces that opted in, by health"),
+            workloads_with_fixable_risk: builder.add(
                 "workloads_with_mendable_risk",
                 "Workloads with a risk that a better layout or a recovered member would end",
-                Gauge::default(),
             ),
-            members: register(r, "members", "Bound members in namespaces that opted in", Gauge::default()),
-            without_rules: register(
-                r,
-                "members_without_rules",
-                "Bound members that were admitted without rules",
-                Gauge::default(),
-            ),
-            waiting: register(
-                r,
-                "members_waiting",
-                "Pending members that wait for a node which keeps their shard apart",
-                Gauge::default(),
-            ),
-            waits_ended: register(
-                r,
-                "waits_ended",
-                "Times that a workload stopped waiting for a domain",
-                Counter::default(),
-            ),
-            missed: register(
-                r,
-                "members_missed",
-                "Members that were created without a review while the leader was ready",
-                Counter::default(),
-            ),
-            moves: register(r, "moves", "Pods evicted, by cause", Family::default()),
-            registry,
+            members: builder.add("members", "Bound members in namespaces that opted in"),
+            members_without_rules: builder
+                .add("members_without_rules", "Bound members that were admitted without rules"),
+            members_waiting: builder
+                .add("members_waiting", "Pending members that wait for a node which keeps their shard apart"),
+            waits_ended: builder.add("waits_ended", "Times that a workload stopped waiting for a domain"),
+            members_missed: builder
+                .add("members_missed", "Members that were created without a review while the leader was ready"),
+            moves: builder.add("moves", "Pods evicted, by cause"),
+            registry: builder.0,
         };
-        // A series that starts at its first event hides that event from `increase`.
-        for outcome in Outcome::ALL {
-            metrics.admissions.get_or_create_owned(&[("outcome", outcome.name())]);
-        }
-        for outcome in EvictionOutcome::ALL {
-            metrics.evictions.get_or_create_owned(&outcome.label());
-        }
-        for cause in [MoveCause::Repair, MoveCause::StaleRules] {
-            metrics.moves.get_or_create_owned(&cause.label());
-        }
-        metrics.set_findings(Findings::default());
+        metrics.start_series_at_zero();
         metrics
     }
 }
 
 impl Metrics {
-    pub fn count_admission(&self, outcome: Outcome, took: Duration) {
-        self.admissions.get_or_create(&[("outcome", outcome.name())]).inc();
-        self.latency.observe(took.as_secs_f64());
+    /// A series that first appears with the value 1 hides that event from Prometheus' `increase`.
+    fn start_series_at_zero(&self) {
+        for outcome in AdmissionOutcome::iter() {
+            self.admissions.get_or_create_owned(&label("outcome", outcome));
+        }
+        for outcome in EvictionOutcome::iter() {
+            self.evictions.get_or_create_owned(&label("outcome", outcome));
+        }
+        for cause in MoveCause::iter() {
+            self.moves.get_or_create_owned(&label("cause", cause));
+        }
+        self.set_findings(Findings::default());
+    }
+
+    pub fn count_admission(&self, outcome: AdmissionOutcome, took: Duration) {
+        self.admissions.get_or_create(&label("outcome", outcome)).inc();
+        self.admission_duration.observe(took.as_secs_f64());
     }
 
     pub fn count_eviction(&self, outcome: EvictionOutcome) {
-        self.evictions.get_or_create(&outcome.label()).inc();
+        self.evictions.get_or_create(&label("outcome", outcome)).inc();
     }
 
     pub fn count_move(&self, cause: MoveCause) {
-        self.moves.get_or_create(&cause.label()).inc();
+        self.moves.get_or_create(&label("cause", cause)).inc();
     }
 
     pub fn count_ended_wait(&self) {
@@ -303,22 +171,22 @@ impl Metrics {
     }
 
     pub fn count_missed_members(&self, count: u64) {
-        self.missed.inc_by(count);
+        self.members_missed.inc_by(count);
     }
 
-    pub fn set_leader(&self, leads: bool) {
-        self.leader.set(leads.into());
+    pub fn set_leader(&self, is_leader: bool) {
+        self.leader.set(is_leader.into());
     }
 
-    pub fn set_leader_caught_up(&self, at: UnixMillis) {
-        self.leader_caught_up.set(Duration::from_millis(at.0).as_secs_f64());
+    pub fn set_leader_caught_up(&self, time: UnixMillis) {
+        self.leader_caught_up.set(Duration::from_millis(time.0).as_secs_f64());
     }
 
     pub fn watch_progress(&self, resource: String) -> WatchProgress {
         let label = [("resource", resource)];
         WatchProgress {
             objects: self.cache_objects.get_or_create_owned(&label),
-            version: self.cache_version.get_or_create_owned(&label),
+            resource_version: self.cache_resource_version.get_or_create_owned(&label),
         }
     }
 
@@ -326,24 +194,23 @@ impl Metrics {
         self.certificate_expiry.set(unix_seconds);
     }
 
-    pub fn set_findings(&self, findings: Findings) {
-        for (level, shards) in
-            [("zone", findings.shards_by_zone), ("other", findings.shards_by_other), ("node", findings.shards_by_node)]
-        {
-            self.violating.get_or_create(&[("level", level)]).set(shards);
+    pub fn set_findings(&self, totals: Findings) {
+        self.violating_shards.get_or_create(&label("level", "zone")).set(totals.violating_shards_by_zone);
+        self.violating_shards.get_or_create(&label("level", "other")).set(totals.violating_shards_by_other);
+        self.violating_shards.get_or_create(&label("level", "node")).set(totals.violating_shards_by_node);
+        for (health, count) in Health::ALL.into_iter().zip(totals.workloads_by_health) {
+            self.workloads.get_or_create(&label("health", health.name())).set(count);
         }
-        for (health, count) in Health::ALL.into_iter().zip(findings.workloads) {
-            self.workloads.get_or_create(&[("health", health.name())]).set(count);
-        }
-        self.mendable.set(findings.mendable_workloads);
-        self.members.set(findings.members);
-        self.without_rules.set(findings.members_without_rules);
-        self.waiting.set(findings.members_waiting);
+        self.workloads_with_fixable_risk.set(totals.mendable_workloads);
+        self.members.set(totals.members);
+        self.members_without_rules.set(totals.members_without_rules);
+        self.members_waiting.set(totals.members_waiting);
     }
 
-    pub fn render(&self, cache_age: Duration) -> Result<String, std::fmt::Error> {
-        self.cache_age.set(cache_age.as_secs().try_into().unwrap_or(i64::MAX));
-        self.drain_held.set(self.holds.longest(Instant::now()).as_secs().try_into().unwrap_or(i64::MAX));
+    /// The text of a scrape. The two arguments change as time passes, so the caller works them out for each scrape.
+    pub fn render(&self, cache_age: Duration, longest_drain_held: Duration) -> Result<String, std::fmt::Error> {
+        self.cache_age.set(whole_seconds(cache_age));
+        self.drain_held.set(whole_seconds(longest_drain_held));
         let mut text = String::new();
         prometheus_text::encode(&mut text, &self.registry)?;
         Ok(text)

@@ -1,15 +1,16 @@
-//! Reviews in, answers out. A pod is always allowed; an eviction may be told to try again.
+//! Answers the API server's admission reviews. The body of an `AdmissionReview` goes in, and the body of the answer
+//! comes out. HTTP and TLS are in `server`.
+//!
+//! - `create/` answers the creation of a pod. The pod is always allowed, and a member gets a JSON Patch.
+//! - `disruption/` answers an eviction, which is allowed or told to try again.
+//! - `review.rs` has the parts of an `AdmissionReview` that both of them read and write.
+//! - `queue/` is where a review of either kind waits for its turn.
 
-mod admitter;
-mod batch;
-mod evictor;
-mod member;
-mod patch;
+mod create;
+mod disruption;
 mod queue;
 mod review;
-mod verdict;
 
-pub use admitter::Admitter;
-pub use evictor::Evictor;
+pub use create::{Admitter, Verdict};
+pub use disruption::{Evictor, HeldEvictions};
 pub use review::NotAReview;
-pub use verdict::Verdict;

@@ -1,163 +1,67 @@
-//! `AdmissionReview` on the wire.
+//! Reads the envelope of an `AdmissionReview`, and writes the answer.
 //!
-//! kube's own types are not used: they lose the uid when the pod does not parse, and write the
-//! patch as an array of numbers.
+//! kube's own types are not used: they lose the uid when the pod does not parse, and write the patch as an array of
+//! numbers.
 
 use json_patch::Patch;
 use k8s_openapi::ByteString;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::PodManifest;
-use crate::model;
-use crate::model::Text;
-
-/// The API server cuts warnings to this once there are many, and drops one with a control character.
-const MAX_WARNING: usize = 256;
+/// The API server cuts warnings to this length once there are many.
+const MAX_WARNING_CHARS: usize = 256;
+/// Keeps an answer short however many of a pod's settings are wrong.
 const MAX_WARNINGS: usize = 8;
 
+/// A body that cannot be answered at all, since an answer must repeat the request's uid.
 #[derive(Debug, thiserror::Error)]
 #[error("the body is not an AdmissionReview with a request and a uid: {0}")]
 pub struct NotAReview(#[from] serde_json::Error);
 
+// `expecting` is the wording in the message of `NotAReview`, which clients see.
 #[derive(Deserialize)]
-struct Review<T> {
-    request: T,
+#[serde(expecting = "struct Review")]
+struct IncomingReview<Fields> {
+    request: Fields,
 }
 
 #[derive(Deserialize)]
-struct Uid {
+#[serde(expecting = "struct Uid")]
+struct UidField {
     uid: String,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Fields {
-    uid: String,
-    kind: KindName,
-    namespace: Text,
-    operation: Text,
-    sub_resource: Option<Text>,
-    dry_run: Option<bool>,
-    object: PodManifest,
+/// The `request` of a review.
+pub enum ParsedRequest<Fields> {
+    Readable(Fields),
+    /// Only the uid could be read, which is enough to allow the request.
+    Unreadable {
+        uid: String,
+        cause: String,
+    },
 }
 
-#[derive(Deserialize)]
-struct KindName {
-    kind: Text,
-}
-
-pub struct Creation {
-    pub namespace: Text,
-    pub is_dry_run: bool,
-    pub manifest: PodManifest,
-}
-
-pub enum Request {
-    Create(Box<Creation>),
-    /// A pod's spec is frozen after it is created, so no other operation can be patched.
-    Other,
-    Unreadable(String),
-}
-
-/// The request and its uid.
-pub fn parse(body: &[u8]) -> Result<(String, Request), NotAReview> {
-    let fields = match serde_json::from_slice::<Review<Fields>>(body) {
-        Ok(review) => review.request,
+pub fn parse<Fields: DeserializeOwned>(body: &[u8]) -> Result<ParsedRequest<Fields>, NotAReview> {
+    match serde_json::from_slice::<IncomingReview<Fields>>(body) {
+        Ok(review) => Ok(ParsedRequest::Readable(review.request)),
         Err(error) => {
-            return Ok((
-                serde_json::from_slice::<Review<Uid>>(body)?.request.uid,
-                Request::Unreadable(error.to_string()),
-            ));
+            let review: IncomingReview<UidField> = serde_json::from_slice(body)?;
+            Ok(ParsedRequest::Unreadable { uid: review.request.uid, cause: error.to_string() })
         }
-    };
-    let request = if fields.operation != *"CREATE" || fields.sub_resource.is_some_and(|name| !name.is_empty()) {
-        Request::Other
-    } else if fields.kind.kind != *"Pod" || !fields.object.has_spec() {
-        Request::Unreadable("it is another kind of object, or has no spec".into())
-    } else {
-        Request::Create(Box::new(Creation {
-            namespace: fields.namespace,
-            is_dry_run: fields.dry_run == Some(true),
-            manifest: fields.object,
-        }))
-    };
-    Ok((fields.uid, request))
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct EvictionFields {
-    uid: String,
-    namespace: Text,
-    name: Option<Text>,
-    operation: Text,
-    sub_resource: Text,
-    dry_run: Option<bool>,
-    object: EvictionObject,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct EvictionObject {
-    metadata: Option<Named>,
-    delete_options: Option<DeleteOptions>,
-}
-
-#[derive(Deserialize)]
-struct Named {
-    name: Option<Text>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct DeleteOptions {
-    dry_run: Option<Vec<Text>>,
-    preconditions: Option<Preconditions>,
-}
-
-#[derive(Deserialize)]
-struct Preconditions {
-    uid: Option<model::Uid>,
-}
-
-pub struct Eviction {
-    pub namespace: Text,
-    pub pod: Text,
-    /// The pod that the caller means, if it says.
-    pub uid: Option<model::Uid>,
-    pub is_dry_run: bool,
-}
-
-/// The review's uid, and the eviction or why it is none.
-pub fn parse_eviction(body: &[u8]) -> Result<(String, Result<Eviction, String>), NotAReview> {
-    let fields = match serde_json::from_slice::<Review<EvictionFields>>(body) {
-        Ok(review) => review.request,
-        Err(error) => return Ok((serde_json::from_slice::<Review<Uid>>(body)?.request.uid, Err(error.to_string()))),
-    };
-    let options = fields.object.delete_options.unwrap_or_default();
-    let name = fields.name.filter(|name| !name.is_empty()).or(fields.object.metadata.and_then(|meta| meta.name));
-    let name = name.filter(|_| fields.operation == *"CREATE" && fields.sub_resource == *"eviction");
-    let eviction = name.map(|pod| Eviction {
-        namespace: fields.namespace,
-        pod,
-        uid: options.preconditions.and_then(|meant| meant.uid),
-        // `kubectl drain --dry-run=server` says so only in the body.
-        is_dry_run: fields.dry_run == Some(true) || options.dry_run.is_some_and(|stages| !stages.is_empty()),
-    });
-    Ok((fields.uid, eviction.ok_or_else(|| "it does not evict a named pod".into())))
+    }
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Answer<'a> {
+struct OutgoingReview<'a> {
     api_version: &'static str,
     kind: &'static str,
-    response: Response<'a>,
+    response: AdmissionResponse<'a>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Response<'a> {
+struct AdmissionResponse<'a> {
     uid: &'a str,
     allowed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -167,34 +71,48 @@ struct Response<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<Status>,
+    status: Option<RefusalStatus>,
 }
 
+/// The error that the API server passes on to its caller.
 #[derive(Serialize)]
-struct Status {
+struct RefusalStatus {
     code: u16,
     reason: &'static str,
     message: String,
 }
 
-pub fn allow<'a>(uid: &str, patch: &Patch, warnings: impl Iterator<Item = &'a str>) -> Vec<u8> {
-    let patch = serde_json::to_vec(patch).ok().filter(|_| !patch.is_empty()).map(ByteString);
-    let clean = |warning: &str| {
-        "shardspread: ".chars().chain(warning.chars().filter(|c| !c.is_control())).take(MAX_WARNING).collect()
-    };
-    let warnings = warnings.take(MAX_WARNINGS).map(clean).collect();
-    let patch_type = patch.as_ref().map(|_| "JSONPatch");
-    answer(Response { uid, allowed: true, patch_type, patch, warnings, status: None })
+impl AdmissionResponse<'_> {
+    fn into_body(self) -> Vec<u8> {
+        let review = OutgoingReview { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response: self };
+        serde_json::to_vec(&review).unwrap_or_default()
+    }
 }
 
-/// Only 429 makes every drainer try again. With `retryAfterSeconds`, client-go would retry unseen, and
-/// hide the message.
+/// The body of an answer that allows the request.
+pub fn allow<'a>(uid: &str, patch: &Patch, warnings: impl IntoIterator<Item = &'a str>) -> Vec<u8> {
+    let warnings = warnings.into_iter().take(MAX_WARNINGS).map(format_warning).collect();
+    let mut response = AdmissionResponse { uid, allowed: true, warnings, ..AdmissionResponse::default() };
+    if !patch.is_empty()
+        && let Ok(json) = serde_json::to_vec(patch)
+    {
+        response.patch_type = Some("JSONPatch");
+        response.patch = Some(ByteString(json));
+    }
+    response.into_body()
+}
+
+/// The API server drops a warning that has a control character.
+fn format_warning(warning: &str) -> String {
+    let printable = warning.chars().filter(|character| !character.is_control());
+    "shardspread: ".chars().chain(printable).take(MAX_WARNING_CHARS).collect()
+}
+
+/// The body of an answer that tells the caller to try again.
+///
+/// Only the status 429 makes every drainer retry. `retryAfterSeconds` is left out, because client-go would then retry
+/// by itself, and the user would never see the message.
 pub fn refuse_for_now(uid: &str, why: &str) -> Vec<u8> {
-    let status = Some(Status { code: 429, reason: "TooManyRequests", message: why.into() });
-    answer(Response { uid, allowed: false, patch_type: None, patch: None, warnings: Vec::new(), status })
-}
-
-fn answer(response: Response<'_>) -> Vec<u8> {
-    serde_json::to_vec(&Answer { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response })
-        .unwrap_or_default()
+    let status = RefusalStatus { code: 429, reason: "TooManyRequests", message: why.into() };
+    AdmissionResponse { uid, allowed: false, status: Some(status), ..AdmissionResponse::default() }.into_body()
 }

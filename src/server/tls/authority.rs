@@ -1,4 +1,8 @@
-//! Our own CA, and when it is renewed. Times are Unix seconds, given by the caller.
+//! Our own CA: how it is made, when it is replaced, and how it signs a leaf certificate. Times are Unix seconds, and
+//! the caller gives them.
+//!
+//! Say that a CA lives for 360 days and a leaf for 6. A pod replaces its leaf every 4 days. On day 240 a new CA is
+//! made, and the bundle holds both. After day 246 no leaf of the old CA can still be valid, so that CA is dropped.
 
 use std::time::Duration;
 
@@ -11,17 +15,19 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use time::OffsetDateTime;
 
-/// Certificates are valid from this long ago, for an API server whose clock is behind.
-const BACKDATE: i64 = 300;
+/// How far two machines' clocks may differ. Certificates are valid from this long before they are issued, for an API
+/// server whose clock is behind.
+const CLOCK_SKEW_SECONDS: i64 = 300;
 
+/// From `--ca-lifetime` and `--leaf-lifetime`.
 #[derive(Clone, Copy, Debug)]
 pub struct Lifetimes {
     pub ca: Duration,
     pub leaf: Duration,
 }
 
-fn seconds(duration: Duration) -> i64 {
-    duration.as_secs().try_into().unwrap_or(i64::MAX)
+fn add_duration(time: i64, duration: Duration) -> i64 {
+    time.saturating_add(duration.as_secs().try_into().unwrap_or(i64::MAX))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,20 +40,20 @@ impl Validity {
     fn of(certificate: &[u8]) -> anyhow::Result<Self> {
         let (_, parsed) = x509_parser::parse_x509_certificate(certificate)?;
         Ok(Self {
-            issued: parsed.validity().not_before.timestamp() + BACKDATE,
+            issued: parsed.validity().not_before.timestamp() + CLOCK_SKEW_SECONDS,
             expires: parsed.validity().not_after.timestamp(),
         })
     }
 
-    /// At two thirds of its life.
-    pub fn is_due(self, now: i64) -> bool {
+    /// A certificate is renewed after two thirds of its life.
+    pub fn is_due_for_renewal(self, now: i64) -> bool {
         now >= self.issued + (self.expires - self.issued) * 2 / 3
     }
 
-    fn params(self, name: &str) -> anyhow::Result<CertificateParams> {
+    fn certificate_params(self, common_name: &str) -> anyhow::Result<CertificateParams> {
         let mut params = CertificateParams::default();
-        params.distinguished_name.push(DnType::CommonName, name);
-        params.not_before = OffsetDateTime::from_unix_timestamp(self.issued - BACKDATE)?;
+        params.distinguished_name.push(DnType::CommonName, common_name);
+        params.not_before = OffsetDateTime::from_unix_timestamp(self.issued - CLOCK_SKEW_SECONDS)?;
         params.not_after = OffsetDateTime::from_unix_timestamp(self.expires)?;
         Ok(params)
     }
@@ -58,16 +64,22 @@ pub fn to_pem(certificates: impl Iterator<Item = CertificateDer<'static>>) -> St
     certificates.map(|der| pem::encode_config(&pem::Pem::new("CERTIFICATE", der.to_vec()), config)).collect()
 }
 
-/// What the Secret holds.
-#[derive(Clone, PartialEq)]
-pub struct Authority {
-    pub signer: CertificateDer<'static>,
-    pub key_pem: String,
-    /// CAs that replicas may still have leaves from.
-    earlier: Vec<CertificateDer<'static>>,
-    validity: Validity,
+/// The certificates in PEM text. Any that is damaged is skipped.
+pub fn readable_certificates(pem: &[u8]) -> impl Iterator<Item = CertificateDer<'static>> {
+    CertificateDer::pem_slice_iter(pem).flatten()
 }
 
+/// What the Secret holds: the CA that signs new leaves, and the CAs that it replaced.
+#[derive(Clone, PartialEq)]
+pub struct Authority {
+    pub certificate: CertificateDer<'static>,
+    pub key_pem: String,
+    validity: Validity,
+    /// These stay trusted, since a shardspread pod may still serve a leaf that one of them signed.
+    earlier_cas: Vec<CertificateDer<'static>>,
+}
+
+/// The certificate that one shardspread pod serves.
 pub struct Leaf {
     pub certificate: CertificateDer<'static>,
     pub key: PrivateKeyDer<'static>,
@@ -75,60 +87,72 @@ pub struct Leaf {
 }
 
 impl Authority {
-    /// A new CA, trusted beside those in `trusted`.
-    pub fn create(now: i64, lifetimes: Lifetimes, trusted: &[u8]) -> anyhow::Result<Self> {
-        let validity = Validity { issued: now, expires: now.saturating_add(seconds(lifetimes.ca)) };
-        let mut params = validity.params(&format!("shardspread CA {now}"))?;
+    /// A new CA. The CAs in `trusted_pem` stay in its bundle.
+    pub fn create(now: i64, lifetimes: Lifetimes, trusted_pem: &[u8]) -> anyhow::Result<Self> {
+        let validity = Validity { issued: now, expires: add_duration(now, lifetimes.ca) };
+        let mut params = validity.certificate_params(&format!("shardspread CA {now}"))?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
         let key = KeyPair::generate()?;
-        let earlier = CertificateDer::pem_slice_iter(trusted).flatten().collect();
-        Ok(Self { signer: params.self_signed(&key)?.into(), key_pem: key.serialize_pem(), earlier, validity })
+        Ok(Self {
+            certificate: params.self_signed(&key)?.into(),
+            key_pem: key.serialize_pem(),
+            validity,
+            earlier_cas: readable_certificates(trusted_pem).collect(),
+        })
     }
 
-    /// The signer comes first in the bundle.
+    /// Reads what `bundle` and `key_pem` gave. Fails unless the bundle's first certificate can sign with this key.
     pub fn parse(bundle: &[u8], key: &[u8]) -> anyhow::Result<Self> {
-        let mut certificates = CertificateDer::pem_slice_iter(bundle).flatten();
-        let signer = certificates.next().context("it has no certificate")?;
+        let mut certificates = readable_certificates(bundle);
+        let certificate = certificates.next().context("it has no certificate")?;
         let key_pem = String::from_utf8(key.to_vec())?;
-        let (_, parsed) = x509_parser::parse_x509_certificate(&signer)?;
+        let (_, parsed) = x509_parser::parse_x509_certificate(&certificate)?;
         ensure!(
             parsed.public_key().raw == KeyPair::from_pem(&key_pem)?.subject_public_key_info(),
             "its key is not its certificate's"
         );
         let may_sign = parsed.key_usage()?.is_none_or(|usage| usage.value.key_cert_sign());
         ensure!(parsed.is_ca() && may_sign, "its certificate is not a CA's");
-        Ok(Self { validity: Validity::of(&signer)?, signer, key_pem, earlier: certificates.collect() })
+        Ok(Self { validity: Validity::of(&certificate)?, certificate, key_pem, earlier_cas: certificates.collect() })
     }
 
+    /// Every CA that must be trusted, as PEM text. The CA that signs is first.
     pub fn bundle(&self) -> String {
-        to_pem([&self.signer].into_iter().chain(&self.earlier).cloned())
+        to_pem(std::iter::once(&self.certificate).chain(&self.earlier_cas).cloned())
     }
 
-    /// What should be stored now: a successor if this is due or not valid yet, and no earlier CA once its leaves have expired.
+    /// What the Secret should hold now, which is usually what it already holds.
+    ///
+    /// The CA is replaced if it is due for renewal, or is not valid yet because a wrong clock made it. An earlier CA is
+    /// dropped once it, or every leaf that it signed, has expired.
     pub fn renewed(&self, now: i64, lifetimes: Lifetimes) -> anyhow::Result<Self> {
-        let mut next = if self.validity.is_due(now) || now < self.validity.issued - 2 * BACKDATE {
+        let is_from_the_future = now < self.validity.issued - 2 * CLOCK_SKEW_SECONDS;
+        let mut next = if self.validity.is_due_for_renewal(now) || is_from_the_future {
             Self::create(now, lifetimes, self.bundle().as_bytes())?
         } else {
             self.clone()
         };
-        let may_have_leaves =
-            now <= next.validity.issued.saturating_add(seconds(lifetimes.leaf)).saturating_add(BACKDATE);
-        next.earlier.retain(|ca| may_have_leaves && Validity::of(ca).is_ok_and(|validity| validity.expires >= now));
+        let earlier_leaves_expire =
+            add_duration(next.validity.issued, lifetimes.leaf).saturating_add(CLOCK_SKEW_SECONDS);
+        if now > earlier_leaves_expire {
+            next.earlier_cas.clear();
+        }
+        next.earlier_cas.retain(|ca| Validity::of(ca).is_ok_and(|validity| validity.expires >= now));
         Ok(next)
     }
 
+    /// A new leaf for the DNS name `host`. It never outlives this CA.
     pub fn issue(&self, host: &str, now: i64, lifetimes: Lifetimes) -> anyhow::Result<Leaf> {
         ensure!(now < self.validity.expires, "the CA has expired");
-        let validity =
-            Validity { issued: now, expires: now.saturating_add(seconds(lifetimes.leaf)).min(self.validity.expires) };
-        let mut params = validity.params("shardspread")?;
+        let validity = Validity { issued: now, expires: add_duration(now, lifetimes.leaf).min(self.validity.expires) };
+        let mut params = validity.certificate_params("shardspread")?;
         params.subject_alt_names = vec![rcgen::SanType::DnsName(host.try_into()?)];
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
-        let issuer = Issuer::from_ca_cert_der(&self.signer, KeyPair::from_pem(&self.key_pem)?)?;
+        let issuer = Issuer::from_ca_cert_der(&self.certificate, KeyPair::from_pem(&self.key_pem)?)?;
         Ok(Leaf { certificate: params.signed_by(&key, &issuer)?.into(), key: key.into(), validity })
     }
 }
@@ -150,9 +174,9 @@ mod tests {
         let first = stored(&Authority::create(START, LIFETIMES, b"").unwrap());
         assert!(first.renewed(START + 240 * DAY - 1, LIFETIMES).unwrap() == first);
         let second = stored(&first.renewed(START + 240 * DAY, LIFETIMES).unwrap());
-        assert_ne!(second.signer, first.signer);
-        assert_eq!(second.renewed(START + 246 * DAY, LIFETIMES).unwrap().earlier, [first.signer]);
-        assert_eq!(second.renewed(START + 247 * DAY, LIFETIMES).unwrap().earlier, []);
+        assert_ne!(second.certificate, first.certificate);
+        assert_eq!(second.renewed(START + 246 * DAY, LIFETIMES).unwrap().earlier_cas, [first.certificate]);
+        assert_eq!(second.renewed(START + 247 * DAY, LIFETIMES).unwrap().earlier_cas, []);
     }
 
     #[test]
@@ -160,7 +184,7 @@ mod tests {
         let authority = stored(&Authority::create(START, LIFETIMES, b"").unwrap());
         let leaf = authority.issue("a.b.svc", START, LIFETIMES).unwrap();
         assert_eq!(Validity::of(&leaf.certificate).unwrap(), leaf.validity);
-        assert_eq!([4 * DAY - 1, 4 * DAY].map(|age| leaf.validity.is_due(START + age)), [false, true]);
+        assert_eq!([4 * DAY - 1, 4 * DAY].map(|age| leaf.validity.is_due_for_renewal(START + age)), [false, true]);
         assert_eq!(
             authority.issue("a.b.svc", START + 359 * DAY, LIFETIMES).unwrap().validity.expires,
             START + 360 * DAY
@@ -173,7 +197,7 @@ mod tests {
         let key = KeyPair::generate().unwrap();
         let leaf = CertificateParams::default().self_signed(&key).unwrap();
         assert!(Authority::parse(leaf.pem().as_bytes(), key.serialize_pem().as_bytes()).is_err());
-        assert_ne!(authority.renewed(START - DAY, LIFETIMES).unwrap().signer, authority.signer);
+        assert_ne!(authority.renewed(START - DAY, LIFETIMES).unwrap().certificate, authority.certificate);
     }
 
     #[test]

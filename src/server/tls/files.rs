@@ -1,11 +1,16 @@
-//! A certificate in files. They are polled, since a watch on a file dies at the kubelet's symlink swap.
+//! Serves a certificate from files, and reloads it when they change. The files are polled, because a watch on a file
+//! ends when the kubelet swaps the symlink of a mounted Secret.
+//!
+//! Say that cert-manager replaces the CA, the certificate and the key. The next poll publishes the new CA beside the
+//! old one, and goes on serving the old certificate. Once API servers have had `ca_propagation` to see the new CA, a
+//! later poll installs the new certificate. The three files may change in any order.
 
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use rustls::RootCertStore;
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::crypto::aws_lc_rs;
@@ -14,136 +19,168 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::sign::CertifiedKey;
 use tokio::time::{sleep, timeout};
 
-use super::bundle::Bundle;
-use super::{Serving, certified};
+use super::authority::{readable_certificates, to_pem};
+use super::bundle::CaBundles;
+use super::serving::{ServingCertificate, certified_key};
 
-const POLL: Duration = Duration::from_secs(1);
-const DEADLINE: Duration = Duration::from_secs(5);
+/// Short beside the minute that a kubelet can take to update a mounted Secret.
+const POLL_PAUSE: Duration = Duration::from_secs(1);
+/// An API server that hangs must not keep the certificate from being reloaded.
+const PUBLISH_DEADLINE: Duration = Duration::from_secs(5);
 
-pub struct Files {
-    cert: PathBuf,
-    key: PathBuf,
-    ca: Option<PathBuf>,
-    serving: Arc<Serving>,
+pub struct FileCertificate {
+    cert_path: PathBuf,
+    key_path: PathBuf,
+    /// None if something else keeps the `caBundle` current.
+    ca_path: Option<PathBuf>,
+    serving: Arc<ServingCertificate>,
     ca_propagation: Duration,
-    /// As last served or refused, so that each change is tried and reported once.
-    seen: Option<Pair>,
-    /// The CA file as it was published, and since when.
-    published: Option<(Vec<u8>, Instant)>,
+    /// The files as they were last installed or found unusable, so that each change is tried and reported once.
+    last_handled: Option<CertAndKeyPem>,
+    published_ca: Option<PublishedCaFile>,
 }
 
-/// The text of the certificate's file, and of the key's.
-type Pair = (Vec<u8>, Vec<u8>);
+/// The contents of the two files.
+#[derive(PartialEq)]
+struct CertAndKeyPem {
+    cert: Vec<u8>,
+    key: Vec<u8>,
+}
 
-fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+struct PublishedCaFile {
+    pem: Vec<u8>,
+    /// When these contents were first known to be in the `caBundle`.
+    since: Instant,
+}
+
+impl FileCertificate {
+    /// Fails if the certificate and key are unusable. With a CA file, nothing is served until that is published.
+    pub fn load(
+        cert_path: PathBuf,
+        key_path: PathBuf,
+        ca_path: Option<PathBuf>,
+        serving: Arc<ServingCertificate>,
+        ca_propagation: Duration,
+    ) -> anyhow::Result<Self> {
+        let mut certificate =
+            Self { cert_path, key_path, ca_path, serving, ca_propagation, last_handled: None, published_ca: None };
+        let files = certificate.read_cert_and_key()?;
+        let certified_key = certificate.parse(&files)?;
+        if certificate.ca_path.is_none() {
+            certificate.serving.install(certified_key)?;
+            certificate.last_handled = Some(files);
+        }
+        Ok(certificate)
+    }
+
+    pub async fn run(mut self, bundles: CaBundles) -> Infallible {
+        loop {
+            let published = match timeout(PUBLISH_DEADLINE, self.publish_ca(&bundles)).await {
+                Ok(result) => result,
+                Err(elapsed) => Err(elapsed.into()),
+            };
+            if let Err(error) = &published {
+                tracing::warn!(error = format!("{error:#}"), "cannot publish the CA bundle");
+            }
+            let has_publishing_failed = published.is_err();
+            if let Err(error) = self.reload(has_publishing_failed) {
+                tracing::warn!(error = format!("{error:#}"), "keeping the last good certificate");
+            }
+            sleep(POLL_PAUSE).await;
+        }
+    }
+
+    async fn publish_ca(&mut self, bundles: &CaBundles) -> anyhow::Result<()> {
+        let Some(path) = &self.ca_path else { return Ok(()) };
+        let pem = read_file(path)?;
+        add_to_bundles(&parse_certificates(&pem, path)?, bundles).await?;
+        if self.published_ca.as_ref().is_none_or(|published| published.pem != pem) {
+            self.published_ca = Some(PublishedCaFile { pem, since: Instant::now() });
+        }
+        Ok(())
+    }
+
+    /// Installs a changed certificate, once API servers trust its CA.
+    fn reload(&mut self, has_publishing_failed: bool) -> anyhow::Result<()> {
+        let files = self.read_cert_and_key()?;
+        if self.last_handled.as_ref() == Some(&files) {
+            return Ok(());
+        }
+        let certified_key = match self.parse(&files) {
+            Ok(certified_key) => certified_key,
+            Err(error) => {
+                self.last_handled = Some(files);
+                return Err(error);
+            }
+        };
+        let trusted_ca = self.published_ca.as_ref().filter(|ca| ca.since.elapsed() >= self.ca_propagation);
+        let is_trusted =
+            self.ca_path.is_none() || trusted_ca.is_some_and(|ca| is_signed_by(&certified_key.cert, &ca.pem));
+        // With nothing valid to serve, and no CA about to be trusted, a doubtful certificate is better than none.
+        let is_last_resort = !self.serving.is_valid_now() && (has_publishing_failed || trusted_ca.is_some());
+        if is_trusted || is_last_resort {
+            self.serving.install(certified_key)?;
+            self.last_handled = Some(files);
+        } else if trusted_ca.is_some() {
+            bail!("{} is not signed by the CA that is published", self.cert_path.display());
+        }
+        Ok(())
+    }
+
+    fn read_cert_and_key(&self) -> anyhow::Result<CertAndKeyPem> {
+        Ok(CertAndKeyPem { cert: read_file(&self.cert_path)?, key: read_file(&self.key_path)? })
+    }
+
+    fn parse(&self, files: &CertAndKeyPem) -> anyhow::Result<CertifiedKey> {
+        let key = PrivateKeyDer::from_pem_slice(&files.key)
+            .with_context(|| format!("{} holds no PEM private key", self.key_path.display()))?;
+        let chain = parse_certificates(&files.cert, &self.cert_path)?;
+        certified_key(chain, key).with_context(|| {
+            format!("{} and {} are not a usable pair", self.cert_path.display(), self.key_path.display())
+        })
+    }
+}
+
+fn read_file(path: &Path) -> anyhow::Result<Vec<u8>> {
     std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
-fn certificates(pem: &[u8], path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let chain = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().unwrap_or_default();
-    ensure!(!chain.is_empty(), "{} holds no whole PEM certificate", path.display());
-    Ok(chain)
+/// Fails if the file has no certificate or a damaged one, as when it is half written. `path` is for the message.
+fn parse_certificates(pem: &[u8], path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let certificates = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().unwrap_or_default();
+    ensure!(!certificates.is_empty(), "{} holds no whole PEM certificate", path.display());
+    Ok(certificates)
 }
 
-impl Files {
-    /// With a CA file, nothing is served until that has been published.
-    pub fn load(
-        cert: PathBuf,
-        key: PathBuf,
-        ca: Option<PathBuf>,
-        serving: Arc<Serving>,
-        ca_propagation: Duration,
-    ) -> anyhow::Result<Self> {
-        let mut files = Self { cert, key, ca, serving, ca_propagation, seen: None, published: None };
-        let pair = files.read_pair()?;
-        let checked = files.checked(&pair)?;
-        if files.ca.is_none() {
-            files.serving.install(checked)?;
-            files.seen = Some(pair);
-        }
-        Ok(files)
+fn is_signed_by(chain: &[CertificateDer<'_>], ca_pem: &[u8]) -> bool {
+    let Some((leaf, intermediates)) = chain.split_first() else { return false };
+    // A self-signed certificate is its own CA, which rustls' verifier does not allow for.
+    if readable_certificates(ca_pem).any(|ca| ca == *leaf) {
+        return true;
     }
-
-    fn read_pair(&self) -> anyhow::Result<Pair> {
-        Ok((read(&self.cert)?, read(&self.key)?))
-    }
-
-    fn checked(&self, (cert, key): &Pair) -> anyhow::Result<CertifiedKey> {
-        let key = PrivateKeyDer::from_pem_slice(key)
-            .with_context(|| format!("{} holds no PEM private key", self.key.display()))?;
-        let pair = certified(certificates(cert, &self.cert)?, key);
-        pair.with_context(|| format!("{} and {} are not a usable pair", self.cert.display(), self.key.display()))
-    }
-
-    pub async fn follow(mut self, bundle: Bundle) -> Infallible {
-        loop {
-            let mut cannot_publish = false;
-            if let Err(error) =
-                timeout(DEADLINE, self.publish_ca(&bundle)).await.unwrap_or_else(|late| Err(late.into()))
-            {
-                tracing::warn!(error = format!("{error:#}"), "cannot publish the CA bundle");
-                cannot_publish = true;
-            }
-            if let Err(error) = self.reload(cannot_publish) {
-                tracing::warn!(error = format!("{error:#}"), "keeping the last good certificate");
-            }
-            sleep(POLL).await;
-        }
-    }
-
-    async fn publish_ca(&mut self, bundle: &Bundle) -> anyhow::Result<()> {
-        let Some(path) = &self.ca else { return Ok(()) };
-        let pem = read(path)?;
-        publish(&certificates(&pem, path)?, bundle).await?;
-        let since =
-            self.published.take().filter(|(known, _)| *known == pem).map_or_else(Instant::now, |(_, since)| since);
-        self.published = Some((pem, since));
-        Ok(())
-    }
-
-    /// A new certificate waits until API servers trust its CA. The three files may change in any order.
-    fn reload(&mut self, cannot_publish: bool) -> anyhow::Result<()> {
-        let pair = self.read_pair()?;
-        if self.seen.as_ref() == Some(&pair) {
-            return Ok(());
-        }
-        let checked = self.checked(&pair).inspect_err(|_| self.seen = Some(pair.clone()))?;
-        let settled = self.published.as_ref().filter(|(_, since)| since.elapsed() >= self.ca_propagation);
-        let is_trusted = self.ca.is_none() || settled.is_some_and(|(ca, _)| is_signed_by(&checked.cert, ca));
-        // With nothing else to serve, a certificate that may not be trusted is the best there is.
-        let is_last_resort = !self.serving.has_valid_certificate() && (cannot_publish || settled.is_some());
-        if is_trusted || is_last_resort {
-            self.serving.install(checked)?;
-            self.seen = Some(pair);
-        } else {
-            ensure!(settled.is_none(), "{} is not signed by the CA that is published", self.cert.display());
-        }
-        Ok(())
-    }
-}
-
-fn is_signed_by(chain: &[CertificateDer<'_>], ca: &[u8]) -> bool {
+    let Ok(leaf) = leaf.try_into() else { return false };
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(ca).flatten());
+    roots.add_parsable_certificates(readable_certificates(ca_pem));
     let algorithms = aws_lc_rs::default_provider().signature_verification_algorithms.all;
-    chain.split_first().is_some_and(|(leaf, rest)| {
-        // A certificate that signs itself is its own CA, which the verifier does not allow for.
-        CertificateDer::pem_slice_iter(ca).flatten().any(|own| own == *leaf)
-            || leaf.try_into().is_ok_and(|leaf| {
-                verify_server_cert_signed_by_trust_anchor(&leaf, &roots, rest, UnixTime::now(), algorithms).is_ok()
-            })
-    })
+    verify_server_cert_signed_by_trust_anchor(&leaf, &roots, intermediates, UnixTime::now(), algorithms).is_ok()
 }
 
-/// Kubelets update each replica's files at their own pace, so a bundle that already has our CAs is
-/// left alone, and otherwise the last one's stay trusted beside them.
-async fn publish(ours: &[CertificateDer<'static>], bundle: &Bundle) -> anyhow::Result<()> {
-    let published = bundle.read().await?;
-    let parse = |pem: &[u8]| CertificateDer::pem_slice_iter(pem).flatten().collect::<Vec<_>>();
-    if published.bundles().map(parse).all(|theirs| ours.iter().all(|ca| theirs.contains(ca))) {
+/// Makes sure that every `caBundle` has `our_cas`.
+///
+/// Each kubelet updates its pod's files at its own pace, so another shardspread pod may have an older or a newer CA.
+/// Bundles that already have our CAs are therefore left alone. Otherwise the CAs that were published last stay in the
+/// bundle, after ours.
+async fn add_to_bundles(our_cas: &[CertificateDer<'static>], bundles: &CaBundles) -> anyhow::Result<()> {
+    let published = bundles.read().await?;
+    let has_our_cas = |bundle: &[u8]| {
+        let cas_in_bundle: Vec<_> = readable_certificates(bundle).collect();
+        our_cas.iter().all(|ca| cas_in_bundle.contains(ca))
+    };
+    if published.iter().all(has_our_cas) {
         return Ok(());
     }
-    let earlier = published.bundles().flat_map(parse).filter(|ca| !ours.contains(ca)).take(ours.len());
-    let pem = super::authority::to_pem(ours.iter().cloned().chain(earlier));
-    Ok(bundle.publish(&published, pem.as_bytes()).await?)
+    let other_cas = published.iter().flat_map(readable_certificates).filter(|ca| !our_cas.contains(ca));
+    let pem = to_pem(our_cas.iter().cloned().chain(other_cas.take(our_cas.len())));
+    bundles.publish(&published, pem.as_bytes()).await?;
+    Ok(())
 }

@@ -1,8 +1,11 @@
-//! One CA in a Secret, and a leaf in each replica's memory.
+//! Serves a certificate from our own CA. The CA is in a Secret that all shardspread pods share. Each pod signs a leaf
+//! certificate for itself, and keeps that in memory.
 //!
-//! No leader is needed: whoever writes the Secret first wins, and the others adopt what it wrote.
-//! A new CA is published beside the old one, and signs nothing until API servers have seen it.
+//! No leader is needed. Say that the CA is due for renewal, and two pods each make a new one. The first to write the
+//! Secret wins. The other's write fails, and in its next round it adopts what the first wrote. Both publish the new CA
+//! beside the old one, and neither signs with it until API servers have had `ca_propagation` to see it.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,119 +19,170 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use super::authority::{Authority, Lifetimes, Validity};
-use super::bundle::{Bundle, Published};
-use super::{Serving, certified};
+use super::bundle::{CaBundles, PublishedBundles};
+use super::serving::{ServingCertificate, certified_key};
 use crate::cluster::MANAGED_BY;
-use crate::model::Timings;
+use crate::model::{Timings, stable_hash};
 
-const DEADLINE: Duration = Duration::from_secs(10);
-const BUNDLE_KEY: &str = "ca.crt";
-const KEY_KEY: &str = "ca.key";
+/// An API server that hangs must not keep the leaf from being renewed.
+const SYNC_DEADLINE: Duration = Duration::from_secs(10);
+// The keys in the Secret's `data`.
+const CA_CERTIFICATES_FIELD: &str = "ca.crt";
+const CA_PRIVATE_KEY_FIELD: &str = "ca.key";
 
-pub struct Managed {
+pub struct ManagedCertificate {
     secrets: Api<Secret>,
-    secret: String,
-    bundle: Bundle,
+    secret_name: String,
+    bundles: CaBundles,
+    /// The DNS name that the API server dials.
     host: String,
     lifetimes: Lifetimes,
     timings: Timings,
-    serving: Arc<Serving>,
-    /// The latest CA, and since when it is known to be published.
-    latest: Option<(Authority, Instant)>,
-    /// The CA of the leaf that is served. Kept, so that the leaf is renewed through an API outage.
-    issued: Option<(Authority, Validity)>,
+    serving: Arc<ServingCertificate>,
+    latest_ca: Option<PublishedAuthority>,
+    served_leaf: Option<ServedLeaf>,
 }
 
-impl Managed {
+struct PublishedAuthority {
+    authority: Authority,
+    /// When the CA was first known to be in the `caBundle`.
+    since: Instant,
+}
+
+struct ServedLeaf {
+    /// Kept so that the leaf can be renewed while the API server is down.
+    issuer: Authority,
+    validity: Validity,
+}
+
+impl ManagedCertificate {
     pub fn new(
         secrets: Api<Secret>,
-        secret: String,
-        bundle: Bundle,
+        secret_name: String,
+        bundles: CaBundles,
         host: String,
         lifetimes: Lifetimes,
         timings: &Timings,
-        serving: Arc<Serving>,
+        serving: Arc<ServingCertificate>,
     ) -> Self {
-        Self { secrets, secret, bundle, host, lifetimes, timings: *timings, serving, latest: None, issued: None }
+        let timings = *timings;
+        Self { secrets, secret_name, bundles, host, lifetimes, timings, serving, latest_ca: None, served_leaf: None }
     }
 
     pub async fn run(mut self) -> Infallible {
         loop {
-            let synced = timeout(DEADLINE, self.sync()).await.unwrap_or_else(|elapsed| Err(elapsed.into()));
-            for error in [synced, self.renew_leaf()].into_iter().filter_map(Result::err) {
-                // Another replica wrote first. The next round adopts what it wrote.
-                if !matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 409) {
-                    tracing::warn!(error = format!("{error:#}"), "cannot keep the certificate current");
-                }
+            match timeout(SYNC_DEADLINE, self.sync_ca()).await {
+                Ok(Ok(())) => {}
+                Ok(Err(error)) => warn_unless_conflict(&error),
+                Err(elapsed) => warn_unless_conflict(&elapsed.into()),
+            }
+            if let Err(error) = self.renew_leaf() {
+                warn_unless_conflict(&error);
             }
             sleep(self.timings.ca_poll_pause).await;
         }
     }
 
-    async fn sync(&mut self) -> anyhow::Result<()> {
-        let published = self.bundle.read().await?;
-        let authority = self.stored_authority(&published).await?;
-        self.bundle.publish(&published, authority.bundle().as_bytes()).await?;
-        let since = self.latest.take().filter(|(known, _)| known.signer == authority.signer).map(|(_, since)| since);
-        self.latest = Some((authority, since.unwrap_or_else(Instant::now)));
+    /// Makes sure that the Secret has a current CA, and that the `caBundle` fields have the same.
+    async fn sync_ca(&mut self) -> anyhow::Result<()> {
+        // The bundles must be read before the Secret: see `CaBundles::publish`.
+        let published = self.bundles.read().await?;
+        let authority = self.read_or_renew_ca(&published).await?;
+        self.bundles.publish(&published, authority.bundle().as_bytes()).await?;
+        let since = match &self.latest_ca {
+            Some(latest) if latest.authority.certificate == authority.certificate => latest.since,
+            _ => Instant::now(),
+        };
+        self.latest_ca = Some(PublishedAuthority { authority, since });
         Ok(())
     }
 
-    async fn stored_authority(&self, published: &Published) -> anyhow::Result<Authority> {
+    /// The CA in the Secret. If that is missing, unusable or due for renewal, a new one is stored first.
+    async fn read_or_renew_ca(&self, published: &PublishedBundles) -> anyhow::Result<Authority> {
         let now = Timestamp::now().as_second();
-        let secret = self.secrets.get_opt(&self.secret).await?;
-        let stored = secret.as_ref().and_then(|secret| {
-            let field =
-                |key: &str| secret.data.as_ref().and_then(|data| data.get(key)).map_or(&[][..], |bytes| &bytes.0);
-            let parsed = Authority::parse(field(BUNDLE_KEY), field(KEY_KEY));
-            parsed
-                .inspect_err(|error| tracing::warn!(%error, secret = self.secret, "replacing a CA that cannot be used"))
-                .ok()
-        });
-        let wanted = match &stored {
-            Some(stored) => stored.renewed(now, self.lifetimes)?,
-            // The Secret may have been lost while replicas still serve leaves of its CA.
-            None => Authority::create(
-                now,
-                self.lifetimes,
-                published.bundles().find(|bundle| !bundle.is_empty()).unwrap_or_default(),
-            )?,
+        let secret = self.secrets.get_opt(&self.secret_name).await?;
+        let stored = secret.as_ref().and_then(|secret| self.parse_secret(secret));
+        let wanted = if let Some(stored) = &stored {
+            stored.renewed(now, self.lifetimes)?
+        } else {
+            // The Secret may have been lost while other pods still serve leaves of its CA, so that CA stays trusted.
+            let trusted = published.iter().find(|bundle| !bundle.is_empty()).unwrap_or_default();
+            Authority::create(now, self.lifetimes, trusted)?
         };
         if stored.as_ref() != Some(&wanted) {
             self.store(secret, &wanted).await?;
-            tracing::info!(secret = self.secret, "stored the CA");
+            tracing::info!(secret = self.secret_name, "stored the CA");
         }
         Ok(wanted)
     }
 
-    async fn store(&self, secret: Option<Secret>, authority: &Authority) -> kube::Result<Secret> {
-        let data = [(BUNDLE_KEY, authority.bundle()), (KEY_KEY, authority.key_pem.clone())];
-        let data = Some(data.into_iter().map(|(key, text)| (key.to_owned(), ByteString(text.into_bytes()))).collect());
-        if let Some(secret) = secret {
-            return self.secrets.replace(&self.secret, &PostParams::default(), &Secret { data, ..secret }).await;
+    fn parse_secret(&self, secret: &Secret) -> Option<Authority> {
+        match Authority::parse(secret_field(secret, CA_CERTIFICATES_FIELD), secret_field(secret, CA_PRIVATE_KEY_FIELD))
+        {
+            Ok(authority) => Some(authority),
+            Err(error) => {
+                tracing::warn!(%error, secret = self.secret_name, "replacing a CA that cannot be used");
+                None
+            }
         }
-        // RBAC can confine an apply to one name, but not a create. A manager name that is never used
-        // twice turns a race between replicas into a conflict.
-        let manager = format!("{}-{:x}", MANAGED_BY.1, crate::model::stable_hash(&[&authority.bundle()]));
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": self.secret, "labels": {MANAGED_BY.0: MANAGED_BY.1}}, "data": data});
-        self.secrets.patch(&self.secret, &PatchParams::apply(&manager), &Patch::Apply(secret)).await
+    }
+
+    /// Fails with a conflict if another pod has written the Secret since `existing` was read.
+    async fn store(&self, existing: Option<Secret>, authority: &Authority) -> kube::Result<Secret> {
+        let data = BTreeMap::from([
+            (CA_CERTIFICATES_FIELD.to_owned(), ByteString(authority.bundle().into_bytes())),
+            (CA_PRIVATE_KEY_FIELD.to_owned(), ByteString(authority.key_pem.clone().into_bytes())),
+        ]);
+        if let Some(existing) = existing {
+            let secret = Secret { data: Some(data), ..existing };
+            return self.secrets.replace(&self.secret_name, &PostParams::default(), &secret).await;
+        }
+        // The Secret is made by a server-side apply, which RBAC can confine to one name, as it cannot a create. A field
+        // manager's name that is never used twice turns a race between two pods into a conflict.
+        let (managed_by_label, our_name) = MANAGED_BY;
+        let field_manager = format!("{our_name}-{:x}", stable_hash(&[&authority.bundle()]));
+        let secret = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": self.secret_name, "labels": {managed_by_label: our_name}},
+            "data": data,
+        });
+        self.secrets.patch(&self.secret_name, &PatchParams::apply(&field_manager), &Patch::Apply(secret)).await
     }
 
     fn renew_leaf(&mut self) -> anyhow::Result<()> {
         let now = Timestamp::now().as_second();
-        let trusted = self
-            .latest
-            .as_ref()
-            .filter(|(_, since)| since.elapsed() >= self.timings.ca_propagation)
-            .map(|(authority, _)| authority);
-        let authority = match (trusted, &self.issued) {
-            (Some(latest), issued) if issued.as_ref().is_none_or(|(own, _)| own.signer != latest.signer) => latest,
-            (_, Some((own, validity))) if validity.is_due(now) => own,
-            _ => return Ok(()),
-        };
-        let leaf = authority.issue(&self.host, now, self.lifetimes)?;
-        self.serving.install(certified(vec![leaf.certificate], leaf.key)?)?;
-        self.issued = Some((authority.clone(), leaf.validity));
+        let Some(issuer) = self.issuer_of_next_leaf(now) else { return Ok(()) };
+        let leaf = issuer.issue(&self.host, now, self.lifetimes)?;
+        self.serving.install(certified_key(vec![leaf.certificate], leaf.key)?)?;
+        self.served_leaf = Some(ServedLeaf { issuer: issuer.clone(), validity: leaf.validity });
         Ok(())
+    }
+
+    /// The CA that should sign a new leaf now. None if no new leaf is needed, or no CA is trusted yet.
+    fn issuer_of_next_leaf(&self, now: i64) -> Option<&Authority> {
+        if let Some(latest) = &self.latest_ca
+            && latest.since.elapsed() >= self.timings.ca_propagation
+            && self.served_leaf.as_ref().is_none_or(|leaf| leaf.issuer.certificate != latest.authority.certificate)
+        {
+            return Some(&latest.authority);
+        }
+        match &self.served_leaf {
+            Some(leaf) if leaf.validity.is_due_for_renewal(now) => Some(&leaf.issuer),
+            _ => None,
+        }
+    }
+}
+
+/// Empty if the Secret has no such key.
+fn secret_field<'a>(secret: &'a Secret, key: &str) -> &'a [u8] {
+    secret.data.as_ref().and_then(|data| data.get(key)).map_or(&[], |bytes| &bytes.0)
+}
+
+/// A conflict means only that another pod wrote first. The next round adopts what that pod wrote.
+fn warn_unless_conflict(error: &anyhow::Error) {
+    let is_conflict = matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 409);
+    if !is_conflict {
+        tracing::warn!(error = format!("{error:#}"), "cannot keep the certificate current");
     }
 }

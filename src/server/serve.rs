@@ -1,0 +1,134 @@
+//! Starts every part of the process, waits for a signal or a failure, and shuts down.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use kube::Client;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{sleep, timeout};
+
+use super::admin_routes::AdminRoutes;
+use super::election::Election;
+use super::listener::Listener;
+use super::phase::{PhaseWatch, ServerPhase};
+use super::tasks::BackgroundTasks;
+use super::tls::{CertificateSource, ServingCertificate};
+use super::webhook_routes::WebhookRoutes;
+use crate::cluster::{ApiServer, Cluster, Index, RecordName, Resource};
+use crate::leader::Leader;
+use crate::model::Timings;
+use crate::telemetry::{Events, Metrics};
+use crate::webhook::{Admitter, Evictor};
+use crate::workload::Config;
+
+// Together these stay under the usual limit of 1,024 open files.
+const MAX_WEBHOOK_CONNECTIONS: usize = 880;
+const MAX_ADMIN_CONNECTIONS: usize = 48;
+/// The time for the reviews that are under way when the listener closes. It is the chart's default timeout for one.
+const CLOSING_DEADLINE: Duration = Duration::from_secs(5);
+
+/// What the flags and the environment of `serve` say.
+pub struct Options {
+    /// For `/mutate` and `/evict`.
+    pub listen: SocketAddr,
+    /// For `/healthz`, `/readyz` and `/metrics`.
+    pub admin_listen: SocketAddr,
+    pub certificate: CertificateSource,
+    pub config: Config,
+    pub timings: Timings,
+    /// How long to keep serving after SIGTERM.
+    pub drain: Duration,
+    /// The name of the webhook configurations and the election's Lease. Our other objects' names begin with it.
+    pub name: String,
+    /// The name of this shardspread pod.
+    pub replica: String,
+    /// The namespace that shardspread runs in.
+    pub namespace: String,
+}
+
+/// Returns after SIGTERM or SIGINT, and fails if any task ends before that.
+pub async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
+    let Options { listen, admin_listen, certificate: source, config, timings, drain, name, replica, namespace } =
+        options;
+    let mut sigterm = signal(SignalKind::terminate())?;
+    let mut sigint = signal(SignalKind::interrupt())?;
+    let (phase_sender, phase) = PhaseWatch::new();
+    let mut tasks = BackgroundTasks::default();
+    let metrics = Arc::new(Metrics::default());
+
+    // The certificate.
+    let certificate = Arc::new(ServingCertificate::new(metrics.clone()));
+    let renewal = source.renewal_task(certificate.clone(), client.clone(), &namespace, &name, &timings)?;
+    tasks.spawn("keeps the certificate", renewal);
+
+    // The cache.
+    let cluster = Cluster::new(Index::new(config), Some(client.clone()));
+    let waits = RecordName { namespace: namespace.clone(), name: format!("{name}-waits") };
+    for resource in Resource::watched() {
+        let progress = metrics.watch_progress(resource.to_string());
+        let watch = cluster.clone().watch(client.clone(), resource, waits.clone(), timings.into(), progress);
+        tasks.spawn(format!("watches {resource}"), watch);
+    }
+    tasks.spawn("tends the cache", cluster.clone().tend(client.clone(), timings.into()));
+
+    // Events.
+    let (events, event_writer) = Events::new(client.clone(), replica.clone());
+    let events = Arc::new(events);
+    tasks.spawn("writes Events", event_writer);
+
+    // The webhook's listener. It and the election are not among `tasks`, since the shutdown waits for both to end.
+    let admitter = Admitter::new(cluster.clone(), metrics.clone(), events.clone());
+    let evictor = Evictor::new(cluster.clone(), metrics.clone(), events.clone(), &name, timings);
+    let held_evictions = evictor.held_evictions();
+    let api = ApiServer { client: client.clone(), namespace: namespace.clone() };
+    let socket = bind(listen).await?;
+    let listener = Listener::new(socket, Some(certificate.acceptor()?), MAX_WEBHOOK_CONNECTIONS, phase.clone());
+    let mut webhook = tokio::spawn(listener.serve(WebhookRoutes::new(admitter, evictor, api).into_router()));
+
+    // The listener for health and metrics.
+    let admin_routes = AdminRoutes {
+        cluster: cluster.clone(),
+        certificate: certificate.clone(),
+        metrics: metrics.clone(),
+        held_evictions,
+        phase: phase.clone(),
+    };
+    let admin_listener = Listener::new(bind(admin_listen).await?, None, MAX_ADMIN_CONNECTIONS, phase.clone());
+    tasks.spawn("serves health", admin_listener.serve(admin_routes.into_router()));
+
+    // The election, which runs the leader's loops while this pod holds the Lease.
+    let election = Election::new(client.clone(), &namespace, name.clone(), &replica, &timings);
+    let has_certificate = Box::new(move || certificate.is_installed());
+    let leader = Leader { cluster, client, metrics, events, timings, waits, webhook_name: name, has_certificate };
+    let mut election = tokio::spawn(election.run(Arc::new(leader), phase));
+    tracing::info!(%listen, %admin_listen, replica, version = env!("CARGO_PKG_VERSION"), "started");
+
+    tokio::select! {
+        failure = tasks.first_failure() => return Err(failure),
+        ended = &mut webhook => {
+            ended?;
+            return Err(anyhow!("the listener ended"));
+        }
+        ended = &mut election => {
+            ended??;
+            return Err(anyhow!("the election ended"));
+        }
+        _ = sigint.recv() => {}
+        _ = sigterm.recv() => {
+            tracing::info!(?drain, "draining");
+            phase_sender.send_replace(ServerPhase::Draining);
+            sleep(drain).await;
+        }
+    }
+    phase_sender.send_replace(ServerPhase::Closing);
+    let _ = timeout(CLOSING_DEADLINE, futures::future::join(webhook, election)).await;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+}

@@ -1,0 +1,57 @@
+//! The totals behind the gauges that only the leader sets.
+
+use std::ops::AddAssign;
+
+use crate::model::LevelKind;
+use crate::view::Health;
+
+/// What the leader counts in one namespace, or in all of them once they are added up.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Findings {
+    // Shards that have more members in one domain than it may hold, by the domain's level.
+    pub(super) violating_shards_by_zone: i64,
+    pub(super) violating_shards_by_other: i64,
+    pub(super) violating_shards_by_node: i64,
+    /// Members that are bound to a node.
+    pub members: i64,
+    pub members_without_rules: i64,
+    /// Pending members that wait for a node which keeps their shard apart.
+    pub members_waiting: i64,
+    /// In the order of `Health::ALL`.
+    pub(super) workloads_by_health: [i64; 4],
+    /// Workloads with a risk that a better layout or a recovered member would end.
+    pub mendable_workloads: i64,
+}
+
+impl Findings {
+    pub fn count_workload(&mut self, health: Health) {
+        for (counted_health, count) in Health::ALL.into_iter().zip(&mut self.workloads_by_health) {
+            if counted_health == health {
+                *count += 1;
+            }
+        }
+    }
+
+    pub fn count_violating_shard(&mut self, kind: &LevelKind) {
+        match kind {
+            LevelKind::Zone => self.violating_shards_by_zone += 1,
+            LevelKind::Other(_) => self.violating_shards_by_other += 1,
+            LevelKind::Node => self.violating_shards_by_node += 1,
+        }
+    }
+}
+
+impl AddAssign for Findings {
+    fn add_assign(&mut self, other: Self) {
+        self.violating_shards_by_zone += other.violating_shards_by_zone;
+        self.violating_shards_by_other += other.violating_shards_by_other;
+        self.violating_shards_by_node += other.violating_shards_by_node;
+        self.members += other.members;
+        self.members_without_rules += other.members_without_rules;
+        self.members_waiting += other.members_waiting;
+        for (count, other_count) in self.workloads_by_health.iter_mut().zip(other.workloads_by_health) {
+            *count += other_count;
+        }
+        self.mendable_workloads += other.mendable_workloads;
+    }
+}
