@@ -1,28 +1,32 @@
-//! Who a pod is: its preset, settings, workload, shard and siblings.
+//! Who a pod is: its preset, its settings, its workload, its shard and its siblings.
+//!
+//! The records of a namespace's pods and owners go in. Two things come out: an `Identity`, which names one pod's
+//! workload and holds its settings, and a `Membership`, which lists that workload's shards and their slots. Nothing
+//! here knows about nodes, or whether a member is healthy.
+//!
+//! Each part uses only those above it:
+//!
+//! | Path | Question |
+//! | --- | --- |
+//! | `tenant` | Is the pod a copy from a virtual cluster, and from which? |
+//! | `settings/` | What do the `shardspread.io/` annotations say, and which source wins? |
+//! | `presets/` | Which operator or chart made the pod, and what do its labels and custom resource mean? |
+//! | `identity/` | Is the pod a member, of which workload, and under which settings? |
+//! | `membership/` | Which shards does the workload have, and which pod fills each slot? |
+//! | `selectors` | Which label selector picks out a shard's pods? |
+//!
+//! A "set" is whatever keeps pods from one template: a StatefulSet, a Deployment, or an operator's own kind of those.
 
-mod config;
-mod failover;
 mod identity;
-mod kept_pairing;
 mod membership;
-mod operators;
-mod patterns;
-mod preset;
+mod presets;
 mod selectors;
 mod settings;
-mod sharding;
 mod tenant;
-#[cfg(test)]
-mod tests;
-mod unrelated;
-mod values;
 
-pub use config::Config;
-pub use identity::{Context, Identity, Origin, Recognition};
-pub use membership::WorkloadObjects;
-pub use membership::{MAX_SLOTS, Membership, MembershipSource, NoRulesReason, Scope, Shard, Slot, Stage};
-pub use operators::{Content, PodSet, is_database_kind, sets_of_unwatched};
-pub use preset::Preset;
-pub use settings::{Enabled, SecretKey, SettingError, Settings, Source, Switch, Wait, value_limit};
-pub use sharding::ShardBy;
-pub use values::duration;
+pub use self::identity::{Context, Identity, Origin, Recognition};
+pub use self::membership::{Membership, MembershipSource, NoRulesReason, Scope, Shard, Slot, Stage, WorkloadObjects};
+pub use self::presets::{Config, Content, PodSet, Preset, is_database_kind, sets_of_unwatched};
+pub use self::settings::{
+    Enabled, MAX_SLOTS, SecretKey, SettingError, Settings, ShardBy, Switch, Wait, duration, value_limit,
+};

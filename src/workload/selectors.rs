@@ -1,40 +1,47 @@
-//! How the scheduler, and a budget, are to recognise a shard's members.
+//! The label selectors by which the scheduler, and a PodDisruptionBudget, recognise a shard's members.
 //!
-//! Labels that the workload sets itself come first, because a sibling admitted while the webhook
-//! was down has those and lacks ours.
+//! A sibling that was admitted while the webhook was down lacks our labels. So the labels that pods have without us
+//! come first. For the shard {db-0, db-1} there are three choices, best first:
+//!
+//! 1. The preset's labels, such as `application=spilo,cluster-name=db`.
+//! 2. The pods' names, which a StatefulSet puts in the label `statefulset.kubernetes.io/pod-name`.
+//! 3. Our own labels for the workload and the shard.
 
 use std::borrow::Borrow;
 use std::collections::BTreeSet;
 
-use super::{Identity, Membership, Shard, ShardBy, Slot, Stage};
+use super::identity::Identity;
+use super::membership::{Membership, Shard, Slot, Stage};
+use super::presets::Preset;
+use super::settings::ShardBy;
 use crate::model::{
     Labels, Operator, PAIRED_AS_LABEL, POD_NAME_LABEL, ROLE_LABEL, Requirement, Role, SHARD_LABEL, Selector,
     TEMPLATE_HASH_LABEL, Text, WORKLOAD_LABEL, is_label_value, split_ordinal, to_label_value,
 };
 use crate::placement::{Quorum, Siblings};
 
-/// The largest shard that is selected by its pods' names.
-const MAX_NAMES: usize = 64;
-/// Further members named in advance, in case the shard grows while the webhook is down.
+/// The largest shard that is selected by its pods' names. The names go into each rule of each pod.
+const MAX_SELECTED_NAMES: usize = 64;
+/// How many further members of each set are named in advance, in case the shard grows while the webhook is down.
 const NAMES_AHEAD: usize = 4;
 
 impl Identity {
-    /// The labels that we write on a member.
+    /// The labels that we write on a member: its workload and, if it is given, its shard.
     pub fn labels(&self, shard: Option<&Text>) -> Labels {
         let shard = shard.map(|shard| (SHARD_LABEL, to_label_value(shard)));
         [(WORKLOAD_LABEL, to_label_value(&self.workload))].into_iter().chain(shard).collect()
     }
 
-    /// The labels besides those two that we keep on a member, each with its value if it should have one. A set
-    /// whose template has one of them may select on it, so there it is not ours.
+    /// The role and pairing labels that we keep on a member, each with its value if the member should have the label.
+    /// A set whose template has such a label may select on it, so there the label is not ours to change.
     pub fn further_labels(&self, role: Option<Role>) -> impl Iterator<Item = (&'static str, Option<Text>)> {
         let paired_as = self.pairing.as_ref().map(|pairing| pairing.label.clone());
         let labels = [(ROLE_LABEL, role.and_then(Role::name).map(Text::from)), (PAIRED_AS_LABEL, paired_as)];
-        labels
-            .into_iter()
-            .filter(|(key, _)| self.origin.own_set().is_none_or(|set| set.template.labels.get(key).is_none()))
+        let is_ours = |key: &str| self.origin.own_set().is_none_or(|set| set.template.labels.get(key).is_none());
+        labels.into_iter().filter(move |(key, _)| is_ours(key))
     }
 
+    /// The selectors for the scheduling rules of a member of this shard.
     pub fn siblings(&self, membership: &Membership<impl Borrow<Slot>>, shard: &Shard<impl Borrow<Slot>>) -> Siblings {
         let Siblings { counted, by_own_labels, division, workload, .. } =
             self.siblings_in_any_tenant(membership, shard);
@@ -44,7 +51,7 @@ impl Identity {
             by_own_labels: by_own_labels.map(|selector| tenant.narrow(selector)),
             division,
             workload: tenant.narrow(workload),
-            only_copies: self.origin.preset.iter().flat_map(|preset| preset.only_copies()).collect(),
+            only_copies: self.exclude_witnesses().collect(),
         }
     }
 
@@ -53,168 +60,208 @@ impl Identity {
         membership: &Membership<impl Borrow<Slot>>,
         shard: &Shard<impl Borrow<Slot>>,
     ) -> Siblings {
-        let ours = Selector::from(self.labels(Some(&shard.name)));
-        let is_grouped = self.settings.group.is_some();
-        let workload = self.by_preset().unwrap_or_else(|| self.labels(None).into());
+        let workload = self.select_workload_by_preset().unwrap_or_else(|| self.labels(None).into());
         if shard.stage == Stage::Witnesses {
             return Siblings { counted: workload.clone(), workload, ..Siblings::default() };
         }
-        let by_labels = self.by_labels(shard);
+        let by_our_labels = Selector::from(self.labels(Some(&shard.name)));
+
+        // Where the database reports its shards, a shard is the pods that it names now.
         if membership.is_live
             && shard.stage == Stage::Formed
-            && let Some(names) = names_of(shard.slots())
+            && let Some(names) = selectable_names(shard.slots())
         {
             let division = Some(format!("{} {}", self.workload, names.join(",")).into());
-            let own = named(names);
-            return Siblings {
-                counted: own.clone().unwrap_or(ours),
-                by_own_labels: own,
-                division,
-                workload,
-                ..Siblings::default()
-            };
+            let by_own_labels = select_names(names);
+            let counted = by_own_labels.clone().unwrap_or(by_our_labels);
+            return Siblings { counted, by_own_labels, division, workload, ..Siblings::default() };
         }
-        // The database may re-pair its pods, and anti-affinity on an old pairing would bind for good.
+        // The database may pair its pods anew, and anti-affinity on an old pairing would bind for good.
         if self.settings.shard_by == ShardBy::Later || membership.is_live {
-            return Siblings { counted: ours, workload, ..Siblings::default() };
+            return Siblings { counted: by_our_labels, workload, ..Siblings::default() };
         }
-        let division = Some(self.division());
+
+        let by_preset = self.select_shard_by_preset(shard);
+        let is_grouped = self.settings.group.is_some();
+        // A Deployment's new pods start before its old pods go, so the two revisions must not see each other.
         if let Some(revision) = self.template.revision() {
-            // A Deployment's new pods start before its old ones go, so the two must not see each other.
-            let has_positions = self.origin.preset.as_ref().is_some_and(|preset| preset.position.is_some());
+            let has_positions = self.preset().is_some_and(|preset| preset.position.is_some());
             if membership.sets > 1 || is_grouped || has_positions {
-                return self.beside_other_sets(membership, by_labels.unwrap_or(ours), workload);
+                return self.siblings_beside_other_sets(membership, by_preset.unwrap_or(by_our_labels), workload);
             }
-            let same = Requirement::new(TEMPLATE_HASH_LABEL, Operator::In, [revision.clone()]);
-            let counted = by_labels.unwrap_or_default().and(same.clone());
-            return Siblings {
-                by_own_labels: Some(counted.clone()),
-                counted,
-                division,
-                workload: workload.and(same),
-                ..Siblings::default()
-            };
+            return self.siblings_in_revision(revision, by_preset.unwrap_or_default(), workload);
         }
-        let own = by_labels.or_else(|| self.by_names(shard));
+
+        let by_own_labels = by_preset.or_else(|| self.select_shard_by_names(shard));
         // Another set of a group may be created at this moment, under names that are not known.
-        let counted = if is_grouped { ours } else { own.clone().unwrap_or(ours) };
-        Siblings { counted, by_own_labels: own, division, workload, ..Siblings::default() }
-    }
-
-    /// Ways to select a budget's pods by labels that they have without us, the best first. `shard` is None
-    /// for a whole workload. Whether one selects just those pods is for the caller to check.
-    pub fn budget_selectors<'a>(
-        &self,
-        shard: Option<&Shard<impl Borrow<Slot>>>,
-        slots: &(impl Iterator<Item = &'a Slot> + Clone),
-    ) -> Vec<Selector> {
-        let mut by_labels = shard.map_or_else(|| self.by_preset(), |shard| self.by_labels(shard));
-        if let Some(key) = self.origin.preset.as_ref().and_then(|preset| preset.stand_in.as_ref()) {
-            by_labels =
-                by_labels.map(|selector| selector.and(Requirement::new(key.text(), Operator::DoesNotExist, [])));
-        }
-        let by_names = names_of(slots.clone()).and_then(named);
-        let selectors = [by_labels, by_names, by_sets(slots.clone())].into_iter().flatten();
-        selectors.map(|selector| self.origin.tenant.narrow(selector)).collect()
-    }
-
-    fn by_preset(&self) -> Option<Selector> {
-        self.origin.preset.as_ref().filter(|_| self.settings.group.is_none())?.selector(&self.template)
-    }
-
-    fn by_labels(&self, shard: &Shard<impl Borrow<Slot>>) -> Option<Selector> {
-        let selector = self.by_preset_and_shard_label(shard)?;
-        // Witnesses that are set apart have their shard's labels, and must not be counted with it.
-        if shard.slots().all(Slot::holds_data) && self.quorum() != Quorum::Members {
-            let only_copies = self.origin.preset.iter().flat_map(|preset| preset.only_copies());
-            return Some(only_copies.fold(selector, Selector::and));
-        }
-        Some(selector)
-    }
-
-    fn by_preset_and_shard_label(&self, shard: &Shard<impl Borrow<Slot>>) -> Option<Selector> {
-        match &self.settings.shard_by {
-            _ if shard.primary_id.is_some() => None,
-            ShardBy::None => self.by_preset(),
-            ShardBy::Label(key) => {
-                let key = self.template.labels.spelling(key)?;
-                let mut selector =
-                    self.by_preset()?.and(Requirement::new(key.clone(), Operator::In, [shard.name.clone()]));
-                selector.match_expressions.retain(|other| other.key != *key || other.operator != Operator::Exists);
-                Some(selector)
-            }
-            _ => None,
+        let counted = if is_grouped { by_our_labels } else { by_own_labels.clone().unwrap_or(by_our_labels) };
+        Siblings {
+            counted,
+            by_own_labels,
+            division: Some(self.sharding_fingerprint()),
+            workload,
+            ..Siblings::default()
         }
     }
 
-    fn division(&self) -> Text {
-        let formula = match &self.settings.shard_by {
-            ShardBy::RedisCreate { nodes, replicas } | ShardBy::RedisResized { nodes, replicas } => {
-                format!("{nodes}/{replicas}")
-            }
-            ShardBy::Followers { leaders, .. } => leaders.unwrap_or(0).to_string(),
-            ShardBy::Set => "set".into(),
-            // A label that a setting names is in the setting's text already.
-            ShardBy::Label(key) if !self.settings.sharding_text().contains(':') => key.to_string(),
-            _ => String::new(),
-        };
-        format!("{} {} {formula}", self.workload, self.settings.sharding_text()).into()
-    }
-
-    fn by_names(&self, shard: &Shard<impl Borrow<Slot>>) -> Option<Selector> {
-        let mut names = names_of(shard.slots())?;
-        if let Some(stride) = self.settings.shard_by.stride() {
-            let members: Vec<_> = names.iter().filter_map(|name| split_ordinal(name)).collect();
-            let lasts = members.chunk_by(|a, b| a.0 == b.0).filter_map(<[_]>::last);
-            let next = lasts.flat_map(|(set, last)| {
-                (1..=NAMES_AHEAD).map(move |step| format!("{set}-{}", last + step * stride).into())
-            });
-            names.extend(next.collect::<Vec<_>>());
+    /// For a Deployment that is a workload by itself. Only the pods of the same revision are siblings.
+    fn siblings_in_revision(&self, revision: &Text, shard: Selector, workload: Selector) -> Siblings {
+        let same_revision = Requirement::new(TEMPLATE_HASH_LABEL, Operator::In, [revision.clone()]);
+        let counted = shard.and(same_revision.clone());
+        Siblings {
+            by_own_labels: Some(counted.clone()),
+            counted,
+            division: Some(self.sharding_fingerprint()),
+            workload: workload.and(same_revision),
+            ..Siblings::default()
         }
-        named(names)
     }
 
-    /// For a Deployment among several sets. Their pods must count, and no selector tells them from
-    /// this Deployment's future revisions, so only its older ones are left out and none is repelled.
-    fn beside_other_sets(
+    /// For a Deployment among several sets. The other sets' pods must count, and no selector tells them from this
+    /// Deployment's future revisions. So only its older revisions are left out, and there is no anti-affinity.
+    fn siblings_beside_other_sets(
         &self,
         membership: &Membership<impl Borrow<Slot>>,
         shard: Selector,
         workload: Selector,
     ) -> Siblings {
         let outgoing = membership.shards.iter().flat_map(|shard| &shard.outgoing);
-        let own = outgoing.filter(|pod| pod.template.deployment() == self.template.deployment());
-        let mut older: BTreeSet<_> = own.filter_map(|pod| pod.template.revision()).collect();
+        let of_this_deployment = outgoing.filter(|pod| pod.template.deployment() == self.template.deployment());
+        let mut older_revisions: BTreeSet<_> = of_this_deployment.filter_map(|pod| pod.template.revision()).collect();
+        // A revision that fills a slot must count, even if this Deployment has left that revision behind.
         for pod in membership.shards.iter().flat_map(Shard::slots).filter_map(|slot| slot.pod.as_ref()) {
-            older.retain(|hash| pod.template.revision() != Some(hash));
+            older_revisions.retain(|revision| pod.template.revision() != Some(revision));
         }
-        let scoped = |selector: Selector| match older.is_empty() {
-            true => selector,
-            false => {
-                selector.and(Requirement::new(TEMPLATE_HASH_LABEL, Operator::NotIn, older.iter().copied().cloned()))
-            }
+        if older_revisions.is_empty() {
+            return Siblings { counted: shard, workload, ..Siblings::default() };
+        }
+        let not_older = Requirement::new(TEMPLATE_HASH_LABEL, Operator::NotIn, older_revisions.into_iter().cloned());
+        Siblings { counted: shard.and(not_older.clone()), workload: workload.and(not_older), ..Siblings::default() }
+    }
+
+    /// Ways to select a PodDisruptionBudget's pods by labels that they have without us, the best first. `shard` is
+    /// None for a whole workload. The caller must check whether a selector picks out exactly those pods.
+    pub fn budget_selectors<'a>(
+        &self,
+        shard: Option<&Shard<impl Borrow<Slot>>>,
+        slots: &(impl Iterator<Item = &'a Slot> + Clone),
+    ) -> Vec<Selector> {
+        let mut by_preset = match shard {
+            Some(shard) => self.select_shard_by_preset(shard),
+            None => self.select_workload_by_preset(),
         };
-        Siblings { counted: scoped(shard), workload: scoped(workload), ..Siblings::default() }
+        if let Some(stand_in_label) = self.preset().and_then(|preset| preset.stand_in.as_ref()) {
+            let no_stand_in = Requirement::new(stand_in_label.text(), Operator::DoesNotExist, []);
+            by_preset = by_preset.map(|selector| selector.and(no_stand_in));
+        }
+        let by_names = selectable_names(slots.clone()).and_then(select_names);
+        let selectors = [by_preset, by_names, select_as_sets_do(slots.clone())].into_iter().flatten();
+        selectors.map(|selector| self.origin.tenant.narrow(selector)).collect()
+    }
+
+    fn exclude_witnesses(&self) -> impl Iterator<Item = Requirement> {
+        self.preset().into_iter().flat_map(Preset::exclude_witnesses)
+    }
+
+    /// None under a `group`, which may join pods that the preset's labels would not.
+    fn select_workload_by_preset(&self) -> Option<Selector> {
+        if self.settings.group.is_some() {
+            return None;
+        }
+        self.preset()?.workload_selector(&self.template)
+    }
+
+    /// Selects a shard by the preset's labels and the `shard-by` label. None where labels do not tell the shards.
+    fn select_shard_by_preset(&self, shard: &Shard<impl Borrow<Slot>>) -> Option<Selector> {
+        let is_reported_by_database = shard.primary_id.is_some();
+        if is_reported_by_database {
+            return None;
+        }
+        let mut selector = match &self.settings.shard_by {
+            ShardBy::None => self.select_workload_by_preset()?,
+            ShardBy::Label(key) => {
+                let key = self.template.labels.spelling(key)?;
+                let in_shard = Requirement::new(key.clone(), Operator::In, [shard.name.clone()]);
+                let mut selector = self.select_workload_by_preset()?.and(in_shard);
+                // The preset may ask only that the label exists, which now goes without saying.
+                selector.match_expressions.retain(|other| other.key != *key || other.operator != Operator::Exists);
+                selector
+            }
+            _ => return None,
+        };
+        // Witnesses that are set apart have their shard's labels, and must not be counted with the shard.
+        if shard.slots().all(Slot::holds_data) && self.quorum() != Quorum::Members {
+            selector = self.exclude_witnesses().fold(selector, Selector::and);
+        }
+        Some(selector)
+    }
+
+    /// Selects a shard by the names of its pods, and of the next few that a scale-up would add to it. Under
+    /// `ordinal-mod:2`, the shard {db-0, db-2} also names db-4, db-6, db-8 and db-10.
+    fn select_shard_by_names(&self, shard: &Shard<impl Borrow<Slot>>) -> Option<Selector> {
+        let mut names = selectable_names(shard.slots())?;
+        if let Some(step) = self.settings.shard_by.ordinal_step() {
+            let members: Vec<_> = names.iter().filter_map(|name| split_ordinal(name)).collect();
+            let mut future_names = Vec::new();
+            for members_of_set in members.chunk_by(|(a_set, _), (b_set, _)| a_set == b_set) {
+                let Some((set, last_ordinal)) = members_of_set.last() else { continue };
+                for ahead in 1..=NAMES_AHEAD {
+                    future_names.push(format!("{set}-{}", last_ordinal + ahead * step).into());
+                }
+            }
+            names.extend(future_names);
+        }
+        select_names(names)
+    }
+
+    /// A text that changes whenever the pods are divided into shards differently. Labels on running pods are derived
+    /// from this text, so its format must not change.
+    fn sharding_fingerprint(&self) -> Text {
+        let setting = self.settings.shard_by_text();
+        let formula = match &self.settings.shard_by {
+            ShardBy::RedisCreate(cluster) | ShardBy::RedisResized(cluster) => {
+                format!("{}/{}", cluster.servers(), cluster.replicas())
+            }
+            ShardBy::Followers { leaders, .. } => leaders.unwrap_or(0).to_string(),
+            ShardBy::Set => "set".into(),
+            // A label that a setting names is in the setting's text already.
+            ShardBy::Label(key) if !setting.contains(':') => key.to_string(),
+            _ => String::new(),
+        };
+        format!("{} {setting} {formula}", self.workload).into()
     }
 }
 
-/// None unless they are few, and all are StatefulSets' pods.
-fn names_of<'a>(slots: impl Iterator<Item = &'a Slot>) -> Option<Vec<Text>> {
-    let names = slots.take(MAX_NAMES + 1).map(|slot| slot.name.clone().filter(|_| slot.is_numbered));
-    names.collect::<Option<Vec<_>>>().filter(|names| names.len() <= MAX_NAMES)
+/// The slots' names. None unless the slots are few, and all are for StatefulSets' pods, whose names are labels too.
+fn selectable_names<'a>(slots: impl Iterator<Item = &'a Slot>) -> Option<Vec<Text>> {
+    let mut names = Vec::new();
+    for slot in slots {
+        if !slot.is_numbered || names.len() == MAX_SELECTED_NAMES {
+            return None;
+        }
+        names.push(slot.name.clone()?);
+    }
+    Some(names)
 }
 
-fn named(mut names: Vec<Text>) -> Option<Selector> {
+fn select_names(mut names: Vec<Text>) -> Option<Selector> {
     names.retain(|name| is_label_value(name));
-    (!names.is_empty()).then(|| Selector::default().and(Requirement::new(POD_NAME_LABEL, Operator::In, names)))
+    if names.is_empty() {
+        return None;
+    }
+    Some(Selector::default().and(Requirement::new(POD_NAME_LABEL, Operator::In, names)))
 }
 
-/// The labels on which all of the slots' sets select, each with every value that one of them asks for.
-fn by_sets<'a>(slots: impl Iterator<Item = &'a Slot>) -> Option<Selector> {
-    let sets: Vec<_> = slots.filter_map(|slot| Some(&slot.set.as_ref()?.set.as_ref()?.match_labels)).collect();
-    let shared = sets.first()?.iter().filter_map(|(key, _)| {
-        let values: BTreeSet<_> = sets.iter().map(|labels| labels.get(key).cloned()).collect::<Option<_>>()?;
-        Some(Requirement::new(key.clone(), Operator::In, values))
-    });
-    Some(shared.fold(Selector::default(), Selector::and)).filter(|selector| !selector.match_expressions.is_empty())
+/// Selects on the labels that all of the slots' sets select on. Sets that select `app=db,zone=a` and `app=db,zone=b`
+/// give `app in (db),zone in (a,b)`.
+fn select_as_sets_do<'a>(slots: impl Iterator<Item = &'a Slot>) -> Option<Selector> {
+    let set_selectors: Vec<_> = slots.filter_map(|slot| Some(&slot.set.as_ref()?.set.as_ref()?.match_labels)).collect();
+    let mut selector = Selector::default();
+    for (key, _) in set_selectors.first()?.iter() {
+        let values: Option<BTreeSet<_>> = set_selectors.iter().map(|labels| labels.get(key).cloned()).collect();
+        if let Some(values) = values {
+            selector = selector.and(Requirement::new(key.clone(), Operator::In, values));
+        }
+    }
+    if selector.match_expressions.is_empty() { None } else { Some(selector) }
 }

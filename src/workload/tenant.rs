@@ -8,18 +8,16 @@ use crate::model::{Labels, Operator, POD_NAME_LABEL, Requirement, Selector, Temp
 const VIRTUAL_CLUSTER_LABEL: &str = "vcluster.loft.sh/managed-by";
 const VIRTUAL_NAMESPACE_LABEL: &str = "vcluster.loft.sh/namespace";
 
-/// Whose pod this is, among those who share its namespace.
+/// The cluster, host or virtual, that a pod really belongs to.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Tenant {
     /// The namespace holds no virtual cluster's pods.
     #[default]
-    Sole,
+    NotShared,
     /// The pod is the host cluster's own, in a namespace that also holds a virtual cluster's.
     Host,
-    Virtual {
-        cluster: Option<Text>,
-        namespace: Text,
-    },
+    /// The pod is a copy of one in this namespace of this virtual cluster.
+    Virtual { cluster: Option<Text>, namespace: Text },
 }
 
 impl Tenant {
@@ -29,7 +27,7 @@ impl Tenant {
                 Self::Virtual { cluster: labels.get(VIRTUAL_CLUSTER_LABEL).cloned(), namespace: namespace.clone() }
             }
             None if namespace_has_virtual_pods => Self::Host,
-            None => Self::Sole,
+            None => Self::NotShared,
         }
     }
 
@@ -37,7 +35,7 @@ impl Tenant {
     /// `zalando-postgres.orders_shop_dev`.
     pub fn workload_name(&self, name: Text) -> Text {
         match self {
-            Self::Sole | Self::Host => name,
+            Self::NotShared | Self::Host => name,
             Self::Virtual { cluster: Some(cluster), namespace } => format!("{name}_{namespace}_{cluster}").into(),
             Self::Virtual { cluster: None, namespace } => format!("{name}_{namespace}").into(),
         }
@@ -45,24 +43,24 @@ impl Tenant {
 
     /// Narrows a selector to this tenant's pods.
     pub fn narrow(&self, selector: Selector) -> Selector {
-        let has_value = |key: &str, value: Option<&Text>| match value {
+        let label_is = |key: &str, value: Option<&Text>| match value {
             Some(value) => Requirement::new(key, Operator::In, [value.clone()]),
             None => Requirement::new(key, Operator::DoesNotExist, []),
         };
         match self {
-            Self::Sole => selector,
-            Self::Host => selector.and(has_value(VIRTUAL_NAMESPACE_LABEL, None)),
+            Self::NotShared => selector,
+            Self::Host => selector.and(label_is(VIRTUAL_NAMESPACE_LABEL, None)),
             Self::Virtual { cluster, namespace } => selector
-                .and(has_value(VIRTUAL_NAMESPACE_LABEL, Some(namespace)))
-                .and(has_value(VIRTUAL_CLUSTER_LABEL, cluster.as_ref())),
+                .and(label_is(VIRTUAL_NAMESPACE_LABEL, Some(namespace)))
+                .and(label_is(VIRTUAL_CLUSTER_LABEL, cluster.as_ref())),
         }
     }
 }
 
 /// A copy is named `orders-0-x-shop-x-dev`. Its StatefulSet's label still has the original name, `orders-0`.
+/// None for a pod that is no copy.
 pub(super) fn original_pod_name(labels: &Labels) -> Option<&str> {
-    labels.get(VIRTUAL_NAMESPACE_LABEL)?;
-    labels.value(POD_NAME_LABEL)
+    if labels.get(VIRTUAL_NAMESPACE_LABEL).is_some() { labels.value(POD_NAME_LABEL) } else { None }
 }
 
 impl Template {

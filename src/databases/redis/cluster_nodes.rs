@@ -1,12 +1,21 @@
-//! The real pairing of a Redis Cluster, from the output of `CLUSTER NODES`.
+//! Parses a reply to `CLUSTER NODES`, which has one line for each server of a Redis Cluster:
+//!
+//! ```text
+//! ID  ADDRESS                FLAGS         PRIMARY  PING PONG EPOCH  LINK       HASH SLOTS
+//! a   127.0.0.1:6379@16379   master        -        0    0    1      connected  0-7999
+//! d   127.0.0.4:6379@16379   myself,slave  a        0    0    1      connected
+//! ```
 
 use std::net::IpAddr;
 
 use foldhash::HashSet;
 
-use crate::model::{ObservedShard, Pod, Text, split_ordinal};
+use crate::model::{Pod, Text};
 
+/// The largest cluster that Redis recommends.
 pub const MAX_SERVERS: usize = 1000;
+/// Redis makes its node IDs of 40 hexadecimal digits.
+const MAX_ID_LENGTH: usize = 40;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum RedisNodesError {
@@ -22,125 +31,163 @@ pub enum RedisNodesError {
     TooMany,
 }
 
+/// One server, as a line of the reply describes it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Server {
+pub(super) struct ListedServer {
     pub id: Text,
     pub has_failed: bool,
+    /// `IP:PORT` or `HOST:PORT`.
+    pub address: String,
     ip: Option<IpAddr>,
-    /// The first part of the announced host name, which for a StatefulSet's pod is its name.
+    /// The first part of the announced host name, which for a StatefulSet's pod is the pod's name.
     host: Option<String>,
-    address: String,
 }
 
+/// One reply to `CLUSTER NODES`.
 #[derive(Debug, PartialEq)]
 pub struct RedisNodes {
     /// In the order of their hash slots, each with its primary first.
-    pub shards: Vec<Vec<Server>>,
-    /// Listed, and in no shard: as a primary is after its failover, until it returns.
-    pub idle: Vec<Server>,
+    pub(super) shards: Vec<Vec<ListedServer>>,
+    /// Servers that are listed and are in no shard, as an old primary is from its failover until it returns.
+    pub(super) idle: Vec<ListedServer>,
+}
+
+/// A primary and its replicas, which are a shard only if the primary holds a hash slot.
+struct ReplicationGroup<'a> {
+    primary_id: &'a str,
+    lowest_hash_slot: Option<u16>,
+    servers: Vec<ListedServer>,
+}
+
+/// A replica, whose primary may be on a later line.
+struct ReplicaLine<'a> {
+    line_number: usize,
+    primary_id: &'a str,
+    server: ListedServer,
 }
 
 impl RedisNodes {
     pub fn parse(text: &str) -> Result<Self, RedisNodesError> {
-        let (mut primaries, mut replicas, mut ids) = (Vec::new(), Vec::new(), HashSet::default());
-        // `nodes.conf` has the same lines and one of variables, and `redis-cli -a` adds a warning.
-        let is_noise = |line: &str| line.is_empty() || line.starts_with("vars ") || line.starts_with("Warning:");
-        for (number, line) in (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !is_noise(line)) {
+        let mut groups = Vec::new();
+        let mut replicas = Vec::new();
+        let mut seen_ids = HashSet::default();
+        for (line_number, line) in (1..).zip(text.lines().map(str::trim)) {
+            // `nodes.conf` has the same lines and one of variables, and `redis-cli -a` adds a warning.
+            if line.is_empty() || line.starts_with("vars ") || line.starts_with("Warning:") {
+                continue;
+            }
             let fields: Vec<_> = line.split_whitespace().collect();
-            let [id, address, flags, primary, _, _, _, _, slots @ ..] = fields.as_slice() else {
-                return Err(RedisNodesError::Malformed(number));
+            let [id, address, flags, primary_id, _ping, _pong, _epoch, _link, hash_slots @ ..] = fields.as_slice()
+            else {
+                return Err(RedisNodesError::Malformed(line_number));
             };
-            let has = |flag: &str| flags.split(',').any(|known| known.eq_ignore_ascii_case(flag));
-            let server = Server::at(id, address, has("fail") || has("fail?") || has("noaddr"));
-            let server = server.ok_or(RedisNodesError::Malformed(number))?;
-            if primaries.len() + replicas.len() >= MAX_SERVERS {
+            let server = ListedServer::parse(id, address, flags).ok_or(RedisNodesError::Malformed(line_number))?;
+            if groups.len() + replicas.len() >= MAX_SERVERS {
                 return Err(RedisNodesError::TooMany);
             }
-            if !ids.insert(*id) {
-                return Err(RedisNodesError::RepeatedId(number));
+            if !seen_ids.insert(*id) {
+                return Err(RedisNodesError::RepeatedId(line_number));
             }
-            let lowest = slots.iter().filter_map(|range| range.split('-').next()?.parse::<u16>().ok()).min();
-            if has("master") {
-                primaries.push((lowest, *id, vec![server]));
-            } else if has("slave") {
-                replicas.push((number, *primary, server));
+            if has_flag(flags, "master") {
+                let lowest_hash_slot = lowest_hash_slot(hash_slots);
+                groups.push(ReplicationGroup { primary_id: id, lowest_hash_slot, servers: vec![server] });
+            } else if has_flag(flags, "slave") {
+                replicas.push(ReplicaLine { line_number, primary_id, server });
             }
         }
+        Self::from_groups(groups, replicas)
+    }
+
+    fn from_groups(
+        mut groups: Vec<ReplicationGroup<'_>>,
+        replicas: Vec<ReplicaLine<'_>>,
+    ) -> Result<Self, RedisNodesError> {
         let mut idle = Vec::new();
-        for (number, primary, server) in replicas {
-            match primaries.iter_mut().find(|(_, id, _)| *id == primary) {
-                Some((.., servers)) => servers.push(server),
+        for ReplicaLine { line_number, primary_id, server } in replicas {
+            match groups.iter_mut().find(|group| group.primary_id == primary_id) {
+                Some(group) => group.servers.push(server),
                 None if server.has_failed => idle.push(server),
-                None => return Err(RedisNodesError::UnknownPrimary(number)),
+                None => return Err(RedisNodesError::UnknownPrimary(line_number)),
             }
         }
-        idle.extend(primaries.extract_if(.., |(lowest, ..)| lowest.is_none()).flat_map(|(.., servers)| servers));
-        primaries.sort_by_key(|(lowest, ..)| *lowest);
-        let shards: Vec<_> = primaries.into_iter().map(|(.., servers)| servers).collect();
-        if shards.is_empty() { Err(RedisNodesError::Empty) } else { Ok(Self { shards, idle }) }
+        for group in groups.extract_if(.., |group| group.lowest_hash_slot.is_none()) {
+            idle.extend(group.servers);
+        }
+        if groups.is_empty() {
+            return Err(RedisNodesError::Empty);
+        }
+        groups.sort_by_key(|group| group.lowest_hash_slot);
+        Ok(Self { shards: groups.into_iter().map(|group| group.servers).collect(), idle })
     }
 
-    /// The shards as these pods form them. None if no pod is one of the servers.
-    pub fn observe(&self, pods: &[&Pod]) -> Result<Option<Vec<ObservedShard>>, String> {
-        if !self.shards.iter().flatten().any(|server| pods.iter().any(|pod| server.is(pod))) {
-            return Ok(None);
-        }
-        let mut seen = HashSet::default();
-        let mut shards = Vec::new();
-        for (index, servers) in self.shards.iter().enumerate() {
-            let mut names = Vec::new();
-            for (_, server) in servers.iter().enumerate().filter(|(rank, server)| *rank == 0 || server.is_addressed()) {
-                let pod = pods.iter().find(|pod| server.is(pod));
-                let pod = pod.ok_or_else(|| format!("no pod of the workload is at {}", server.address))?;
-                if !seen.insert(&pod.name) {
-                    return Err(format!("two servers are in pod {}", pod.name));
-                }
-                names.push((pod.name.clone(), server.id.clone()));
-            }
-            names.get_mut(1..).unwrap_or_default().sort_by(|(a, _), (b, _)| a.natural_order().cmp(&b.natural_order()));
-            let (pods, ids) = names.into_iter().unzip();
-            shards.push(ObservedShard { name: index.to_string().into(), pods, ids, lacking: 0 });
-        }
-        Ok(Some(shards))
+    pub(super) fn servers_in_shards(&self) -> impl Iterator<Item = &ListedServer> {
+        self.shards.iter().flatten()
     }
 }
 
-/// The `shard-by` value that states an observed pairing. None if a pod's name ends in no ordinal.
-pub fn stated_as_list(shards: &[ObservedShard]) -> Option<String> {
-    let mut sets = shards.iter().flat_map(|shard| &shard.pods).filter_map(|pod| split_ordinal(pod)).map(|(set, _)| set);
-    let is_one_set = sets.next().is_some_and(|first| sets.all(|set| set == first));
-    let entry = |pod: &Text| {
-        let (set, ordinal) = split_ordinal(pod)?;
-        Some(if is_one_set { ordinal.to_string() } else { format!("{}-{ordinal}", set.rsplit('-').next()?) })
-    };
-    let shards = shards.iter().map(|shard| Some(shard.pods.iter().map(entry).collect::<Option<Vec<_>>>()?.join(",")));
-    Some(format!("list:{}", shards.collect::<Option<Vec<_>>>()?.join(";")))
+fn has_flag(flags: &str, wanted: &str) -> bool {
+    flags.split(',').any(|flag| flag.eq_ignore_ascii_case(wanted))
 }
 
-impl Server {
-    /// Reads `IP:PORT@BUS[,HOSTNAME[,…]]`.
-    fn at(id: &str, address: &str, has_failed: bool) -> Option<Self> {
-        let mut parts = address.split(',');
-        let endpoint = parts.next()?.split('@').next()?;
-        let (place, _) = endpoint.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok())?;
-        let ip = place.trim_matches(['[', ']']).parse().ok();
-        let host = parts.next().filter(|host| !host.is_empty()).or(Some(place).filter(|_| ip.is_none()));
-        let host =
-            host.and_then(|host| host.split('.').next()).filter(|host| !host.is_empty()).map(str::to_ascii_lowercase);
-        Self::is_id(id).then(|| Self { id: id.into(), has_failed, ip, host, address: endpoint.into() })
+/// Each field is a hash slot or a range such as `0-7999`. A slot that is being moved, as in `[93->-ID]`, is skipped.
+fn lowest_hash_slot(fields: &[&str]) -> Option<u16> {
+    fields.iter().filter_map(|range| range.split('-').next()?.parse().ok()).min()
+}
+
+/// A node ID goes into stored records, and into commands that a person runs, so only letters and digits pass.
+pub(super) fn is_node_id(text: &str) -> bool {
+    (1..=MAX_ID_LENGTH).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric())
+}
+
+impl ListedServer {
+    /// `address_field` is `IP:PORT@BUS_PORT[,HOSTNAME[,…]]`. A host name may stand in place of the IP address.
+    fn parse(id: &str, address_field: &str, flags: &str) -> Option<Self> {
+        let mut parts = address_field.split(',');
+        let address = parts.next()?.split('@').next()?;
+        let (ip_or_host, port) = address.rsplit_once(':')?;
+        if port.parse::<u16>().is_err() || !is_node_id(id) {
+            return None;
+        }
+        let ip = ip_or_host.trim_matches(['[', ']']).parse().ok();
+        let host_name = match parts.next() {
+            Some(announced) if !announced.is_empty() => announced,
+            _ if ip.is_none() => ip_or_host,
+            _ => "",
+        };
+        let host = host_name.split('.').next().filter(|first_part| !first_part.is_empty());
+        Some(Self {
+            id: id.into(),
+            has_failed: has_flag(flags, "fail") || has_flag(flags, "fail?") || has_flag(flags, "noaddr"),
+            address: address.into(),
+            ip,
+            host: host.map(str::to_ascii_lowercase),
+        })
     }
 
-    /// A server whose address another has taken is listed with none.
-    fn is_addressed(&self) -> bool {
+    /// Redis lists a server with the address `:0` once another server has taken its address.
+    pub fn has_address(&self) -> bool {
         !self.address.ends_with(":0")
     }
 
-    /// An ID goes into records, and into commands that a person runs.
-    pub fn is_id(text: &str) -> bool {
-        (1..=40).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric())
+    /// Whether the server has the pod's IP address, or announces the pod's name.
+    pub fn is_at_address_of(&self, pod: &Pod) -> bool {
+        (self.ip.is_some() && self.ip == pod.ip) || self.host.as_deref() == Some(&pod.name)
     }
+}
 
-    pub fn is(&self, pod: &Pod) -> bool {
-        self.ip.is_some() && self.ip == pod.ip || self.host.as_deref() == Some(&pod.name)
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_that_makes_no_sense_is_refused() {
+        for (text, expected) in [
+            ("NOAUTH Authentication required.", "line 1 is not a line of"),
+            ("\nd 127.0.0.4:6379@1 slave a 0 0 1 connected", "line 2 names a primary that is not listed"),
+            ("a :0@0 master - 0 0 1 connected 0\na :0@0 slave a 0 0 1 connected", "line 2 repeats the ID"),
+            ("", "no primary holds a hash slot"),
+        ] {
+            assert!(RedisNodes::parse(text).unwrap_err().to_string().starts_with(expected), "{text:?}");
+        }
     }
 }

@@ -1,9 +1,9 @@
 //! Marks the members that are not interchangeable with their siblings: witnesses, and fixed primaries.
 
-use super::{MemberKind, Membership, Shard, Slot, Stage};
+use super::shards::{MemberKind, Membership, Shard, Slot, Stage};
 use crate::model::{Labels, Role};
 use crate::placement::Quorum;
-use crate::workload::Identity;
+use crate::workload::identity::Identity;
 
 /// The shard label of a witness that no majority needs.
 const WITNESS_SHARD: &str = "witness";
@@ -18,7 +18,7 @@ impl Membership {
     /// A member that holds no data stays in its shard where the database needs its vote, as MongoDB does an
     /// arbiter's, and comes after the copies. Otherwise it is set apart, so that it takes no copy's place.
     pub(super) fn mark_witnesses(&mut self, identity: &Identity) {
-        let Some(preset) = &identity.origin.preset else { return };
+        let Some(preset) = identity.preset() else { return };
         if preset.no_data.is_empty() {
             return;
         }
@@ -37,26 +37,32 @@ impl Membership {
             }
         }
         if !set_apart.is_empty() {
-            let (name, stage) = (WITNESS_SHARD.into(), Stage::Witnesses);
-            self.shards.push(Shard { name, members: set_apart, stage, ..Shard::default() });
+            self.shards.push(Shard {
+                name: WITNESS_SHARD.into(),
+                members: set_apart,
+                stage: Stage::Witnesses,
+                ..Shard::default()
+            });
         }
     }
 
-    /// The primary is the member that is labelled as one. Where no label says so it is the first ordinal, as in
-    /// Valkey's and CloudPirates' charts.
+    /// For a database in which nothing promotes a replica. The primary is the member that is labelled as one. Where no
+    /// label says so, the primary is the first ordinal, as in Valkey's and CloudPirates' charts.
     pub(super) fn mark_fixed_primaries(&mut self, identity: &Identity) {
-        let Some(preset) = &identity.origin.preset else { return };
+        let Some(preset) = identity.preset() else { return };
         for shard in self.shards.iter_mut().filter(|shard| shard.stage == Stage::Formed && shard.members.len() > 1) {
             let role_of = |slot: &Slot| labels_of(slot).map_or(Role::Unknown, |labels| preset.role(labels));
             let roles: Vec<_> = shard.members.iter().map(role_of).collect();
             let first_with = |wanted: Role| roles.iter().position(|role| *role == wanted);
             // Where every member is labelled as a replica, the primary is outside this workload.
             let Some(primary) = first_with(Role::Primary).or(first_with(Role::Unknown)) else { continue };
-            for (position, (slot, role)) in shard.members.iter_mut().zip(roles).enumerate() {
-                slot.reported_role = match role {
-                    _ if position == primary => Role::Primary,
-                    Role::Unknown => Role::Replica,
-                    labelled => labelled,
+            for (position, (slot, labelled_role)) in shard.members.iter_mut().zip(roles).enumerate() {
+                slot.reported_role = if position == primary {
+                    Role::Primary
+                } else if labelled_role == Role::Unknown {
+                    Role::Replica
+                } else {
+                    labelled_role
                 };
             }
             shard.fixed_primary = Some(primary);

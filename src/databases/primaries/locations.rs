@@ -1,0 +1,11 @@
+//! Where each shard's members run.
+
+/// The zone and the node of one member. The numbers only tell zones and nodes apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place {
+    pub zone: usize,
+    pub node: usize,
+}
+
+/// For each shard, where its members run. The primary comes first.
+pub struct Roles(pub Vec<Vec<Place>>);
