@@ -87,7 +87,7 @@ impl Context<'_> {
         if matches!(kind, Kind::Custom(custom) if !custom.is_set()) {
             return None;
         }
-        // A Deployment's pod names a ReplicaSet as its owner. Unless the cache has that owner, the set is the Deployment.
+        // A Deployment's pod is owned by a ReplicaSet. Unless the cache has that ReplicaSet, use the Deployment.
         if let Some(deployment) = template.deployment()
             && self.owners.get(kind, &owner.name).is_none()
         {

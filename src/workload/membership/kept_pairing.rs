@@ -4,7 +4,8 @@
 //! using the size at creation. We write that size in a label, which each new pod takes from its oldest sibling.
 //!
 //! Six Redis servers with one replica each are paired {0,4} {1,5} {2,3}, and labelled `6-1`. After a scale-out to
-//! eight, the formula alone would give {0,5} {1,6} {2,7} {3,4}. With the label, the three shards stay and {6,7} is added.
+//! eight, the formula alone would give {0,5} {1,6} {2,7} {3,4}. With the label, the three shards stay as they
+//! were, and {6,7} is added.
 
 use super::objects::WorkloadObjects;
 use crate::databases::redis::CreatedCluster;

@@ -37,11 +37,14 @@ pub struct Slot {
     pub kind: MemberKind,
     /// Whether the pod is a StatefulSet's, and so has its name in a label that a selector can use.
     pub is_numbered: bool,
-    /// Whether we put the pod in this shard because no other is short of a member. The database has yet to confirm that.
+    /// Whether we put the pod in this shard because no other is short of a member. The database has yet to
+    /// confirm that.
     pub is_presumed: bool,
 }
 
-/// Pods that hold the same data. `M` is what is known of each member: here only its `Slot`, and in a view also its state.
+/// Pods that hold the same data.
+///
+/// `M` is what is known of each member: here only its `Slot`, and in a view also its state.
 #[derive(Clone, Debug, Default)]
 pub struct Shard<M = Slot> {
     pub name: Text,

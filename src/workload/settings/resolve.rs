@@ -1,7 +1,8 @@
 //! Gathers settings from all their sources, and decides which source wins.
 //!
 //! Say `--config` has `zone: required`, the namespace has `zone: preferred`, and the pod has `zone: sometimes`. The
-//! pod is the strongest source, but its value is not valid. So `preferred` is in force, and the pod's value is reported.
+//! pod is the strongest source, but its value is not valid. So `preferred` is in force, and the pod's value is
+//! reported.
 
 use itertools::Itertools;
 use strum::IntoEnumIterator;

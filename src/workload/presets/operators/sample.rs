@@ -43,7 +43,9 @@ pub fn add_anti_affinity(spec: &mut Value, topology_key: &str, labels: &Value) {
 /// Adds a hard topology spread constraint over the pods that have these labels.
 pub fn add_spread(spec: &mut Value, topology_key: &str, labels: &Value) {
     let selector = json!({"matchLabels": labels});
-    let spread = json!({"topologyKey": topology_key, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector});
+    let spread = json!({
+        "topologyKey": topology_key, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector,
+    });
     append(spec, &["topologySpreadConstraints"], [spread]);
 }
 
