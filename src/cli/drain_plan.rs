@@ -1,17 +1,17 @@
-//! `drain-plan`.
+//! `drain-plan`: its flags, and how its result looks.
 
-use anyhow::{Context, ensure};
 use serde::Serialize;
 
-use super::input::{ClusterFlags, Snapshot};
-use super::output::{BOLD, DIM, Done, Format, PLAIN, Page, RED, YELLOW, cell, counted, grouped, kind_and_name};
-use crate::cluster::{Cluster, Index, Resource};
+use super::flags::{ClusterFlags, TypedName};
+use super::output::{CommandOutput, OutputFormat};
+use super::terminal::{BOLD, DIM, PLAIN, RED, StyledText, YELLOW, cell};
+use super::words::{counted, group_by_key, short_list};
+use crate::commands::drain_plan::{self, DrainPlanResult, NodesToDrain};
 use crate::model::{Selector, Text};
-use crate::placement::NodeId;
-use crate::view::{self, Group, OnNode, Until};
+use crate::view::{Group, OnNode, Until};
 
 #[derive(clap::Args)]
-pub struct DrainPlan {
+pub struct DrainPlanArgs {
     /// The nodes to drain, if not all
     #[arg(value_name = "NODE")]
     nodes: Vec<String>,
@@ -22,119 +22,120 @@ pub struct DrainPlan {
     cluster: ClusterFlags,
     /// How to print
     #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
-    output: Format,
+    output: OutputFormat,
 }
 
+/// The result in words. The text for a terminal is drawn from this too.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Planned {
-    waves: Vec<Vec<Text>>,
+struct DrainPlanJson<'a> {
+    /// Each wave's nodes, sorted by name.
+    waves: &'a [Vec<Text>],
     is_fewest: bool,
-    blocked: Vec<Entry>,
-    pending: Vec<Entry>,
+    /// Sorted by node.
+    blocked: Vec<DrainedPodJson<'a>>,
+    pending: Vec<DrainedPodJson<'a>>,
     notes: Vec<String>,
 }
 
+/// A pod that blocks its node's drain, or would stay Pending after it.
 #[derive(Serialize)]
-struct Entry {
-    node: Text,
-    namespace: Text,
-    pod: Text,
+struct DrainedPodJson<'a> {
+    node: &'a Text,
+    namespace: &'a Text,
+    pod: &'a Text,
     reason: String,
 }
 
-impl Entry {
-    fn new<T>(OnNode { node, namespace, pod, finding }: OnNode<T>, in_words: impl Fn(T) -> String) -> Self {
-        Self { node, namespace, pod, reason: in_words(finding) }
+impl DrainPlanArgs {
+    pub async fn run(self) -> anyhow::Result<CommandOutput> {
+        let client = self.cluster.connect().await?;
+        // A drain evicts the pods of every namespace, whatever `-n` says.
+        let snapshot = self.cluster.read_all_namespaces(&client).await?;
+        let names = self.nodes.iter().map(|typed| TypedName::parse(typed).name).collect();
+        let result = drain_plan::run(snapshot, &NodesToDrain { names, selector: self.selector })?;
+        let document = DrainPlanJson::new(&result);
+        let text = self.output.render(&document, |out| document.draw(out))?;
+        Ok(CommandOutput { text, exit_status: result.exit_status() })
+    }
+}
+
+impl<'a> DrainedPodJson<'a> {
+    fn new<T>(pod: &'a OnNode<T>, reason: String) -> Self {
+        Self { node: &pod.node, namespace: &pod.namespace, pod: &pod.pod, reason }
     }
 
-    fn name(&self) -> String {
+    fn qualified_name(&self) -> String {
         format!("{}/{}", self.namespace, self.pod)
     }
 }
 
-impl DrainPlan {
-    pub async fn run(self) -> anyhow::Result<Done> {
-        // A drain evicts the pods of every namespace, whatever `-n` says.
-        let Snapshot { index, gaps, .. } = self.cluster.snapshot(&self.cluster.connect().await?, true).await?;
-        ensure!(
-            !gaps.unread.contains(&Resource::Budget),
-            "no access: this needs permission to list {} across the cluster",
-            Resource::Budget
-        );
-        let nodes = self.chosen(&index)?;
-        let view::DrainPlan { waves, is_fewest, blocked, pending, bottlenecks } =
-            Cluster::new(index, None).drain_plan(&nodes);
-        let until = |until| match until {
-            Until::NodeReturns => "Pending until its node returns".into(),
-            Until::WaitEnds => "Pending until its node returns, or its wait ends and it doubles up".into(),
-        };
-        let bottlenecks = bottlenecks.into_iter().filter_map(|(namespace, group)| match group {
-            Group::Budget(name) => Some(format!("Budget {namespace}/{name} allows no fewer waves.")),
-            Group::Workload(name) => {
-                Some(format!("The shards of {namespace}/{name} cannot be told, so its pods go one at a time."))
-            }
-            Group::Shard => None,
-        });
-        let planned = Planned {
-            waves,
-            is_fewest,
-            blocked: blocked.into_iter().map(|found| Entry::new(found, |blocker| blocker.to_string())).collect(),
-            pending: pending.into_iter().map(|found| Entry::new(found, until)).collect(),
-            notes: bottlenecks.chain(gaps.warnings).collect(),
-        };
-        Ok(Done {
-            text: self.output.render(&planned, |page| planned.draw(page))?,
-            keeps_promises: planned.blocked.is_empty(),
-        })
+impl<'a> DrainPlanJson<'a> {
+    fn new(DrainPlanResult { plan, unreadable_objects }: &'a DrainPlanResult) -> Self {
+        let bottlenecks = plan.bottlenecks.iter().filter_map(|(namespace, group)| bottleneck_note(namespace, group));
+        Self {
+            waves: &plan.waves,
+            is_fewest: plan.is_fewest,
+            blocked: plan.blocked.iter().map(|pod| DrainedPodJson::new(pod, pod.finding.to_string())).collect(),
+            pending: plan.pending.iter().map(|pod| DrainedPodJson::new(pod, pending_until(pod.finding))).collect(),
+            notes: bottlenecks.chain(unreadable_objects.iter().cloned()).collect(),
+        }
     }
 
-    fn chosen(&self, index: &Index) -> anyhow::Result<Vec<NodeId>> {
-        let nodes = &index.topologies().nodes;
-        let named = self.nodes.iter().map(|typed| {
-            let (_, name) = kind_and_name(typed);
-            nodes.find(&name).with_context(|| format!("there is no node {name:?}"))
-        });
-        let mut named = named.collect::<anyhow::Result<Vec<_>>>()?;
-        named.sort();
-        let chosen = nodes.iter().filter(|(id, node)| {
-            (named.is_empty() || named.binary_search(id).is_ok())
-                && self.selector.as_ref().is_none_or(|selector| selector.matches(|key| node.labels.value(key)))
-        });
-        let chosen: Vec<_> = chosen.map(|(id, _)| id).collect();
-        ensure!(!chosen.is_empty() || self.selector.is_none(), "no node has the labels given with -l");
-        Ok(chosen)
-    }
-}
-
-impl Planned {
-    fn draw(&self, page: &mut Page) {
-        for (number, wave) in (1..).zip(&self.waves) {
-            page.line(BOLD, &format!("Wave {number}: {}", counted(wave.len(), "node")));
-            page.line(PLAIN, &format!("  {}", wave.join(" ")));
-            let pending = self.pending.iter().filter(|entry| wave.binary_search(&entry.node).is_ok());
-            for (reason, pods) in grouped(pending.map(|entry| (&entry.reason, entry.name()))) {
-                page.line(YELLOW, &format!("  {reason}: {pods}"));
-            }
-            page.gap();
+    fn draw(&self, out: &mut StyledText) {
+        for (number, nodes) in (1..).zip(self.waves) {
+            self.draw_wave(out, number, nodes);
         }
         if !self.blocked.is_empty() {
-            page.line(BOLD, "Blocked");
-            let row = |entry: &Entry| vec![cell(RED, &entry.node), (PLAIN, entry.name()), cell(PLAIN, &entry.reason)];
-            page.table(2, &self.blocked.iter().map(row).collect::<Vec<_>>());
-            page.gap();
+            let mut rows = Vec::new();
+            for pod in &self.blocked {
+                rows.push(vec![cell(RED, pod.node), cell(PLAIN, &pod.qualified_name()), cell(PLAIN, &pod.reason)]);
+            }
+            out.line(BOLD, "Blocked");
+            out.table(2, &rows);
+            out.blank_line();
         }
-        self.notes.iter().for_each(|note| page.line(DIM, note));
-        let (nodes, waves) =
-            (counted(self.waves.iter().map(Vec::len).sum(), "node"), counted(self.waves.len(), "wave"));
+        for note in &self.notes {
+            out.line(DIM, note);
+        }
+        out.line(BOLD, &self.summary());
+    }
+
+    fn draw_wave(&self, out: &mut StyledText, number: usize, nodes: &[Text]) {
+        out.line(BOLD, &format!("Wave {number}: {}", counted(nodes.len(), "node")));
+        out.line(PLAIN, &format!("  {}", nodes.join(" ")));
+        let pending = self.pending.iter().filter(|pod| nodes.binary_search(pod.node).is_ok());
+        for (reason, pods) in group_by_key(pending.map(|pod| (&pod.reason, pod.qualified_name()))) {
+            out.line(YELLOW, &format!("  {reason}: {}", short_list(&pods)));
+        }
+        out.blank_line();
+    }
+
+    fn summary(&self) -> String {
+        let nodes = counted(self.waves.iter().map(Vec::len).sum(), "node");
+        let waves = counted(self.waves.len(), "wave");
         let caveat = if self.is_fewest { "" } else { ", the fewest that were found" };
         let blocked = match self.blocked.chunk_by(|a, b| a.node == b.node).count() {
             0 => String::new(),
-            count => format!("; {count} blocked"),
+            blocked_nodes => format!("; {blocked_nodes} blocked"),
         };
-        page.line(
-            BOLD,
-            &format!("{nodes} in {waves}{caveat}{blocked}. Start a wave once the last one's pods are ready."),
-        );
+        format!("{nodes} in {waves}{caveat}{blocked}. Start a wave once the last one's pods are ready.")
+    }
+}
+
+fn pending_until(until: Until) -> String {
+    match until {
+        Until::NodeReturns => "Pending until its node returns".into(),
+        Until::WaitEnds => "Pending until its node returns, or its wait ends and it doubles up".into(),
+    }
+}
+
+fn bottleneck_note(namespace: &str, group: &Group) -> Option<String> {
+    match group {
+        Group::Budget(name) => Some(format!("Budget {namespace}/{name} allows no fewer waves.")),
+        Group::Workload(name) => {
+            Some(format!("The shards of {namespace}/{name} cannot be told, so its pods go one at a time."))
+        }
+        Group::Shard => None,
     }
 }

@@ -1,24 +1,41 @@
-//! Arguments, and how results look.
+//! The command line: flags in, and text, JSON, YAML, HTML or Markdown out.
+//!
+//! Each subcommand parses its flags, reads the files that they name, calls `commands`, and prints the typed result.
+//! Nothing is decided here, not even the exit status. The doc comments on flags are the text of `--help`.
+//!
+//! | File or folder | Job |
+//! | --- | --- |
+//! | `audit`, `plan`, `explain`, `drain_plan`, `status`, `presets`, `serve` | The subcommand of that name |
+//! | `flags`, `selector`, `files` | Input that several subcommands share |
+//! | `report`, `skipped` | How a workload's report, and a skipped object, look in each format |
+//! | `output`, `terminal`, `words` | The output formats, styled text and tables, and lists in sentences |
 
 mod audit;
 mod drain_plan;
 mod explain;
-mod input;
+mod files;
+mod flags;
 mod output;
 mod plan;
 mod presets;
 mod report;
 mod selector;
 mod serve;
+mod skipped;
 mod status;
+mod terminal;
+mod words;
 
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use tokio::runtime::Runtime;
 
-use self::output::{Done, printable};
+use self::output::CommandOutput;
+use self::terminal::printable;
+use crate::commands::ExitStatus;
 
 /// More threads would only cost memory: a review takes microseconds.
 const MAX_THREADS: usize = 4;
@@ -31,25 +48,25 @@ const MAX_THREADS: usize = 4;
 )]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
 }
 
 #[derive(Subcommand)]
-enum Command {
+enum CliCommand {
     /// Show where each shard runs, and what one failure would cost
-    Audit(audit::Audit),
+    Audit(audit::AuditArgs),
     /// Lay out manifests on made-up or dumped nodes, offline
-    Plan(plan::Plan),
+    Plan(plan::PlanArgs),
     /// Say how a pod or StatefulSet was recognised and placed, why it is Pending, and how to move it
-    Explain(explain::Explain),
+    Explain(explain::ExplainArgs),
     /// Divide nodes into the fewest waves that can be drained together, and say what blocks a drain
-    DrainPlan(drain_plan::DrainPlan),
+    DrainPlan(drain_plan::DrainPlanArgs),
     /// Try by a dry run whether pods get rules, and name the likely cause if they do not
-    Status(status::Status),
+    Status(status::StatusArgs),
     /// List the presets, or print one in the format that --config takes
-    Presets(presets::Presets),
+    Presets(presets::PresetsArgs),
     /// Run the admission webhook
-    Serve(serve::Serve),
+    Serve(serve::ServeArgs),
     /// Print a shell's completions
     Completion { shell: clap_complete::Shell },
 }
@@ -57,50 +74,60 @@ enum Command {
 /// Runs the command line.
 #[must_use]
 pub fn main() -> ExitCode {
+    let matches = Cli::command().bin_name(program_name()).get_matches();
+    let Cli { command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let status = run(command).and_then(print).unwrap_or_else(|error| {
+        let _ = writeln!(io::stderr(), "error: {}", printable(&with_causes(&error)));
+        ExitStatus::Error
+    });
+    ExitCode::from(status as u8)
+}
+
+/// The name in usage messages. kubectl runs a binary that is called `kubectl-shardspread` as its plugin.
+fn program_name() -> &'static str {
     let program = std::env::args_os().next().unwrap_or_default();
     let is_plugin =
         Path::new(&program).file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"kubectl-"));
-    let matches = Cli::command().bin_name(if is_plugin { "kubectl shardspread" } else { "shardspread" }).get_matches();
-    let Cli { command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    match run(command).and_then(print) {
-        Ok(code) => code,
-        Err(error) => {
-            let _ = writeln!(io::stderr(), "error: {}", printable(&causes(&error)));
-            ExitCode::from(2)
-        }
-    }
+    if is_plugin { "kubectl shardspread" } else { "shardspread" }
 }
 
-fn run(command: Command) -> anyhow::Result<Done> {
-    // Fails only if one is installed already.
+fn run(command: CliCommand) -> anyhow::Result<CommandOutput> {
+    // This fails only if a provider is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-    let runtime = || tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
     match command {
-        Command::Audit(audit) => runtime()?.block_on(audit.run()),
-        Command::Plan(plan) => plan.run(),
-        Command::Explain(explain) => runtime()?.block_on(explain.run()),
-        Command::DrainPlan(plan) => runtime()?.block_on(plan.run()),
-        Command::Status(status) => runtime()?.block_on(status.run()),
-        Command::Presets(presets) => presets.run(),
-        Command::Serve(serve) => runtime()?.block_on(serve.run()).map(|()| Done::ok(String::new())),
-        Command::Completion { shell } => {
+        CliCommand::Audit(args) => runtime()?.block_on(args.run()),
+        CliCommand::Plan(args) => args.run(),
+        CliCommand::Explain(args) => runtime()?.block_on(args.run()),
+        CliCommand::DrainPlan(args) => runtime()?.block_on(args.run()),
+        CliCommand::Status(args) => runtime()?.block_on(args.run()),
+        CliCommand::Presets(args) => args.run(),
+        CliCommand::Serve(args) => {
+            runtime()?.block_on(args.run())?;
+            Ok(CommandOutput::success(String::new()))
+        }
+        CliCommand::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "shardspread", &mut script);
-            Ok(Done::ok(String::from_utf8(script)?))
+            Ok(CommandOutput::success(String::from_utf8(script)?))
         }
     }
 }
 
-fn print(Done { text, keeps_promises }: Done) -> anyhow::Result<ExitCode> {
+fn runtime() -> io::Result<Runtime> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()
+}
+
+/// A reader that stops early, as `head` does, is no error.
+fn print(CommandOutput { text, exit_status }: CommandOutput) -> anyhow::Result<ExitStatus> {
     match anstream::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(if keeps_promises { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
+        _ => Ok(exit_status),
     }
 }
 
-/// Some libraries repeat a cause in the message of the error that wraps it.
-fn causes(error: &anyhow::Error) -> String {
+/// The error and each of its causes, once: some libraries repeat a cause in the message of the error that wraps it.
+fn with_causes(error: &anyhow::Error) -> String {
     let mut messages: Vec<_> = error.chain().map(ToString::to_string).collect();
     messages.dedup_by(|cause, wrapper| wrapper.contains(cause.as_str()));
     messages.join(": ")

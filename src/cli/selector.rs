@@ -1,36 +1,60 @@
-//! kubectl's `-l`.
+//! Parses a label selector as kubectl's `-l` takes it, such as `app=db,tier in (a,b),!canary`.
 
 use crate::model::{Operator, Requirement, Selector, Text, is_label_key};
 
 pub fn parse(text: &str) -> Result<Selector, String> {
-    let mut in_set = false;
-    let parts = text.split(|c| {
-        in_set = (in_set || c == '(') && c != ')';
-        c == ',' && !in_set
-    });
-    let requirements = parts.map(str::trim).filter(|part| !part.is_empty()).map(|part| {
-        requirement(part)
-            .ok_or_else(|| format!("{part:?} is not KEY, !KEY, KEY=VALUE, KEY!=VALUE, KEY in (A,B) or KEY notin (A,B)"))
-    });
-    Ok(Selector { match_expressions: requirements.collect::<Result<_, _>>()?, ..Selector::default() })
+    let mut match_expressions = Vec::new();
+    for part in split_outside_parentheses(text).map(str::trim).filter(|part| !part.is_empty()) {
+        let Some(requirement) = parse_requirement(part) else {
+            return Err(format!("{part:?} is not KEY, !KEY, KEY=VALUE, KEY!=VALUE, KEY in (A,B) or KEY notin (A,B)"));
+        };
+        match_expressions.push(requirement);
+    }
+    Ok(Selector { match_expressions, ..Selector::default() })
 }
 
-fn requirement(text: &str) -> Option<Requirement> {
-    let (key, operator, values) = if let Some((head, values)) = text.split_once('(') {
-        let (key, word) = head.trim().split_once(char::is_whitespace)?;
-        let (_, operator) = [("in", Operator::In), ("notin", Operator::NotIn)]
-            .into_iter()
-            .find(|(known, _)| word.trim().eq_ignore_ascii_case(known))?;
-        (key, operator, Some(values.strip_suffix(')')?))
+/// Splits at the commas between requirements, and not at those between the values of one.
+fn split_outside_parentheses(text: &str) -> impl Iterator<Item = &str> {
+    let mut is_in_parentheses = false;
+    text.split(move |character| {
+        match character {
+            '(' => is_in_parentheses = true,
+            ')' => is_in_parentheses = false,
+            _ => {}
+        }
+        character == ',' && !is_in_parentheses
+    })
+}
+
+fn parse_requirement(text: &str) -> Option<Requirement> {
+    if let Some((key_and_operator, values)) = text.split_once('(') {
+        let (key, operator) = key_and_operator.trim().split_once(char::is_whitespace)?;
+        let operator = match operator.trim().to_ascii_lowercase().as_str() {
+            "in" => Operator::In,
+            "notin" => Operator::NotIn,
+            _ => return None,
+        };
+        requirement(key, operator, split_values(values.strip_suffix(')')?))
     } else if let Some((key, value)) = text.split_once("!=") {
-        (key, Operator::NotIn, Some(value))
+        requirement(key, Operator::NotIn, split_values(value))
     } else if let Some((key, value)) = text.split_once('=') {
-        (key, Operator::In, Some(value.trim_start_matches('=')))
+        // `==` means the same as `=`.
+        requirement(key, Operator::In, split_values(value.trim_start_matches('=')))
+    } else if let Some(key) = text.strip_prefix('!') {
+        requirement(key, Operator::DoesNotExist, Vec::new())
     } else {
-        text.strip_prefix('!').map_or((text, Operator::Exists, None), |key| (key, Operator::DoesNotExist, None))
-    };
-    let values = values.into_iter().flat_map(|values| values.split(',')).map(|value| Text::from(value.trim()));
-    is_label_key(key.trim()).then(|| Requirement::new(key.trim(), operator, values))
+        requirement(text, Operator::Exists, Vec::new())
+    }
+}
+
+fn split_values(text: &str) -> Vec<Text> {
+    text.split(',').map(|value| Text::from(value.trim())).collect()
+}
+
+/// None if the key is not a valid label key.
+fn requirement(key: &str, operator: Operator, values: Vec<Text>) -> Option<Requirement> {
+    let key = key.trim();
+    if is_label_key(key) { Some(Requirement::new(key, operator, values)) } else { None }
 }
 
 #[cfg(test)]

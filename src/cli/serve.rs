@@ -1,4 +1,4 @@
-//! `serve`.
+//! `serve`: turns the flags into the server's options, and runs the server until it is told to stop.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -6,15 +6,17 @@ use std::time::Duration;
 
 use anyhow::Context;
 
-use super::input::ConfigFlag;
+use super::flags::ConfigFlag;
 use crate::model::Timings;
 use crate::server::{self, CertificateSource, Lifetimes, Options};
 use crate::telemetry::{LogFormat, init_logs};
 use crate::workload::duration;
 
+const MIN_CERTIFICATE_LIFETIME: Duration = Duration::from_secs(10);
+
 #[derive(clap::Args)]
 #[command(args_override_self = true)]
-pub struct Serve {
+pub struct ServeArgs {
     /// Where to serve /mutate and /evict, over HTTPS
     #[arg(long, env = "SHARDSPREAD_LISTEN", value_name = "ADDR", default_value = "0.0.0.0:8443")]
     listen: SocketAddr,
@@ -52,20 +54,36 @@ pub struct Serve {
     #[arg(long, env = "SHARDSPREAD_TLS_CA", value_name = "FILE", requires = "tls_cert", help_heading = "Certificate")]
     tls_ca: Option<PathBuf>,
     /// Of the self-managed CA, which is renewed at two thirds
-    #[arg(long, env = "SHARDSPREAD_CA_LIFETIME", value_name = "DURATION", default_value = "8760h", value_parser = lifetime, help_heading = "Certificate")]
+    #[arg(long, env = "SHARDSPREAD_CA_LIFETIME", value_name = "DURATION", default_value = "8760h", value_parser = parse_lifetime, help_heading = "Certificate")]
     ca_lifetime: Duration,
     /// Of each replica's self-managed certificate, likewise
-    #[arg(long, env = "SHARDSPREAD_LEAF_LIFETIME", value_name = "DURATION", default_value = "168h", value_parser = lifetime, help_heading = "Certificate")]
+    #[arg(long, env = "SHARDSPREAD_LEAF_LIFETIME", value_name = "DURATION", default_value = "168h", value_parser = parse_lifetime, help_heading = "Certificate")]
     leaf_lifetime: Duration,
 }
 
-fn lifetime(text: &str) -> Result<Duration, &'static str> {
-    Some(duration(text)?)
-        .filter(|lifetime| lifetime.as_secs() >= 10)
-        .ok_or("a shorter life than 10s leaves no time to renew")
-}
+impl ServeArgs {
+    pub async fn run(self) -> anyhow::Result<()> {
+        init_logs(&self.log_level, self.log_format).context("--log-level")?;
+        let timings = self.timings().context("--timing")?;
+        let config = self.config.load()?;
+        let mut client_config = kube::Config::infer().await.context("cannot find the cluster")?;
+        // The client must not retry by itself. Every caller has a deadline and tries again in its own way, and a
+        // refused eviction is an answer.
+        client_config.default_retry = false;
+        let options = Options {
+            listen: self.listen,
+            admin_listen: self.admin_listen,
+            certificate: self.certificate_source(),
+            config,
+            timings,
+            drain: self.drain,
+            name: self.name,
+            replica: own_pod_name(),
+            namespace: non_empty_variable("POD_NAMESPACE").unwrap_or_else(|| "shardspread".into()),
+        };
+        server::serve(client_config.try_into().context("cannot make a client for the cluster")?, options).await
+    }
 
-impl Serve {
     fn timings(&self) -> anyhow::Result<Timings> {
         let mut timings = Timings::new(self.repair_after);
         for replacement in &self.timing {
@@ -77,34 +95,35 @@ impl Serve {
         Ok(timings)
     }
 
-    pub async fn run(self) -> anyhow::Result<()> {
-        init_logs(&self.log_level, self.log_format).context("--log-level")?;
-        let timings = self.timings().context("--timing")?;
-        let config = self.config.load()?;
-        let mut cluster = kube::Config::infer().await.context("cannot find the cluster")?;
-        // Every caller has a deadline and tries again itself, and a refused eviction is an answer.
-        cluster.default_retry = false;
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let options = Options {
-            listen: self.listen,
-            admin_listen: self.admin_listen,
-            certificate: match self.tls_cert.zip(self.tls_key) {
-                Some((cert, key)) => CertificateSource::Files { cert, key, ca: self.tls_ca },
-                None => CertificateSource::Managed {
-                    secret: format!("{}-ca", self.name),
-                    service: self.name.clone(),
-                    lifetimes: Lifetimes { ca: self.ca_lifetime, leaf: self.leaf_lifetime },
-                },
-            },
-            config,
-            timings,
-            drain: self.drain,
-            name: self.name,
-            replica: variable("POD_NAME").unwrap_or_else(|| {
-                format!("{}-{}", variable("HOSTNAME").unwrap_or("shardspread".into()), std::process::id())
-            }),
-            namespace: variable("POD_NAMESPACE").unwrap_or_else(|| "shardspread".into()),
-        };
-        server::serve(cluster.try_into().context("cannot make a client for the cluster")?, options).await
+    fn certificate_source(&self) -> CertificateSource {
+        if let (Some(cert), Some(key)) = (&self.tls_cert, &self.tls_key) {
+            return CertificateSource::Files { cert: cert.clone(), key: key.clone(), ca: self.tls_ca.clone() };
+        }
+        CertificateSource::Managed {
+            secret: format!("{}-ca", self.name),
+            service: self.name.clone(),
+            lifetimes: Lifetimes { ca: self.ca_lifetime, leaf: self.leaf_lifetime },
+        }
     }
+}
+
+fn parse_lifetime(text: &str) -> Result<Duration, &'static str> {
+    let lifetime = duration(text)?;
+    if lifetime < MIN_CERTIFICATE_LIFETIME {
+        return Err("a shorter life than 10s leaves no time to renew");
+    }
+    Ok(lifetime)
+}
+
+/// The name that this process has in the leader election. Outside a pod, the process id keeps two on one host apart.
+fn own_pod_name() -> String {
+    if let Some(name) = non_empty_variable("POD_NAME") {
+        return name;
+    }
+    let host = non_empty_variable("HOSTNAME").unwrap_or_else(|| "shardspread".into());
+    format!("{host}-{}", std::process::id())
+}
+
+fn non_empty_variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }

@@ -1,73 +1,80 @@
-//! `status`.
+//! `status`: its flags, and how its result looks.
 
 use serde::Serialize;
 
-use super::input::ClusterFlags;
-use super::output::{Done, Format, GREEN, PLAIN, Page, RED, YELLOW, cell};
-use crate::cluster::Installed;
-use crate::commands::{Cause, Probe, likely_namespace};
+use super::flags::ClusterFlags;
+use super::output::{CommandOutput, OutputFormat};
+use super::terminal::{GREEN, PLAIN, RED, StyledText, YELLOW, cell};
+use crate::commands::status::{self, StatusResult};
 
 #[derive(clap::Args)]
-pub struct Status {
+pub struct StatusArgs {
     #[command(flatten)]
     cluster: ClusterFlags,
     /// How to print
     #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
-    output: Format,
+    output: OutputFormat,
 }
 
-/// Each option is None where it cannot be read.
+/// What cannot be read is null.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Found {
-    namespace: String,
+struct StatusJson<'a> {
+    namespace: &'a str,
     gets_rules: Option<bool>,
     cause: Option<String>,
-    call_error: Option<String>,
+    call_error: Option<&'a str>,
     webhook_installed: Option<bool>,
     eviction_webhook_installed: Option<bool>,
     ready_replicas: Option<usize>,
 }
 
-impl Status {
-    pub async fn run(self) -> anyhow::Result<Done> {
+impl StatusArgs {
+    pub async fn run(self) -> anyhow::Result<CommandOutput> {
         let client = self.cluster.connect().await?;
-        let namespace = match self.cluster.namespace() {
-            Some(named) => named,
-            None => likely_namespace(&client).await,
+        let result = status::run(&client, self.cluster.namespace()).await;
+        let document = StatusJson {
+            namespace: &result.namespace,
+            gets_rules: result.gets_rules(),
+            cause: result.cause.as_ref().map(ToString::to_string),
+            call_error: result.call_error.as_deref(),
+            webhook_installed: result.installed.for_pods,
+            eviction_webhook_installed: result.installed.for_evictions,
+            ready_replicas: result.ready_pods,
         };
-        let (Probe { namespace, ready_replicas, call_error, cause }, installed) =
-            tokio::join!(Probe::run(&client, namespace), Installed::read(&client));
-        let found = Found {
-            namespace,
-            gets_rules: (!matches!(cause, Some(Cause::Unknown(_)))).then_some(cause.is_none()),
-            cause: cause.as_ref().map(ToString::to_string),
-            call_error,
-            webhook_installed: installed.for_pods,
-            eviction_webhook_installed: installed.for_evictions,
-            ready_replicas,
-        };
-        Ok(Done { text: self.output.render(&found, |page| found.draw(page))?, keeps_promises: found.cause.is_none() })
+        let text = self.output.render(&document, |out| draw(out, &result))?;
+        Ok(CommandOutput { text, exit_status: result.exit_status() })
     }
 }
 
-impl Found {
-    fn draw(&self, page: &mut Page) {
-        let Self { namespace, .. } = self;
-        match self.gets_rules {
-            Some(true) => page.line(GREEN, &format!("Database pods in namespace {namespace} get rules.")),
-            Some(false) => page.line(RED, &format!("Database pods in namespace {namespace} get no rules.")),
-            None => page.line(YELLOW, &format!("Cannot tell whether pods in namespace {namespace} get rules.")),
-        }
-        let installed = |found: Option<bool>| found.map(|is| if is { "installed" } else { "not installed" }.to_owned());
-        let rows = [
-            ("likely cause:", self.cause.clone()),
-            ("API server:", self.call_error.clone()),
-            ("pod webhook:", installed(self.webhook_installed)),
-            ("eviction webhook:", installed(self.eviction_webhook_installed)),
-            ("ready replicas:", self.ready_replicas.map(|count| count.to_string())),
-        ];
-        let rows = rows.into_iter().filter_map(|(name, value)| Some(vec![cell(PLAIN, name), (PLAIN, value?)]));
-        page.table(2, &rows.collect::<Vec<_>>());
+fn draw(out: &mut StyledText, result: &StatusResult) {
+    let namespace = &result.namespace;
+    match result.gets_rules() {
+        Some(true) => out.line(GREEN, &format!("Database pods in namespace {namespace} get rules.")),
+        Some(false) => out.line(RED, &format!("Database pods in namespace {namespace} get no rules.")),
+        None => out.line(YELLOW, &format!("Cannot tell whether pods in namespace {namespace} get rules.")),
     }
+
+    let mut rows = Vec::new();
+    let mut add_row = |name: &str, value: &str| rows.push(vec![cell(PLAIN, name), cell(PLAIN, value)]);
+    if let Some(cause) = &result.cause {
+        add_row("likely cause:", &cause.to_string());
+    }
+    if let Some(error) = &result.call_error {
+        add_row("API server:", error);
+    }
+    if let Some(is_installed) = result.installed.for_pods {
+        add_row("pod webhook:", installed_or_not(is_installed));
+    }
+    if let Some(is_installed) = result.installed.for_evictions {
+        add_row("eviction webhook:", installed_or_not(is_installed));
+    }
+    if let Some(count) = result.ready_pods {
+        add_row("ready replicas:", &count.to_string());
+    }
+    out.table(2, &rows);
+}
+
+fn installed_or_not(is_installed: bool) -> &'static str {
+    if is_installed { "installed" } else { "not installed" }
 }

@@ -1,65 +1,111 @@
 //! The objects that may be databases, and whose pods are in no workload.
+//!
+//! A command lists these so that nobody takes its silence about a database for approval.
 
 use std::sync::Arc;
 
 use foldhash::HashSet;
 
 use crate::cluster::Index;
-use crate::model::{Kind, Owner};
-use crate::workload::{Enabled, Recognition, SettingError};
+use crate::model::{Kind, Owner, Set, Text};
+use crate::workload::{Context, Enabled, Recognition, SettingError};
 
-pub enum WhySkipped {
-    /// With the annotations that may have been meant to make it a workload.
-    NotRecognised(Vec<SettingError>),
-    SwitchedOff,
-    /// A set whose template would make members, and whose pods were made before it did.
-    OldPods,
-    /// A database resource, none of whose pods is recognised.
-    NoPods,
+pub struct SkippedObject {
+    pub kind: Text,
+    pub namespace: Text,
+    pub name: Text,
+    pub why: WhySkipped,
 }
 
-impl WhySkipped {
-    pub fn is_ended_by_rollout(&self) -> bool {
-        matches!(self, Self::OldPods)
+pub enum WhySkipped {
+    /// A StatefulSet that no preset matches, with the annotations that may have been meant to make it a workload.
+    NotRecognised(Vec<SettingError>),
+    SwitchedOff,
+    /// A set whose template would make members, and whose pods were made from an earlier template.
+    OldPods,
+    /// A database's custom resource, none of whose pods is recognised.
+    NoPods,
+    /// A custom resource given to `plan`, which cannot foresee the pods that this kind's operator makes.
+    UnknownKind,
+}
+
+impl SkippedObject {
+    pub(super) fn new(namespace: &Text, owner: &Owner, why: WhySkipped) -> Self {
+        Self {
+            kind: owner.reference.kind.clone(),
+            namespace: namespace.clone(),
+            name: owner.reference.name.clone(),
+            why,
+        }
     }
 }
 
-impl Index {
-    /// StatefulSets of several replicas and database resources, sorted by kind and name.
-    pub fn skipped(&self, namespace: &str) -> Vec<(&Arc<Owner>, WhySkipped)> {
-        let context = self.context(namespace);
-        let members = self.namespace(namespace).all_workloads();
-        let samples = members.flat_map(|members| {
-            let of_sets = members.sets.iter().filter_map(|owner| Some(("", &owner.set.as_ref()?.template)));
-            members.pods.values().map(|pod| (pod.name.as_str(), &pod.template)).chain(of_sets)
-        });
-        let recognised: HashSet<_> =
-            samples.filter_map(|(name, template)| context.origin(name, template).resource_key).collect();
-        // Another webhook may add the labels or settings that a set's template lacks.
-        let pods = self.namespace(namespace).all_workloads().flat_map(|members| members.pods.values());
-        let with_members: HashSet<_> =
-            pods.filter_map(|pod| context.origin(&pod.name, &pod.template).set_key).collect();
-        let controllers = self.namespace(namespace).controllers();
-        let why = |kind: Kind, owner: &Owner| {
-            let key = (kind, owner.reference.name.clone());
-            let Some(set) = &owner.set else {
-                return (!recognised.contains(&key) && (owner.shape.slots() > 0 || owner.fault.is_some()))
-                    .then_some(WhySkipped::NoPods);
-            };
-            match context.identify("", &set.template) {
-                _ if set.replicas.count() < 2 => None,
-                Recognition::Member(identity) if identity.settings.enabled == Enabled::False => {
-                    Some(WhySkipped::SwitchedOff)
-                }
-                Recognition::Member(_) => (!with_members.contains(&key) && controllers.contains(key.1.as_str()))
-                    .then_some(WhySkipped::OldPods),
-                Recognition::NonMember(faults) => (kind == Kind::StatefulSet && !with_members.contains(&key))
-                    .then_some(WhySkipped::NotRecognised(faults)),
-            }
+/// The skipped sets of several replicas and the skipped custom resources of a namespace, sorted by kind and name.
+pub(super) fn skipped_owners<'a>(index: &'a Index, namespace: &str) -> Vec<(&'a Arc<Owner>, WhySkipped)> {
+    let context = index.context(namespace);
+    let usage = OwnerUsage::new(index, namespace);
+    let mut skipped = Vec::new();
+    for (kind, owner) in context.owners.iter() {
+        let key = (kind, owner.reference.name.clone());
+        let why = match &owner.set {
+            Some(set) => usage.why_set_is_skipped(&context, &key, set),
+            None => usage.why_resource_is_skipped(&key, owner),
         };
-        let mut found: Vec<_> =
-            context.owners.iter().filter_map(|(kind, owner)| Some((owner, why(kind, owner)?))).collect();
-        found.sort_by_key(|(owner, _)| (&owner.reference.kind, &owner.reference.name));
-        found
+        if let Some(why) = why {
+            skipped.push((owner, why));
+        }
+    }
+    skipped.sort_by_key(|(owner, _)| (&owner.reference.kind, &owner.reference.name));
+    skipped
+}
+
+/// Which owners of a namespace have something to do with a workload, or with any pod.
+struct OwnerUsage<'a> {
+    /// The custom resources behind a recognised pod or set.
+    recognised_resources: HashSet<(Kind, Text)>,
+    /// Judged by the pods, since another webhook may add the labels or settings that a set's template lacks.
+    sets_with_members: HashSet<(Kind, Text)>,
+    /// The names of the controllers that have any pod, whether a member or not.
+    controllers_with_pods: HashSet<&'a str>,
+}
+
+impl<'a> OwnerUsage<'a> {
+    fn new(index: &'a Index, namespace: &str) -> Self {
+        let context = index.context(namespace);
+        let records = index.namespace(namespace);
+        let mut recognised_resources = HashSet::default();
+        let mut sets_with_members = HashSet::default();
+        for workload in records.all_workloads() {
+            for pod in workload.pods.values() {
+                let origin = context.origin(&pod.name, &pod.template);
+                recognised_resources.extend(origin.resource_key);
+                sets_with_members.extend(origin.set_key);
+            }
+            for set in workload.sets.iter().filter_map(|owner| owner.set.as_ref()) {
+                recognised_resources.extend(context.origin("", &set.template).resource_key);
+            }
+        }
+        Self { recognised_resources, sets_with_members, controllers_with_pods: records.controllers() }
+    }
+
+    fn why_resource_is_skipped(&self, key: &(Kind, Text), resource: &Owner) -> Option<WhySkipped> {
+        let may_call_for_pods = resource.shape.slots() > 0 || resource.fault.is_some();
+        if may_call_for_pods && !self.recognised_resources.contains(key) { Some(WhySkipped::NoPods) } else { None }
+    }
+
+    fn why_set_is_skipped(&self, context: &Context<'_>, key: &(Kind, Text), set: &Set) -> Option<WhySkipped> {
+        if set.replicas.count() < 2 {
+            return None;
+        }
+        let (kind, name) = key;
+        match context.identify("", &set.template) {
+            Recognition::Member(identity) if identity.settings.enabled == Enabled::False => {
+                Some(WhySkipped::SwitchedOff)
+            }
+            _ if self.sets_with_members.contains(key) => None,
+            Recognition::Member(_) if self.controllers_with_pods.contains(name.as_str()) => Some(WhySkipped::OldPods),
+            Recognition::NonMember(errors) if *kind == Kind::StatefulSet => Some(WhySkipped::NotRecognised(errors)),
+            Recognition::Member(_) | Recognition::NonMember(_) => None,
+        }
     }
 }

@@ -1,116 +1,132 @@
-//! An explanation for the terminal.
+//! An explanation for a terminal.
 
-use super::Explanation;
-use crate::cli::output::{BOLD, Cell, DIM, PLAIN, Page, YELLOW, cell, some_of};
+use super::steps::move_steps;
+use super::wording;
 use crate::cli::report;
-use crate::model::Text;
+use crate::cli::terminal::{BOLD, DIM, PLAIN, StyledText, TableCell, YELLOW, cell, header_row};
+use crate::cli::words::short_list;
+use crate::commands::explain::{ExplainedSetting, ExplainedShard, Explanation, WhyPending};
 
-fn head(names: &[&str]) -> Vec<Cell> {
-    names.iter().map(|name| cell(DIM, name)).collect()
+pub fn draw(out: &mut StyledText, explanation: &Explanation) {
+    if let Some(workload) = &explanation.report {
+        report::draw(out, workload);
+    }
+    draw_identity(out, explanation);
+    draw_warnings(out, explanation);
+    if let Some(workload) = &explanation.workload {
+        draw_settings(out, &workload.settings);
+    }
+    if let Some(shard) = &explanation.shard {
+        draw_shard(out, shard);
+    }
+    draw_decision(out, explanation);
+    if let Some(pending) = &explanation.why_pending {
+        draw_pending(out, explanation, pending);
+    }
+    draw_section(out, "To move it", &rows_of_lines(&move_steps(explanation)));
 }
 
-fn or_dash(text: Option<&str>) -> Cell {
-    cell(PLAIN, text.unwrap_or("-"))
+fn draw_identity(out: &mut StyledText, explanation: &Explanation) {
+    let place = match &explanation.node {
+        Some(node) => format!("on {node}"),
+        None if explanation.exists => "Pending".into(),
+        None => "does not exist".into(),
+    };
+    out.table(0, &[vec![cell(BOLD, &format!("{}/{}", explanation.namespace, explanation.pod)), cell(PLAIN, &place)]]);
+
+    let mut lines = wording::recognition(&explanation.recognition);
+    if let Some(workload) = &explanation.workload {
+        let workload = &workload.name;
+        lines.push(match &explanation.shard {
+            Some(shard) if shard.is_workload_sharded => format!("workload {workload}, shard {}", shard.name),
+            Some(_) => format!("workload {workload}"),
+            None => format!("workload {workload}, shard unknown"),
+        });
+    }
+    out.table(2, &rows_of_lines(&lines));
 }
 
-fn section(page: &mut Page, title: &str, rows: impl IntoIterator<Item = Vec<Cell>>) {
-    let rows: Vec<_> = rows.into_iter().collect();
+fn draw_warnings(out: &mut StyledText, explanation: &Explanation) {
+    if !explanation.has_namespace_opted_in {
+        out.line(YELLOW, "  its namespace lacks the label shardspread.io/enabled=true, so new pods are left alone");
+    }
+    if explanation.is_webhook_installed == Some(false) {
+        out.line(YELLOW, "  the webhook is not installed");
+    }
+    for warning in &explanation.warnings {
+        out.line(YELLOW, &format!("  warning: {}", wording::warning(warning)));
+    }
+}
+
+fn draw_settings(out: &mut StyledText, settings: &[ExplainedSetting]) {
+    let mut rows = Vec::new();
+    for ExplainedSetting { name, value, source } in settings {
+        rows.push(vec![cell(PLAIN, name), cell(PLAIN, value), cell(DIM, &source.to_string())]);
+    }
+    draw_section(out, "Settings", &rows);
+}
+
+fn draw_shard(out: &mut StyledText, shard: &ExplainedShard) {
+    let mut zones = Vec::new();
+    for zone in &shard.zones {
+        zones.push(vec![cell(PLAIN, report::zone_name(zone)), cell(DIM, &zone.why.to_string())]);
+    }
+    draw_section(out, "Zones that count", &zones);
+
+    let mut members = vec![header_row(&["POD", "STATE", "NODE", "ZONE", "VOLUME"])];
+    for member in &shard.members {
+        members.push(vec![
+            cell_or_dash(member.name.as_deref()),
+            cell(PLAIN, wording::pod_state(member)),
+            cell_or_dash(member.node.as_deref()),
+            cell_or_dash(member.zone.as_deref()),
+            cell_or_dash(wording::volume_place(member).as_deref()),
+        ]);
+    }
+    draw_section(out, if shard.is_workload_sharded { "Its shard" } else { "Members" }, &members);
+    draw_section(out, "Guarded by", &rows_of_lines(&[report::guard_summary(&shard.guard)]));
+}
+
+fn draw_decision(out: &mut StyledText, explanation: &Explanation) {
+    if let Some(decision) = &explanation.decision {
+        draw_section(out, "Injected", &rows_of_lines(&decision.rules.describe()));
+        draw_section(out, "Why", &rows_of_lines(&decision.why));
+    } else if explanation.workload.is_some() && explanation.exists {
+        draw_section(out, "Injected", &rows_of_lines(&["nothing: it was admitted without the webhook".into()]));
+    }
+}
+
+fn draw_pending(out: &mut StyledText, explanation: &Explanation, pending: &WhyPending) {
+    if !pending.ruled_out.is_empty() {
+        let mut rows = vec![header_row(&["RULE", "WHOSE", "NODES"])];
+        for ruled_out in &pending.ruled_out {
+            rows.push(vec![
+                cell(PLAIN, &ruled_out.obstacle.to_string()),
+                cell(PLAIN, wording::rule_owner(ruled_out.obstacle.whose())),
+                cell(PLAIN, &short_list(&ruled_out.nodes)),
+            ]);
+        }
+        draw_section(out, "Ruled out", &rows);
+    }
+    if let Some(message) = &pending.scheduler_says {
+        draw_section(out, "The scheduler says", &[vec![cell(PLAIN, message)]]);
+    }
+    draw_section(out, "What would help", &rows_of_lines(&wording::pending_fixes(explanation, pending)));
+}
+
+/// A section with no rows is left out.
+fn draw_section(out: &mut StyledText, title: &str, rows: &[Vec<TableCell>]) {
     if !rows.is_empty() {
-        page.gap();
-        page.line(BOLD, title);
-        page.table(2, &rows);
+        out.blank_line();
+        out.line(BOLD, title);
+        out.table(2, rows);
     }
 }
 
-fn lines(texts: &[String]) -> impl Iterator<Item = Vec<Cell>> {
-    texts.iter().map(|text| vec![cell(PLAIN, text)])
+fn rows_of_lines(lines: &[String]) -> Vec<Vec<TableCell>> {
+    lines.iter().map(|line| vec![cell(PLAIN, line)]).collect()
 }
 
-impl Explanation {
-    pub(super) fn draw(&self, page: &mut Page) {
-        self.report.iter().for_each(|workload| report::draw(page, workload));
-        let place = match &self.node {
-            Some(node) => format!("on {node}"),
-            None => if self.exists { "Pending" } else { "does not exist" }.into(),
-        };
-        page.table(0, &[vec![cell(BOLD, &format!("{}/{}", self.namespace, self.pod)), (PLAIN, place)]]);
-        let identity = self.workload.iter().map(|workload| match &self.shard {
-            Some(_) if !self.sharded => format!("workload {workload}"),
-            shard => format!("workload {workload}, shard {}", shard.as_deref().unwrap_or("unknown")),
-        });
-        page.table(
-            2,
-            &lines(&self.recognition.iter().cloned().chain(identity).collect::<Vec<_>>()).collect::<Vec<_>>(),
-        );
-        if !self.namespace_opted_in {
-            page.line(
-                YELLOW,
-                "  its namespace lacks the label shardspread.io/enabled=true, so new pods are left alone",
-            );
-        }
-        if self.webhook_installed == Some(false) {
-            page.line(YELLOW, "  the webhook is not installed");
-        }
-        self.warnings.iter().for_each(|warning| page.line(YELLOW, &format!("  warning: {warning}")));
-
-        section(
-            page,
-            "Settings",
-            self.settings.iter().map(|setting| {
-                vec![cell(PLAIN, setting.name), cell(PLAIN, &setting.value), cell(DIM, &setting.source)]
-            }),
-        );
-        let zones = self
-            .zones
-            .iter()
-            .map(|zone| vec![cell(PLAIN, zone.name.as_deref().unwrap_or("one more")), cell(DIM, &zone.why)]);
-        section(page, "Zones that count", zones);
-        let members = self.members.iter().map(|member| {
-            let cells = [
-                member.pod.as_deref(),
-                Some(member.state),
-                member.node.as_deref(),
-                member.zone.as_deref(),
-                member.volume.as_deref(),
-            ];
-            cells.map(or_dash).into()
-        });
-        section(
-            page,
-            if self.sharded { "Its shard" } else { "Members" },
-            self.members.first().map(|_| head(&["POD", "STATE", "NODE", "ZONE", "VOLUME"])).into_iter().chain(members),
-        );
-        section(page, "Guarded by", self.guard.iter().map(|guard| vec![cell(PLAIN, &guard.summary)]));
-        match &self.decision {
-            Some(decision) => {
-                section(page, "Injected", lines(&decision.rules.describe()));
-                section(page, "Why", lines(&decision.why));
-            }
-            None if self.workload.is_some() && self.exists => {
-                section(page, "Injected", lines(&["nothing: it was admitted without the webhook".into()]));
-            }
-            None => {}
-        }
-
-        self.draw_pending(page);
-        section(page, "To move it", lines(&self.steps));
-    }
-
-    fn draw_pending(&self, page: &mut Page) {
-        let Some(pending) = &self.pending else { return };
-        let rules = pending.ruled_out.iter().map(|found| {
-            vec![
-                cell(PLAIN, &found.rule),
-                cell(PLAIN, found.whose),
-                (PLAIN, some_of(found.nodes.iter().map(Text::as_str))),
-            ]
-        });
-        section(
-            page,
-            "Ruled out",
-            pending.ruled_out.first().map(|_| head(&["RULE", "WHOSE", "NODES"])).into_iter().chain(rules),
-        );
-        section(page, "The scheduler says", pending.scheduler_says.iter().map(|words| vec![cell(PLAIN, words)]));
-        section(page, "What would help", lines(&pending.would_help));
-    }
+fn cell_or_dash(text: Option<&str>) -> TableCell {
+    cell(PLAIN, text.unwrap_or("-"))
 }

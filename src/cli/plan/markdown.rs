@@ -2,58 +2,81 @@
 
 use std::fmt::{self, Write};
 
-use super::Planned;
-use crate::cli::output::{Page, printable};
-use crate::cli::report::{self, Report};
+use super::text::{draw_patches, warning_text};
+use crate::cli::terminal::{StyledText, printable};
+use crate::cli::{report, skipped};
+use crate::commands::plan::{PlanResult, PlannedPod};
+use crate::commands::report::{WorkloadReport, worst_first};
+use crate::commands::{ExitStatus, SkippedObject};
+use crate::view::Health;
 
-/// Names and values come from users, and must stay text.
-fn escaped(text: &str) -> String {
-    let escape = |c: char| "\\`*_[]<>|&~@$".contains(c).then_some('\\').into_iter().chain([c]);
-    printable(text).chars().flat_map(escape).collect()
-}
+/// The characters that start markup, a table cell, a mention or a formula on GitHub.
+const SPECIAL_CHARACTERS: &str = "\\`*_[]<>|&~@$";
 
-fn state(health: &str, keeps_promises: bool) -> String {
-    if keeps_promises { health.into() } else { format!("{health}, **to mend**") }
-}
-
-impl Planned {
-    pub(super) fn markdown(&self, passes: bool) -> Result<String, fmt::Error> {
-        let mut text = String::new();
-        writeln!(text, "### shardspread plan {}\n", if passes { "passes" } else { "fails" })?;
-        writeln!(text, "{}\n", escaped(&report::summary(&self.workloads)))?;
-        let reports = report::worst_first(&self.workloads);
-        if !reports.is_empty() {
-            writeln!(text, "| Workload | Before | After | Ready | Finding |\n| --- | --- | --- | --- | --- |")?;
-            for report in &reports {
-                let before =
-                    report.before.as_ref().map_or("new".into(), |it| state(it.health.name(), it.keeps_promises));
-                let after = state(report.health.name(), report.keeps_promises);
-                writeln!(
-                    text,
-                    "| {} | {before} | {after} | {} | {} |",
-                    escaped(&report.title()),
-                    report.ready(),
-                    escaped(&report.headline())
-                )?;
-            }
-            writeln!(text)?;
-        }
-        let has_changes = |report: &Report| report.before.as_ref().is_some_and(|before| !before.changes.is_empty());
-        let mut maps = Page::default();
-        reports.iter().filter(|it| it.needs_attention() || has_changes(it)).for_each(|it| report::draw(&mut maps, it));
-        self.draw_patches(&mut maps);
-        // No line can end a block that is made by indenting.
-        for line in maps.without_styles().lines() {
-            writeln!(text, "{}", format!("    {line}").trim_end())?;
-        }
-        for it in &self.skipped {
-            writeln!(
-                text,
-                "- Skipped {}",
-                escaped(&format!("{} {}/{}: {}", it.kind, it.namespace, it.name, it.reason))
-            )?;
-        }
-        self.warnings.iter().try_for_each(|warning| writeln!(text, "- Warning: {}", escaped(warning)))?;
-        Ok(text)
+pub fn comment(result: &PlanResult) -> Result<String, fmt::Error> {
+    let mut out = String::new();
+    let outcome = if result.exit_status == ExitStatus::Success { "passes" } else { "fails" };
+    writeln!(out, "### shardspread plan {outcome}\n")?;
+    writeln!(out, "{}\n", escaped(&report::summary(&result.workloads)))?;
+    let reports = worst_first(&result.workloads);
+    if !reports.is_empty() {
+        write_table(&mut out, &reports)?;
     }
+    write_maps_and_patches(&mut out, &reports, &result.pods)?;
+    for SkippedObject { kind, namespace, name, why } in &result.skipped {
+        writeln!(out, "- Skipped {}", escaped(&format!("{kind} {namespace}/{name}: {}", skipped::reason(why))))?;
+    }
+    for warning in &result.warnings {
+        writeln!(out, "- Warning: {}", escaped(&warning_text(warning)))?;
+    }
+    Ok(out)
+}
+
+fn write_table(out: &mut String, reports: &[&WorkloadReport]) -> fmt::Result {
+    writeln!(out, "| Workload | Before | After | Ready | Finding |\n| --- | --- | --- | --- | --- |")?;
+    for workload in reports {
+        let name = escaped(&workload.qualified_name());
+        let before = match &workload.before {
+            Some(before) => state(before.health, before.keeps_promises),
+            None => "new".into(),
+        };
+        let after = state(workload.health(), workload.keeps_promises());
+        let ready = report::ready_count(workload);
+        let finding = escaped(&report::headline(workload));
+        writeln!(out, "| {name} | {before} | {after} | {ready} | {finding} |")?;
+    }
+    writeln!(out)
+}
+
+/// Only the workloads that change or need attention get a map.
+fn write_maps_and_patches(out: &mut String, reports: &[&WorkloadReport], pods: &[PlannedPod]) -> fmt::Result {
+    let mut block = StyledText::default();
+    for workload in reports {
+        let has_changes = workload.before.as_ref().is_some_and(|before| !before.changes.is_empty());
+        if workload.needs_attention() || has_changes {
+            report::draw(&mut block, workload);
+        }
+    }
+    draw_patches(&mut block, pods);
+    // The code block is made by indenting, since a user's text could close one that is made with backticks.
+    for line in block.without_styles().lines() {
+        writeln!(out, "{}", format!("    {line}").trim_end())?;
+    }
+    Ok(())
+}
+
+fn state(health: Health, keeps_promises: bool) -> String {
+    if keeps_promises { health.name().into() } else { format!("{}, **to mend**", health.name()) }
+}
+
+/// Names and values come from users, and must stay plain text.
+fn escaped(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in printable(text).chars() {
+        if SPECIAL_CHARACTERS.contains(character) {
+            escaped.push('\\');
+        }
+        escaped.push(character);
+    }
+    escaped
 }

@@ -1,12 +1,22 @@
-//! A report as sentences, for the terminal and the page alike.
+//! A report as a list of labelled sentences, for the terminal and the HTML page alike.
 
+use itertools::Itertools;
 use serde::Serialize;
 
-use super::{Before, Change, Command, Fate, Membership, Obstructed, Report};
-use crate::cli::output::{counted, grouped, some_of};
+use super::wording::{self, DatabaseCommand, PodWithReason};
+use crate::cli::words::{group_by_key, short_list};
+use crate::commands::report::{BeforePlan, PodChange, PodChangeKind, WorkloadReport};
 use crate::model::Text;
-use crate::view::Health;
+use crate::placement::WhyDomainCounts;
+use crate::view::{AfterLoss, Health, MembershipCertainty, ShardAfterLoss, Survival};
 
+pub struct Finding {
+    pub severity: Severity,
+    pub topic: Topic,
+    pub text: String,
+}
+
+/// Chooses a finding's colour. The serialised names are classes in `page.html`.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
@@ -16,171 +26,262 @@ pub enum Severity {
     Note,
 }
 
-#[derive(Serialize)]
-pub struct Finding {
-    pub severity: Severity,
-    pub label: &'static str,
-    pub text: String,
+/// What a finding is about. It displays as the label in front of the finding.
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Topic {
+    Down,
+    Remedy,
+    Crowded,
+    #[strum(to_string = "no node")]
+    NoNode,
+    #[strum(to_string = "at risk")]
+    AtRisk,
+    Unknown,
+    Safe,
+    Assumed,
+    Zones,
+    Guard,
+    #[strum(to_string = "no rules")]
+    NoRules,
+    Pair,
+    Move,
+    Promote,
+    Annotate,
+    Restart,
+    #[strum(to_string = "not modelled")]
+    NotModelled,
+    Warning,
+    Before,
+    Added,
+    Removed,
+    Recreated,
+    #[strum(to_string = "if lost")]
+    IfLost,
+    Left,
 }
 
-#[derive(Default)]
-struct Findings(Vec<Finding>);
-
-impl Findings {
-    fn add(&mut self, severity: Severity, label: &'static str, text: String) {
-        self.0.push(Finding { severity, label, text });
+/// In the order in which they are printed.
+pub fn findings(report: &WorkloadReport) -> Vec<Finding> {
+    let mut list = FindingList { report, findings: Vec::new() };
+    list.add_faults();
+    list.add_risks_of_named_domains();
+    list.add_risks_of_unlabelled_nodes();
+    list.add_survived_levels();
+    list.add_zones();
+    list.add_guards();
+    list.add_advice();
+    list.add_warnings();
+    if let Some(before) = &report.before {
+        list.add_changes(before);
     }
+    if let Some(after) = &report.after_loss {
+        list.add_after_loss(after);
+    }
+    list.findings
 }
 
-fn by_reason(pods: &[Obstructed]) -> impl Iterator<Item = (&String, String)> {
-    grouped(pods.iter().map(|found| (&found.reason, found.pod.as_str())))
+struct FindingList<'a> {
+    report: &'a WorkloadReport,
+    findings: Vec<Finding>,
 }
 
-impl Report {
-    pub fn heading(&self) -> String {
-        let members = counted(self.members().count(), "member");
-        match self.membership {
-            _ if self.shards.is_empty() => "shards not known".into(),
-            Membership::Unknown => format!("{members}, shards not known yet"),
-            Membership::Assumed => format!("{}, {members}, pairing assumed", counted(self.shards.len(), "shard")),
-            _ if !self.sharded => members,
-            _ => format!("{}, {members}", counted(self.shards.len(), "shard")),
+/// Domains whose risks read the same share one sentence. The order of the fields is the order of those sentences.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct RiskSentence {
+    /// Puts zones first.
+    is_below_zone: bool,
+    level: String,
+    remedy: String,
+    losses: Vec<String>,
+}
+
+impl FindingList<'_> {
+    fn add(&mut self, severity: Severity, topic: Topic, text: String) {
+        self.findings.push(Finding { severity, topic, text });
+    }
+
+    fn note(&mut self, topic: Topic, text: String) {
+        self.add(Severity::Note, topic, text);
+    }
+
+    fn add_faults(&mut self) {
+        let report = self.report;
+        if report.health() == Health::Down {
+            let lost = wording::already_lost(report).join(" and ");
+            self.add(Severity::Broken, Topic::Down, format!("it has lost {lost}"));
+            self.note(Topic::Remedy, wording::recovery(report));
+        }
+        for violation in &report.judgement.violations {
+            self.add(Severity::Broken, Topic::Crowded, wording::violation(report, violation));
+        }
+        for (reason, pods) in pods_by_reason(wording::unplaced(report)) {
+            self.add(Severity::Broken, Topic::NoNode, format!("{}: {reason}", short_list(&pods)));
         }
     }
 
-    pub fn findings(&self) -> Vec<Finding> {
-        let mut findings = Findings::default();
-        self.find_faults(&mut findings);
-        self.find_risks(&mut findings);
-        self.find_notes(&mut findings);
-        self.before.iter().for_each(|before| find_changes(before, &mut findings));
-        self.find_aftermath(&mut findings);
-        findings.0
-    }
+    fn add_risks_of_named_domains(&mut self) {
+        let report = self.report;
+        let recovery = wording::recovery(report);
+        let mut risks = Vec::new();
+        for risk in &report.judgement.assessment.risks {
+            let Some(domain) = &risk.domain else { continue };
+            let sentence = RiskSentence {
+                is_below_zone: !risk.is_of_zone(),
+                level: risk.kind.to_string(),
+                remedy: wording::remedy(report, risk, &recovery),
+                losses: wording::losses(report, &risk.losses),
+            };
+            risks.push((sentence, domain));
+        }
 
-    fn find_faults(&self, findings: &mut Findings) {
-        if self.health == Health::Down {
-            findings.add(Severity::Broken, "down", format!("it has lost {}", self.lost.join(" and ")));
-            findings.add(Severity::Note, "remedy", self.recovery());
-        }
-        for violation in &self.violations {
-            findings.add(Severity::Broken, "crowded", violation.message.clone());
-        }
-        for (reason, pods) in by_reason(&self.unplaced) {
-            findings.add(Severity::Broken, "no node", format!("{pods}: {reason}"));
-        }
-    }
-
-    fn find_risks(&self, findings: &mut Findings) {
-        let named = self.risks.iter().filter_map(|risk| {
-            Some(((risk.level != "zone", &risk.level, &risk.remedy, &risk.loses), risk.domain.as_deref()?))
-        });
-        let mut named = grouped(named).peekable();
-        while let Some(((_, level, remedy, loses), domains)) = named.next() {
-            let which = if domains.contains(',') { format!("any one {level} of") } else { level.clone() };
-            findings.add(Severity::Risk, "at risk", format!("losing {which} {domains} loses {}", loses.join(" and ")));
-            if named.peek().is_none_or(|((_, _, next, _), _)| *next != remedy) {
-                findings.add(Severity::Note, "remedy", remedy.clone());
+        let mut sentences = group_by_key(risks).into_iter().peekable();
+        while let Some((RiskSentence { level, remedy, losses, .. }, domains)) = sentences.next() {
+            let which = if domains.len() > 1 { format!("any one {level} of") } else { level };
+            let text = format!("losing {which} {} loses {}", short_list(&domains), losses.join(" and "));
+            self.add(Severity::Risk, Topic::AtRisk, text);
+            // A remedy is given once, after the last of the sentences in a row that share it.
+            if sentences.peek().is_none_or(|(next, _)| next.remedy != remedy) {
+                self.note(Topic::Remedy, remedy);
             }
         }
-        for risk in self.risks.iter().filter(|risk| risk.domain.is_none()) {
-            let worst =
-                if risk.loses.is_empty() { String::new() } else { format!("; they hold {}", risk.loses.join(" and ")) };
-            let text = format!("some of its nodes have no {0} label, and may all be in one {0}{worst}", risk.level);
-            findings.add(Severity::Risk, "unknown", text);
-            findings.add(Severity::Note, "remedy", risk.remedy.clone());
-        }
-        if !self.survives.is_empty() {
-            let levels = self.survives.join(" or ");
-            match self.membership {
-                Membership::Stated => {
-                    findings.add(Severity::Fine, "safe", format!("it survives the loss of any one {levels}"));
-                }
-                _ => findings.add(
-                    Severity::Note,
-                    "assumed",
-                    format!("it survives the loss of any one {levels}, if the pairing is as shown"),
-                ),
-            }
+    }
+
+    fn add_risks_of_unlabelled_nodes(&mut self) {
+        let report = self.report;
+        for risk in report.judgement.assessment.risks.iter().filter(|risk| risk.domain.is_none()) {
+            let level = &risk.kind;
+            let at_stake = if risk.losses.is_empty() {
+                String::new()
+            } else {
+                format!("; they hold {}", wording::losses(report, &risk.losses).join(" and "))
+            };
+            let text = format!("some of its nodes have no {level} label, and may all be in one {level}{at_stake}");
+            self.add(Severity::Risk, Topic::Unknown, text);
+            self.note(Topic::Remedy, wording::remedy(report, risk, &wording::recovery(report)));
         }
     }
 
-    fn find_notes(&self, findings: &mut Findings) {
-        let mut note = |label, text| findings.add(Severity::Note, label, text);
-        if self.zones.iter().any(|zone| !zone.is_plain) {
-            let named = self.zones.iter().map(|zone| (&zone.why, zone.name.as_deref().unwrap_or("one more")));
-            note("zones", grouped(named).map(|(why, zones)| format!("{zones} ({why})")).collect::<Vec<_>>().join("; "));
+    fn add_survived_levels(&mut self) {
+        let judgement = &self.report.judgement;
+        if judgement.assessment.survives.is_empty() {
+            return;
         }
-        let guards = self.shards.iter().filter_map(|shard| Some((&shard.guard.as_ref()?.summary, shard.name.as_str())));
-        let guards: Vec<_> = grouped(guards).collect();
-        for (summary, shards) in &guards {
-            let which = if guards.len() == 1 { String::new() } else { format!("shard {shards}: ") };
-            note("guard", format!("{which}{summary}"));
+        let text = format!("it survives the loss of any one {}", judgement.assessment.survives.iter().join(" or "));
+        if judgement.membership == MembershipCertainty::Stated {
+            self.add(Severity::Fine, Topic::Safe, text);
+        } else {
+            self.note(Topic::Assumed, format!("{text}, if the pairing is as shown"));
         }
-        if !self.without_rules.is_empty() {
-            note("no rules", some_of(self.without_rules.iter().map(Text::as_str)));
+    }
+
+    /// The zones are worth listing only if some zone counts though it has no usable node.
+    fn add_zones(&mut self) {
+        let zones = &self.report.zones;
+        if zones.iter().all(|zone| zone.why == WhyDomainCounts::UsableNode) {
+            return;
         }
-        let typed = |Command { pod, command }: &Command| {
-            format!("kubectl -n {} exec {pod} -- redis-cli {command}", self.namespace)
-        };
-        self.replications.iter().for_each(|command| note("pair", typed(command)));
-        for next in &self.moves {
+        let by_reason = group_by_key(zones.iter().map(|zone| (zone.why.to_string(), wording::zone_name(zone))));
+        self.note(
+            Topic::Zones,
+            by_reason.iter().map(|(why, names)| format!("{} ({why})", short_list(names))).join("; "),
+        );
+    }
+
+    fn add_guards(&mut self) {
+        let guards = self.report.guards.iter().zip(&self.report.shards);
+        let by_summary = group_by_key(guards.map(|(guard, shard)| (wording::guard_summary(guard), &shard.name)));
+        let are_all_alike = by_summary.len() == 1;
+        for (summary, shards) in by_summary {
+            let text = if are_all_alike { summary } else { format!("shard {}: {summary}", short_list(&shards)) };
+            self.note(Topic::Guard, text);
+        }
+    }
+
+    fn add_advice(&mut self) {
+        let report = self.report;
+        if !report.advice.pods_without_rules.is_empty() {
+            self.note(Topic::NoRules, short_list(&report.advice.pods_without_rules));
+        }
+        for command in wording::replications(report) {
+            self.note(Topic::Pair, shell_command(&report.namespace, &command));
+        }
+        for next in &report.advice.moves {
             let cost = if next.needs_new_volume { " (needs a new volume: explain says why)" } else { "" };
-            note("move", format!("{} from {} to {}{cost}", next.pod, next.from, next.to));
+            self.note(Topic::Move, format!("{} from {} to {}{cost}", next.pod, next.from, next.to));
         }
-        self.failovers.iter().for_each(|command| note("promote", typed(command)));
-        self.shard_by.iter().for_each(|value| note("annotate", format!("shardspread.io/shard-by: \"{value}\"")));
-        for (reason, pods) in by_reason(&self.would_not_start) {
-            findings.add(Severity::Risk, "restart", format!("{pods} would not start again with our rules: {reason}"));
+        for command in wording::failovers(report) {
+            self.note(Topic::Promote, shell_command(&report.namespace, &command));
         }
-        if !self.unmodelled.is_empty() {
-            findings.add(Severity::Risk, "not modelled", self.unmodelled.join(", "));
+        if let Some(value) = &report.shard_by_annotation {
+            self.note(Topic::Annotate, format!("shardspread.io/shard-by: \"{value}\""));
         }
-        self.warnings.iter().for_each(|warning| findings.add(Severity::Risk, "warning", warning.clone()));
     }
 
-    fn find_aftermath(&self, findings: &mut Findings) {
-        let Some(after) = &self.after_loss else { return };
-        let (severity, cost) = match self.health_after_loss() {
-            Health::Down if after.loses.is_empty() => (Severity::Broken, "it stays down".into()),
-            Health::Down => (Severity::Broken, format!("it loses {}", after.loses.join(" and "))),
-            Health::Safe => (Severity::Fine, "it keeps working".into()),
-            _ if self.membership == Membership::Assumed => {
+    fn add_warnings(&mut self) {
+        let report = self.report;
+        for (reason, pods) in pods_by_reason(wording::would_not_start(report)) {
+            let text = format!("{} would not start again with our rules: {reason}", short_list(&pods));
+            self.add(Severity::Risk, Topic::Restart, text);
+        }
+        if !report.unmodelled_rules.is_empty() {
+            self.add(Severity::Risk, Topic::NotModelled, report.unmodelled_rules.join(", "));
+        }
+        for warning in &report.warnings {
+            self.add(Severity::Risk, Topic::Warning, wording::warning(warning));
+        }
+    }
+
+    fn add_changes(&mut self, before: &BeforePlan) {
+        let broken_promises = if before.keeps_promises { "" } else { ", and to mend" };
+        let unchanged = if before.changes.is_empty() { "; no pod changes" } else { "" };
+        self.note(Topic::Before, format!("{}{broken_promises}{unchanged}", before.health.name()));
+        for PodChange { pod, kind, from, to } in &before.changes {
+            let from = from.as_deref().unwrap_or("no node");
+            let to = to.as_deref().unwrap_or("no node");
+            match kind {
+                PodChangeKind::Added => self.note(Topic::Added, format!("{pod} on {to}")),
+                PodChangeKind::Removed => self.note(Topic::Removed, format!("{pod} from {from}")),
+                PodChangeKind::Recreated if from == to => {
+                    self.note(Topic::Recreated, format!("{pod}, on {to} as before"));
+                }
+                PodChangeKind::Recreated => self.note(Topic::Recreated, format!("{pod}, from {from} to {to}")),
+            }
+        }
+    }
+
+    fn add_after_loss(&mut self, after: &AfterLoss) {
+        let report = self.report;
+        let (severity, outcome) = match after.survival {
+            Survival::AlreadyDown if after.losses.is_empty() => (Severity::Broken, "it stays down".into()),
+            Survival::AlreadyDown | Survival::GoesDown => {
+                (Severity::Broken, format!("it loses {}", wording::losses(report, &after.losses).join(" and ")))
+            }
+            Survival::StaysUp => (Severity::Fine, "it keeps working".into()),
+            Survival::Unknown if report.judgement.membership == MembershipCertainty::Assumed => {
                 (Severity::Risk, "it keeps working only if the pairing is as shown".into())
             }
-            _ => (Severity::Risk, "the cost is not known".into()),
+            Survival::Unknown => (Severity::Risk, "the cost is not known".into()),
         };
-        findings.add(severity, "if lost", format!("without {} {cost}", after.failed.join(" and ")));
-        let listed =
-            |pods: &[Text]| if pods.is_empty() { "nothing".into() } else { some_of(pods.iter().map(Text::as_str)) };
+        self.add(severity, Topic::IfLost, format!("without {} {outcome}", after.failed.iter().join(" and ")));
+
+        let names_shards = report.is_sharded || after.shards.len() > 1;
         for shard in &after.shards {
-            let perhaps = if shard.uncertain.is_empty() {
-                String::new()
-            } else {
-                format!(", and perhaps {}", listed(&shard.uncertain))
-            };
-            let whose = if self.sharded || after.shards.len() > 1 {
-                format!("shard {} keeps ", shard.name)
-            } else {
-                String::new()
-            };
-            findings.add(Severity::Note, "left", format!("{whose}{}{perhaps}", listed(&shard.left)));
+            let pods = pods_left(shard);
+            self.note(Topic::Left, if names_shards { format!("shard {} keeps {pods}", shard.name) } else { pods });
         }
     }
 }
 
-fn find_changes(Before { health, keeps_promises, changes }: &Before, findings: &mut Findings) {
-    let to_mend = if *keeps_promises { "" } else { ", and to mend" };
-    let unchanged = if changes.is_empty() { "; no pod changes" } else { "" };
-    findings.add(Severity::Note, "before", format!("{}{to_mend}{unchanged}", health.name()));
-    for Change { pod, fate, from, to } in changes {
-        let [from, to] = [from, to].map(|node| node.as_deref().unwrap_or("no node"));
-        let (label, text) = match fate {
-            Fate::Added => ("added", format!("{pod} on {to}")),
-            Fate::Removed => ("removed", format!("{pod} from {from}")),
-            Fate::Recreated if from == to => ("recreated", format!("{pod}, on {to} as before")),
-            Fate::Recreated => ("recreated", format!("{pod}, from {from} to {to}")),
-        };
-        findings.add(Severity::Note, label, text);
-    }
+fn pods_by_reason(pods: Vec<PodWithReason<'_>>) -> impl IntoIterator<Item = (String, Vec<&str>)> {
+    group_by_key(pods.into_iter().map(|PodWithReason { pod, reason }| (reason, pod)))
+}
+
+fn shell_command(namespace: &Text, DatabaseCommand { pod, command }: &DatabaseCommand<'_>) -> String {
+    format!("kubectl -n {namespace} exec {pod} -- redis-cli {command}")
+}
+
+fn pods_left(shard: &ShardAfterLoss) -> String {
+    let left = if shard.left.is_empty() { "nothing".into() } else { short_list(&shard.left) };
+    if shard.uncertain.is_empty() { left } else { format!("{left}, and perhaps {}", short_list(&shard.uncertain)) }
 }

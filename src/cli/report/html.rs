@@ -1,57 +1,92 @@
-//! The reports as one page that needs no script and no other file.
+//! An audit as one page that needs no script and no other file. This file gives `page.html` its values.
+
+use std::collections::BTreeSet;
 
 use minijinja::{Environment, Value, context};
 
-use super::map::blocks;
-use super::{Membership, Report, Skipped, summary, worst_first};
-use crate::model::Text;
-use crate::view::Health;
+use super::findings::{Finding, findings};
+use super::map::{MapRow, ShardMap, maps};
+use super::overview::{headline, ready_count, size, summary};
+use crate::cli::skipped;
+use crate::commands::audit::AuditResult;
+use crate::commands::report::{ReportedMember, WorkloadReport, worst_first};
+use crate::model::{Role, Text};
+use crate::view::Survival;
 
-/// What a page is of, besides its workloads.
-pub struct Occasion<'a> {
-    pub cluster: &'a str,
-    pub scope: &'a str,
-    pub date: &'a str,
-    pub zones: &'a [&'a Text],
-    pub skipped: &'a [Skipped],
-    pub notes: &'a [String],
+/// What the top of the page says.
+pub struct PageHeader {
+    pub cluster: String,
+    /// Which namespaces were audited.
+    pub scope: String,
+    pub date: String,
+    pub notes: Vec<String>,
 }
 
-pub fn html(
-    reports: &[Report],
-    Occasion { cluster, scope, date, zones, skipped, notes }: &Occasion<'_>,
-) -> Result<String, minijinja::Error> {
+pub fn html_page(header: &PageHeader, result: &AuditResult) -> Result<String, minijinja::Error> {
+    let reports = worst_first(&result.workloads);
+    let values = context! {
+        cluster => header.cluster,
+        scope => header.scope,
+        date => header.date,
+        notes => header.notes,
+        summary => summary(&result.workloads),
+        zones => Vec::from_iter(&result.zones),
+        workloads => reports.iter().map(|report| workload_values(report, &result.zones)).collect::<Vec<_>>(),
+        skipped => skipped::json(&result.skipped),
+    };
     let mut templates = Environment::new();
     templates.set_trim_blocks(true);
     templates.set_keep_trailing_newline(true);
-    let workloads: Vec<_> = worst_first(reports).into_iter().map(|report| workload(report, zones)).collect();
-    let page = context! { cluster, scope, date, zones, skipped, notes, workloads, summary => summary(reports) };
-    // The name's ending is what switches escaping on.
-    templates.render_named_str("page.html", include_str!("page.html"), page)
+    // minijinja escapes the values because the template's name ends in `.html`.
+    templates.render_named_str("page.html", include_str!("page.html"), values)
 }
 
-fn workload(report: &Report, zones: &[&Text]) -> Value {
-    let maps = blocks(report).map(|(shards, rows)| {
-        let rows: Vec<_> =
-            rows.iter().map(|row| context! { zone => row.zone, node => row.node, cells => row.cells }).collect();
-        context! { rows, shards => shards.iter().map(|shard| &shard.name).collect::<Vec<_>>() }
-    });
+fn workload_values(report: &WorkloadReport, zones: &BTreeSet<Text>) -> Value {
+    let without_zones = zones.iter().map(|zone| survival_values(report.judgement.survival_without_zone(zone)));
     context! {
-        title => report.title(), health => report.health, ready => report.ready(), heading => report.heading(),
-        headline => report.headline(), sharded => report.sharded, findings => report.findings(), maps => maps.collect::<Vec<_>>(),
-        without_zones => zones.iter().map(|zone| without_zone(report, zone)).collect::<Vec<_>>(),
+        title => report.qualified_name(),
+        health => report.health(),
+        ready => ready_count(report),
+        heading => size(report),
+        headline => headline(report),
+        sharded => report.is_sharded,
+        findings => findings(report).iter().map(finding_values).collect::<Vec<_>>(),
+        maps => maps(report).map(|map| map_values(&map)).collect::<Vec<_>>(),
+        without_zones => without_zones.collect::<Vec<_>>(),
     }
 }
 
-fn without_zone(report: &Report, zone: &Text) -> Health {
-    let has_risk =
-        |domain: Option<&Text>| report.risks.iter().any(|risk| risk.level == "zone" && risk.domain.as_ref() == domain);
-    match report.health {
-        Health::Down => Health::Down,
-        _ if has_risk(Some(zone)) => Health::AtRisk,
-        _ if has_risk(None) || report.membership != Membership::Stated || report.facts.has_untold_pods => {
-            Health::Unknown
-        }
-        _ => Health::Safe,
+/// Each outcome borrows the colour of a health.
+fn survival_values(survival: Survival) -> Value {
+    match survival {
+        Survival::AlreadyDown => context! { class => "down", text => "Down now" },
+        Survival::GoesDown => context! { class => "at-risk", text => "Goes down" },
+        Survival::Unknown => context! { class => "unknown", text => "Not known" },
+        Survival::StaysUp => context! { class => "safe", text => "Stays up" },
+    }
+}
+
+fn finding_values(finding: &Finding) -> Value {
+    context! { severity => finding.severity, label => finding.topic.to_string(), text => finding.text }
+}
+
+fn map_values(map: &ShardMap<'_>) -> Value {
+    context! {
+        shards => map.shards.iter().map(|shard| &shard.name).collect::<Vec<_>>(),
+        rows => map.rows.iter().map(row_values).collect::<Vec<_>>(),
+    }
+}
+
+fn row_values(row: &MapRow<'_>) -> Value {
+    let cells = row.cells.iter().map(|members| members.iter().copied().map(member_values).collect::<Vec<_>>());
+    context! { zone => row.zone, node => row.node, cells => cells.collect::<Vec<_>>() }
+}
+
+fn member_values(member: &ReportedMember) -> Value {
+    context! {
+        pod => member.pod,
+        ready => member.is_serving,
+        crowded => member.is_crowded,
+        is_primary => member.role == Role::Primary,
     }
 }

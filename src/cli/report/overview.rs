@@ -1,84 +1,70 @@
-//! All workloads at a glance, the worst first.
+//! A workload in a few words, and all workloads in one sentence.
 
-use std::cmp::Reverse;
+use super::findings::{Finding, Severity, Topic, findings};
+use crate::cli::words::counted;
+use crate::commands::report::WorkloadReport;
+use crate::view::{Health, MembershipCertainty};
 
-use super::findings::Severity;
-use super::{Membership, Report};
-use crate::cli::output::{Cell, DIM, GREEN, PLAIN, Page, RED, YELLOW, cell, counted};
-use crate::view::Health;
-
-impl Report {
-    pub fn needs_attention(&self) -> bool {
-        self.health != Health::Safe
-            || !self.keeps_promises
-            || !self.warnings.is_empty()
-            || !self.would_not_start.is_empty()
+/// As in "3 shards, 6 members".
+pub fn size(report: &WorkloadReport) -> String {
+    if report.shards.is_empty() {
+        return "shards not known".into();
     }
-
-    pub fn ready(&self) -> String {
-        format!("{}/{}", self.members().filter(|member| member.ready).count(), self.members().count())
-    }
-
-    /// The one thing to know of it.
-    pub fn headline(&self) -> String {
-        let findings = self.findings();
-        let label = if self.health == Health::AtRisk { "at risk" } else { "down" };
-        let first =
-            |severity| findings.iter().find(|finding| finding.severity == severity && finding.label != "if lost");
-        let worst = findings
-            .iter()
-            .find(|finding| finding.label == label)
-            .or(first(Severity::Broken))
-            .or(first(Severity::Risk));
-        match worst.or(first(Severity::Fine)) {
-            Some(finding) => finding.text.clone(),
-            None if self.membership == Membership::Assumed => "its pairing is assumed".into(),
-            None => self.heading(),
-        }
+    let members = counted(report.members().count(), "member");
+    let shards = counted(report.shards.len(), "shard");
+    match report.judgement.membership {
+        MembershipCertainty::Unknown => format!("{members}, shards not known yet"),
+        MembershipCertainty::Assumed => format!("{shards}, {members}, pairing assumed"),
+        _ if report.is_sharded => format!("{shards}, {members}"),
+        _ => members,
     }
 }
 
-pub fn worst_first(reports: &[Report]) -> Vec<&Report> {
-    let mut sorted: Vec<_> = reports.iter().collect();
-    sorted.sort_by_key(|report| Reverse((report.health, !report.keeps_promises, report.needs_attention())));
-    sorted
+/// As in "2/3".
+pub fn ready_count(report: &WorkloadReport) -> String {
+    format!("{}/{}", report.members().filter(|member| member.is_serving).count(), report.members().count())
 }
 
-pub fn health_cell(health: Health) -> Cell {
-    let style = match health {
-        Health::Down => RED,
-        Health::AtRisk => YELLOW,
-        Health::Unknown => PLAIN,
-        Health::Safe => GREEN,
-    };
-    cell(style, health.name())
-}
-
-pub fn draw_overview(page: &mut Page, reports: &[&Report]) {
-    let head = ["HEALTH", "NAMESPACE", "WORKLOAD", "READY", "OPTED IN", "FINDING"].map(|name| cell(DIM, name)).into();
-    let rows = reports.iter().map(|report| {
-        let opted_in = if report.namespace_opted_in == Some(true) { "yes" } else { "no" };
-        let cells = [&*report.namespace, &report.name, &report.ready(), opted_in, &report.headline()]
-            .map(|text| cell(PLAIN, text));
-        [health_cell(report.health)].into_iter().chain(cells).collect()
-    });
-    if !reports.is_empty() {
-        page.table(0, &[head].into_iter().chain(rows).collect::<Vec<_>>());
-        page.gap();
+/// The one thing to know of a workload.
+pub fn headline(report: &WorkloadReport) -> String {
+    if let Some(finding) = most_important(report.health(), &findings(report)) {
+        return finding.text.clone();
     }
+    if report.judgement.membership == MembershipCertainty::Assumed {
+        return "its pairing is assumed".into();
+    }
+    size(report)
 }
 
-pub fn summary(reports: &[Report]) -> String {
+/// The finding that explains a bad health, or else the first of the most severe. A supposed loss is not the
+/// workload's present state, and a note is no headline.
+fn most_important(health: Health, findings: &[Finding]) -> Option<&Finding> {
+    let topic_of_health = if health == Health::AtRisk { Topic::AtRisk } else { Topic::Down };
+    let first_with =
+        |severity| findings.iter().find(|finding| finding.severity == severity && finding.topic != Topic::IfLost);
+    findings
+        .iter()
+        .find(|finding| finding.topic == topic_of_health)
+        .or_else(|| first_with(Severity::Broken))
+        .or_else(|| first_with(Severity::Risk))
+        .or_else(|| first_with(Severity::Fine))
+}
+
+/// As in "3 workloads: 1 at-risk, 2 safe. All members are as far apart as the cluster allows."
+pub fn summary(reports: &[WorkloadReport]) -> String {
     if reports.is_empty() {
         return "No database was recognised. `shardspread presets` lists those that need no annotation.".into();
     }
-    let counts = Health::ALL.into_iter().rev().filter_map(|health| {
-        let count = reports.iter().filter(|report| report.health == health).count();
-        (count > 0).then(|| format!("{count} {}", health.name()))
-    });
-    let layout = match reports.iter().filter(|report| !report.keeps_promises).count() {
+    let mut counts = Vec::new();
+    for health in Health::ALL.into_iter().rev() {
+        let count = reports.iter().filter(|report| report.health() == health).count();
+        if count > 0 {
+            counts.push(format!("{count} {}", health.name()));
+        }
+    }
+    let layout = match reports.iter().filter(|report| !report.keeps_promises()).count() {
         0 => "All members are as far apart as the cluster allows".into(),
         broken => format!("{broken} to mend"),
     };
-    format!("{}: {}. {layout}.", counted(reports.len(), "workload"), counts.collect::<Vec<_>>().join(", "))
+    format!("{}: {}. {layout}.", counted(reports.len(), "workload"), counts.join(", "))
 }

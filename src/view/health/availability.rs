@@ -1,4 +1,7 @@
-//! Which members serve on which nodes, and what is lost when some of those fail.
+//! Which members serve on which nodes, and what is lost when some of those nodes fail.
+//!
+//! A ZooKeeper ensemble has members on a1, a2 and b1. If a1 and a2 fail, one voter of three is left, so the shard
+//! loses its majority. A Postgres cluster on the same nodes needs no majority, and loses nothing.
 
 use crate::model::Node;
 use crate::placement::{Loss, Quorum, Survivor, is_majority};
@@ -6,98 +9,155 @@ use crate::view::WorkloadView;
 use crate::workload::Stage;
 
 #[derive(Clone, Copy)]
-pub(in crate::view) struct MemberAvailability<'a> {
-    /// None if it is not bound, or its node is not known.
+pub(super) struct MemberAvailability<'a> {
+    /// None if the member's pod is not bound, or its node is not known.
     pub node: Option<&'a Node>,
-    pub serves: bool,
+    pub is_serving: bool,
     pub has_vote: bool,
     pub holds_data: bool,
 }
 
-pub(in crate::view) struct ShardAvailability<'a> {
-    /// Its place in the membership.
+pub(super) struct ShardAvailability<'a> {
+    /// The shard's index in the membership.
     pub index: usize,
     pub members: Vec<MemberAvailability<'a>>,
-    /// With no role to read, the first member that serves is taken to be it.
+    /// The position of the primary. Where no role can be read, the first member that serves is taken for the primary.
     primary: Option<usize>,
-    /// The position of its primary, if nothing would replace that member.
+    /// The position of the primary, if nothing would replace that member.
     fixed_primary: Option<usize>,
 }
 
 /// The formed shards of a workload.
-pub(in crate::view) struct WorkloadAvailability<'a> {
+pub(super) struct WorkloadAvailability<'a> {
     quorum: Quorum,
     pub shards: Vec<ShardAvailability<'a>>,
-    primaries: usize,
+    serving_primaries: usize,
 }
 
-/// Shards are given by their place in the membership.
+/// What a workload has lost, or would lose.
 #[derive(Clone, Default)]
 pub struct Losses {
-    pub shards: Vec<(usize, Loss)>,
-    /// How many primaries are left of how many, if that is no majority.
-    pub primaries: Option<(usize, usize)>,
+    /// In the order of the shards.
+    pub shards: Vec<ShardLoss>,
+    /// Set if the database needs a majority of its primaries, and too few are left.
+    pub primaries: Option<PrimariesLeft>,
+}
+
+#[derive(Clone, Copy)]
+pub struct ShardLoss {
+    /// The shard's index in the membership.
+    pub shard: usize,
+    pub loss: Loss,
+}
+
+#[derive(Clone, Copy)]
+pub struct PrimariesLeft {
+    pub left: usize,
+    pub of: usize,
 }
 
 impl Losses {
     pub fn is_empty(&self) -> bool {
         self.shards.is_empty() && self.primaries.is_none()
     }
+
+    pub(super) fn includes_shard(&self, shard: usize) -> bool {
+        self.shards.binary_search_by_key(&shard, |lost| lost.shard).is_ok()
+    }
+
+    /// Leaves out the shards, and the majority of primaries, that are lost already.
+    pub(super) fn beyond(mut self, already_lost: &Self) -> Self {
+        self.shards.retain(|lost| !already_lost.includes_shard(lost.shard));
+        if already_lost.primaries.is_some() {
+            self.primaries = None;
+        }
+        self
+    }
+}
+
+impl MemberAvailability<'_> {
+    pub fn is_on_failed_node(&self, has_failed: impl Fn(&Node) -> bool) -> bool {
+        self.node.is_some_and(has_failed)
+    }
+
+    pub fn still_serves(&self, has_failed: impl Fn(&Node) -> bool) -> bool {
+        self.is_serving && !self.is_on_failed_node(has_failed)
+    }
 }
 
 impl ShardAvailability<'_> {
-    fn primary(&self) -> Option<&MemberAvailability<'_>> {
-        self.members.get(self.primary?).filter(|member| member.serves)
+    fn serving_primary(&self) -> Option<&MemberAvailability<'_>> {
+        self.members.get(self.primary?).filter(|member| member.is_serving)
     }
 
+    /// What the shard loses if only the members that pass `is_left` remain.
     pub fn loss(&self, quorum: Quorum, is_left: impl Fn(&MemberAvailability<'_>) -> bool + Copy) -> Option<Loss> {
         let survivors = self.members.iter().map(move |member| Survivor {
             is_left: is_left(member),
             has_vote: member.has_vote,
             holds_data: member.holds_data,
         });
-        let fixed_primary = self.fixed_primary.and_then(|position| self.members.get(position));
-        match quorum.loss(survivors) {
-            None if fixed_primary.is_some_and(|primary| !is_left(primary)) => Some(Loss::FixedPrimary),
-            loss => loss,
+        if let Some(loss) = quorum.loss(survivors) {
+            return Some(loss);
         }
+        let fixed_primary = self.members.get(self.fixed_primary?)?;
+        if is_left(fixed_primary) { None } else { Some(Loss::FixedPrimary) }
     }
 }
 
 impl<'a> WorkloadAvailability<'a> {
     pub fn new(view: &'a WorkloadView) -> Self {
-        let formed = view.membership.shards.iter().enumerate().filter(|(_, shard)| shard.stage == Stage::Formed);
-        let shards = formed.map(|(index, shard)| {
+        let mut shards = Vec::new();
+        for (index, shard) in view.membership.shards.iter().enumerate() {
+            if shard.stage != Stage::Formed {
+                continue;
+            }
             let members = shard.members.iter().map(|member| MemberAvailability {
                 node: member.node.and_then(|node| view.node(node)),
-                serves: member.is_serving(),
+                is_serving: member.is_serving(),
                 has_vote: member.has_vote,
                 holds_data: member.slot.holds_data(),
             });
-            let (members, primary) = (members.collect(), shard.likely_primary());
-            ShardAvailability { index, members, primary, fixed_primary: shard.fixed_primary }
-        });
-        let shards: Vec<_> = shards.collect();
-        Self { quorum: view.quorum(), primaries: shards.iter().filter(|shard| shard.primary.is_some()).count(), shards }
+            shards.push(ShardAvailability {
+                index,
+                members: members.collect(),
+                primary: shard.likely_primary(),
+                fixed_primary: shard.fixed_primary,
+            });
+        }
+        let serving_primaries = shards.iter().filter(|shard| shard.primary.is_some()).count();
+        Self { quorum: view.quorum(), shards, serving_primaries }
     }
 
-    /// What these shards have lost once the nodes have failed. They must include every shard that has a member there.
-    pub fn losses<'s>(
+    /// All that is lost once these nodes have failed, whether or not it was lost before.
+    pub fn losses(&self, has_failed: impl Fn(&Node) -> bool) -> Losses {
+        self.losses_among(self.shards.iter(), has_failed)
+    }
+
+    /// Like `losses`, but looks only at `shards`, which must include every shard that has a member on a failed node.
+    pub fn losses_among<'s>(
         &self,
         shards: impl Iterator<Item = &'s ShardAvailability<'s>>,
-        fails: impl Fn(&Node) -> bool,
+        has_failed: impl Fn(&Node) -> bool,
     ) -> Losses {
-        let is_left = |member: &MemberAvailability<'_>| member.serves && !member.node.is_some_and(&fails);
-        let (mut losses, mut left, of) = (Losses::default(), self.primaries, self.shards.len());
+        let is_left = |member: &MemberAvailability<'_>| member.still_serves(&has_failed);
+        let mut losses = Losses::default();
+        let mut primaries = PrimariesLeft { left: self.serving_primaries, of: self.shards.len() };
         for shard in shards {
-            losses.shards.extend(shard.loss(self.quorum, is_left).map(|loss| (shard.index, loss)));
-            left -= usize::from(shard.primary().is_some_and(|primary| !is_left(primary)));
+            if let Some(loss) = shard.loss(self.quorum, is_left) {
+                losses.shards.push(ShardLoss { shard: shard.index, loss });
+            }
+            if shard.serving_primary().is_some_and(|primary| !is_left(primary)) {
+                primaries.left -= 1;
+            }
         }
-        losses.primaries = (self.quorum == Quorum::Primaries && of > 0 && !is_majority(left, of)).then_some((left, of));
+        if self.quorum == Quorum::Primaries && primaries.of > 0 && !is_majority(primaries.left, primaries.of) {
+            losses.primaries = Some(primaries);
+        }
         losses
     }
 
     pub fn has_every_primary(&self) -> bool {
-        self.primaries == self.shards.len()
+        self.serving_primaries == self.shards.len()
     }
 }

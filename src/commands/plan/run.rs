@@ -1,0 +1,175 @@
+//! One run of `plan`: judges the cluster as it is, applies the manifests, places the pods, and judges it again.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+use json_patch::Patch;
+use serde::Serialize;
+
+use super::apply::{AffectedWorkload, StraySetting, WorkloadAddress, apply};
+use super::input::{InputObject, PlanInput};
+use super::nodes::PlanNodes;
+use super::sandbox::{PatchesByPod, Sandbox};
+use crate::cluster::Index;
+use crate::commands::report::{BeforePlan, PodChange, WorkloadReport};
+use crate::commands::{ExitStatus, FailOn, SkippedObject};
+use crate::model::Text;
+use crate::view::{JudgedFor, Judgement, PairingTrust};
+use crate::workload::{Config, Identity};
+
+#[derive(Clone, Copy)]
+pub struct PlanOptions {
+    pub wants_patches: bool,
+    pub fail_on: FailOn,
+    /// Whether a bad setting, a rule that was not modelled, or input with no workload also fails the plan.
+    pub is_strict: bool,
+}
+
+pub struct PlanResult {
+    pub pods: Vec<PlannedPod>,
+    pub workloads: Vec<WorkloadReport>,
+    pub skipped: Vec<SkippedObject>,
+    pub warnings: Vec<PlanWarning>,
+    pub keeps_promises: bool,
+    pub exit_status: ExitStatus,
+}
+
+#[derive(Serialize)]
+pub struct PlannedPod {
+    pub name: Text,
+    pub namespace: Text,
+    pub workload: Text,
+    pub shard: Option<Text>,
+    pub node: Option<Text>,
+    pub zone: Option<Text>,
+    /// What the webhook would add to the pod. None unless patches are wanted, and the plan creates this pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub patch: Option<Patch>,
+}
+
+pub enum PlanWarning {
+    /// With the message that says which object, and why.
+    UnreadableObject(String),
+    StraySetting(StraySetting),
+    /// A member can use none of the made-up nodes, which most likely lack a label that it selects.
+    MadeUpNodesUnusable,
+}
+
+pub fn run(config: Config, input: PlanInput, nodes: PlanNodes, options: PlanOptions) -> anyhow::Result<PlanResult> {
+    let are_nodes_made_up = matches!(nodes, PlanNodes::MadeUp(_));
+    let mut sandbox = Sandbox::new(Index::new(config), options.wants_patches);
+    let dump = nodes.add_to(&mut sandbox.index, &input.default_namespace)?;
+    let mut states_before = judge_existing_workloads(&sandbox, &input.objects);
+    let applied = apply(&mut sandbox, input.objects, &dump)?;
+
+    let mut pods = Vec::new();
+    let mut workloads = Vec::new();
+    for (address, mut affected) in applied.workloads {
+        let to_recreate = std::mem::take(&mut affected.to_recreate);
+        let patches = sandbox.finish_rollout(&address.namespace, &address.name, to_recreate);
+        if let Some(report) = report_after_rollout(&sandbox, &address, affected, states_before.remove(&address)) {
+            pods.extend(planned_pods(&sandbox.index, &address, &report, patches));
+            workloads.push(report);
+        }
+    }
+
+    let keeps_promises = workloads.iter().all(WorkloadReport::keeps_promises);
+    let passes_strict = applied.stray_settings.is_empty()
+        && !workloads.is_empty()
+        && workloads.iter().all(|report| !report.has_bad_setting() && report.unmodelled_rules.is_empty());
+    let passes = keeps_promises && options.fail_on.passes(&workloads) && (passes_strict || !options.is_strict);
+
+    let unreadable_objects = input.unreadable_objects.into_iter().chain(dump.unreadable_objects);
+    let mut warnings: Vec<_> = unreadable_objects.map(PlanWarning::UnreadableObject).collect();
+    warnings.extend(applied.stray_settings.into_iter().map(PlanWarning::StraySetting));
+    if are_nodes_made_up && workloads.iter().any(WorkloadReport::has_member_with_no_usable_node) {
+        warnings.push(PlanWarning::MadeUpNodesUnusable);
+    }
+    let skipped = applied.skipped.into_iter().chain(input.skipped).collect();
+    Ok(PlanResult { pods, workloads, skipped, warnings, keeps_promises, exit_status: ExitStatus::of_check(passes) })
+}
+
+/// The state of each workload in the namespaces of the manifests, before those are applied.
+fn judge_existing_workloads(sandbox: &Sandbox, objects: &[InputObject]) -> HashMap<WorkloadAddress, BeforePlan> {
+    let namespaces: BTreeSet<_> = objects.iter().map(|input| &input.object.namespace).collect();
+    let mut states = HashMap::default();
+    for namespace in namespaces {
+        for identity in sandbox.index.identities(namespace) {
+            let address = WorkloadAddress { namespace: namespace.clone(), name: identity.workload.clone() };
+            let Judgement { assessment, keeps_promises, .. } = match sandbox.view(namespace, identity) {
+                Ok(view) => view.judge_health(JudgedFor::Description),
+                Err(_) => Judgement::default(),
+            };
+            states.insert(address, BeforePlan { health: assessment.health, keeps_promises, changes: Vec::new() });
+        }
+    }
+    states
+}
+
+/// None for a workload that has no pod left.
+fn report_after_rollout(
+    sandbox: &Sandbox,
+    address: &WorkloadAddress,
+    affected: AffectedWorkload,
+    state_before: Option<BeforePlan>,
+) -> Option<WorkloadReport> {
+    let namespace = &address.namespace;
+    let overrides = sandbox.index.overrides(namespace, &address.name);
+    let identity: &Identity = overrides.representative_pod()?;
+    let was_running = state_before.is_some() || affected.changes.iter().any(|change| change.from.is_some());
+    let pairing = if was_running { PairingTrust::MayHaveChanged } else { PairingTrust::Certain };
+    let report = match sandbox.view(namespace, identity.clone()) {
+        Ok(view) => {
+            let has_unmodelled_rules = !affected.unmodelled_rules.is_empty() || !view.unmodelled().is_empty();
+            WorkloadReport::new(namespace, &view, JudgedFor::PlannedLayout { pairing, has_unmodelled_rules })
+        }
+        Err(reason) => WorkloadReport::without_view(namespace, identity, reason),
+    };
+
+    let unmodelled_rules = report.unmodelled_rules.into_iter().chain(affected.unmodelled_rules).collect();
+    let before = state_before
+        .map(|state| BeforePlan { changes: with_new_nodes(&sandbox.index, namespace, affected.changes), ..state });
+    Some(WorkloadReport { unmodelled_rules, before, ..report })
+}
+
+/// Gives each change the node that its pod has now, and sorts the changes by pod.
+fn with_new_nodes(index: &Index, namespace: &str, mut changes: Vec<PodChange>) -> Vec<PodChange> {
+    let records = index.namespace(namespace);
+    for change in &mut changes {
+        change.to = records.pod(&change.pod).and_then(|pod| pod.node.clone());
+    }
+    changes.sort_by(|a, b| a.pod.natural_order().cmp(&b.pod.natural_order()));
+    changes
+}
+
+/// Every pod of the workload, in the order of their names. A pod that fills no slot gets no shard, node or zone.
+fn planned_pods(
+    index: &Index,
+    address: &WorkloadAddress,
+    report: &WorkloadReport,
+    mut patches: PatchesByPod,
+) -> Vec<PlannedPod> {
+    let mut members_by_pod = HashMap::default();
+    for shard in &report.shards {
+        for member in &shard.members {
+            if let Some(pod) = &member.pod {
+                members_by_pod.insert(pod, (shard, member));
+            }
+        }
+    }
+    let mut pods: Vec<_> = index.namespace(&address.namespace).members(&address.name).collect();
+    pods.sort_by(|a, b| a.name.natural_order().cmp(&b.name.natural_order()));
+    let planned = pods.into_iter().map(|pod| {
+        let (shard, member) = members_by_pod.get(&pod.name).copied().unzip();
+        PlannedPod {
+            name: pod.name.clone(),
+            namespace: address.namespace.clone(),
+            workload: address.name.clone(),
+            shard: shard.map(|shard| shard.name.clone()),
+            node: member.and_then(|member| member.node.clone()),
+            zone: member.and_then(|member| member.zone.clone()),
+            patch: patches.remove(&pod.name),
+        }
+    });
+    planned.collect()
+}

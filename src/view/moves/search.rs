@@ -1,0 +1,176 @@
+//! Searches for the restart that helps a shard most, by supposing that each member in turn is recreated.
+//!
+//! orders-0, the primary, and orders-1 are both in zone a, and zone b has a free node. Both break the same cap, so
+//! the replica is tried first. Without its pod, the plan puts orders-1 in zone b, which leaves nobody over a cap: that
+//! is the move. If the volumes of both are in zone a, no restart helps, and we try each again without its volume.
+
+use std::cmp::Reverse;
+
+use super::priority::RestartPriority;
+use crate::placement::{NodeId, Problem, Shortage, SlotId, Violation};
+use crate::view::{Cause, WorkloadView};
+
+/// The most members that are tried for one move. Each try costs a plan.
+const MAX_CANDIDATES: usize = 12;
+
+/// How many slots a command may plan in all, to find moves and members that would not start again. Each of those
+/// costs a plan of the whole workload, so a larger workload gets fewer.
+const MAX_SLOTS_PLANNED: usize = 200_000;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Move {
+    pub slot: SlotId,
+    pub from: NodeId,
+    pub to: NodeId,
+    /// The member's volume would bring it back to where it is, so only a person can make the move.
+    pub needs_new_volume: bool,
+}
+
+/// A member in a domain that holds too many of its shard.
+struct MoveCandidate {
+    slot: SlotId,
+    node: NodeId,
+    has_volume: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum VolumeInMove {
+    Kept,
+    Replaced,
+}
+
+impl WorkloadView {
+    /// The most moves that a command looks for, and the most crowded members that it looks into.
+    pub fn move_limit(&self) -> usize {
+        (MAX_SLOTS_PLANNED / self.slot_count().max(1)).max(1)
+    }
+
+    /// The restart that helps a shard most.
+    pub fn next_move(&self, shard: usize, priority: &impl Fn(SlotId) -> RestartPriority) -> Option<Move> {
+        self.next_move_in(&self.problem, shard, priority)
+    }
+
+    /// Why a running member would stay Pending if its pod were recreated with our rules. None if it would start.
+    pub fn why_would_not_start_again(&self, id: SlotId) -> Option<Shortage> {
+        let layout = self.without_pod(&self.problem, id);
+        let injection = self.rules_in(&layout, id, Some(&layout.plan()))?.injection;
+        let obstacles = self.obstacles(&layout, id, &self.as_admitted(id, &injection)?, &injection.rules);
+        if obstacles.leave_a_node() { None } else { Some(layout.shortage(id)) }
+    }
+
+    /// At most `limit` moves, in order, that spread every shard that can be spread, and the layout that they leave.
+    pub(super) fn moves_for_all_shards(&self, limit: usize, keep_primaries: bool) -> (Vec<Move>, Problem) {
+        let priority = |id| match self.restart_priority_by_role(id) {
+            RestartPriority::Primary if keep_primaries => RestartPriority::Fixed,
+            priority => priority,
+        };
+        let mut layout = self.problem.clone();
+        let mut moves = Vec::<Move>::new();
+        for shard in 0..layout.shards.len() {
+            while moves.len() < limit
+                && let Some(mut next) = self.next_move_in(&layout, shard, &priority)
+            {
+                layout.rebind(next.slot, Some(next.to));
+                if next.needs_new_volume
+                    && let Some(slot) = layout.slot_mut(next.slot)
+                {
+                    slot.volume = None;
+                }
+                // A member that moves within its volume's zone first, and out of that zone later, needs only one move.
+                if let Some(position) = moves.iter().position(|earlier| earlier.slot == next.slot) {
+                    let earlier = moves.remove(position);
+                    next.from = earlier.from;
+                    next.needs_new_volume |= earlier.needs_new_volume;
+                }
+                moves.push(next);
+            }
+        }
+        (moves, layout)
+    }
+
+    /// The node that the webhook would plan for a slot's next pod, if that pod could run there.
+    pub(super) fn destination(&self, layout: &Problem, id: SlotId) -> Option<NodeId> {
+        let plan = layout.plan();
+        let planned_node = plan.node(id)?;
+        let injection = self.rules_in(layout, id, Some(&plan))?.injection;
+        let obstacles = self.obstacles(layout, id, &self.as_admitted(id, &injection)?, &injection.rules);
+        obstacles.open_nodes().find(|node| *node == planned_node)
+    }
+
+    fn next_move_in(
+        &self,
+        layout: &Problem,
+        shard: usize,
+        priority: &impl Fn(SlotId) -> RestartPriority,
+    ) -> Option<Move> {
+        let candidates = self.move_candidates(layout, shard, priority);
+        let excess = layout.excess(shard);
+        self.best_move(layout, &candidates, excess, VolumeInMove::Kept)
+            .or_else(|| self.best_move(layout, &candidates, excess, VolumeInMove::Replaced))
+    }
+
+    /// First come the members that break the most caps, then those that we would rather restart, then the last ones.
+    fn move_candidates(
+        &self,
+        layout: &Problem,
+        shard: usize,
+        priority: &impl Fn(SlotId) -> RestartPriority,
+    ) -> Vec<MoveCandidate> {
+        let violations = layout.violations(shard);
+        let mut candidates = Vec::new();
+        for (id, slot) in layout.slots_of(shard) {
+            let Some(node) = slot.node else { continue };
+            if count_violations_at(layout, &violations, node) > 0
+                && priority(id) != RestartPriority::Fixed
+                && self.may_take_down(id, Cause::Move).is_allowed()
+            {
+                candidates.push(MoveCandidate { slot: id, node, has_volume: slot.volume.is_some() });
+            }
+        }
+        candidates.sort_by_key(|candidate| {
+            let broken_caps = count_violations_at(layout, &violations, candidate.node);
+            (Reverse(broken_caps), priority(candidate.slot), Reverse(candidate.slot.position))
+        });
+        candidates.truncate(MAX_CANDIDATES);
+        candidates
+    }
+
+    /// The first move that leaves the fewest members over their caps, if that is fewer than `excess_now`.
+    fn best_move(
+        &self,
+        layout: &Problem,
+        candidates: &[MoveCandidate],
+        excess_now: usize,
+        volume: VolumeInMove,
+    ) -> Option<Move> {
+        let needs_new_volume = volume == VolumeInMove::Replaced;
+        let mut best = None;
+        let mut least_excess = excess_now;
+        for &MoveCandidate { slot, node: from, has_volume } in candidates {
+            if needs_new_volume && !(has_volume && self.may_take_down(slot, Cause::NewVolume).is_allowed()) {
+                continue;
+            }
+            let mut after = self.without_pod(layout, slot);
+            if needs_new_volume && let Some(moved) = after.slot_mut(slot) {
+                moved.volume = None;
+            }
+            let Some(to) = self.destination(&after, slot) else { continue };
+            if !self.blocking_claims_are_unshared(slot, to) {
+                continue;
+            }
+            after.rebind(slot, Some(to));
+            let excess = after.excess(slot.shard);
+            if excess < least_excess {
+                least_excess = excess;
+                best = Some(Move { slot, from, to, needs_new_volume });
+            }
+        }
+        best
+    }
+}
+
+/// How many of the violations are in a domain that the node is in.
+fn count_violations_at(layout: &Problem, violations: &[Violation], node: NodeId) -> usize {
+    let Some(node) = layout.node(node) else { return 0 };
+    violations.iter().filter(|violation| violation.kind.of(node) == Some(&violation.domain)).count()
+}
