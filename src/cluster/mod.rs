@@ -1,35 +1,30 @@
-//! What is known of the cluster, as small indexed records: from watches, one listing, or files.
+//! What is known of the cluster, as small indexed records.
+//!
+//! In come Kubernetes objects: from watches in the server, and from one listing or from files in a command. Out go
+//! the inputs of a `view`. Each part uses only those before it here:
+//!
+//! - `resource` names the kinds of object that are read, and `our_labels` the labels that mark what we create.
+//! - `parse/` turns an object's JSON or YAML into a small record.
+//! - `index/` files the records by namespace and workload. It does no I/O and takes no lock.
+//! - `watch/` fills an index from the API server. Its `Cluster` is the cache: an index behind a lock, with its age.
+//! - `view_limits` and `namespace_views` build the views of a whole namespace, for the leader and `drain-plan`.
+//!
+//! `api` has the calls that go to the API server itself and not to the cache.
 
 pub mod api;
-mod files;
 mod index;
-mod ingest;
-mod intern;
-mod listing;
-mod lookup;
-mod manifest;
-mod namespace;
-mod pages;
-mod quota;
+mod namespace_views;
+mod our_labels;
+mod parse;
 mod resource;
 #[cfg(test)]
 mod tests;
-mod views;
+mod view_limits;
 mod watch;
-mod watch_state;
 
 pub use api::{ApiClient, ApiServer, now, read_pod};
-pub use files::{Manifests, decode};
-pub use index::Index;
-pub use listing::{Gaps, Installed, list_once, our_webhooks, read_decision, read_layouts};
-pub use lookup::Cluster;
-pub use manifest::{LayoutRecord, Object, PodManifest, Record, RuleList, Stored, waits_entry};
-use namespace::Namespace;
+pub use index::{Focus, Index};
+pub use our_labels::{MANAGED_BY, NO_BACKUP};
+pub use parse::{LayoutRecord, Manifests, Object, PodManifest, Record, RuleList, Stored, decode, waits_entry};
 pub use resource::Resource;
-pub use views::Focus;
-pub use watch::RecordName;
-
-/// Marks the budgets, the shared records and the Secret that are ours.
-pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "shardspread");
-/// Velero would restore a budget without its owner, perhaps into a cluster where nothing keeps it true.
-pub const NO_BACKUP: (&str, &str) = ("velero.io/exclude-from-backup", "true");
+pub use watch::{Cluster, Gaps, Installed, RecordName, list_once, our_webhooks, read_decision, read_layouts};

@@ -1,15 +1,12 @@
-//! The kinds of object that are read, and where the API server has them.
+//! The kinds of object that are read, and where the API server serves them.
 
-use std::borrow::Cow;
+use std::fmt;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kube::core::{ApiResource, DynamicResourceScope, GroupVersionKind};
-use serde::{Deserialize, Deserializer, de};
-use serde_json::value::RawValue;
+use kube::core::{ApiResource, GroupVersionKind};
 
-use super::manifest::Object;
-use crate::model::{CustomKind, Kind};
+use crate::model::{Api, CustomKind, Kind};
 
+/// A kind of Kubernetes object that shardspread reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Resource {
     Node,
@@ -18,17 +15,18 @@ pub enum Resource {
     Volume,
     Claim,
     Budget,
+    /// A controller of pods, or an operator's custom resource.
     Owner(Kind),
     Pod,
     NodePool,
     NodeClass(NodeClassKind),
-    /// One ConfigMap in our own namespace.
+    /// The one ConfigMap, in our own namespace, that records the waits which have ended.
     EndedWaits,
-    /// The shared records among those in our own namespace.
+    /// Those Leases in our own namespace that hold records shared between shardspread pods.
     Leases,
 }
 
-/// The node classes whose status lists subnets.
+/// The kinds of Karpenter node class whose status lists subnets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum NodeClassKind {
     Ec2,
@@ -36,68 +34,72 @@ pub enum NodeClassKind {
 }
 
 impl NodeClassKind {
-    pub const ALL: [Self; 2] = [Self::Ec2, Self::EksAutoMode];
+    const ALL: [Self; 2] = [Self::Ec2, Self::EksAutoMode];
 
-    /// Its group and kind.
-    pub fn names(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Ec2 => ("karpenter.k8s.aws", "EC2NodeClass"),
-            Self::EksAutoMode => ("eks.amazonaws.com", "NodeClass"),
-        }
+    pub fn find(group: &str, kind: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|class| Resource::NodeClass(*class).has_group_and_kind(group, kind))
     }
 }
 
 impl Resource {
-    /// Owners come before pods, whose membership depends on them.
+    /// The cluster's objects, without our own records. Owners come before pods, whose workload depends on their owners.
     pub fn all() -> impl Iterator<Item = Self> {
+        let built_in = [Self::Node, Self::Namespace, Self::StorageClass, Self::Volume, Self::Claim, Self::Budget];
+        let karpenter = NodeClassKind::ALL.map(Self::NodeClass).into_iter().chain([Self::NodePool]);
         let owners = CustomKind::all().map(Kind::Custom).chain([Kind::StatefulSet, Kind::Deployment, Kind::ReplicaSet]);
-        let others = [Self::Node, Self::Namespace, Self::StorageClass, Self::Volume, Self::Claim, Self::Budget];
-        let pools = NodeClassKind::ALL.map(Self::NodeClass).into_iter().chain([Self::NodePool]);
-        others.into_iter().chain(pools).chain(owners.map(Self::Owner)).chain([Self::Pod])
+        built_in.into_iter().chain(karpenter).chain(owners.map(Self::Owner)).chain([Self::Pod])
     }
 
-    /// What a replica follows: the cluster's objects, and our own records.
+    /// What a shardspread pod watches: the cluster's objects, and our own records.
     pub fn watched() -> impl Iterator<Item = Self> {
         Self::all().chain([Self::EndedWaits, Self::Leases])
     }
 
-    fn names(self) -> (&'static str, &'static [&'static str], &'static str) {
-        let (group, kind) = match self {
-            Self::Node => ("", "Node"),
-            Self::Namespace => ("", "Namespace"),
-            Self::StorageClass => ("storage.k8s.io", "StorageClass"),
-            Self::Volume => ("", "PersistentVolume"),
-            Self::Claim => ("", "PersistentVolumeClaim"),
-            Self::Budget => ("policy", "PodDisruptionBudget"),
-            Self::Owner(Kind::StatefulSet) => ("apps", "StatefulSet"),
-            Self::Owner(Kind::Deployment) => ("apps", "Deployment"),
-            Self::Owner(Kind::ReplicaSet) => ("apps", "ReplicaSet"),
-            Self::Owner(Kind::Custom(custom)) => return (custom.api().group, custom.api().versions, custom.api().kind),
-            Self::Pod => ("", "Pod"),
-            Self::NodePool => return ("karpenter.sh", &["v1", "v1beta1"], "NodePool"),
-            Self::NodeClass(kind) => kind.names(),
-            Self::EndedWaits => ("", "ConfigMap"),
-            Self::Leases => ("coordination.k8s.io", "Lease"),
-        };
-        (group, &["v1"], kind)
+    fn served_at(self) -> Api {
+        let v1 = |group, kind| Api { group, versions: &["v1"], kind };
+        match self {
+            Self::Node => v1("", "Node"),
+            Self::Namespace => v1("", "Namespace"),
+            Self::StorageClass => v1("storage.k8s.io", "StorageClass"),
+            Self::Volume => v1("", "PersistentVolume"),
+            Self::Claim => v1("", "PersistentVolumeClaim"),
+            Self::Budget => v1("policy", "PodDisruptionBudget"),
+            Self::Owner(Kind::StatefulSet) => v1("apps", "StatefulSet"),
+            Self::Owner(Kind::Deployment) => v1("apps", "Deployment"),
+            Self::Owner(Kind::ReplicaSet) => v1("apps", "ReplicaSet"),
+            Self::Owner(Kind::Custom(custom)) => Api { ..*custom.api() },
+            Self::Pod => v1("", "Pod"),
+            Self::NodePool => Api { group: "karpenter.sh", versions: &["v1", "v1beta1"], kind: "NodePool" },
+            Self::NodeClass(NodeClassKind::Ec2) => v1("karpenter.k8s.aws", "EC2NodeClass"),
+            Self::NodeClass(NodeClassKind::EksAutoMode) => v1("eks.amazonaws.com", "NodeClass"),
+            Self::EndedWaits => v1("", "ConfigMap"),
+            Self::Leases => v1("coordination.k8s.io", "Lease"),
+        }
     }
 
+    fn has_group_and_kind(self, group: &str, kind: &str) -> bool {
+        let api = self.served_at();
+        api.group == group && api.kind == kind
+    }
+
+    /// Looks among `all`, and ignores the version.
     pub fn find(api_version: &str, kind: &str) -> Option<Self> {
         let group = api_version.rsplit_once('/').map_or("", |(group, _)| group);
-        Self::all().find(|resource| matches!(resource.names(), (known, _, name) if (known, name) == (group, kind)))
+        Self::all().find(|resource| resource.has_group_and_kind(group, kind))
     }
 
-    /// One for each version that may be served.
+    /// One `ApiResource` for each version that the API server may serve, in the order in which to try them.
     pub fn apis(self) -> impl Iterator<Item = ApiResource> + Clone {
-        let (group, versions, kind) = self.names();
+        let Api { group, versions, kind } = self.served_at();
         versions.iter().map(move |version| ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)))
     }
 
+    /// Whether the kind comes from a `CustomResourceDefinition`, which a cluster may not have.
     pub fn is_custom(self) -> bool {
         matches!(self, Self::Owner(Kind::Custom(_)) | Self::NodePool | Self::NodeClass(_))
     }
 
-    /// Whether a replica can answer reviews without being able to list it.
+    /// Whether a shardspread pod can answer reviews without being able to list this kind.
     pub fn is_optional(self) -> bool {
         self.is_custom() || matches!(self, Self::EndedWaits | Self::Leases)
     }
@@ -109,83 +111,19 @@ impl Resource {
         )
     }
 
-    /// Finished pods hold no room and no domain.
-    pub fn fields(self) -> Option<&'static str> {
-        (self == Self::Pod).then_some("status.phase!=Succeeded,status.phase!=Failed")
-    }
-
-    pub(super) fn read_raw(self, raw: &Raw) -> serde_json::Result<Object> {
-        self.read(&mut serde_json::Deserializer::from_str(raw.json.get()))
-    }
-}
-
-/// As RBAC and kubectl name it.
-impl std::fmt::Display for Resource {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.apis()
-            .take(1)
-            .try_for_each(|api| f.write_str(format!("{}.{}", api.plural, api.group).trim_end_matches('.')))
-    }
-}
-
-/// An object's unparsed text. Building a whole typed pod would cost far more than the fields we use.
-#[derive(Clone, Debug)]
-pub struct Raw {
-    meta: ObjectMeta,
-    json: Box<RawValue>,
-}
-
-impl Raw {
-    pub fn key(&self) -> (&str, &str) {
-        (self.meta.namespace.as_deref().unwrap_or_default(), self.meta.name.as_deref().unwrap_or_default())
-    }
-}
-
-impl<'de> Deserialize<'de> for Raw {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Key {
-            name: Option<String>,
-            namespace: Option<String>,
-            resource_version: Option<String>,
+    /// Finished pods are not listed, since they take no room on a node and count in no failure domain.
+    pub(super) fn field_selector(self) -> Option<String> {
+        match self {
+            Self::Pod => Some("status.phase!=Succeeded,status.phase!=Failed".into()),
+            _ => None,
         }
-        #[derive(Deserialize)]
-        struct Head {
-            metadata: Key,
-        }
-        let json = Box::<RawValue>::deserialize(deserializer)?;
-        let Head { metadata: Key { name, namespace, resource_version } } =
-            serde_json::from_str(json.get()).map_err(de::Error::custom)?;
-        Ok(Self { meta: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }, json })
     }
 }
 
-impl kube::Resource for Raw {
-    type DynamicType = ApiResource;
-    type Scope = DynamicResourceScope;
-
-    fn kind(api: &ApiResource) -> Cow<'_, str> {
-        (&api.kind).into()
-    }
-
-    fn group(api: &ApiResource) -> Cow<'_, str> {
-        (&api.group).into()
-    }
-
-    fn version(api: &ApiResource) -> Cow<'_, str> {
-        (&api.version).into()
-    }
-
-    fn plural(api: &ApiResource) -> Cow<'_, str> {
-        (&api.plural).into()
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.meta
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.meta
+/// The name that RBAC and kubectl use, such as `pods` or `statefulsets.apps`.
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(api) = self.apis().next() else { return Ok(()) };
+        if api.group.is_empty() { f.write_str(&api.plural) } else { write!(f, "{}.{}", api.plural, api.group) }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{Focus, Index, Manifests};
@@ -9,8 +10,18 @@ use crate::model::Pod;
 use crate::view::{Health, PairingTrust, WorkloadView};
 use crate::workload::{Config, Scope};
 
-/// `a1` is in zone `a`. `a1!` is cordoned, and `a1*` is full. Members are as in the placement tests,
-/// and the first is the primary. One that ends in `?` is not ready.
+fn add_objects(index: &mut Index, objects: Vec<Value>) {
+    for (object, _) in Manifests::parse(&Value::from(objects).to_string()).unwrap().objects {
+        index.apply(object);
+    }
+}
+
+/// A cluster with one Postgres shard. Both arguments are lists with spaces between their items.
+///
+/// The node `a1` is in zone `a`. `a1!` is cordoned, and `a1*` is full.
+///
+/// The first member is the primary. The member `a1` runs on that node, `a1@a` also has a volume in zone `a`, and `a1?`
+/// is not Ready. A member that names no node is Pending.
 fn index(nodes: &str, members: &str) -> Index {
     let mut objects = Vec::new();
     for text in nodes.split(' ') {
@@ -22,7 +33,8 @@ fn index(nodes: &str, members: &str) -> Index {
     }
     for (ordinal, text) in members.split(' ').enumerate() {
         let (text, is_ready) = text.strip_suffix('?').map_or((text, true), |text| (text, false));
-        let (name, (node, zone)) = (format!("db-{ordinal}"), text.split_once('@').unwrap_or((text, "")));
+        let (node, zone) = text.split_once('@').unwrap_or((text, ""));
+        let name = format!("db-{ordinal}");
         let labels = json!({"application": "spilo", "cluster-name": "db", "spilo-role": if ordinal == 0 { "master" } else { "replica" }});
         let volumes = (!zone.is_empty()).then(|| json!([{"persistentVolumeClaim": {"claimName": name}}]));
         let term =
@@ -34,11 +46,7 @@ fn index(nodes: &str, members: &str) -> Index {
         ]);
     }
     let mut index = Index::new(Config::parse("").unwrap());
-    Manifests::parse(&Value::from(objects).to_string())
-        .unwrap()
-        .objects
-        .into_iter()
-        .for_each(|(object, _)| index.apply(object));
+    add_objects(&mut index, objects);
     index
 }
 
@@ -66,11 +74,11 @@ fn the_fewest_members_move_and_replicas_before_primaries() {
         ("a1 a2 b1 c1!", "a1 a2 b1", ""),
     ] {
         let view = view(&index(nodes, members), Focus::default());
-        let moves = view.remedy(9).moves.into_iter().map(|next| {
+        let mut moves = view.remedy(9).moves.into_iter().map(|next| {
             let cost = if next.needs_new_volume { " with a new volume" } else { "" };
             format!("{}:{}{cost}", next.slot.position, view.node(next.to).unwrap().name)
         });
-        assert_eq!(moves.collect::<Vec<_>>().join(", "), expected, "{members} on {nodes}");
+        assert_eq!(moves.join(", "), expected, "{members} on {nodes}");
     }
 }
 
@@ -81,12 +89,13 @@ fn a_replica_moves_only_where_failovers_alone_cannot_spread_the_primaries() {
     for (members, moves, failovers) in
         [("a1 b1 b2 c1 c2 a2", "", 0), ("a1 b1 a2 c1 b2 a3", "", 1), ("a1 b1 a2 b2 b3 a3", "replica to c", 1)]
     {
-        let (mut objects, mut servers) = (Vec::new(), Vec::new());
-        for (at, node) in members.split(' ').enumerate() {
-            let name = format!("redis-{at}");
-            servers.push(match at % 2 {
-                0 => json!({"id": name, "podName": name, "role": "Primary", "slots": [at.to_string()]}),
-                _ => json!({"id": name, "podName": name, "role": "Replica", "primaryRef": format!("redis-{}", at - 1)}),
+        let mut objects = Vec::new();
+        let mut servers = Vec::new();
+        for (ordinal, node) in members.split(' ').enumerate() {
+            let name = format!("redis-{ordinal}");
+            servers.push(match ordinal % 2 {
+                0 => json!({"id": name, "podName": name, "role": "Primary", "slots": [ordinal.to_string()]}),
+                _ => json!({"id": name, "podName": name, "role": "Replica", "primaryRef": format!("redis-{}", ordinal - 1)}),
             });
             objects.push(json!({
                 "apiVersion": "v1", "kind": "Pod", "spec": {"nodeName": node}, "status": {"conditions": [{"type": "Ready", "status": "True"}]},
@@ -98,28 +107,20 @@ fn a_replica_moves_only_where_failovers_alone_cannot_spread_the_primaries() {
             "spec": {"numberOfPrimaries": 3, "replicationFactor": 1}, "status": {"cluster": {"nodes": servers}},
         }));
         let mut index = index("a1 a2 a3 b1 b2 b3 c1 c2", "a1");
-        Manifests::parse(&Value::from(objects).to_string())
-            .unwrap()
-            .objects
-            .into_iter()
-            .for_each(|(object, _)| index.apply(object));
+        add_objects(&mut index, objects);
         let identity = index.overrides("", "ibm-redis.db").representative_pod().unwrap().as_ref().clone();
         let view = index.view_inputs("", identity, Focus::default()).unwrap().into_view();
         let remedy = view.remedy(9);
-        let found = remedy.moves.iter().map(|next| {
+        let mut suggested = remedy.moves.iter().map(|next| {
             let role = ["primary", "replica"][next.slot.position];
             format!("{role} to {}", &view.node(next.to).unwrap().name[..1])
         });
-        assert_eq!(
-            (found.collect::<Vec<_>>().join(", ").as_str(), remedy.failovers.len()),
-            (moves, failovers),
-            "{members}"
-        );
+        assert_eq!((suggested.join(", ").as_str(), remedy.failovers.len()), (moves, failovers), "{members}");
     }
 }
 
 #[test]
-fn admission_and_the_guard_give_a_slot_the_same_rules() {
+fn the_webhook_and_the_leader_give_a_slot_the_same_rules() {
     for members in ["a1 b1 @c", "a1@a @b ", "a1@a a2@a ", "  "] {
         let index = index("a1 a2 b1 c1", members);
         let pod: &Arc<Pod> = index.namespace("").pod("db-2").unwrap();
@@ -133,8 +134,8 @@ fn admission_and_the_guard_give_a_slot_the_same_rules() {
 }
 
 #[test]
-fn each_risk_has_its_cure() {
-    for (nodes, members, health, cures, is_mendable) in [
+fn each_risk_has_its_fix() {
+    for (nodes, members, health, fixes, is_fixable) in [
         ("a1 b1", "a1 b1", Health::Safe, "", false),
         ("a1 b1", "a1 b1?", Health::AtRisk, "zone a [Recovery], node a1 [Recovery]", true),
         ("a1 b1", "a1? b1?", Health::Down, "", false),
@@ -148,14 +149,14 @@ fn each_risk_has_its_cure() {
             false,
         ),
     ] {
-        let found = view(&index(nodes, members), Focus::default()).assess(PairingTrust::MayHaveChanged);
-        let risks = found
+        let assessment = view(&index(nodes, members), Focus::default()).assess(PairingTrust::MayHaveChanged);
+        let mut risks = assessment
             .risks
             .iter()
             .map(|risk| format!("{} {} {:?}", risk.kind, risk.domain.as_ref().unwrap(), Vec::from_iter(&risk.cures)));
         assert_eq!(
-            (found.health, risks.collect::<Vec<_>>().join(", ").as_str(), found.has_mendable_risk()),
-            (health, cures, is_mendable),
+            (assessment.health, risks.join(", ").as_str(), assessment.has_mendable_risk()),
+            (health, fixes, is_fixable),
             "{members} on {nodes}"
         );
     }

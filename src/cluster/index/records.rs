@@ -1,0 +1,111 @@
+//! Every record of the cluster, and the totals over them.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use foldhash::HashMap;
+
+use super::intern::Interner;
+use super::namespace::NamespaceIndex;
+use crate::cluster::parse::{LayoutRecord, NODE_POOL_LABEL, NodePoolRecord, Stored};
+use crate::cluster::resource::NodeClassKind;
+use crate::model::{Class, EndedWait, Grants, Layout, Node, Text, Volume};
+use crate::placement::{Load, NodePool, Topologies};
+use crate::workload::{Config, Context};
+
+static EMPTY_NAMESPACE: LazyLock<NamespaceIndex> = LazyLock::new(NamespaceIndex::default);
+
+#[derive(Default)]
+pub struct Index {
+    pub(super) config: Config,
+    pub(super) nodes: HashMap<Text, Arc<Node>>,
+    pub(super) node_pools: HashMap<Text, NodePoolRecord>,
+    /// By the kind and name of a node class.
+    pub(super) node_class_zones: HashMap<(NodeClassKind, Text), Vec<Text>>,
+    /// By namespace.
+    pub(super) ended_waits: HashMap<Text, Vec<EndedWait>>,
+    /// By the name of their Lease.
+    pub grants: HashMap<Text, Stored<Grants>>,
+    /// By the name of their Lease.
+    pub layouts: HashMap<Text, Stored<LayoutRecord>>,
+    /// By namespace and workload, the name of the Lease that has the workload's layout.
+    pub(super) layout_lease_names: HashMap<(Text, Text), Text>,
+    /// Built when first asked for after a node, a NodePool or a node class has changed. A node's heartbeat changes
+    /// nothing that we keep, so it costs no rebuild.
+    pub(super) topologies: OnceLock<Arc<Topologies>>,
+    /// The requests of the pods on each node. A view holds the `Arc` and so needs no lock. A write copies the map only
+    /// while a view still holds it.
+    pub(in crate::cluster) load: Arc<Load>,
+    pub(super) volumes: HashMap<Text, Volume>,
+    pub(super) storage_classes: HashMap<Text, Class>,
+    pub(super) namespaces: HashMap<Text, NamespaceIndex>,
+    pub(super) interner: Interner,
+    /// How many updates there have been. This is the clock that `changed_at` is read on.
+    pub(super) update_count: u64,
+    /// The `update_count` of the last change that concerns every namespace.
+    pub(super) all_changed_at: u64,
+}
+
+impl Index {
+    pub fn new(config: Config) -> Self {
+        Self { config, ..Self::default() }
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    pub fn topologies(&self) -> &Arc<Topologies> {
+        self.topologies.get_or_init(|| {
+            let pools = self.node_pools.values().map(|NodePoolRecord { pool, class }| NodePool {
+                class_zones: class.as_ref().and_then(|class| self.node_class_zones.get(class)).cloned(),
+                ..pool.clone()
+            });
+            Arc::new(Topologies::new(self.nodes.values().cloned(), pools.collect()))
+        })
+    }
+
+    pub fn has_karpenter_nodes(&self) -> bool {
+        self.nodes.values().any(|node| node.labels.get(NODE_POOL_LABEL).is_some())
+    }
+
+    pub fn ended_waits(&self, namespace: &str) -> &[EndedWait] {
+        self.ended_waits.get(namespace).map_or(&[], Vec::as_slice)
+    }
+
+    /// The namespaces that the leader looks after: those that opted in, and those where a PodDisruptionBudget or an
+    /// ended wait of ours is left to clean up.
+    pub fn guarded_namespaces(&self) -> BTreeSet<&Text> {
+        let guarded = self.namespaces().filter(|(_, records)| records.has_opted_in() || records.has_budget_of_ours());
+        guarded.map(|(name, _)| name).chain(self.ended_waits.keys()).collect()
+    }
+
+    /// A namespace that is not known reads as an empty one.
+    pub fn namespace(&self, name: &str) -> &NamespaceIndex {
+        self.namespaces.get(name).unwrap_or(&EMPTY_NAMESPACE)
+    }
+
+    pub fn namespaces(&self) -> impl Iterator<Item = (&Text, &NamespaceIndex)> {
+        self.namespaces.iter()
+    }
+
+    /// What is needed to tell which workload a pod of this namespace belongs to.
+    pub fn context(&self, namespace: &str) -> Context<'_> {
+        self.namespace(namespace).context(&self.config)
+    }
+
+    /// A number that grows whenever a record of the namespace, a node, a NodePool or the ended waits change.
+    pub fn changed_at(&self, namespace: &str) -> u64 {
+        self.namespace(namespace).changed_at.max(self.all_changed_at)
+    }
+
+    /// The shards that the workload's database last reported.
+    pub fn layout(&self, namespace: &str, workload: &str) -> Option<&Layout> {
+        // Building the key allocates, which a cluster with no layouts is spared.
+        if self.layouts.is_empty() {
+            return None;
+        }
+        let lease_name = self.layout_lease_names.get(&(namespace.into(), workload.into()))?;
+        Some(&self.layouts.get(lease_name)?.record.layout)
+    }
+}

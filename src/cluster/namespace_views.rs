@@ -1,0 +1,192 @@
+//! Builds the views of every workload in a namespace, within `view_limits`.
+//!
+//! The cache's lock is taken for one workload at a time, and released before the costly part of each view, so that
+//! the watches can go on writing.
+
+use std::sync::Arc;
+
+use super::index::{Focus, Index};
+use super::resource::Resource;
+use super::view_limits::{self, MAX_UNSCHEDULABLE_PODS_PER_WORKLOAD, ViewLimits};
+use super::watch::Cluster;
+use crate::model::{Pod, PodState, SHARD_LABEL, Text, WORKLOAD_LABEL};
+use crate::placement::NodeId;
+use crate::view::{DrainPlan, NamespaceView, PodOverrides, ViewInputs, Workload, WorkloadView};
+use crate::workload::{Enabled, Identity, NoRulesReason, Recognition, SettingError};
+
+#[derive(Clone, Copy, PartialEq)]
+enum NamespaceDetail {
+    WithPods,
+    /// Only the PodDisruptionBudgets and ended waits, which the leader may have to clean up.
+    WithoutPods,
+}
+
+/// A workload whose view has yet to be built.
+struct MeasuredWorkload {
+    podless_slots: usize,
+    identity: Arc<Identity>,
+    overrides: PodOverrides,
+}
+
+impl Cluster {
+    /// The leader's view, in which a namespace that has not opted in has no pods.
+    pub fn namespace_view(&self, name: &Text) -> NamespaceView {
+        let has_opted_in = self.index().namespace(name).has_opted_in();
+        self.build_namespace_view(
+            name,
+            if has_opted_in { NamespaceDetail::WithPods } else { NamespaceDetail::WithoutPods },
+        )
+    }
+
+    /// Plans the drain of these nodes. Every namespace counts, whether or not it has opted in.
+    pub fn drain_plan(&self, nodes: &[NodeId]) -> DrainPlan {
+        let index = self.index();
+        let mut names: Vec<_> = index.namespaces().map(|(name, _)| name).collect();
+        names.sort();
+        let view_and_storage = |name| (self.build_namespace_view(name, NamespaceDetail::WithPods), index.storage(name));
+        let namespaces: Vec<_> = names.into_iter().map(view_and_storage).collect();
+        DrainPlan::new(&index.topologies().nodes, &index.load, &namespaces, nodes)
+    }
+
+    /// Builds a view, and marks its shards as out of date if the workload's custom resource cannot be watched just now.
+    /// This is the costly part, so call it with the index unlocked.
+    pub fn finish_view(&self, inputs: ViewInputs) -> WorkloadView {
+        if let Some(kind) = inputs.resource_kind()
+            && !self.is_current(kind)
+        {
+            return inputs.outdated(format!("{} cannot be read", Resource::Owner(kind)).into()).into_view();
+        }
+        inputs.into_view()
+    }
+
+    fn build_namespace_view(&self, name: &Text, detail: NamespaceDetail) -> NamespaceView {
+        let index = self.index();
+        let records = index.namespace(name);
+        let mut view = NamespaceView {
+            name: name.clone(),
+            has_opted_in: records.has_opted_in(),
+            workloads: Vec::new(),
+            workloads_without_pods: 0,
+            pods: Vec::new(),
+            budgets: records.budgets.clone(),
+            labelled_non_members: Vec::new(),
+            ended_waits: index.ended_waits(name).to_vec(),
+        };
+        if detail == NamespaceDetail::WithoutPods {
+            return view;
+        }
+        view.pods.extend(records.pods().cloned());
+        view.pods.sort_by(|a, b| a.name.cmp(&b.name));
+        view.labelled_non_members = labelled_non_members(&index, name);
+        view.workloads_without_pods = index.workloads_without_pods(name).len();
+        let workload_names = records.workloads();
+        drop(index);
+
+        view.workloads = self.build_workloads(name, &workload_names);
+        view
+    }
+
+    /// The result is sorted by name.
+    fn build_workloads(&self, namespace: &str, names: &[Text]) -> Vec<Workload> {
+        let mut smallest_first: Vec<_> =
+            names.iter().filter_map(|name| self.measure_workload(namespace, name)).collect();
+        smallest_first.sort_by_key(|workload| workload.podless_slots);
+        let mut limits = ViewLimits::new();
+        let mut workloads = Vec::with_capacity(smallest_first.len());
+        for MeasuredWorkload { podless_slots, identity, overrides } in smallest_first {
+            workloads.push(if limits.try_take_podless_slots(podless_slots) {
+                self.build_workload(namespace, identity, overrides, &mut limits)
+            } else {
+                Workload { identity, overrides, view: Err(NoRulesReason::NamespaceTooLarge), refused: Vec::new() }
+            });
+        }
+        // A stable sort would copy the workloads, which are a shardspread pod's largest allocation.
+        workloads.sort_unstable_by(|a, b| a.identity.workload.cmp(&b.identity.workload));
+        workloads
+    }
+
+    /// None if the workload has no pod that is switched on.
+    fn measure_workload(&self, namespace: &str, name: &str) -> Option<MeasuredWorkload> {
+        let index = self.index();
+        let overrides = index.overrides(namespace, name);
+        let identity = overrides.representative_pod()?.clone();
+        let pods = overrides.iter().map(|(pod, _)| pod);
+        let last_pod = pods.max_by_key(|pod| pod.ordinal().map(|(_, ordinal)| ordinal))?;
+        let slots = index.size(namespace, &identity, last_pod);
+        let podless_slots = view_limits::podless_slots(slots, overrides.iter().count());
+        Some(MeasuredWorkload { podless_slots, identity, overrides })
+    }
+
+    fn build_workload(
+        &self,
+        namespace: &str,
+        identity: Arc<Identity>,
+        overrides: PodOverrides,
+        limits: &mut ViewLimits,
+    ) -> Workload {
+        let index = self.index();
+        let whole_workload = index.view_inputs(namespace, Identity::clone(&identity), Focus::default());
+        let unschedulable = inputs_for_unschedulable_pods(&index, namespace, &overrides, limits);
+        drop(index);
+
+        Workload {
+            view: whole_workload.map(|inputs| self.finish_view(inputs)),
+            refused: unschedulable.into_iter().map(|inputs| self.finish_view(inputs)).collect(),
+            identity,
+            overrides,
+        }
+    }
+}
+
+/// The pods that carry our labels and are no members, sorted by name, each with its settings that are wrong. A pod
+/// that has those labels from its set's template is left out.
+fn labelled_non_members(index: &Index, namespace: &str) -> Vec<(Arc<Pod>, Vec<SettingError>)> {
+    let context = index.context(namespace);
+    let mut pods = Vec::new();
+    for pod in index.namespace(namespace).non_members() {
+        let has_our_label = pod.label(WORKLOAD_LABEL).is_some() || pod.label(SHARD_LABEL).is_some();
+        if has_our_label
+            && let Recognition::NonMember(errors) = context.identify(&pod.name, &pod.template)
+            && !context.origin(&pod.name, &pod.template).claims_our_labels()
+        {
+            pods.push((pod.clone(), errors));
+        }
+    }
+    pods.sort_by(|(a, _), (b, _)| a.name.cmp(&b.name));
+    pods
+}
+
+/// The inputs of one view around each pod that the scheduler has refused, under that pod's own settings.
+fn inputs_for_unschedulable_pods(
+    index: &Index,
+    namespace: &str,
+    overrides: &PodOverrides,
+    limits: &mut ViewLimits,
+) -> Vec<ViewInputs> {
+    let namespace_pods = index.namespace(namespace).pod_count();
+    let pods = overrides.iter().filter(|(pod, identity)| is_unschedulable(pod) && is_our_concern(pod, identity));
+    let mut all_inputs = Vec::new();
+    for (pod, identity) in pods.take(MAX_UNSCHEDULABLE_PODS_PER_WORKLOAD) {
+        if !limits.allows_another_unschedulable_pod() {
+            break;
+        }
+        let workload_slots = index.size(namespace, identity, pod);
+        let focus = Focus::on(pod, view_limits::scope_for_unschedulable_pod(workload_slots));
+        let inputs = index.view_inputs(namespace, identity.clone(), focus).ok();
+        limits.charge_unschedulable_pod(inputs.as_ref(), workload_slots, namespace_pods);
+        if let Some(inputs) = inputs {
+            all_inputs.push(inputs);
+        }
+    }
+    all_inputs
+}
+
+fn is_unschedulable(pod: &Pod) -> bool {
+    let was_refused = pod.unscheduled.as_ref().is_some_and(|unscheduled| unscheduled.refusal.is_some());
+    was_refused && pod.state != PodState::Terminating
+}
+
+/// A pod that is switched off matters only while it carries rules that we gave it before.
+fn is_our_concern(pod: &Pod, identity: &Identity) -> bool {
+    identity.settings.enabled == Enabled::True || pod.has_our_rules()
+}
