@@ -123,3 +123,21 @@ fn the_leader_decides_with_no_client_and_no_clock() {
         }
     }
 }
+
+#[test]
+fn only_the_views_members_file_reads_a_reported_role() {
+    for file in files(&repository("src")) {
+        let is_allowed = file.path.starts_with(repository("src/workload")) || file.path.ends_with("view/members.rs");
+        assert!(is_allowed || !file.text.contains(".reported_role"), "{} reads a reported role", file.path.display());
+    }
+}
+
+#[test]
+fn every_path_in_the_architecture_page_exists() {
+    let page = fs::read_to_string(repository("docs/architecture.md")).unwrap();
+    let paths: Vec<_> = page.split('`').filter(|span| span.starts_with("src/")).collect();
+    assert!(paths.len() > 20, "{paths:?}");
+    for path in paths {
+        assert!(repository(path).exists(), "docs/architecture.md names {path}");
+    }
+}
