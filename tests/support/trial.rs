@@ -11,7 +11,7 @@ use super::install::Install;
 use super::manifests::{claim, eviction, merged, node};
 use super::plane::Plane;
 use super::process::{Ran, run, shardspread, tool};
-use super::{caches, kubelet, pause, repository, text, until, within};
+use super::{caches, kubelet, repository, text, until, within};
 
 /// The `--repair-after` of `Trial::new`.
 pub const REPAIR_AFTER: Duration = Duration::from_secs(2);
@@ -270,11 +270,6 @@ impl Trial {
     pub fn shardspread(&self, arguments: &str) -> Ran {
         run(self.plane.as_admin(shardspread()).args(arguments.split(' ')).args(["-n", &self.namespace]), "")
     }
-}
-
-/// Gives watches time to see a change. `Trial::catch_up` waits until they have.
-pub fn catch_up() {
-    pause(0.7);
 }
 
 /// The most pods of one group on one node, and in one zone.

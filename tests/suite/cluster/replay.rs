@@ -9,7 +9,7 @@ use crate::simulator::scheduler::{Attempt, Rules};
 use crate::simulator::{objects, states};
 use crate::support::kubelet::{DRIVER_NODE, HOLD};
 use crate::support::manifests::{claim, merged};
-use crate::support::trial::{Trial, catch_up};
+use crate::support::trial::Trial;
 use crate::support::{text, within};
 
 const SAMPLES: usize = 16;
@@ -67,7 +67,7 @@ fn build(trial: &Trial, cluster: &Cluster, subject: &str) {
             trial.api.get(&trial.path_of(&claim))["status"]["phase"] == "Bound"
         });
     }
-    catch_up();
+    trial.catch_up();
 }
 
 /// Each node that the scheduler picks is cordoned, which changes no count, until it refuses the pod.
@@ -86,7 +86,7 @@ fn really_open(trial: &Trial, pod: &Value, expected: usize) -> BTreeSet<String> 
         trial.cordon(&node, true);
         trial.restart(name);
         open.insert(node);
-        crate::support::pause(0.2);
+        trial.catch_up();
     }
 }
 
