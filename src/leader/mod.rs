@@ -1,16 +1,15 @@
-//! The leader's work: it keeps labels true, keeps budgets, ends waits, and moves the members that it may.
+//! The work that only the elected shardspread pod does: it keeps labels correct, keeps PodDisruptionBudgets, ends the
+//! waits of Pending members, and moves the members that it may.
 //!
-//! [`decide`] turns a view of a namespace into actions, and is pure. `run` carries them out. Leases do
-//! not fence, so every write is safe for two leaders to make.
+//! In goes the cache of the cluster. Out come writes to the API server, Events and metrics.
+//!
+//! - `decide` is pure: a view of one namespace and the time go in, and actions come out.
+//! - `run` chooses when to decide, and carries the actions out. It also has databases asked for their shards.
+//!
+//! An election by Lease cannot stop an old leader's last writes, so every write is safe for two leaders to make.
 
 mod decide;
-mod poll;
-mod request;
 mod run;
-mod send;
-mod sweep;
-mod turn;
 
-pub use decide::{Action, Options, Timers, WriteOutcome, decide};
-pub use request::{Request, Verb};
-pub use run::Leader;
+pub use self::decide::{Action, DecisionInputs, Timers, WriteKind as Verb, WriteOutcome, decide, record_outcome};
+pub use self::run::{Leader, Request};

@@ -1,55 +1,175 @@
-//! One question to one Redis server.
+//! Asks the servers of a Redis Cluster, or a Valkey one, which pods form which shard.
+//!
+//! A round has two questions. Every pod gets `CLUSTER MYID`, which tells us the server that runs in it. Then the pods
+//! that answered get `CLUSTER NODES`, the last known primaries first, until most primaries agree. For three shards of
+//! two, that takes six replies to the first question and two to the second. [`Poll`] weighs the replies.
 
 use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashSet;
+use futures::StreamExt;
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, ErrorKind, RedisError};
+use redis::{AsyncConnectionConfig, ErrorKind, RedisConnectionInfo, RedisError};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
 
-use super::login::Login;
-use crate::databases::redis::Reply;
+use super::connections::ConnectionLimits;
+use super::secret::SecretReader;
+use super::tls;
+use crate::databases::redis::{MAX_SERVERS, Poll, Reply};
+use crate::model::{Layout, ObservedShard, Pod, Template};
+use crate::workload::SecretKey;
 
-const DEADLINE: Duration = Duration::from_secs(2);
-const MAX_REPLY: u64 = 1 << 20;
+/// How long one server has to accept a connection and answer. The message in `ask_server` repeats the figure.
+const SERVER_DEADLINE: Duration = Duration::from_secs(2);
+/// `CLUSTER NODES` has a line of some 150 bytes for each server. The message in `describe_error` repeats the figure.
+const MAX_REPLY_BYTES: u64 = 1 << 20;
 
-/// With `AUTH`, these are all that we ever send.
+/// With `AUTH`, these are the only commands that we ever send.
 #[derive(Clone, Copy)]
-pub enum Question {
+enum ClusterCommand {
     MyId,
     Nodes,
 }
 
-/// The connection is made here, not by the client library, so that no reply can redirect it.
-pub async fn ask(address: SocketAddr, login: &Login, question: Question) -> Reply {
+/// Asks one Redis Cluster, round after round.
+pub struct LayoutProbe {
+    secrets: SecretReader,
+    /// The workload's `redis-secret`.
+    secret: Option<SecretKey>,
+    limits: ConnectionLimits,
+    /// Kept until a round fails. The Secret is then read again, in case the password has changed.
+    login: Option<Login>,
+}
+
+impl LayoutProbe {
+    pub fn new(secrets: SecretReader, secret: Option<SecretKey>, limits: ConnectionLimits) -> Self {
+        Self { secrets, secret, limits, login: None }
+    }
+
+    /// One round. If it fails, the layout has `last_shards` and says why they could not be confirmed.
+    pub async fn ask(&mut self, pods: Vec<Arc<Pod>>, last_shards: Vec<ObservedShard>) -> Layout {
+        let kept_login = self.login.take();
+        if pods.len() > MAX_SERVERS {
+            return Layout { shards: last_shards, fault: Some(format!("it has more than {MAX_SERVERS} pods").into()) };
+        }
+        let login = match kept_login {
+            Some(login) => login,
+            None => match Login::read(&self.secrets, self.secret.as_ref()).await {
+                Ok(login) => login,
+                Err(why) => return Layout { shards: last_shards, fault: Some(why.into()) },
+            },
+        };
+        let layout = ask_both_questions(&self.limits, &login, pods, &last_shards).await;
+        if layout.fault.is_none() {
+            self.login = Some(login);
+        }
+        layout
+    }
+}
+
+async fn ask_both_questions(
+    limits: &ConnectionLimits,
+    login: &Login,
+    mut pods: Vec<Arc<Pod>>,
+    last_shards: &[ObservedShard],
+) -> Layout {
+    // Time may run out before all are asked. So Ready pods go first, as they are likely to answer, and among them those
+    // that are in no known shard. Ready only orders the questions, and decides nothing about a member.
+    let pods_in_known_shards: HashSet<_> = last_shards.iter().flat_map(|shard| &shard.pods).collect();
+    pods.sort_by_key(|pod| (!pod.is_ready(), pods_in_known_shards.contains(&pod.name)));
+    let mut poll = Poll::new(last_shards, &pods);
+
+    let ask_for_id = |address| ask_server(address, login, ClusterCommand::MyId);
+    let mut ids = pin!(limits.ask_pods(pods.iter().collect(), Template::redis_port, ask_for_id));
+    while let Some((pod_name, reply)) = ids.next().await {
+        poll.hear_id(pod_name, reply);
+    }
+
+    let ask_for_nodes = |address| ask_server(address, login, ClusterCommand::Nodes);
+    let mut node_lists = pin!(limits.ask_pods(poll.witnesses(), Template::redis_port, ask_for_nodes));
+    while !poll.is_settled()
+        && let Some((pod_name, reply)) = node_lists.next().await
+    {
+        poll.hear_nodes(pod_name, reply);
+    }
+    poll.finish()
+}
+
+/// It has no `Debug`, so that the password cannot reach a log.
+struct Login {
+    credentials: RedisConnectionInfo,
+    /// None unless the Secret has a `ca.crt`.
+    tls: Option<TlsConnector>,
+}
+
+impl Login {
+    /// Fails with a sentence that holds none of the Secret's data.
+    async fn read(secrets: &SecretReader, secret: Option<&SecretKey>) -> Result<Self, String> {
+        let mut credentials = RedisConnectionInfo::default().set_skip_set_lib_name();
+        let Some(SecretKey { name, key }) = secret else { return Ok(Self { credentials, tls: None }) };
+        let data = secrets.read(name).await?;
+
+        let Some(password) = data.line(key) else { return Err(format!("Secret {name} has no key {key}")) };
+        if !password.is_empty() {
+            credentials = credentials.set_password(password);
+        }
+        if let Some(username) = data.line("username")
+            && !username.is_empty()
+        {
+            credentials = credentials.set_username(username);
+        }
+
+        let Some(ca) = data.bytes("ca.crt") else { return Ok(Self { credentials, tls: None }) };
+        match tls::connector(ca, data.bytes("tls.crt"), data.bytes("tls.key")) {
+            Some(connector) => Ok(Self { credentials, tls: Some(connector) }),
+            None => Err(format!("the ca.crt, tls.crt or tls.key of Secret {name} cannot be used")),
+        }
+    }
+}
+
+/// The connection is made here, and not by the client library, so that no reply can redirect it.
+async fn ask_server(address: SocketAddr, login: &Login, command: ClusterCommand) -> Reply {
     let asking = async {
-        let stream = TcpStream::connect(address).await.or(Err("cannot be reached"))?;
-        let Some(tls) = &login.tls else { return converse(stream, login, question).await };
-        let stream = tls.connect(address.ip().into(), stream).await;
-        converse(stream.or(Err("failed the TLS handshake under the Secret's ca.crt"))?, login, question).await
+        let Ok(stream) = TcpStream::connect(address).await else { return Err("cannot be reached") };
+        let Some(tls) = &login.tls else { return send_command(stream, login, command).await };
+        match tls.connect(address.ip().into(), stream).await {
+            Ok(tls_stream) => send_command(tls_stream, login, command).await,
+            Err(_) => Err("failed the TLS handshake under the Secret's ca.crt"),
+        }
     };
-    timeout(DEADLINE, asking).await.unwrap_or(Err("did not answer in 2 seconds; check for a NetworkPolicy"))
+    timeout(SERVER_DEADLINE, asking).await.unwrap_or(Err("did not answer in 2 seconds; check for a NetworkPolicy"))
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Send + 'static, login: &Login, question: Question) -> Reply {
+async fn send_command(
+    stream: impl AsyncRead + AsyncWrite + Send + 'static,
+    login: &Login,
+    command: ClusterCommand,
+) -> Reply {
     let (reader, writer) = tokio::io::split(stream);
-    let bounded = tokio::io::join(reader.take(MAX_REPLY), writer);
+    let limited_stream = tokio::io::join(reader.take(MAX_REPLY_BYTES), writer);
     let config = AsyncConnectionConfig::new().set_response_timeout(None);
-    let (mut connection, driver) =
-        MultiplexedConnection::new_with_config(&login.info, bounded, config).await.map_err(|error| in_words(&error))?;
-    let mut command = redis::cmd("CLUSTER");
-    command.arg(match question {
-        Question::MyId => "MYID",
-        Question::Nodes => "NODES",
+    let logging_in = MultiplexedConnection::new_with_config(&login.credentials, limited_stream, config);
+    let (mut connection, driver) = logging_in.await.map_err(|error| describe_error(&error))?;
+
+    let mut request = redis::cmd("CLUSTER");
+    request.arg(match command {
+        ClusterCommand::MyId => "MYID",
+        ClusterCommand::Nodes => "NODES",
     });
-    let asking = async move { command.query_async(&mut connection).await };
-    tokio::join!(asking, driver).0.map_err(|error| in_words(&error))
+    // `driver` moves the bytes. It ends when `connection` is dropped, which is why the query owns the connection.
+    let query = async move { request.query_async(&mut connection).await };
+    let (reply, ()) = tokio::join!(query, driver);
+    reply.map_err(|error| describe_error(&error))
 }
 
-/// A server's own words are never passed on: they can repeat the password.
-fn in_words(error: &RedisError) -> &'static str {
+/// Reads as the end of "cache-0 …". A server's own words are never passed on, since they can repeat the password.
+fn describe_error(error: &RedisError) -> &'static str {
     match (error.kind(), error.code()) {
         (ErrorKind::AuthenticationFailed, _) | (_, Some("WRONGPASS")) => "refused the password",
         (_, Some("NOAUTH")) => "wants a password; set shardspread.io/redis-secret",

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use crate::cluster::{ApiClient, Cluster, Index, Manifests, Resource};
-use crate::leader::{Action, Options, Request, Timers, WriteOutcome, decide};
+use crate::leader::{Action, DecisionInputs, Request, Timers, WriteOutcome, decide, record_outcome};
 use crate::model::{OwnerRef, Text, Timings, UnixMillis};
 use crate::telemetry::{EventNote, Events, Metrics};
 use crate::webhook::{Admitter, Evictor};
@@ -133,7 +133,8 @@ impl Offline {
     ) -> Vec<String> {
         let owner =
             OwnerRef { kind: "MutatingWebhookConfiguration".into(), uid: "offline".into(), ..OwnerRef::default() };
-        let options = Options { timings: Timings::new(repair_after), owner: Some(owner), is_ready: true };
+        let options =
+            DecisionInputs { timings: Timings::new(repair_after), owner: Some(owner), can_answer_reviews: true };
         let namespaces: Vec<_> = self.cluster.index().guarded_namespaces().into_iter().cloned().collect();
         let mut notes = Vec::new();
         for namespace in namespaces {
@@ -145,7 +146,7 @@ impl Offline {
                     Action::Publish(note) => notes.push(note),
                     Action::Write(write) => {
                         let outcome = send(&namespace, &write.request(&namespace));
-                        notes.extend(timers.note_write(write, outcome, &options, now));
+                        notes.extend(record_outcome(timers, write, outcome, &options.timings, now));
                     }
                 }
             }

@@ -1,4 +1,4 @@
-//! What the guard can do, and what can come of it.
+//! What the leader can decide to do, and what can come of a write.
 
 use std::sync::Arc;
 
@@ -10,64 +10,77 @@ pub enum Action {
     Publish(EventNote),
 }
 
+/// One change to an object in the namespace that was decided.
 pub enum Write {
-    /// A label of ours that is given no value is removed.
-    Label {
+    LabelPod {
         pod: Arc<Pod>,
-        changes: Vec<(&'static str, Option<Text>)>,
+        /// Each of our label keys with its new value. None removes the label.
+        labels: Vec<(&'static str, Option<Text>)>,
     },
-    PutBudget(Box<NewBudget>),
-    DropBudget {
+    EvictPod(Box<PlannedEviction>),
+    ApplyBudget(Box<NewBudget>),
+    DeleteBudget {
         name: Text,
         uid: Text,
     },
-    Evict(Box<Eviction>),
-    /// Replaces the namespace's ended waits. The Events are published once that is done.
-    RecordWaits {
+    /// Replaces the namespace's list of ended waits.
+    StoreEndedWaits {
         waits: Vec<EndedWait>,
-        notes: Vec<EventNote>,
+        /// Published once the list is stored.
+        events: Vec<EventNote>,
     },
 }
 
+/// A [`Write`] without its data. The log of a failed write shows these names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum WriteKind {
+    PatchPod,
+    EvictPod,
+    ApplyBudget,
+    DeleteBudget,
+    PatchWaits,
+}
+
+/// A PodDisruptionBudget to create or replace.
 pub struct NewBudget {
     pub name: Text,
     pub labels: Labels,
     pub selector: Selector,
     pub min_available: usize,
     pub owner: OwnerRef,
-    /// Published, with the cause, if the budget is refused.
-    pub note: EventNote,
+    /// Published, with the API server's message added, if the budget is refused.
+    pub event_if_refused: EventNote,
 }
 
-pub struct Eviction {
+pub struct PlannedEviction {
     pub pod: Arc<Pod>,
     pub workload: Text,
     pub shard: Text,
-    pub purpose: Purpose,
-    /// Published once the pod is evicted.
-    pub note: EventNote,
+    pub purpose: EvictionPurpose,
+    pub event_if_evicted: EventNote,
 }
 
 #[derive(Clone, Copy)]
-pub enum Purpose {
-    /// With how many members its shard has over its caps.
+pub enum EvictionPurpose {
+    /// To spread a crowded shard, which has `excess` members more than its zones and nodes should hold.
     Repair { excess: usize },
-    /// Of the Pending pod at this position.
+    /// To replace the Pending pod at `position` in its shard with a pod that gets today's rules.
     Recreation { position: usize },
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum WriteOutcome {
     Done,
-    /// The object has gone or changed since it was seen.
+    /// The object has been deleted or changed since the cache saw it.
     Superseded,
-    /// With the API server's words.
+    /// With the API server's message.
     Refused(String),
     /// There was no answer, so the write may yet take effect.
     Unknown,
 }
 
-impl Purpose {
+impl EvictionPurpose {
+    /// The label under which the metrics count the eviction.
     pub fn cause(self) -> MoveCause {
         match self {
             Self::Repair { .. } => MoveCause::Repair,
@@ -77,27 +90,37 @@ impl Purpose {
 }
 
 impl Write {
-    /// The highest is made first.
-    pub fn urgency(&self) -> u8 {
+    pub fn kind(&self) -> WriteKind {
         match self {
-            // A pod under two budgets cannot be evicted at all.
-            Self::DropBudget { .. } => 4,
-            Self::RecordWaits { .. } => 3,
-            Self::Evict(_) => 2,
-            // Before budgets, which block drains for as long as their members lack labels.
-            Self::Label { .. } => 1,
-            Self::PutBudget(_) => 0,
+            Self::LabelPod { .. } => WriteKind::PatchPod,
+            Self::EvictPod(_) => WriteKind::EvictPod,
+            Self::ApplyBudget(_) => WriteKind::ApplyBudget,
+            Self::DeleteBudget { .. } => WriteKind::DeleteBudget,
+            Self::StoreEndedWaits { .. } => WriteKind::PatchWaits,
         }
     }
 
-    /// Of the pod or budget. The record of waits has one name, which only `run` knows.
-    pub fn name(&self) -> Text {
+    /// The write with the highest urgency is made first.
+    pub(super) fn urgency(&self) -> u8 {
         match self {
-            Self::Label { pod, .. } => pod.name.clone(),
-            Self::Evict(eviction) => eviction.pod.name.clone(),
-            Self::PutBudget(budget) => budget.name.clone(),
-            Self::DropBudget { name, .. } => name.clone(),
-            Self::RecordWaits { .. } => Text::default(),
+            // A pod under two PodDisruptionBudgets cannot be evicted at all.
+            Self::DeleteBudget { .. } => 4,
+            Self::StoreEndedWaits { .. } => 3,
+            Self::EvictPod(_) => 2,
+            // A budget blocks drains for as long as its members lack the labels that it selects.
+            Self::LabelPod { .. } => 1,
+            Self::ApplyBudget(_) => 0,
+        }
+    }
+
+    /// The name of the pod or budget. Empty for the ended waits: they are in one ConfigMap, which only `run` knows.
+    pub fn object_name(&self) -> Text {
+        match self {
+            Self::LabelPod { pod, .. } => pod.name.clone(),
+            Self::EvictPod(eviction) => eviction.pod.name.clone(),
+            Self::ApplyBudget(budget) => budget.name.clone(),
+            Self::DeleteBudget { name, .. } => name.clone(),
+            Self::StoreEndedWaits { .. } => Text::default(),
         }
     }
 }

@@ -1,66 +1,82 @@
-//! Keeps our labels true on running pods.
+//! Keeps our labels on running pods correct: scheduling rules and PodDisruptionBudgets select pods by them.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Decider, Write};
-use crate::model::{Labels, PAIRED_AS_LABEL, Pod, PodState, ROLE_LABEL, SHARD_LABEL, Text, WORKLOAD_LABEL};
-use crate::view::{Workload, WorkloadView};
-use crate::workload::{Enabled, Stage};
+use super::action::Write;
+use super::decider::Decider;
+use super::timers::TimedCondition;
+use crate::model::{Labels, PAIRED_AS_LABEL, Pod, PodState, ROLE_LABEL, Role, SHARD_LABEL, Text, WORKLOAD_LABEL};
+use crate::view::{Member, Workload, WorkloadView};
+use crate::workload::{Enabled, Shard, Stage};
 
-impl Decider<'_> {
-    fn relabel(
-        &mut self,
-        pod: &Arc<Pod>,
-        labels: &Labels,
-        further: impl Iterator<Item = (&'static str, Option<Text>)>,
-    ) {
-        let changes: Vec<_> = [WORKLOAD_LABEL, SHARD_LABEL]
-            .map(|key| (key, labels.get(key).cloned()))
-            .into_iter()
-            .chain(further)
-            .collect();
-        if changes.iter().any(|(key, value)| pod.template.labels.get(key) != value.as_ref()) {
-            self.write(Write::Label { pod: pod.clone(), changes });
+pub(super) fn label_members(decider: &mut Decider<'_>, workload: &Workload, view: &WorkloadView) {
+    if workload.has_unknown_shards() {
+        return;
+    }
+    let identity = view.identity();
+    let membership = view.membership();
+    let roles = live_roles_by_pod(view);
+    let pods_in_shards = membership.shards.iter().flat_map(|shard| shard.pods().map(move |pod| (pod, Some(shard))));
+    let pods_in_no_shard = membership.without_slot.iter().map(|pod| (pod, None));
+    for (pod, shard) in pods_in_shards.chain(pods_in_no_shard) {
+        if pod.state == PodState::Terminating
+            || workload.overrides.enabled(pod) == Enabled::False
+            || identity.is_stand_in(&pod.template)
+        {
+            continue;
+        }
+        let labels = identity.labels(shard.map(|shard| shard_label(view, shard, pod)));
+        relabel(decider, pod, &labels, identity.further_labels(roles.get(&pod.name).copied()));
+    }
+}
+
+/// Empty unless the database itself reports its roles.
+fn live_roles_by_pod(view: &WorkloadView) -> HashMap<&Text, Role> {
+    let mut roles = HashMap::default();
+    for (id, member) in view.membership().members() {
+        if let Some(role) = view.live_role(id)
+            && let Some(pod) = &member.slot.pod
+        {
+            roles.insert(&pod.name, role);
         }
     }
+    roles
+}
 
-    pub(super) fn label_members(&mut self, workload: &Workload, view: &WorkloadView) {
-        if workload.has_unknown_shards() {
-            return;
+/// While a custom resource reports no shards, the pods' labels are the last that is known of them, and are kept.
+fn shard_label<'a>(view: &WorkloadView, shard: &'a Shard<Member>, pod: &'a Pod) -> &'a Text {
+    let resource_reports_no_shards =
+        shard.stage == Stage::Undivided && view.identity().origin.resource_key.is_some() && !view.membership().is_live;
+    if resource_reports_no_shards && let Some(present_label) = pod.template.labels.get(SHARD_LABEL) {
+        return present_label;
+    }
+    &shard.name
+}
+
+pub(super) fn unlabel_non_members(decider: &mut Decider<'_>) {
+    for (pod, bad_settings) in &decider.namespace.labelled_non_members {
+        // A pod whose annotation is misspelt keeps its labels, and with them its PodDisruptionBudget.
+        if !bad_settings.is_empty() {
+            continue;
         }
-        let (identity, membership) = (view.identity(), view.membership());
-        let roles: HashMap<_, _> = (membership.members().filter(|_| membership.is_live))
-            .filter_map(|(_, member)| Some((&member.slot.pod.as_ref()?.name, member.last_known_role())))
-            .collect();
-        let in_shards = membership.shards.iter().flat_map(|shard| shard.pods().map(move |pod| (pod, Some(shard))));
-        for (pod, shard) in in_shards.chain(membership.without_slot.iter().map(|pod| (pod, None))) {
-            if pod.state == PodState::Terminating
-                || workload.overrides.enabled(pod) == Enabled::False
-                || identity.is_stand_in(&pod.template)
-            {
-                continue;
-            }
-            // While the database reports no shards, the labels are the last that is known of them.
-            let is_undivided = shard.is_some_and(|shard| shard.stage == Stage::Undivided)
-                && identity.origin.resource_key.is_some()
-                && !membership.is_live;
-            let kept = pod.template.labels.get(SHARD_LABEL).filter(|_| is_undivided);
-            self.relabel(
-                pod,
-                &identity.labels(kept.or(shard.map(|shard| &shard.name))),
-                identity.further_labels(roles.get(&pod.name).copied()),
-            );
+        if decider.has_persisted(&TimedCondition::NotAMember { pod: pod.uid }, decider.timings().owner_grace) {
+            relabel(decider, pod, &Labels::default(), [(ROLE_LABEL, None), (PAIRED_AS_LABEL, None)].into_iter());
         }
     }
+}
 
-    /// A pod whose annotation is misspelt keeps its labels, and with them its budget.
-    pub(super) fn unlabel_non_members(&mut self) {
-        for (pod, _) in self.namespace.labelled_non_members.iter().filter(|(_, faults)| faults.is_empty()) {
-            if self.has_stood(("no member", pod.uid), self.options.timings.owner_grace) {
-                self.relabel(pod, &Labels::default(), [(ROLE_LABEL, None), (PAIRED_AS_LABEL, None)].into_iter());
-            }
-        }
+/// Writes the pod's labels if any differs. The workload or shard label is removed if `workload_and_shard` lacks it.
+fn relabel(
+    decider: &mut Decider<'_>,
+    pod: &Arc<Pod>,
+    workload_and_shard: &Labels,
+    other_labels: impl Iterator<Item = (&'static str, Option<Text>)>,
+) {
+    let main_labels = [WORKLOAD_LABEL, SHARD_LABEL].map(|key| (key, workload_and_shard.get(key).cloned()));
+    let labels: Vec<_> = main_labels.into_iter().chain(other_labels).collect();
+    if labels.iter().any(|(key, value)| pod.template.labels.get(key) != value.as_ref()) {
+        decider.write(Write::LabelPod { pod: pod.clone(), labels });
     }
 }

@@ -1,45 +1,46 @@
-//! Finds the members that the API server created without calling us.
+//! Finds the members that the API server created without calling our webhook, as when a firewall is in the way.
+//!
+//! Each decision remembers the newest pods that it saw. A member that is newer than those, and that has no mark of
+//! ours, was missed. Pods are compared only with each other, so our own clock plays no part.
 
-use foldhash::HashSet;
-
-use super::Decider;
-use crate::model::{ADMITTED_LABEL, Pod, Uid};
+use super::decider::Decider;
+use super::timers::{NewestPods, TimedCondition};
+use crate::model::{ADMITTED_LABEL, Pod};
 use crate::telemetry::Reason;
+use crate::view::NamespaceView;
 use crate::workload::Enabled;
 
-/// The second in which the newest pod of the last decision was created, and the pods of that second. Only the API
-/// server's clock is used.
-#[derive(Default)]
-pub(super) struct Newest(u32, HashSet<Uid>);
-
-impl Newest {
-    fn precedes(&self, pod: &Pod) -> bool {
-        pod.created_at > self.0 || (pod.created_at == self.0 && !self.1.contains(&pod.uid))
+pub(super) fn count_missed_members(decider: &mut Decider<'_>) {
+    let namespace = decider.namespace;
+    let are_reviews_expected = decider.inputs.can_answer_reviews
+        && namespace.has_opted_in
+        && decider.has_persisted(&TimedCondition::ReviewsExpected, decider.timings().reviews_expected_after);
+    if !are_reviews_expected {
+        decider.timers.newest_pods = None;
+        return;
     }
-}
-
-/// A pod that is over a limit is left unchanged, and so shows nothing.
-fn has_missed_us(pod: &Pod) -> bool {
-    !pod.has_our_rules() && pod.label(ADMITTED_LABEL).is_none() && pod.template.over_limit.is_none()
-}
-
-impl Decider<'_> {
-    pub(super) fn count_missed_members(&mut self) {
-        let namespace = self.namespace;
-        let is_expected = self.options.is_ready
-            && namespace.has_opted_in
-            && self.has_stood("reviews are expected", self.options.timings.reviews_expected_after);
-        let second = namespace.pods.iter().map(|pod| pod.created_at).max().unwrap_or_default();
-        let uids = namespace.pods.iter().filter(|pod| pod.created_at == second).map(|pod| pod.uid).collect();
-        let last = std::mem::replace(&mut self.timers.newest, is_expected.then_some(Newest(second, uids)));
-        let Some(last) = last.filter(|_| is_expected) else { return };
-        for (pod, identity) in namespace.workloads.iter().flat_map(|workload| workload.overrides.iter()) {
-            if identity.settings.enabled == Enabled::True && last.precedes(pod) && has_missed_us(pod) {
-                self.out.missed_members += 1;
-                let text = "a pod was created without rules, as the API server did not reach shardspread, which was ready. \
-                            Run `shardspread status`, mend the network path, and then evict the pod";
-                self.say(identity, Reason::WebhookMissed, text.into());
-            }
+    let Some(previous_newest) = decider.timers.newest_pods.replace(newest_pods(namespace)) else { return };
+    for (pod, identity) in namespace.workloads.iter().flat_map(|workload| workload.overrides.iter()) {
+        if identity.settings.enabled == Enabled::True && is_newer(pod, &previous_newest) && missed_webhook(pod) {
+            decider.decision.missed_members += 1;
+            let text = "a pod was created without rules, as the API server did not reach shardspread, which was ready. \
+                        Run `shardspread status`, mend the network path, and then evict the pod";
+            decider.publish(decider.workload_event(identity, Reason::WebhookMissed, text.into()));
         }
     }
+}
+
+fn newest_pods(namespace: &NamespaceView) -> NewestPods {
+    let created_at = namespace.pods.iter().map(|pod| pod.created_at).max().unwrap_or_default();
+    let uids = namespace.pods.iter().filter(|pod| pod.created_at == created_at).map(|pod| pod.uid).collect();
+    NewestPods { created_at, uids }
+}
+
+fn is_newer(pod: &Pod, newest: &NewestPods) -> bool {
+    pod.created_at > newest.created_at || (pod.created_at == newest.created_at && !newest.uids.contains(&pod.uid))
+}
+
+/// The webhook leaves a pod that is over a size limit unchanged, so such a pod proves nothing.
+fn missed_webhook(pod: &Pod) -> bool {
+    !pod.has_our_rules() && pod.label(ADMITTED_LABEL).is_none() && pod.template.over_limit.is_none()
 }

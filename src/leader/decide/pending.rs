@@ -1,74 +1,99 @@
-//! Members that the scheduler has refused: says why, and recreates those that today's rules would serve better.
+//! Handles a member that the scheduler has refused: says why, and recreates its pod if today's rules are better.
+//!
+//! A pod's scheduling rules cannot be edited. orders-2 was created while there were three zones, and is Pending since
+//! zone c was removed. A new pod would be allowed to share a zone, so we evict orders-2 and its StatefulSet replaces it.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::action::{Eviction, Purpose};
-use super::waits::Ending;
-use super::{Decider, Write};
+use super::action::{EvictionPurpose, PlannedEviction, Write};
+use super::decider::Decider;
+use super::timers::TimedCondition;
+use super::waits::{self, ExpiredWaits};
 use crate::model::{Kind, Pod};
 use crate::telemetry::Reason;
 use crate::view::{Diagnosis, Recreation, WorkloadView};
-use crate::workload::Wait;
+use crate::workload::{Identity, Wait};
 
-impl Decider<'_> {
-    /// Takes a view around the member. Returns the waits that end for it now.
-    pub(super) fn tend_pending(&mut self, view: &WorkloadView) -> Option<Ending> {
-        let (diagnosis, (_, pod)) = (view.diagnosis()?, view.subject()?);
-        if let Some(text) = diagnosis.advice_on_old_rules(&self.namespace.name, &pod.name) {
-            self.say_if_lasting(view.identity(), Reason::HeldByOldRules, text);
+/// `view` is built around the Pending member. Returns the waits that end for that member now.
+pub(super) fn handle_pending_member(decider: &mut Decider<'_>, view: &WorkloadView) -> Option<ExpiredWaits> {
+    let diagnosis = view.diagnosis()?;
+    let (_, pod) = view.subject()?;
+    if let Some(text) = diagnosis.advice_on_old_rules(&decider.namespace.name, &pod.name) {
+        decider.publish_if_persistent(decider.workload_event(view.identity(), Reason::HeldByOldRules, text));
+    }
+    // Nothing is changed on an outdated membership, unless the database is one that we ask. Such a database may be
+    // silent for lack of this very member, which serves nothing while it is Pending.
+    let may_act = view.identity().settings.is_live || view.is_membership_current();
+    if may_act
+        && let Some(recreation) = diagnosis.recreation
+        && is_recreation_due(decider, view.identity(), pod, &diagnosis, recreation)
+    {
+        recreate(decider, view, pod, recreation);
+    }
+    // The wait is timed and reported even while it may not be ended.
+    let expired = waits::check_wait(decider, view, &diagnosis);
+    if may_act { expired } else { None }
+}
+
+fn is_recreation_due(
+    decider: &mut Decider<'_>,
+    identity: &Identity,
+    pod: &Pod,
+    diagnosis: &Diagnosis,
+    recreation: Recreation,
+) -> bool {
+    let timings = decider.timings();
+    let has_wait_just_ended = waits::has_wait_just_ended(decider, &identity.workload);
+    let delay = if recreation == Recreation::KeepsVolumesPlace {
+        // The sibling may restart at any moment, and this pod would then take the place of the sibling's volume.
+        Duration::ZERO
+    } else if has_wait_just_ended {
+        timings.ended_wait_propagation
+    } else if let Wait::For(stated) = identity.settings.wait {
+        stated.clamp(timings.ended_wait_propagation, waits::default_wait(timings))
+    } else {
+        waits::default_wait(timings)
+    };
+    let max_skews =
+        diagnosis.todays_rules.spread.iter().map(|spread| (&spread.topology_key, spread.max_skew)).collect();
+    decider.has_persisted(&TimedCondition::RulesOutdated { pod: pod.uid, max_skews }, delay)
+}
+
+/// Evicts the pod if something will replace it, and otherwise asks a person to.
+fn recreate(decider: &mut Decider<'_>, view: &WorkloadView, pod: &Arc<Pod>, recreation: Recreation) {
+    let identity = view.identity();
+    let owner = pod.template.owner.as_ref();
+    let has_known_controller = owner.is_some_and(|owner| Kind::find(&owner.api_version, &owner.kind).is_some());
+    if !has_known_controller {
+        // A stand-in is a Job's pod. A Job counts a deleted pod as a failure and soon gives up, so a stand-in is
+        // evicted only when that lets it run, and not as a precaution.
+        if recreation == Recreation::KeepsVolumesPlace {
+            return;
         }
-        // A live cluster may be silent for lack of this very member, which serves nothing while it is Pending.
-        let is_known = view.identity().settings.is_live || view.is_membership_current();
-        if let Some(recreation) = diagnosis.recreation.filter(|_| is_known) {
-            self.recreate(view, pod, &diagnosis, recreation);
+        if !identity.is_stand_in(&pod.template) {
+            let text = format!(
+                "{} is Pending on rules that no longer fit the cluster. No controller that we know would replace it, so create it again",
+                pod.name
+            );
+            decider.publish(decider.workload_event(identity, Reason::MemberWaiting, text));
+            return;
         }
-        self.wait(view, &diagnosis).filter(|_| is_known)
     }
 
-    fn recreate(
-        &mut self,
-        view: &WorkloadView,
-        pod: &Arc<Pod>,
-        diagnosis: &Diagnosis,
-        recreation: Recreation,
-    ) -> Option<()> {
-        let (identity, (id, _)) = (view.identity(), view.subject()?);
-        let has_just_ended = self.has_just_ended_wait(&identity.workload);
-        let owner = pod.template.owner.as_ref().and_then(|owner| Kind::find(&owner.api_version, &owner.kind));
-        // A Job counts a deleted pod as a failure, and soon gives up.
-        let is_job_worth_it = identity.is_stand_in(&pod.template) && recreation != Recreation::KeepsVolumesPlace;
-        let patience = match (recreation, identity.settings.wait) {
-            // The sibling may restart at any moment.
-            (Recreation::KeepsVolumesPlace, _) => Duration::ZERO,
-            _ if has_just_ended => self.options.timings.ended_wait_propagation,
-            (_, Wait::For(stated)) => stated.clamp(self.options.timings.ended_wait_propagation, self.default_wait()),
-            (_, Wait::Auto | Wait::Forever) => self.default_wait(),
-        };
-        let caps: Vec<_> =
-            diagnosis.todays_rules.spread.iter().map(|spread| (&spread.topology_key, spread.max_skew)).collect();
-        self.has_stood((pod.uid, caps), patience).then_some(())?;
-        if owner.is_none() && !is_job_worth_it {
-            if recreation != Recreation::KeepsVolumesPlace {
-                let text = format!(
-                    "{} is Pending on rules that no longer fit the cluster. No controller that we know would replace it, so create it again",
-                    pod.name
-                );
-                self.say(identity, Reason::MemberWaiting, text);
-            }
-            return None;
-        }
-        let why = match recreation {
-            Recreation::KeepsVolumesPlace => "and could have taken the place of a sibling's volume",
-            Recreation::OpensNode | Recreation::OpensZone => "on rules that no longer fit the cluster",
-        };
-        self.write(Write::Evict(Box::new(Eviction {
-            pod: pod.clone(),
-            workload: identity.workload.clone(),
-            shard: view.membership().shards.get(id.shard)?.name.clone(),
-            purpose: Purpose::Recreation { position: id.position },
-            note: self.note(identity, Reason::StaleRules, format!("recreated {}, which was Pending {why}", pod.name)),
-        })));
-        Some(())
-    }
+    let Some((id, _)) = view.subject() else { return };
+    let Some(shard) = view.membership().shards.get(id.shard) else { return };
+    let why = match recreation {
+        Recreation::KeepsVolumesPlace => "and could have taken the place of a sibling's volume",
+        Recreation::OpensNode | Recreation::OpensZone => "on rules that no longer fit the cluster",
+    };
+    let text = format!("recreated {}, which was Pending {why}", pod.name);
+    let eviction = PlannedEviction {
+        pod: pod.clone(),
+        workload: identity.workload.clone(),
+        shard: shard.name.clone(),
+        purpose: EvictionPurpose::Recreation { position: id.position },
+        event_if_evicted: decider.workload_event(identity, Reason::StaleRules, text),
+    };
+    decider.write(Write::EvictPod(Box::new(eviction)));
 }

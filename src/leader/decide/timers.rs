@@ -1,181 +1,162 @@
 //! What the leader remembers of one namespace between two decisions.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, Hash};
+use std::hash::BuildHasher;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use super::Options;
-use super::action::{Eviction, Purpose, Write, WriteOutcome};
-use super::missed::Newest;
-use crate::model::{Budget, Selector, Text, Uid};
-use crate::telemetry::{EventNote, Reason};
+use super::action::{Write, WriteKind};
+use super::backoff::Backoffs;
+use crate::model::{Budget, EndedWait, OwnerRef, Selector, Text, Uid};
+use crate::telemetry::Reason;
 
-/// Volumes and other namespaces' pods matter too, and do not mark a namespace as changed.
-const RESYNC: Duration = Duration::from_secs(30);
-const SHORTEST_BACKOFF: Duration = Duration::from_secs(2);
-/// A slot that has not been recreated for this long may be recreated at once again.
-const RECREATIONS_FORGOTTEN: Duration = Duration::from_mins(20);
+/// Every namespace is decided at least this often. Volumes and other namespaces' pods bear on a decision too, and a
+/// change to them does not mark the namespace as changed.
+const RESYNC_INTERVAL: Duration = Duration::from_secs(30);
 
+/// Everything that the leader acts on only once it has lasted. Each distinct value has its own timer, so a change in
+/// any field starts the time again.
+#[derive(Hash)]
+pub(super) enum TimedCondition<'a> {
+    /// There is cause to publish this Event.
+    EventApplies { subject: &'a OwnerRef, reason: Reason, text: &'a str },
+    /// The pod has our labels, and is no member.
+    NotAMember { pod: Uid },
+    /// The shard has more members in some zone or on some node than it should.
+    ShardCrowded { workload: &'a Text, shard: &'a Text },
+    /// A shard could spare a member, and consists of these pods in these roles.
+    ShardStable { pods: Vec<Uid>, roles: Vec<Option<&'static str>> },
+    /// The Pending pod would be better off with today's rules, which have these topology keys and `maxSkew`s.
+    RulesOutdated { pod: Uid, max_skews: Vec<(&'a Text, usize)> },
+    /// The Pending pod waits for a zone or a node.
+    MemberWaiting { pod: Uid, is_unexplained: bool },
+    /// The cache shows this ended wait.
+    WaitEnded(&'a EndedWait),
+    /// This shardspread pod is ready and the namespace has opted in, so each new member should reach our webhook.
+    ReviewsExpected,
+    /// A budget whose shard can no longer be told allows no eviction.
+    OrphanedBudgetBlocks { uid: &'a Text },
+    /// The budget should have this `minAvailable`, which is lower than its present one.
+    BudgetShouldShrink { name: &'a Text, min_available: usize },
+}
+
+/// The last eviction that repair made in a workload.
 pub(super) struct LastMove {
-    pub at: Instant,
-    pub evicted: Uid,
+    pub evicted_at: Instant,
+    pub pod: Uid,
     pub shard: Text,
+    /// How crowded the shard was before the move.
     pub excess: usize,
-    pub progress: Progress,
+    pub progress: MoveProgress,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Progress {
+pub(super) enum MoveProgress {
     /// The eviction got no answer, and its pod has not been seen to go.
     Unconfirmed,
     UnderWay,
-    /// Its shard has been whole again, and the move judged.
-    Over,
+    /// The shard has been whole again, and we have checked whether the move helped.
+    Finished,
+}
+
+/// The newest pods that a decision saw. A creation time counts whole seconds, so several pods may share the newest.
+pub(super) struct NewestPods {
+    /// By the API server's clock.
+    pub created_at: u32,
+    pub uids: HashSet<Uid>,
+}
+
+/// A PodDisruptionBudget that was written, and that the cache does not show yet.
+struct UncachedBudget {
+    selector: Selector,
+    written_at: Instant,
 }
 
 #[derive(Default)]
 pub struct Timers {
-    due_at: Option<Instant>,
-    /// When each condition was first seen: by this decision, and by the one before.
-    since: HashMap<u64, Instant>,
-    since_before: HashMap<u64, Instant>,
-    /// Until when a write is not tried again.
-    paused: HashMap<(u8, Text), Instant>,
-    /// By workload, shard and position: when its Pending pod was last recreated, and how often in a row.
-    recreations: HashMap<(Text, Text, usize), (Instant, u32)>,
-    /// By name, each budget that was written and has yet to be seen in the cache.
-    unseen_budgets: HashMap<Text, (Selector, Instant)>,
+    /// None before the first decision.
+    next_decision_at: Option<Instant>,
+    /// Since when each condition that this decision has observed has held. The key is the hash of a
+    /// [`TimedCondition`], so that a timer takes 24 bytes however much text or how many pods its condition names.
+    held_since: HashMap<u64, Instant>,
+    /// The same for the decision before this one.
+    previously_held_since: HashMap<u64, Instant>,
+    /// By name.
+    uncached_budgets: HashMap<Text, UncachedBudget>,
+    pub(super) backoffs: Backoffs,
     /// By workload.
     pub(super) last_moves: HashMap<Text, LastMove>,
     /// By workload and shard: the excess that a move failed to lower.
-    pub(super) futile: HashMap<(Text, Text), usize>,
-    pub(super) decisions: usize,
-    /// None while no review is expected.
-    pub(super) newest: Option<Newest>,
+    pub(super) unhelpful_moves: HashMap<(Text, Text), usize>,
+    pub(super) decision_count: usize,
+    /// None unless the last decision expected every new member to reach our webhook.
+    pub(super) newest_pods: Option<NewestPods>,
 }
 
 impl Timers {
     /// Whether a timer has run out, so that the same view could give other actions.
     pub fn is_due(&self, now: Instant) -> bool {
-        self.due_at.is_none_or(|at| now >= at)
+        self.next_decision_at.is_none_or(|time| now >= time)
     }
 
-    pub(super) fn wake_by(&mut self, at: Instant) {
-        self.due_at = self.due_at.map(|due| due.min(at));
+    /// The kind of write that must not be sent now, because the last one got no answer.
+    pub fn paused_write_kind(&self, now: Instant) -> Option<WriteKind> {
+        self.backoffs.paused_kind(now)
     }
 
-    pub(super) fn begin(&mut self, now: Instant) {
-        self.due_at = Some(now + RESYNC);
-        self.since_before = self.since.drain().collect();
-        self.paused.retain(|_, until| *until > now);
-        self.recreations.retain(|_, (at, _)| now < *at + RECREATIONS_FORGOTTEN);
-        self.decisions += 1;
+    pub(super) fn begin_decision(&mut self, now: Instant) {
+        self.next_decision_at = Some(now + RESYNC_INTERVAL);
+        // The map is drained and not replaced, since its hasher makes the keys and a new map has a new seed.
+        self.previously_held_since = self.held_since.drain().collect();
+        self.backoffs.forget_old(now);
+        self.decision_count += 1;
     }
 
-    /// Since when every decision has asked about this condition.
-    pub(super) fn since(&mut self, condition: impl Hash, now: Instant) -> Instant {
-        let key = self.since.hasher().hash_one(condition);
-        *self.since.entry(key).or_insert_with(|| self.since_before.get(&key).copied().unwrap_or(now))
+    pub(super) fn retain_workloads(&mut self, exists: impl Fn(&Text) -> bool) {
+        self.last_moves.retain(|workload, _| exists(workload));
+        self.unhelpful_moves.retain(|(workload, _), _| exists(workload));
     }
 
-    /// If the time has not come, the namespace is due again then.
-    pub(super) fn has_reached(&mut self, at: Instant, now: Instant) -> bool {
-        if now < at {
-            self.wake_by(at);
+    pub(super) fn decide_again_by(&mut self, time: Instant) {
+        self.next_decision_at = self.next_decision_at.map(|planned| planned.min(time));
+    }
+
+    /// Notes that the condition holds, and returns since when every decision has observed it.
+    ///
+    /// If decisions at 0 s and 10 s observe it, the second gets 0 s. If one at 20 s does not, one at 30 s gets 30 s.
+    pub(super) fn observe(&mut self, condition: &TimedCondition<'_>, now: Instant) -> Instant {
+        let key = self.held_since.hasher().hash_one(condition);
+        *self.held_since.entry(key).or_insert_with(|| self.previously_held_since.get(&key).copied().unwrap_or(now))
+    }
+
+    /// Whether `time` has come. If it has not, the namespace is decided again then.
+    pub(super) fn has_reached(&mut self, time: Instant, now: Instant) -> bool {
+        if now < time {
+            self.decide_again_by(time);
+            return false;
         }
-        now >= at
-    }
-
-    pub(super) fn budgets_just_put(&self) -> impl Iterator<Item = (&Text, &Selector)> {
-        self.unseen_budgets.iter().map(|(name, (selector, _))| (name, selector))
-    }
-
-    /// One that someone else changed at once is never seen, and is forgotten in time.
-    pub(super) fn forget_budgets_seen(&mut self, cached: &BTreeMap<Text, Budget>, now: Instant) {
-        self.unseen_budgets.retain(|name, (selector, at)| {
-            now < *at + RESYNC && cached.get(name).is_none_or(|budget| budget.selector.as_ref() != Some(selector))
-        });
+        true
     }
 
     pub(super) fn may_write(&mut self, write: &Write, now: Instant) -> bool {
-        let mut not_before = self.paused.get(&(write.urgency(), write.name())).copied();
-        // If each new pod is no better than the last, as when the API server cannot reach us, the pause doubles.
-        if let Write::Evict(eviction) = write
-            && let Purpose::Recreation { position } = eviction.purpose
-            && let Some((at, count)) =
-                self.recreations.get(&(eviction.workload.clone(), eviction.shard.clone(), position))
-        {
-            not_before = not_before.max(Some(*at + Duration::from_secs(1 << (*count).min(9))));
-        }
-        not_before.is_none_or(|at| self.has_reached(at, now))
+        self.backoffs.not_before(write).is_none_or(|time| self.has_reached(time, now))
     }
 
-    /// Takes what came of a write, and returns the Events that follow from it.
-    pub fn note_write(
-        &mut self,
-        write: Write,
-        outcome: WriteOutcome,
-        options: &Options,
-        now: Instant,
-    ) -> Vec<EventNote> {
-        // A write that fails must not use up the rate that others need.
-        let pause = match (&write, &outcome) {
-            (_, WriteOutcome::Done) => None,
-            (Write::Evict(_), WriteOutcome::Refused(_)) => {
-                Some(options.timings.repair_after.clamp(SHORTEST_BACKOFF, RESYNC))
-            }
-            (Write::Label { .. } | Write::PutBudget(_), _) => Some(RESYNC),
-            _ => Some(SHORTEST_BACKOFF),
-        };
-        if let Some(pause) = pause {
-            self.paused.insert((write.urgency(), write.name()), now + pause);
-            self.wake_by(now + pause);
-        }
-        match (write, outcome) {
-            (Write::RecordWaits { notes, .. }, WriteOutcome::Done) => notes,
-            (Write::Evict(eviction), WriteOutcome::Done) => {
-                self.note_eviction(&eviction, Progress::UnderWay, now);
-                vec![eviction.note]
-            }
-            (Write::Evict(eviction), WriteOutcome::Unknown) => {
-                self.note_eviction(&eviction, Progress::Unconfirmed, now);
-                Vec::new()
-            }
-            (Write::Evict(eviction), WriteOutcome::Refused(why)) => {
-                let text = format!("the eviction of {} was refused, and will be tried again: {why}", eviction.pod.name);
-                vec![EventNote { reason: Reason::MoveRefused, text, ..eviction.note }]
-            }
-            (Write::PutBudget(budget), WriteOutcome::Done | WriteOutcome::Unknown) => {
-                self.unseen_budgets.insert(budget.name, (budget.selector, now));
-                Vec::new()
-            }
-            (Write::PutBudget(budget), WriteOutcome::Refused(why)) => {
-                vec![EventNote { text: format!("{}: {why}", budget.note.text), ..budget.note }]
-            }
-            _ => Vec::new(),
-        }
+    pub(super) fn remember_written_budget(&mut self, name: Text, selector: Selector, now: Instant) {
+        self.uncached_budgets.insert(name, UncachedBudget { selector, written_at: now });
     }
 
-    fn note_eviction(
-        &mut self,
-        Eviction { pod, workload, shard, purpose, .. }: &Eviction,
-        progress: Progress,
-        now: Instant,
-    ) {
-        match *purpose {
-            Purpose::Repair { excess } => {
-                self.last_moves.insert(
-                    workload.clone(),
-                    LastMove { at: now, evicted: pod.uid, shard: shard.clone(), excess, progress },
-                );
-            }
-            Purpose::Recreation { position } => {
-                let (at, count) =
-                    self.recreations.entry((workload.clone(), shard.clone(), position)).or_insert((now, 0));
-                (*at, *count) = (now, *count + 1);
-            }
-        }
+    /// The name and selector of each budget that was written, and that the cache does not show yet.
+    pub(super) fn uncached_budgets(&self) -> impl Iterator<Item = (&Text, &Selector)> {
+        self.uncached_budgets.iter().map(|(name, budget)| (name, &budget.selector))
+    }
+
+    /// A budget that someone else changed at once never shows in the cache as we wrote it, so age ends the memory too.
+    pub(super) fn forget_cached_budgets(&mut self, cached: &BTreeMap<Text, Budget>, now: Instant) {
+        self.uncached_budgets.retain(|name, written| {
+            let is_cached = cached.get(name).is_some_and(|budget| budget.selector.as_ref() == Some(&written.selector));
+            !is_cached && now < written.written_at + RESYNC_INTERVAL
+        });
     }
 }

@@ -1,141 +1,206 @@
-//! Ends the wait of a member that holds out for a domain, and forgets that once the domain is back.
+//! Ends the wait of a Pending member for a zone or node that does not come, and forgets that once it has come.
+//!
+//! Zone c is down, and orders-2 stays Pending so as not to share a zone. After its `wait`, we store an [`EndedWait`]:
+//! "orders no longer waits for zone c". Every shardspread pod reads that record, so the rules for a new orders-2 let
+//! it share a zone, and `pending` recreates the pod. The record goes once orders-2 has a node and zone c is back.
 
 use std::time::Duration;
 
-use super::{Decider, Write};
-use crate::model::{Awaited, EndedWait, Text};
+use super::action::Write;
+use super::decider::{Decider, find_workload};
+use super::timers::TimedCondition;
+use crate::model::{Awaited, EndedWait, Pod, Text, Timings};
 use crate::placement::SlotId;
 use crate::telemetry::{EventNote, Reason};
-use crate::view::{Diagnosis, WorkloadView};
+use crate::view::{Diagnosis, NamespaceView, WorkloadView};
 use crate::workload::{Switch, Wait};
 
-/// All namespaces share one ConfigMap. Past this the oldest go, and each costs one more wait.
-const MOST_IN_A_NAMESPACE: usize = 100;
+/// All namespaces share one ConfigMap, which holds at most 1 MiB. Beyond this many the oldest records are dropped,
+/// and each of their members has to wait once more.
+const MAX_ENDED_WAITS_PER_NAMESPACE: usize = 100;
 
-/// The waits that end for one member, and the Event that says so.
-pub struct Ending {
+/// The waits of one member whose time is up, and the Event to publish once they are stored.
+pub(super) struct ExpiredWaits {
     waits: Vec<EndedWait>,
-    note: EventNote,
+    event: EventNote,
 }
 
-impl Decider<'_> {
-    pub(super) fn default_wait(&self) -> Duration {
-        self.options.timings.repair_after.max(self.options.timings.shortest_default_wait)
-    }
+/// How long a member waits under `wait: auto`.
+pub(super) fn default_wait(timings: &Timings) -> Duration {
+    timings.repair_after.max(timings.shortest_default_wait)
+}
 
-    pub(super) fn has_just_ended_wait(&mut self, workload: &Text) -> bool {
-        let mut own = self.namespace.ended_waits.iter().filter(|ended| ended.workload == *workload);
-        own.any(|ended| self.now < self.timers.since(ended, self.now) + self.options.timings.wait_just_ended)
+pub(super) fn has_wait_just_ended(decider: &mut Decider<'_>, workload: &Text) -> bool {
+    for ended in decider.namespace.ended_waits.iter().filter(|ended| ended.workload == *workload) {
+        let first_seen = decider.timers.observe(&TimedCondition::WaitEnded(ended), decider.now);
+        if decider.now < first_seen + decider.timings().wait_just_ended {
+            return true;
+        }
     }
+    false
+}
 
-    /// None is for ever.
-    fn longest_wait(&self, wait: Wait, diagnosis: &Diagnosis, is_guessed: bool) -> Option<Duration> {
-        let stated = match wait {
-            Wait::For(stated) => Some(stated),
-            Wait::Auto if !diagnosis.binds_new_volume => Some(self.default_wait()),
-            Wait::Auto | Wait::Forever => None,
+/// `view` is built around a member that the scheduler has refused. Counts and reports that member if it is waiting,
+/// and returns those of its waits whose time is up.
+pub(super) fn check_wait(
+    decider: &mut Decider<'_>,
+    view: &WorkloadView,
+    diagnosis: &Diagnosis,
+) -> Option<ExpiredWaits> {
+    let identity = view.identity();
+    let (id, pod) = view.subject()?;
+    let shard = &view.membership().shards.get(id.shard)?.name;
+    let shard_title = view.title(shard);
+    if diagnosis.awaited.is_empty() {
+        report_shortage(decider, view, diagnosis, pod, &shard_title);
+        return None;
+    }
+    decider.decision.findings.members_waiting += 1;
+
+    let waiting = TimedCondition::MemberWaiting { pod: pod.uid, is_unexplained: diagnosis.is_unexplained };
+    let waiting_since = decider.timers.observe(&waiting, decider.now);
+    let mut expired = Vec::new();
+    let mut shortest_limit = None;
+    for (awaited, is_guessed) in &diagnosis.awaited {
+        let Some(limit) = wait_limit(decider.timings(), identity.settings.wait, diagnosis, *is_guessed) else {
+            continue;
         };
-        let longest = if is_guessed { stated.into_iter().chain([self.default_wait()]).min() } else { stated };
+        if shortest_limit.is_none_or(|shortest| limit < shortest) {
+            shortest_limit = Some(limit);
+        }
+        if decider.timers.has_reached(waiting_since + limit, decider.now) {
+            expired.push(awaited.clone());
+        }
+    }
+    if expired.is_empty() {
+        let text = still_waiting_text(&decider.namespace.name, pod, &shard_title, diagnosis, shortest_limit);
+        decider.publish_if_persistent(decider.workload_event(identity, Reason::MemberWaiting, text));
+        return None;
+    }
+
+    let text = format!(
+        "stopped waiting for {}, so {} may double up with another member of {shard_title}. {}",
+        Awaited::any_of(&expired),
+        pod.name,
+        how_to_spread_later(diagnosis, identity.settings.repair)
+    );
+    let waits = expired.into_iter().map(|awaited| EndedWait {
+        workload: identity.workload.clone(),
+        awaited,
+        shard: shard.clone(),
+        position: id.position,
+    });
+    Some(ExpiredWaits { waits: waits.collect(), event: decider.workload_event(identity, Reason::WaitEnded, text) })
+}
+
+/// For a member that waits for no zone or node in particular, because the cluster has too few nodes for its shard.
+fn report_shortage(
+    decider: &mut Decider<'_>,
+    view: &WorkloadView,
+    diagnosis: &Diagnosis,
+    pod: &Pod,
+    shard_title: &str,
+) {
+    let Some(shortage) = &diagnosis.shortage else { return };
+    // `pending` deals with a pod that is held by old rules, whether they are its own or another pod's.
+    if !diagnosis.held_by.is_empty() || diagnosis.recreation.is_some() {
+        return;
+    }
+    decider.decision.findings.members_waiting += 1;
+    let text = format!("{} is Pending: {shard_title} {shortage}", pod.name);
+    decider.publish_if_persistent(decider.workload_event(view.identity(), Reason::MemberWaiting, text));
+}
+
+/// How long the member waits for one zone or node. None is for ever.
+fn wait_limit(timings: &Timings, setting: Wait, diagnosis: &Diagnosis, is_guessed: bool) -> Option<Duration> {
+    let default = default_wait(timings);
+    let limit = match setting {
+        // What we only guess to exist may never come, so it is not awaited for longer than the default.
+        Wait::For(stated) if is_guessed => stated.min(default),
+        Wait::For(stated) => stated,
+        Wait::Auto | Wait::Forever if is_guessed => default,
+        // A volume that is made in the wrong zone cannot be moved.
+        Wait::Auto if diagnosis.binds_new_volume => return None,
+        Wait::Auto => default,
+        Wait::Forever => return None,
+    };
+    if diagnosis.is_unexplained {
         // The scheduler may simply not have tried a node that has just come.
-        longest.map(|longest| {
-            if diagnosis.is_unexplained { longest.max(self.options.timings.shortest_default_wait) } else { longest }
-        })
+        return Some(limit.max(timings.shortest_default_wait));
     }
+    Some(limit)
+}
 
-    /// Takes a view around a member that the scheduler has refused.
-    pub(super) fn wait(&mut self, view: &WorkloadView, diagnosis: &Diagnosis) -> Option<Ending> {
-        let (identity, (id, pod)) = (view.identity(), view.subject()?);
-        let shard = &view.membership().shards.get(id.shard)?.name;
-        let title = view.title(shard);
-        if diagnosis.awaited.is_empty() {
-            let shortage = diagnosis
-                .shortage
-                .as_ref()
-                .filter(|_| diagnosis.held_by.is_empty() && diagnosis.recreation.is_none())?;
-            self.out.findings.members_waiting += 1;
-            self.say_if_lasting(
-                identity,
-                Reason::MemberWaiting,
-                format!("{} is Pending: {title} {shortage}", pod.name),
-            );
-            return None;
-        }
-        self.out.findings.members_waiting += 1;
-        let since = self.timers.since(("waiting", pod.uid, diagnosis.is_unexplained), self.now);
-        let (mut ended, mut shortest) = (Vec::new(), None);
-        for (awaited, is_guessed) in &diagnosis.awaited {
-            let Some(longest) = self.longest_wait(identity.settings.wait, diagnosis, *is_guessed) else { continue };
-            shortest = shortest.into_iter().chain([longest]).min();
-            if self.timers.has_reached(since + longest, self.now) {
-                ended.push(awaited.clone());
-            }
-        }
-        if ended.is_empty() {
-            let awaited: Vec<_> = diagnosis.awaited.iter().map(|(awaited, _)| awaited.clone()).collect();
-            let text = format!(
-                "{name} waits {how_long} for {}, to keep {title} apart. To let it double up now, run: \
-                 kubectl -n {} annotate pod {name} shardspread.io/wait=0s --overwrite",
-                Awaited::any_of(&awaited),
-                self.namespace.name,
-                name = pod.name,
-                how_long = shortest.map_or("with no limit".into(), |longest| format!("up to {}s", longest.as_secs())),
-            );
-            self.say_if_lasting(identity, Reason::MemberWaiting, text);
-            return None;
-        }
-        let mending = match (diagnosis.binds_new_volume, identity.settings.repair) {
-            (true, _) => {
-                "Its new volume makes that last: once such a node exists, shardspread audit lists the move that mends it"
-            }
-            (false, Switch::On) => "Once such a node exists, repair moves a member there",
-            (false, Switch::Off) => "Once such a node exists, evict the pod, or set shardspread.io/repair=on",
-        };
-        let text = format!(
-            "stopped waiting for {}, so {} may double up with another member of {title}. {mending}",
-            Awaited::any_of(&ended),
-            pod.name
-        );
-        let record = |awaited| EndedWait {
-            workload: identity.workload.clone(),
-            awaited,
-            shard: shard.clone(),
-            position: id.position,
-        };
-        Some(Ending {
-            waits: ended.into_iter().map(record).collect(),
-            note: self.note(identity, Reason::WaitEnded, text),
-        })
+fn still_waiting_text(
+    namespace: &str,
+    pod: &Pod,
+    shard_title: &str,
+    diagnosis: &Diagnosis,
+    limit: Option<Duration>,
+) -> String {
+    let awaited: Vec<_> = diagnosis.awaited.iter().map(|(awaited, _)| awaited.clone()).collect();
+    let how_long = match limit {
+        Some(limit) => format!("up to {}s", limit.as_secs()),
+        None => "with no limit".into(),
+    };
+    format!(
+        "{name} waits {how_long} for {}, to keep {shard_title} apart. To let it double up now, run: \
+         kubectl -n {namespace} annotate pod {name} shardspread.io/wait=0s --overwrite",
+        Awaited::any_of(&awaited),
+        name = pod.name,
+    )
+}
+
+fn how_to_spread_later(diagnosis: &Diagnosis, repair: Switch) -> &'static str {
+    if diagnosis.binds_new_volume {
+        return "Its new volume makes that last: once such a node exists, shardspread audit lists the move that mends it";
     }
+    match repair {
+        Switch::On => "Once such a node exists, repair moves a member there",
+        Switch::Off => "Once such a node exists, evict the pod, or set shardspread.io/repair=on",
+    }
+}
 
-    pub(super) fn record_waits(&mut self, endings: Vec<Ending>) {
-        let before = &self.namespace.ended_waits;
-        let mut waits: Vec<_> = before.iter().filter(|ended| self.still_holds(ended)).cloned().collect();
-        let mut notes = Vec::new();
-        for Ending { waits: ended, note } in endings {
-            let known = waits.len();
-            for new in ended {
-                if !waits.iter().any(|old| (&old.workload, &old.awaited) == (&new.workload, &new.awaited)) {
-                    waits.push(new);
-                }
-            }
-            notes.extend((waits.len() > known).then_some(note));
-        }
-        waits.drain(..waits.len().saturating_sub(MOST_IN_A_NAMESPACE));
-        if waits != *before {
-            self.write(Write::RecordWaits { waits, notes });
+/// Stores the namespace's ended waits if they have changed: without those that are no longer needed, and with `expired`.
+pub(super) fn record_ended_waits(decider: &mut Decider<'_>, expired: Vec<ExpiredWaits>) {
+    let namespace = decider.namespace;
+    let mut waits = Vec::new();
+    for ended in &namespace.ended_waits {
+        // This keeps the timer running that `has_wait_just_ended` reads.
+        decider.timers.observe(&TimedCondition::WaitEnded(ended), decider.now);
+        if is_still_needed(namespace, ended) {
+            waits.push(ended.clone());
         }
     }
 
-    /// A record stays until its member has a node, or else the next pod could be made to wait again.
-    fn still_holds(&mut self, ended: &EndedWait) -> bool {
-        self.timers.since(ended, self.now);
-        let workloads = &self.namespace.workloads;
-        let found = workloads.binary_search_by_key(&&ended.workload, |found| &found.identity.workload).ok();
-        let Some(workload) = found.and_then(|at| workloads.get(at)) else { return false };
-        let Ok(view) = &workload.view else { return true };
-        let shard = view.membership().shards.iter().position(|shard| shard.name == ended.shard);
-        let slot = shard.map(|shard| SlotId { shard, position: ended.position });
-        slot.filter(|slot| view.membership().member(*slot).is_some())
-            .is_some_and(|slot| view.node_of(slot).is_none() || !view.has_come(slot, &ended.awaited))
+    let mut events = Vec::new();
+    for of_member in expired {
+        let count_before = waits.len();
+        for new in of_member.waits {
+            if !waits.iter().any(|old| old.workload == new.workload && old.awaited == new.awaited) {
+                waits.push(new);
+            }
+        }
+        if waits.len() > count_before {
+            events.push(of_member.event);
+        }
     }
+
+    waits.drain(..waits.len().saturating_sub(MAX_ENDED_WAITS_PER_NAMESPACE));
+    if waits != namespace.ended_waits {
+        decider.write(Write::StoreEndedWaits { waits, events });
+    }
+}
+
+/// A record stays until what was awaited has come. It also stays until its member has a node, or else the member's
+/// next pod could be made to wait again.
+fn is_still_needed(namespace: &NamespaceView, ended: &EndedWait) -> bool {
+    let Some(workload) = find_workload(namespace, &ended.workload) else { return false };
+    let Ok(view) = &workload.view else { return true };
+    let Some(shard) = view.membership().shards.iter().position(|shard| shard.name == ended.shard) else { return false };
+    let slot = SlotId { shard, position: ended.position };
+    if view.member(slot).is_none() {
+        return false;
+    }
+    view.node_of(slot).is_none() || !view.has_come(slot, &ended.awaited)
 }

@@ -8,23 +8,36 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::Leader;
-use super::decide::{Options, Write, WriteOutcome};
-use super::request::{Request, Verb, owner_references};
+use super::context::Leader;
+use super::request::Request;
 use crate::cluster::MANAGED_BY;
+use crate::cluster::api::owner_references;
+use crate::leader::decide::{Write, WriteKind as Verb, WriteOutcome};
+use crate::model::OwnerRef;
+
+pub(super) async fn send_write(
+    leader: &Leader,
+    namespace: &str,
+    write: &Write,
+    owner: Option<&OwnerRef>,
+) -> WriteOutcome {
+    leader.write(namespace, write, owner).await
+}
 
 impl Leader {
-    pub(super) async fn write(&self, namespace: &str, write: &Write, options: &Options) -> WriteOutcome {
+    async fn write(&self, namespace: &str, write: &Write, owner: Option<&OwnerRef>) -> WriteOutcome {
         let request = write.request(namespace);
-        let outcome = timeout(self.timings.write_deadline, self.send(namespace, &request, options))
+        let outcome = timeout(self.timings.write_deadline, self.send(namespace, &request, owner))
             .await
             .map_or(WriteOutcome::Unknown, outcome);
         match (write, &outcome) {
-            (Write::Evict(eviction), WriteOutcome::Done) => self.metrics.count_move(eviction.purpose.cause()),
-            (Write::RecordWaits { notes, .. }, WriteOutcome::Done) => {
-                notes.iter().for_each(|_| self.metrics.count_ended_wait());
+            (Write::EvictPod(eviction), WriteOutcome::Done) => self.metrics.count_move(eviction.purpose.cause()),
+            (Write::StoreEndedWaits { events, .. }, WriteOutcome::Done) => {
+                for _ in events {
+                    self.metrics.count_ended_wait();
+                }
             }
-            (_, WriteOutcome::Done | WriteOutcome::Superseded) | (Write::Evict(_), WriteOutcome::Refused(_)) => {}
+            (_, WriteOutcome::Done | WriteOutcome::Superseded) | (Write::EvictPod(_), WriteOutcome::Refused(_)) => {}
             _ => tracing::warn!(?outcome, %namespace, verb = ?request.verb, object = request.name, "a write failed"),
         }
         outcome
@@ -34,7 +47,7 @@ impl Leader {
         &self,
         namespace: &str,
         Request { verb, name, body }: &Request,
-        options: &Options,
+        owner: Option<&OwnerRef>,
     ) -> kube::Result<()> {
         let pods = Api::<Pod>::namespaced(self.client.clone(), namespace);
         let budgets = Api::<PodDisruptionBudget>::namespaced(self.client.clone(), namespace);
@@ -57,7 +70,7 @@ impl Leader {
                 let (name, maps) =
                     (&self.waits.name, Api::<ConfigMap>::namespaced(self.client.clone(), &self.waits.namespace));
                 // An apply creates the ConfigMap under a permission that is limited to its name.
-                let metadata = json!({"name": name, "labels": {MANAGED_BY.0: MANAGED_BY.1}, "ownerReferences": owner_references(options.owner.as_ref())});
+                let metadata = json!({"name": name, "labels": {MANAGED_BY.0: MANAGED_BY.1}, "ownerReferences": owner_references(owner)});
                 maps.patch_metadata(
                     name,
                     &apply,

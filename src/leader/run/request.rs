@@ -3,21 +3,10 @@
 
 use serde_json::{Value, json};
 
-use super::decide::{NewBudget, Write};
+use crate::cluster::api::owner_references;
 use crate::cluster::{MANAGED_BY, NO_BACKUP, waits_entry};
-use crate::model::{Labels, OwnerRef};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Verb {
-    /// With a JSON merge patch.
-    PatchPod,
-    EvictPod,
-    ApplyBudget,
-    /// With the preconditions.
-    DeleteBudget,
-    /// With a JSON merge patch, for a ConfigMap that may not exist yet.
-    PatchWaits,
-}
+use crate::leader::decide::{NewBudget, Write, WriteKind as Verb};
+use crate::model::Labels;
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -26,19 +15,14 @@ pub struct Request {
     pub body: Value,
 }
 
-pub fn owner_references(owner: Option<&OwnerRef>) -> Value {
-    let reference = |OwnerRef { api_version, kind, name, uid }: &OwnerRef| json!({"apiVersion": api_version, "kind": kind, "name": name, "uid": uid});
-    owner.into_iter().map(reference).collect()
-}
-
 impl Write {
     pub fn request(&self, namespace: &str) -> Request {
         let (verb, body) = match self {
-            Self::Label { pod, changes } => {
+            Self::LabelPod { pod, labels: changes } => {
                 let labels: Value = changes.iter().map(|(key, value)| (*key, json!(value))).collect();
                 (Verb::PatchPod, json!({"metadata": {"uid": pod.uid.to_string(), "labels": labels}}))
             }
-            Self::PutBudget(budget) => {
+            Self::ApplyBudget(budget) => {
                 let NewBudget { name, labels, selector, min_available, owner, .. } = &**budget;
                 let labels: Labels = labels.pairs().chain([MANAGED_BY, NO_BACKUP]).collect();
                 // `maxUnavailable` is measured against the whole StatefulSet, and would allow no eviction.
@@ -49,8 +33,8 @@ impl Write {
                 });
                 (Verb::ApplyBudget, budget)
             }
-            Self::DropBudget { uid, .. } => (Verb::DeleteBudget, json!({"uid": uid})),
-            Self::Evict(eviction) => {
+            Self::DeleteBudget { uid, .. } => (Verb::DeleteBudget, json!({"uid": uid})),
+            Self::EvictPod(eviction) => {
                 let pod = &eviction.pod;
                 // A pod that was Pending must not have been scheduled since.
                 let version = pod.unscheduled.as_ref().map(|unscheduled| &unscheduled.resource_version);
@@ -60,8 +44,8 @@ impl Write {
                 });
                 (Verb::EvictPod, body)
             }
-            Self::RecordWaits { waits, .. } => (Verb::PatchWaits, json!({"data": {namespace: waits_entry(waits)}})),
+            Self::StoreEndedWaits { waits, .. } => (Verb::PatchWaits, json!({"data": {namespace: waits_entry(waits)}})),
         };
-        Request { verb, name: self.name().to_string(), body }
+        Request { verb, name: self.object_name().to_string(), body }
     }
 }

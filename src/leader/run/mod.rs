@@ -1,0 +1,22 @@
+//! Carries out the leader's decisions. The cache goes in, and calls to the API server come out.
+//!
+//! `term` runs three loops for as long as this shardspread pod leads. All three share the [`Leader`] in `context`.
+//!
+//! | Loop | Job |
+//! | --- | --- |
+//! | `namespaces` | Gives a `turn` to each namespace that needs one. A turn waits in the `queue`, decides, and passes each write to `send` |
+//! | `databases` | Keeps one task for each database that is asked for its shards, and stores the answers |
+//! | `sweep` | Deletes our Leases that are no longer needed |
+
+mod context;
+mod databases;
+mod namespaces;
+mod queue;
+mod request;
+mod send;
+mod sweep;
+mod term;
+mod turn;
+
+pub use self::context::Leader;
+pub use self::request::Request;

@@ -1,0 +1,26 @@
+//! One term as the leader.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use tokio::task::JoinError;
+
+use super::context::Leader;
+use super::databases::{LiveDatabases, follow_databases};
+use super::namespaces::reconcile_namespaces;
+use super::sweep::sweep_leases;
+
+impl Leader {
+    /// Runs until it is dropped, or one of its tasks panics. A term starts with no timers, so a new leader waits out
+    /// every delay afresh.
+    pub async fn lead(self: Arc<Self>) -> Result<Infallible, JoinError> {
+        // The decisions find the databases to ask, and the other two loops read that list.
+        let (sender, live_databases) = watch::channel(LiveDatabases::default());
+        tokio::select! {
+            failure = reconcile_namespaces(self.clone(), sender) => failure,
+            failure = follow_databases(self.clone(), live_databases.clone()) => failure,
+            never = sweep_leases(&self, live_databases) => Ok(never),
+        }
+    }
+}
