@@ -1,6 +1,6 @@
 //! A Kubernetes admission webhook that keeps the members of each database shard apart.
 //!
-//! The product is the `shardspread` binary. Each module may use only those before it here:
+//! The product is the `shardspread` binary. Each module may use only those before it in this list:
 //! `model`, `placement`, `databases`, `workload`, `view`, `telemetry`, `cluster`, `probes`, `webhook`, `leader`,
 //! `server`, `commands`, `cli`. `docs/architecture.md` follows one pod and one eviction through them.
 
@@ -24,7 +24,7 @@ pub use cli::main;
 pub use {
     cluster::ApiClient,
     databases::redis::Poll,
-    leader::{Request, Verb, WriteOutcome},
+    leader::{Request, WriteKind as Verb, WriteOutcome},
     model::{Layout, Pod, milli_units},
     server::Offline,
 };

@@ -1,16 +1,21 @@
-//! The client for single objects, where the cache is not enough or something must be written.
+//! The client for single objects: for the reads where the cache is not enough, and for writes.
+//!
+//! [`ApiServer`] is the real client. Its calls are grouped in two traits, so that a test can stand in for the API
+//! server: [`ApiClient`] for the review of an eviction, and [`ApiWriter`] for what the leader decides.
 
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{Pod, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{DeleteParams, GetParams, ListParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::Request;
 use kube::{Api, Client, Resource as _};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::{Cluster, Record, Resource};
-use crate::model::{self, OwnerRef, UnixMillis};
+use super::{Cluster, MANAGED_BY, NO_BACKUP, Record, Resource, waits_entry};
+use crate::model::{self, EndedWait, Labels, OwnerRef, Selector, Text, UnixMillis};
 
 /// The calls that the review of an eviction makes, to the API server or to a test's model of it. Objects are JSON, and
 /// None stands for an object that does not exist.
@@ -23,6 +28,92 @@ pub trait ApiClient {
     /// Compare-and-swap: creates a Lease that has no resource version, and replaces one that has. Returns the Lease as
     /// it was stored, or None if another write came first.
     fn swap_lease(&self, name: &str, lease: Value) -> impl Future<Output = anyhow::Result<Option<Value>>> + Send;
+}
+
+/// The leader's writes. One that changes or removes a pod, or removes a budget, names the uid that it means, so it
+/// cannot hit a successor of the same name.
+pub trait ApiWriter {
+    /// What comes of a write.
+    type Answer;
+
+    async fn label_pod(&self, namespace: &str, change: LabelChange<'_>) -> Self::Answer;
+
+    /// Through the Eviction API, so that PodDisruptionBudgets apply.
+    async fn evict_pod(&self, namespace: &str, pod: &model::Pod) -> Self::Answer;
+
+    /// Creates or replaces a PodDisruptionBudget.
+    async fn apply_budget(&self, namespace: &str, budget: BudgetToApply<'_>) -> Self::Answer;
+
+    async fn delete_budget(&self, namespace: &str, name: &str, uid: &str) -> Self::Answer;
+
+    /// Replaces one namespace's ended waits, and creates their ConfigMap if it does not exist yet.
+    async fn store_ended_waits(&self, namespace: &str, update: EndedWaitsUpdate<'_>) -> Self::Answer;
+}
+
+pub struct LabelChange<'a> {
+    pub pod: &'a model::Pod,
+    /// Each key with its new value. None removes the label.
+    pub labels: &'a [(&'static str, Option<Text>)],
+}
+
+impl LabelChange<'_> {
+    /// A JSON merge patch.
+    pub fn to_patch(&self) -> Value {
+        let labels: Value = self.labels.iter().map(|(key, value)| (*key, json!(value))).collect();
+        json!({"metadata": {"uid": self.pod.uid.to_string(), "labels": labels}})
+    }
+}
+
+/// The `Eviction` object for a pod.
+pub fn eviction_manifest(namespace: &str, pod: &model::Pod) -> Value {
+    // A pod that was Pending must not have been scheduled since.
+    let resource_version = pod.unscheduled.as_ref().map(|unscheduled| &unscheduled.resource_version);
+    json!({
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.name, "namespace": namespace},
+        "deleteOptions": {"preconditions": {"uid": pod.uid.to_string(), "resourceVersion": resource_version}},
+    })
+}
+
+pub struct BudgetToApply<'a> {
+    pub name: &'a str,
+    pub labels: &'a Labels,
+    pub selector: &'a Selector,
+    /// `maxUnavailable` would not do: it is measured against the whole StatefulSet, and would allow no eviction.
+    pub min_available: usize,
+    pub owner: &'a OwnerRef,
+}
+
+impl BudgetToApply<'_> {
+    pub fn to_manifest(&self) -> Value {
+        let labels: Labels = self.labels.pairs().chain([MANAGED_BY, NO_BACKUP]).collect();
+        json!({
+            "apiVersion": "policy/v1",
+            "kind": "PodDisruptionBudget",
+            "metadata": {"name": self.name, "labels": labels, "ownerReferences": owner_references(Some(self.owner))},
+            "spec": {
+                "selector": self.selector,
+                "minAvailable": self.min_available,
+                "unhealthyPodEvictionPolicy": "AlwaysAllow",
+            },
+        })
+    }
+}
+
+pub struct EndedWaitsUpdate<'a> {
+    /// The name of the ConfigMap, in shardspread's own namespace, that has a key for each namespace.
+    pub config_map: &'a str,
+    /// The owner to give to that ConfigMap.
+    pub owner: Option<&'a OwnerRef>,
+    pub waits: &'a [EndedWait],
+}
+
+impl EndedWaitsUpdate<'_> {
+    /// A JSON merge patch, which leaves the keys of other namespaces alone.
+    pub fn to_patch(&self, namespace: &str) -> Value {
+        json!({"data": {namespace: waits_entry(self.waits)}})
+    }
 }
 
 /// The real API server.
@@ -93,6 +184,63 @@ impl ApiClient for ApiServer {
         };
         self.request_json(request).await
     }
+}
+
+impl ApiWriter for ApiServer {
+    type Answer = kube::Result<()>;
+
+    async fn label_pod(&self, namespace: &str, change: LabelChange<'_>) -> kube::Result<()> {
+        let pods = Api::<Pod>::namespaced(self.client.clone(), namespace);
+        pods.patch_metadata(&change.pod.name, &merge_params(), &Patch::Merge(change.to_patch())).await?;
+        Ok(())
+    }
+
+    async fn evict_pod(&self, namespace: &str, pod: &model::Pod) -> kube::Result<()> {
+        let pods = Api::<Pod>::namespaced(self.client.clone(), namespace);
+        let eviction = eviction_manifest(namespace, pod);
+        pods.create_subresource::<_, IgnoredAny>("eviction", &pod.name, &PostParams::default(), &eviction).await?;
+        Ok(())
+    }
+
+    async fn apply_budget(&self, namespace: &str, budget: BudgetToApply<'_>) -> kube::Result<()> {
+        let budgets = Api::<PodDisruptionBudget>::namespaced(self.client.clone(), namespace);
+        budgets.patch_metadata(budget.name, &apply_params(), &Patch::Apply(budget.to_manifest())).await?;
+        Ok(())
+    }
+
+    async fn delete_budget(&self, namespace: &str, name: &str, uid: &str) -> kube::Result<()> {
+        let budgets = Api::<PodDisruptionBudget>::namespaced(self.client.clone(), namespace);
+        let preconditions = Preconditions { uid: Some(uid.into()), resource_version: None };
+        budgets.delete(name, &DeleteParams::default().preconditions(preconditions)).await?;
+        Ok(())
+    }
+
+    async fn store_ended_waits(&self, namespace: &str, update: EndedWaitsUpdate<'_>) -> kube::Result<()> {
+        let config_maps = Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace);
+        let name = update.config_map;
+        let without_data = json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {
+                "name": name,
+                "labels": {MANAGED_BY.0: MANAGED_BY.1},
+                "ownerReferences": owner_references(update.owner),
+            },
+        });
+        // Unlike a POST, an apply can create the ConfigMap under a permission that is limited to its name.
+        config_maps.patch_metadata(name, &apply_params(), &Patch::Apply(without_data)).await?;
+        config_maps.patch_metadata(name, &merge_params(), &Patch::Merge(update.to_patch(namespace))).await?;
+        Ok(())
+    }
+}
+
+fn merge_params() -> PatchParams {
+    PatchParams { field_manager: Some(MANAGED_BY.1.into()), ..PatchParams::default() }
+}
+
+/// A server-side apply that takes back any field of ours which someone else has changed.
+fn apply_params() -> PatchParams {
+    PatchParams::apply(MANAGED_BY.1).force()
 }
 
 /// The value of `metadata.ownerReferences`. It is an empty list if there is no owner.

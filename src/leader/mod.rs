@@ -5,11 +5,14 @@
 //!
 //! - `decide` is pure: a view of one namespace and the time go in, and actions come out.
 //! - `run` chooses when to decide, and carries the actions out. It also has databases asked for their shards.
+//! - `recorded` is only for tests.
 //!
 //! An election by Lease cannot stop an old leader's last writes, so every write is safe for two leaders to make.
 
 mod decide;
+mod recorded;
 mod run;
 
-pub use self::decide::{Action, DecisionInputs, Timers, WriteKind as Verb, WriteOutcome, decide, record_outcome};
-pub use self::run::{Leader, Request};
+pub use self::decide::{Action, DecisionInputs, Timers, WriteKind, WriteOutcome, decide, record_outcome};
+pub use self::recorded::Request;
+pub use self::run::{Leader, WriteTarget, call_api};

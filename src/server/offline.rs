@@ -1,43 +1,48 @@
-//! A replica without a network, for tests, the simulator, benchmarks and fuzzing.
+//! A shardspread pod without a network, for tests, the simulator, benchmarks and fuzzing.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use foldhash::HashMap;
+use futures::FutureExt;
 use parking_lot::Mutex;
+use serde_json::json;
 use tokio::sync::mpsc;
 
+use crate::cluster::api::{ApiWriter, BudgetToApply, EndedWaitsUpdate, LabelChange, eviction_manifest};
 use crate::cluster::{ApiClient, Cluster, Index, Manifests, Resource};
-use crate::leader::{Action, DecisionInputs, Request, Timers, WriteOutcome, decide, record_outcome};
-use crate::model::{OwnerRef, Text, Timings, UnixMillis};
+use crate::leader::{
+    Action, DecisionInputs, Request, Timers, WriteKind, WriteOutcome, WriteTarget, call_api, decide, record_outcome,
+};
+use crate::model::{OwnerRef, Pod, Text, Timings, UnixMillis};
 use crate::telemetry::{EventNote, Events, Metrics};
 use crate::webhook::{Admitter, Evictor};
 use crate::workload::Config;
 
-/// Answers reviews and leads in process, from objects that it is given.
+/// Answers reviews and makes the leader's decisions in this process, from objects that it is given.
 pub struct Offline {
     cluster: Arc<Cluster>,
     admitter: Admitter,
     metrics: Arc<Metrics>,
     admission_events: Mutex<mpsc::Receiver<EventNote>>,
     /// By namespace.
-    led: Mutex<HashMap<Text, LedNamespace>>,
+    leader_memory: Mutex<HashMap<Text, NamespaceMemory>>,
 }
 
 /// What the leader keeps of one namespace between two decisions.
 #[derive(Default)]
-struct LedNamespace {
+struct NamespaceMemory {
     timers: Timers,
     /// The index's count of changes at the last decision.
-    decided_at_change: u64,
+    change_count: u64,
 }
 
-fn describe(note: &EventNote) -> String {
-    format!("{:?}: {}", note.reason, note.text)
+fn describe_event(event: &EventNote) -> String {
+    format!("{:?}: {}", event.reason, event.text)
 }
 
-fn resource(api_version: &str, kind: &str) -> anyhow::Result<Resource> {
+fn find_resource(api_version: &str, kind: &str) -> anyhow::Result<Resource> {
     match kind {
         "ConfigMap" => Ok(Resource::EndedWaits),
         "Lease" => Ok(Resource::Leases),
@@ -49,50 +54,63 @@ impl Offline {
     /// Takes the text of a `--config` file and of any manifests, and fails if either cannot be read.
     pub fn new(config: &str, manifests: &str) -> anyhow::Result<Self> {
         let mut index = Index::new(Config::parse(config)?);
-        Manifests::parse(manifests)?.objects.into_iter().for_each(|(object, _)| index.apply(object));
+        for (object, _) in Manifests::parse(manifests)?.objects {
+            index.apply(object);
+        }
         let cluster = Cluster::new(index, None);
-        let (events, notes) = Events::collecting();
+        let (events, published) = Events::collecting();
         let admitter = Admitter::new(cluster.clone(), Arc::default(), Arc::new(events));
-        Ok(Self { cluster, admitter, metrics: Arc::default(), admission_events: notes.into(), led: Mutex::default() })
+        Ok(Self {
+            cluster,
+            admitter,
+            metrics: Arc::default(),
+            admission_events: Mutex::new(published),
+            leader_memory: Mutex::default(),
+        })
     }
 
-    /// Each kind that a replica lists and watches, as RBAC names it.
+    /// Each kind that `serve` lists and watches, as RBAC names it.
     pub fn watched_resources() -> Vec<String> {
         Resource::watched().map(|resource| resource.to_string()).collect()
     }
 
     /// Replaces every object of a kind, from the API server's pages, as a watch does when it relists.
     pub fn relist(&self, api_version: &str, kind: &str, pages: impl Iterator<Item = String>) -> anyhow::Result<()> {
-        Ok(self.cluster.relist(resource(api_version, kind)?, pages)?)
+        Ok(self.cluster.relist(find_resource(api_version, kind)?, pages)?)
     }
 
-    /// Takes one object as a watch does. A ConfigMap is the record of ended waits, and a Lease one of grants or a layout.
+    /// Takes one object as a watch does. A ConfigMap is taken to hold the ended waits, and a Lease to hold eviction
+    /// grants or a layout.
     pub fn observe(&self, api_version: &str, kind: &str, json: &str, is_deleted: bool) -> anyhow::Result<()> {
-        Ok(self.cluster.observe(resource(api_version, kind)?, json, is_deleted)?)
+        Ok(self.cluster.observe(find_resource(api_version, kind)?, json, is_deleted)?)
     }
 
-    /// Sets how old the replica believes its cache to be. It is zero until this is called.
+    /// Sets how old the cache is believed to be. The age is zero until this is called.
     pub fn set_cache_age(&self, age: Duration) {
         self.cluster.state_age(age);
     }
 
     /// Sets what an admission finds if it reads this owner from the API server because the cache is behind.
     pub fn set_readable_owner(&self, api_version: &str, kind: &str, json: &str) -> anyhow::Result<()> {
-        Ok(self.cluster.state_object(resource(api_version, kind)?, json)?)
+        Ok(self.cluster.state_object(find_resource(api_version, kind)?, json)?)
     }
 
     /// The Events that admissions have published since the last call, each as `REASON: TEXT`.
     pub fn take_admission_events(&self) -> Vec<String> {
         let mut queue = self.admission_events.lock();
-        std::iter::from_fn(|| queue.try_recv().ok()).map(|note| describe(&note)).collect()
+        let mut events = Vec::new();
+        while let Ok(event) = queue.try_recv() {
+            events.push(describe_event(&event));
+        }
+        events
     }
 
-    /// The answer to an `AdmissionReview`, or an error for a body that is none.
+    /// The answer to the `AdmissionReview` of a new pod. Fails if the body is no `AdmissionReview`.
     pub async fn review(&self, body: &[u8]) -> anyhow::Result<Vec<u8>> {
         Ok(self.admitter.review(body).await?)
     }
 
-    /// The answer to the review of an eviction, at a time since 1970.
+    /// The answer to the review of an eviction. `now` is the time since 1970.
     pub async fn review_eviction(
         &self,
         body: &[u8],
@@ -100,7 +118,8 @@ impl Offline {
         now: Duration,
         repair_after: Duration,
     ) -> anyhow::Result<Vec<u8>> {
-        let (events, now) = (Arc::new(Events::discarding()), UnixMillis(now.as_millis().try_into()?));
+        let now = UnixMillis(now.as_millis().try_into()?);
+        let events = Arc::new(Events::discarding());
         let evictor =
             Evictor::new(self.cluster.clone(), self.metrics.clone(), events, "shardspread", Timings::new(repair_after));
         Ok(evictor.review(body, api, || now).await?)
@@ -115,16 +134,16 @@ impl Offline {
 
     /// Whether the leader's loop would decide at the time `now`: a namespace has changed, or one of its timers has run out.
     pub fn is_decision_due(&self, now: Instant) -> bool {
-        let led = self.led.lock();
+        let leader_memory = self.leader_memory.lock();
         let index = self.cluster.index();
-        index.guarded_namespaces().into_iter().any(|namespace| match led.get(namespace) {
-            Some(last) => last.decided_at_change != index.changed_at(namespace) || last.timers.is_due(now),
+        index.guarded_namespaces().into_iter().any(|namespace| match leader_memory.get(namespace) {
+            Some(memory) => memory.change_count != index.changed_at(namespace) || memory.timers.is_due(now),
             None => true,
         })
     }
 
-    /// Decides every namespace at the time `now`, whether or not that is due. Each write goes to `send`, with its namespace.
-    /// Returns the Events, each as `REASON: TEXT`.
+    /// Decides every namespace at the time `now`, whether or not that is due. Each write goes to `send`, with its
+    /// namespace. Returns the Events, each as `REASON: TEXT`.
     pub fn lead(
         &self,
         now: Instant,
@@ -133,29 +152,59 @@ impl Offline {
     ) -> Vec<String> {
         let owner =
             OwnerRef { kind: "MutatingWebhookConfiguration".into(), uid: "offline".into(), ..OwnerRef::default() };
-        let options =
+        let inputs =
             DecisionInputs { timings: Timings::new(repair_after), owner: Some(owner), can_answer_reviews: true };
         let namespaces: Vec<_> = self.cluster.index().guarded_namespaces().into_iter().cloned().collect();
-        let mut notes = Vec::new();
+        let mut events = Vec::new();
         for namespace in namespaces {
-            let mut led = self.led.lock();
-            let LedNamespace { timers, decided_at_change } = led.entry(namespace.clone()).or_default();
-            *decided_at_change = self.cluster.index().changed_at(&namespace);
-            for action in decide(&self.cluster.namespace_view(&namespace), timers, &options, now).actions {
+            let mut leader_memory = self.leader_memory.lock();
+            let memory = leader_memory.entry(namespace.clone()).or_default();
+            memory.change_count = self.cluster.index().changed_at(&namespace);
+            let target = WriteTarget { namespace: &namespace, waits_config_map: "", owner: inputs.owner.as_ref() };
+            for action in decide(&self.cluster.namespace_view(&namespace), &mut memory.timers, &inputs, now).actions {
                 match action {
-                    Action::Publish(note) => notes.push(note),
+                    Action::Publish(event) => events.push(event),
                     Action::Write(write) => {
-                        let outcome = send(&namespace, &write.request(&namespace));
-                        notes.extend(record_outcome(timers, write, outcome, &options.timings, now));
+                        // The recorder never waits, so its answer is always there at once.
+                        let request = call_api(&RequestRecorder, target, &write).now_or_never();
+                        let outcome = request.map_or(WriteOutcome::Unknown, |request| send(&namespace, &request));
+                        events.extend(record_outcome(&mut memory.timers, write, outcome, &inputs.timings, now));
                     }
                 }
             }
         }
-        notes.iter().map(describe).collect()
+        events.iter().map(describe_event).collect()
     }
 
-    /// Forgets every timer, as a replica does when it stops leading.
+    /// Forgets every timer, as a shardspread pod does when it stops leading.
     pub fn step_down(&self) {
-        self.led.lock().clear();
+        self.leader_memory.lock().clear();
+    }
+}
+
+/// Stands in for the API server, and answers each write with the request that the real client would have sent.
+struct RequestRecorder;
+
+impl ApiWriter for RequestRecorder {
+    type Answer = Request;
+
+    async fn label_pod(&self, _namespace: &str, change: LabelChange<'_>) -> Request {
+        Request { verb: WriteKind::PatchPod, name: change.pod.name.to_string(), body: change.to_patch() }
+    }
+
+    async fn evict_pod(&self, namespace: &str, pod: &Pod) -> Request {
+        Request { verb: WriteKind::EvictPod, name: pod.name.to_string(), body: eviction_manifest(namespace, pod) }
+    }
+
+    async fn apply_budget(&self, _namespace: &str, budget: BudgetToApply<'_>) -> Request {
+        Request { verb: WriteKind::ApplyBudget, name: budget.name.into(), body: budget.to_manifest() }
+    }
+
+    async fn delete_budget(&self, _namespace: &str, name: &str, uid: &str) -> Request {
+        Request { verb: WriteKind::DeleteBudget, name: name.into(), body: json!({"uid": uid}) }
+    }
+
+    async fn store_ended_waits(&self, namespace: &str, update: EndedWaitsUpdate<'_>) -> Request {
+        Request { verb: WriteKind::PatchWaits, name: String::new(), body: update.to_patch(namespace) }
     }
 }

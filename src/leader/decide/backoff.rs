@@ -34,13 +34,17 @@ struct Backoff {
 impl Backoff {
     /// The back-off that follows `previous`: twice as long, and no longer than `longest`.
     fn doubled(previous: Option<Self>, longest: Duration, now: Instant) -> Self {
-        let delay = previous.map_or(SHORT_DELAY, |previous| previous.delay * 2);
-        Self { started_at: now, delay: delay.min(longest) }
+        let delay = previous.map_or(SHORT_DELAY, |previous| doubled_delay(previous.delay, longest));
+        Self { started_at: now, delay }
     }
 
     fn ends_at(self) -> Instant {
         self.started_at + self.delay
     }
+}
+
+fn doubled_delay(delay: Duration, longest: Duration) -> Duration {
+    (delay * 2).min(longest)
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -120,5 +124,21 @@ impl Backoffs {
         let backoff = Backoff { started_at: now, delay };
         self.failed_writes.insert((write.kind(), write.object_name()), backoff);
         Some(backoff.ends_at())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn delays_in_seconds(longest: Duration, count: usize) -> Vec<u64> {
+        let delays = std::iter::successors(Some(SHORT_DELAY), |delay| Some(doubled_delay(*delay, longest)));
+        delays.take(count).map(|delay| delay.as_secs()).collect()
+    }
+
+    #[test]
+    fn a_delay_doubles_up_to_its_limit() {
+        assert_eq!(delays_in_seconds(LONG_DELAY, 6), [2, 4, 8, 16, 30, 30]);
+        assert_eq!(delays_in_seconds(LONGEST_RECREATION_DELAY, 10), [2, 4, 8, 16, 32, 64, 128, 256, 512, 512]);
     }
 }

@@ -12,11 +12,10 @@ mod context;
 mod databases;
 mod namespaces;
 mod queue;
-mod request;
 mod send;
 mod sweep;
 mod term;
 mod turn;
 
 pub use self::context::Leader;
-pub use self::request::Request;
+pub use self::send::{WriteTarget, call_api};
