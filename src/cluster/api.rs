@@ -1,85 +1,280 @@
-//! The calls that the review of an eviction, and the keeper of a layout, make to the API server itself.
+//! The client for single objects: for the reads where the cache is not enough, and for writes.
+//!
+//! [`ApiServer`] is the real client. Its calls are grouped in two traits, so that a test can stand in for the API
+//! server: [`ApiClient`] for the review of an eviction, and [`ApiWriter`] for what the leader decides.
 
+use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{GetParams, ListParams, PostParams};
+use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::Request;
-use kube::{Client, Resource as _};
-use serde_json::Value;
+use kube::{Api, Client, Resource as _};
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
 
-use super::{Cluster, Record, Resource};
-use crate::model;
-use crate::model::UnixMillis;
+use super::{Cluster, MANAGED_BY, NO_BACKUP, Record, Resource, waits_entry};
+use crate::model::{self, EndedWait, Labels, OwnerRef, Selector, Text, UnixMillis};
 
-/// The API server, or the simulator's model of it. Objects are JSON, and None is one that does not exist.
+/// The calls that the review of an eviction makes, to the API server or to a test's model of it. Objects are JSON, and
+/// None stands for an object that does not exist.
 pub trait ApiClient {
     fn pod(&self, namespace: &str, name: &str) -> impl Future<Output = anyhow::Result<Option<Value>>> + Send;
 
-    /// From our own namespace.
+    /// A Lease in shardspread's own namespace.
     fn lease(&self, name: &str) -> impl Future<Output = anyhow::Result<Option<Value>>> + Send;
 
-    /// Creates a Lease that has no resource version, and replaces one that has. None if another write came first.
+    /// Compare-and-swap: creates a Lease that has no resource version, and replaces one that has. Returns the Lease as
+    /// it was stored, or None if another write came first.
     fn swap_lease(&self, name: &str, lease: Value) -> impl Future<Output = anyhow::Result<Option<Value>>> + Send;
 }
 
+/// The leader's writes. One that changes or removes a pod, or removes a budget, names the uid that it means, so it
+/// cannot hit a successor of the same name.
+pub trait ApiWriter {
+    /// What comes of a write.
+    type Answer;
+
+    async fn label_pod(&self, namespace: &str, change: LabelChange<'_>) -> Self::Answer;
+
+    /// Through the Eviction API, so that PodDisruptionBudgets apply.
+    async fn evict_pod(&self, namespace: &str, pod: &model::Pod) -> Self::Answer;
+
+    /// Creates or replaces a PodDisruptionBudget.
+    async fn apply_budget(&self, namespace: &str, budget: BudgetToApply<'_>) -> Self::Answer;
+
+    async fn delete_budget(&self, namespace: &str, name: &str, uid: &str) -> Self::Answer;
+
+    /// Replaces one namespace's ended waits, and creates their ConfigMap if it does not exist yet.
+    async fn store_ended_waits(&self, namespace: &str, update: EndedWaitsUpdate<'_>) -> Self::Answer;
+}
+
+pub struct LabelChange<'a> {
+    pub pod: &'a model::Pod,
+    /// Each key with its new value. None removes the label.
+    pub labels: &'a [(&'static str, Option<Text>)],
+}
+
+impl LabelChange<'_> {
+    /// A JSON merge patch.
+    pub fn to_patch(&self) -> Value {
+        let labels: Value = self.labels.iter().map(|(key, value)| (*key, json!(value))).collect();
+        json!({"metadata": {"uid": self.pod.uid.to_string(), "labels": labels}})
+    }
+}
+
+/// The `Eviction` object for a pod.
+pub fn eviction_manifest(namespace: &str, pod: &model::Pod) -> Value {
+    // A pod that was Pending must not have been scheduled since.
+    let resource_version = pod.unscheduled.as_ref().map(|unscheduled| &unscheduled.resource_version);
+    json!({
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.name, "namespace": namespace},
+        "deleteOptions": {"preconditions": {"uid": pod.uid.to_string(), "resourceVersion": resource_version}},
+    })
+}
+
+pub struct BudgetToApply<'a> {
+    pub name: &'a str,
+    pub labels: &'a Labels,
+    pub selector: &'a Selector,
+    /// `maxUnavailable` would not do: it is measured against the whole StatefulSet, and would allow no eviction.
+    pub min_available: usize,
+    pub owner: &'a OwnerRef,
+}
+
+impl BudgetToApply<'_> {
+    pub fn to_manifest(&self) -> Value {
+        let labels: Labels = self.labels.pairs().chain([MANAGED_BY, NO_BACKUP]).collect();
+        json!({
+            "apiVersion": "policy/v1",
+            "kind": "PodDisruptionBudget",
+            "metadata": {"name": self.name, "labels": labels, "ownerReferences": owner_references(Some(self.owner))},
+            "spec": {
+                "selector": self.selector,
+                "minAvailable": self.min_available,
+                "unhealthyPodEvictionPolicy": "AlwaysAllow",
+            },
+        })
+    }
+}
+
+pub struct EndedWaitsUpdate<'a> {
+    /// The name of the ConfigMap, in shardspread's own namespace, that has a key for each namespace.
+    pub config_map: &'a str,
+    /// The owner to give to that ConfigMap.
+    pub owner: Option<&'a OwnerRef>,
+    pub waits: &'a [EndedWait],
+}
+
+impl EndedWaitsUpdate<'_> {
+    /// A JSON merge patch, which leaves the keys of other namespaces alone.
+    pub fn to_patch(&self, namespace: &str) -> Value {
+        json!({"data": {namespace: waits_entry(self.waits)}})
+    }
+}
+
+/// The real API server.
 pub struct ApiServer {
     pub client: Client,
-    /// Our own.
+    /// The namespace that shardspread runs in.
     pub namespace: String,
 }
 
 impl ApiServer {
-    fn leases(&self) -> Request {
+    /// A reference to the MutatingWebhookConfiguration, as an owner of other objects. None if it does not exist.
+    pub async fn webhook_configuration_ref(&self, name: &str) -> kube::Result<Option<OwnerRef>> {
+        let configurations = Api::<MutatingWebhookConfiguration>::all(self.client.clone());
+        let Some(configuration) = configurations.get_metadata_opt(name).await? else { return Ok(None) };
+        Ok(configuration.metadata.uid.map(|uid| OwnerRef {
+            api_version: "admissionregistration.k8s.io/v1".into(),
+            kind: "MutatingWebhookConfiguration".into(),
+            name: name.into(),
+            uid: uid.into(),
+        }))
+    }
+
+    pub async fn secret(&self, namespace: &str, name: &str) -> kube::Result<Secret> {
+        Api::namespaced(self.client.clone(), namespace).get(name).await
+    }
+
+    /// Deletes a Lease in shardspread's own namespace, unless it has changed since `resource_version`.
+    pub async fn delete_lease(&self, name: &str, resource_version: Option<&str>) -> kube::Result<()> {
+        let preconditions = Preconditions { resource_version: resource_version.map(Into::into), uid: None };
+        let leases = Api::<Lease>::namespaced(self.client.clone(), &self.namespace);
+        leases.delete(name, &DeleteParams::default().preconditions(preconditions)).await?;
+        Ok(())
+    }
+
+    fn lease_requests(&self) -> Request {
         Request::new(Lease::url_path(&(), Some(&self.namespace)))
     }
 
-    async fn send(&self, request: hyper::Request<Vec<u8>>) -> anyhow::Result<Option<Value>> {
+    /// None if the answer is Not Found or Conflict.
+    async fn request_json(&self, request: hyper::Request<Vec<u8>>) -> anyhow::Result<Option<Value>> {
         match self.client.request(request).await {
+            Ok(object) => Ok(Some(object)),
             Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => Ok(None),
-            answer => Ok(Some(answer?)),
+            Err(error) => Err(error.into()),
         }
     }
 }
 
 impl ApiClient for ApiServer {
-    /// A list, so that the permission that fills the cache is enough.
+    /// Lists the pods of that name, so that the permission which fills the cache is enough, and `get` is not needed.
     async fn pod(&self, namespace: &str, name: &str) -> anyhow::Result<Option<Value>> {
         let params = ListParams::default().fields(&format!("metadata.name={name}"));
-        let list = self.send(Request::new(Pod::url_path(&(), Some(namespace))).list(&params)?).await?;
-        Ok(list.and_then(|mut list| Some(list.pointer_mut("/items/0")?.take())))
+        let request = Request::new(Pod::url_path(&(), Some(namespace))).list(&params)?;
+        let Some(mut list) = self.request_json(request).await? else { return Ok(None) };
+        Ok(list.pointer_mut("/items/0").map(Value::take))
     }
 
     async fn lease(&self, name: &str) -> anyhow::Result<Option<Value>> {
-        self.send(self.leases().get(name, &GetParams::default())?).await
+        self.request_json(self.lease_requests().get(name, &GetParams::default())?).await
     }
 
     async fn swap_lease(&self, name: &str, lease: Value) -> anyhow::Result<Option<Value>> {
-        let (params, body) = (PostParams::default(), lease.to_string().into_bytes());
-        self.send(match lease.pointer("/metadata/resourceVersion").and_then(Value::as_str) {
-            Some(_) => self.leases().replace(name, &params, body)?,
-            None => self.leases().create(&params, body)?,
-        })
-        .await
+        let body = lease.to_string().into_bytes();
+        let request = if lease.pointer("/metadata/resourceVersion").is_some_and(Value::is_string) {
+            self.lease_requests().replace(name, &PostParams::default(), body)?
+        } else {
+            self.lease_requests().create(&PostParams::default(), body)?
+        };
+        self.request_json(request).await
     }
 }
 
-/// The time that shared records are stamped with.
+impl ApiWriter for ApiServer {
+    type Answer = kube::Result<()>;
+
+    async fn label_pod(&self, namespace: &str, change: LabelChange<'_>) -> kube::Result<()> {
+        let pods = Api::<Pod>::namespaced(self.client.clone(), namespace);
+        pods.patch_metadata(&change.pod.name, &merge_params(), &Patch::Merge(change.to_patch())).await?;
+        Ok(())
+    }
+
+    async fn evict_pod(&self, namespace: &str, pod: &model::Pod) -> kube::Result<()> {
+        let pods = Api::<Pod>::namespaced(self.client.clone(), namespace);
+        let eviction = eviction_manifest(namespace, pod);
+        pods.create_subresource::<_, IgnoredAny>("eviction", &pod.name, &PostParams::default(), &eviction).await?;
+        Ok(())
+    }
+
+    async fn apply_budget(&self, namespace: &str, budget: BudgetToApply<'_>) -> kube::Result<()> {
+        let budgets = Api::<PodDisruptionBudget>::namespaced(self.client.clone(), namespace);
+        budgets.patch_metadata(budget.name, &apply_params(), &Patch::Apply(budget.to_manifest())).await?;
+        Ok(())
+    }
+
+    async fn delete_budget(&self, namespace: &str, name: &str, uid: &str) -> kube::Result<()> {
+        let budgets = Api::<PodDisruptionBudget>::namespaced(self.client.clone(), namespace);
+        let preconditions = Preconditions { uid: Some(uid.into()), resource_version: None };
+        budgets.delete(name, &DeleteParams::default().preconditions(preconditions)).await?;
+        Ok(())
+    }
+
+    async fn store_ended_waits(&self, namespace: &str, update: EndedWaitsUpdate<'_>) -> kube::Result<()> {
+        let config_maps = Api::<ConfigMap>::namespaced(self.client.clone(), &self.namespace);
+        let name = update.config_map;
+        let without_data = json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {
+                "name": name,
+                "labels": {MANAGED_BY.0: MANAGED_BY.1},
+                "ownerReferences": owner_references(update.owner),
+            },
+        });
+        // Unlike a POST, an apply can create the ConfigMap under a permission that is limited to its name.
+        config_maps.patch_metadata(name, &apply_params(), &Patch::Apply(without_data)).await?;
+        config_maps.patch_metadata(name, &merge_params(), &Patch::Merge(update.to_patch(namespace))).await?;
+        Ok(())
+    }
+}
+
+fn merge_params() -> PatchParams {
+    PatchParams { field_manager: Some(MANAGED_BY.1.into()), ..PatchParams::default() }
+}
+
+/// A server-side apply that takes back any field of ours which someone else has changed.
+fn apply_params() -> PatchParams {
+    PatchParams::apply(MANAGED_BY.1).force()
+}
+
+/// The value of `metadata.ownerReferences`. It is an empty list if there is no owner.
+pub fn owner_references(owner: Option<&OwnerRef>) -> Value {
+    match owner {
+        Some(OwnerRef { api_version, kind, name, uid }) => {
+            json!([{"apiVersion": api_version, "kind": kind, "name": name, "uid": uid}])
+        }
+        None => json!([]),
+    }
+}
+
+/// The wall-clock time, which the records in our Leases are stamped with.
 pub fn now() -> UnixMillis {
     UnixMillis(Timestamp::now().as_millisecond().unsigned_abs())
 }
 
-/// None if it does not exist, or has finished.
+/// Reads a pod from the API server, and not from the cache. None if the pod does not exist, or has finished.
 pub async fn read_pod(api: &impl ApiClient, namespace: &str, name: &str) -> anyhow::Result<Option<model::Pod>> {
-    let object = api.pod(namespace, name).await?.map(|pod| Resource::Pod.read(&pod)).transpose()?;
-    Ok(if let Some(Record::Pod(pod)) = object.and_then(|object| object.record) { Some(pod) } else { None })
+    let Some(json) = api.pod(namespace, name).await? else { return Ok(None) };
+    match Resource::Pod.read(&json)?.record {
+        Some(Record::Pod(pod)) => Ok(Some(pod)),
+        _ => Ok(None),
+    }
 }
 
 impl Cluster {
-    /// Takes one of our Leases from an answer, ahead of the watch. Should the watch then put an older one in
-    /// its place, the next swap only fails and reads again.
+    /// Puts one of our Leases into the cache as the API server just returned it, ahead of the watch. If the watch then
+    /// puts an older version in its place, the next swap only fails and reads the Lease again.
     pub fn learn_lease(&self, name: &str, lease: Option<Value>) -> anyhow::Result<()> {
-        let record = lease.map(|lease| Resource::Leases.read(&lease)).transpose()?.and_then(|object| object.record);
+        let record = match lease {
+            Some(lease) => Resource::Leases.read(&lease)?.record,
+            None => None,
+        };
         self.index.write().set(Resource::Leases, &"".into(), &name.into(), record);
         Ok(())
     }

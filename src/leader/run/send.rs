@@ -1,0 +1,87 @@
+//! Makes one write, and says what came of it.
+
+use tokio::time::timeout;
+
+use super::context::Leader;
+use crate::cluster::api::{ApiWriter, BudgetToApply, EndedWaitsUpdate, LabelChange};
+use crate::leader::decide::{Write, WriteOutcome};
+use crate::model::OwnerRef;
+
+/// What a [`Write`] does not say itself.
+#[derive(Clone, Copy)]
+pub struct WriteTarget<'a> {
+    /// The namespace that was decided.
+    pub namespace: &'a str,
+    /// The name of the ConfigMap of ended waits.
+    pub waits_config_map: &'a str,
+    /// The owner to give to that ConfigMap.
+    pub owner: Option<&'a OwnerRef>,
+}
+
+/// Makes the write within its deadline, counts it in the metrics, and logs a failure.
+pub(super) async fn send_write(
+    leader: &Leader,
+    namespace: &str,
+    write: &Write,
+    owner: Option<&OwnerRef>,
+) -> WriteOutcome {
+    let target = WriteTarget { namespace, waits_config_map: &leader.waits.name, owner };
+    let outcome = match timeout(leader.timings.write_deadline, call_api(&leader.api(), target, write)).await {
+        Ok(answer) => outcome_of(answer),
+        Err(_timed_out) => WriteOutcome::Unknown,
+    };
+    match (write, &outcome) {
+        (Write::EvictPod(eviction), WriteOutcome::Done) => leader.metrics.count_move(eviction.purpose.cause()),
+        (Write::StoreEndedWaits { events, .. }, WriteOutcome::Done) => {
+            for _ in events {
+                leader.metrics.count_ended_wait();
+            }
+        }
+        // A refused eviction is a budget doing its job, and gets an Event.
+        (_, WriteOutcome::Done | WriteOutcome::Superseded) | (Write::EvictPod(_), WriteOutcome::Refused(_)) => {}
+        _ => {
+            let object = write.object_name();
+            tracing::warn!(?outcome, %namespace, verb = ?write.kind(), object = object.as_str(), "a write failed");
+        }
+    }
+    outcome
+}
+
+/// Makes the one call that stands for this write.
+pub async fn call_api<Api: ApiWriter>(api: &Api, target: WriteTarget<'_>, write: &Write) -> Api::Answer {
+    let namespace = target.namespace;
+    match write {
+        Write::LabelPod { pod, labels } => api.label_pod(namespace, LabelChange { pod, labels }).await,
+        Write::EvictPod(eviction) => api.evict_pod(namespace, &eviction.pod).await,
+        Write::ApplyBudget(budget) => {
+            let budget = BudgetToApply {
+                name: &budget.name,
+                labels: &budget.labels,
+                selector: &budget.selector,
+                min_available: budget.min_available,
+                owner: &budget.owner,
+            };
+            api.apply_budget(namespace, budget).await
+        }
+        Write::DeleteBudget { name, uid } => api.delete_budget(namespace, name, uid).await,
+        Write::StoreEndedWaits { waits, .. } => {
+            let update = EndedWaitsUpdate { config_map: target.waits_config_map, owner: target.owner, waits };
+            api.store_ended_waits(namespace, update).await
+        }
+    }
+}
+
+fn outcome_of(answer: kube::Result<()>) -> WriteOutcome {
+    match answer {
+        Ok(()) => WriteOutcome::Done,
+        Err(kube::Error::Api(status)) if matches!(status.code, 404 | 409) => WriteOutcome::Superseded,
+        // The eviction of a pod that is under two budgets fails with 500, and is a refusal all the same.
+        Err(kube::Error::Api(status)) if status.code < 500 || status.message.contains("PodDisruptionBudget") => {
+            WriteOutcome::Refused(status.message)
+        }
+        Err(error) => {
+            tracing::warn!(%error, "a write got no clear answer");
+            WriteOutcome::Unknown
+        }
+    }
+}
