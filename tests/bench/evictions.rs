@@ -23,7 +23,9 @@ fn fill(trial: &mut Trial, namespace: &str, has_opted_in: bool) {
         held(merged(pod, &json!({"spec": {"nodeName": if index < SHARDS { "a1" } else { "b1" }}})))
     };
     create_all(trial, 8, (0..2 * SHARDS).map(member));
-    (0..2 * SHARDS).for_each(|index| trial.set_ready(&format!("db-{index}"), true));
+    for index in 0..2 * SHARDS {
+        trial.set_ready(&format!("db-{index}"), true);
+    }
     let own = |shard| budget(&format!("shard-{shard}"), &format!("shard={shard}"), &json!({"minAvailable": 1}));
     create_all(trial, 8, (0..SHARDS).filter(|_| !has_opted_in).map(own));
     let is_counted = || {

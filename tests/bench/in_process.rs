@@ -141,14 +141,18 @@ pub fn memory() {
 pub fn drain_plan() {
     let (webhook, mut samples) = (Offline::new("", "").unwrap(), Samples::default());
     Scale(5000).list_into(&webhook);
-    (0..3).for_each(|_| assert_eq!(samples.time(|| webhook.drain_waves()).iter().map(Vec::len).sum::<usize>(), 5000));
+    for _ in 0..3 {
+        assert_eq!(samples.time(|| webhook.drain_waves()).iter().map(Vec::len).sum::<usize>(), 5000);
+    }
     println!("  {} waves", webhook.drain_waves().len());
     judge("seconds for 5,000 nodes and 150,000 pods", samples.percentile(100) / 1000.0, 2.0);
 }
 
 pub fn scale() {
     let mut sizes = [500, 5000].map(|nodes| (Scale(nodes), Offline::new("", "").unwrap(), Samples::default()));
-    sizes.iter().for_each(|(scale, webhook, _)| scale.list_into(webhook));
+    for (scale, webhook, _) in sizes.iter() {
+        scale.list_into(webhook);
+    }
     // In turn, so that noise hits both alike, and each time for another workload.
     for round in 0..10_000 {
         for (scale, webhook, samples) in &mut sizes {
@@ -157,7 +161,9 @@ pub fn scale() {
             samples.time(|| admit(webhook, &review));
         }
     }
-    sizes.iter().for_each(|(scale, _, samples)| samples.print(&format!("a member's review at {} nodes", scale.0)));
+    for (scale, _, samples) in sizes.iter() {
+        samples.print(&format!("a member's review at {} nodes", scale.0));
+    }
     judge("large / small", sizes[1].2.median() / sizes[0].2.median(), 2.0);
 }
 

@@ -149,7 +149,9 @@ pub fn create() {
             assert_eq!(created.contains("podAntiAffinity"), *has_rules, "{created}");
         }
     }
-    runs.iter().for_each(|(_, name, samples, ..)| samples.print(&format!("a pod create with {name}")));
+    for (_, name, samples, ..) in runs.iter() {
+        samples.print(&format!("a pod create with {name}"));
+    }
     judge("shardspread / CEL policy", runs[2].2.median() / runs[1].2.median(), 1.2);
     println!("  shardspread / no admission: {:.2}", runs[2].2.median() / runs[0].2.median());
 
@@ -159,11 +161,13 @@ pub fn create() {
             (name, merged(review("shop", &pod), &json!({"request": {"dryRun": true}})).to_string(), Samples::default())
         });
     for _ in 0..2000 {
-        calls.iter_mut().for_each(|(_, review, samples)| {
+        for (_, review, samples) in calls.iter_mut() {
             assert_eq!(samples.time(|| webhook.raw("POST", "/mutate", review.as_str())).0, 200);
-        });
+        }
     }
-    calls.iter().for_each(|(name, _, samples)| samples.print(name));
+    for (name, _, samples) in calls.iter() {
+        samples.print(name);
+    }
     judge("member / non-member", calls[1].2.median() / calls[0].2.median(), 2.0);
     judge(
         "peak MiB with 1,000 nodes and 6,000 members",

@@ -23,9 +23,13 @@ fn seconds_to_follow(trial: &Trial, replicas: usize) -> f64 {
 pub fn tenants() {
     let mut trial = bystander(&[]);
     trial.enter("outside", &serde_json::json!({}));
-    (0..40).for_each(|number| drop(trial.create(&huge_template(number))));
+    for number in 0..40 {
+        trial.create(&huge_template(number));
+    }
     judge("peak MiB beside 40 templates of 0.9 MB", peak_of_a_new_replica(&mut trial), 96.0);
-    (0..250).for_each(|number| drop(trial.create(&heavily_annotated(number))));
+    for number in 0..250 {
+        trial.create(&heavily_annotated(number));
+    }
     judge("and 250 objects with 500 KB of annotations", peak_of_a_new_replica(&mut trial), 96.0);
     drop(trial);
 

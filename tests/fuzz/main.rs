@@ -53,12 +53,12 @@ fn admit_beside(text: &str) {
         let [version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default());
         drop(WEBHOOK.observe(version, kind, &object.to_string(), is_deleted));
     };
-    others.iter().for_each(|object| observe(object, false));
+    for object in others.iter() { observe(object, false); }
     admit_pod(pod);
     observe(pod, false);
     WEBHOOK.lead(Instant::now(), Duration::ZERO, |_, _| WriteOutcome::Done);
     WEBHOOK.step_down();
-    objects.iter().for_each(|object| observe(object, true));
+    for object in objects.iter() { observe(object, true); }
 }
 
 /// Each paragraph is one round's `CLUSTER NODES`. Pod `db-N` gives the ID on line N. No pod ends in two shards.

@@ -117,9 +117,9 @@ impl Fault {
         match self {
             Self::TwoWayAntiAffinity => rules.retain(|rule| rule["operator"] != "DoesNotExist"),
             Self::RunningVolumesUnseen => {
-                rules
-                    .iter_mut()
-                    .for_each(|rule| rule["values"].as_array_mut().unwrap().retain(|domain| !is_in_use(domain)));
+                for rule in rules.iter_mut() {
+                    rule["values"].as_array_mut().unwrap().retain(|domain| !is_in_use(domain));
+                }
             }
         }
     }

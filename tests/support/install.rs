@@ -148,7 +148,9 @@ impl Install {
         objects.retain(|object| {
             !text(&object["kind"]).starts_with("ValidatingAdmissionPolicy") || plane.minor_version() >= 30
         });
-        objects.iter().for_each(|object| drop(plane.api.create("shardspread", object)));
+        for object in objects.iter() {
+            plane.api.create("shardspread", object);
+        }
         let flags = SHORT_TIMINGS.iter().chain(flags).map(ToString::to_string);
         Self::start(plane, arguments.into_iter().chain(flags).collect())
     }
@@ -162,7 +164,9 @@ impl Install {
         for path in [CONFIGURATION, EVICTIONS] {
             let mut configuration = plane.api.get(path);
             let hooks = configuration["webhooks"].as_array_mut().unwrap();
-            hooks.iter_mut().for_each(|hook| hook["clientConfig"]["service"]["port"] = port.into());
+            for hook in hooks.iter_mut() {
+                hook["clientConfig"]["service"]["port"] = port.into();
+            }
             plane.api.call("PUT", path, &configuration);
         }
         plane.kubeconfig("shardspread", &plane.token("shardspread", "shardspread"));

@@ -37,7 +37,9 @@ impl Redis {
         let addresses = (1..=count).map(|host| format!("127.97.{network}.{host}")).collect();
         let (servers, folder) = ((0..count).map(|_| None).collect(), scratch_folder());
         let mut redis = Self { port, addresses, login: login.into(), servers, program, flags, folder };
-        (0..count).for_each(|server| redis.revive(server));
+        for server in 0..count {
+            redis.revive(server);
+        }
         redis
     }
 

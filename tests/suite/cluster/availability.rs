@@ -101,11 +101,9 @@ fn a_wiped_bundle_a_lost_or_unusable_secret_and_a_killed_leader_are_recovered_fr
     );
 
     let mut configuration = trial.api.get(CONFIGURATION);
-    configuration["webhooks"]
-        .as_array_mut()
-        .unwrap()
-        .iter_mut()
-        .for_each(|hook| hook["clientConfig"]["caBundle"] = Value::Null);
+    for hook in configuration["webhooks"].as_array_mut().unwrap().iter_mut() {
+        hook["clientConfig"]["caBundle"] = Value::Null;
+    }
     trial.api.call("PUT", CONFIGURATION, &configuration);
     until("the bundle is back", || bundle(&trial.api) == first);
 

@@ -74,8 +74,12 @@ fn an_unready_member_can_go_and_the_others_then_cannot() {
     trial.add_nodes("a1 b1 c1");
     trial.create(&store(1, 3));
     await_budgets(&trial, &[2]);
-    ["a1", "b1", "c1"].iter().for_each(|node| trial.cordon(node, true));
-    ["store-0", "store-1"].iter().for_each(|pod| trial.set_ready(pod, false));
+    for node in ["a1", "b1", "c1"].iter() {
+        trial.cordon(node, true);
+    }
+    for pod in ["store-0", "store-1"].iter() {
+        trial.set_ready(pod, false);
+    }
     until("the budget is spent", || ours(&trial)[0]["status"]["currentHealthy"] == 1);
     assert_eq!(["store-2", "store-0"].map(|pod| trial.evict(pod)), [429, 201]);
 }

@@ -95,21 +95,25 @@ fn the_promises_hold_after_every_step() {
             }
             Step::CordonZone => {
                 let zone: Vec<_> = nodes.iter().filter(|node| node[..1] == victim[..1]).collect();
-                zone.iter().for_each(|node| trial.cordon(node, true));
+                for node in zone.iter() {
+                    trial.cordon(node, true);
+                }
                 trial.catch_up();
                 // A member returns to the place that it left, whatever has happened to another zone.
                 let elsewhere = on(&|node| node[..1] != victim[..1]);
-                elsewhere
-                    .iter()
-                    .filter(|pod| is_within_cap(&before, pod))
-                    .step_by(2)
-                    .for_each(|pod| trial.restart(pod));
+                for pod in elsewhere.iter().filter(|pod| is_within_cap(&before, pod)).step_by(2) {
+                    trial.restart(pod);
+                }
                 trial.expect(total, 0);
-                zone.iter().filter(|node| Some(**node) != cordoned.as_ref()).for_each(|node| trial.cordon(node, false));
+                for node in zone.iter().filter(|node| Some(**node) != cordoned.as_ref()) {
+                    trial.cordon(node, false);
+                }
             }
         }
         trial.catch_up();
-        restarted.iter().for_each(|pod| trial.restart(pod));
+        for pod in restarted.iter() {
+            trial.restart(pod);
+        }
         let after = trial.expect(total, 0);
         assert_eq!(crowding(&after, shard).0, 1, "step {step}: {after:?}");
         // A scale-down can leave a zone over its new cap, but no member may be put there since.

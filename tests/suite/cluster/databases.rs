@@ -65,7 +65,9 @@ fn five_zookeepers_stay_apart_through_a_node_upgrade() {
     for node in old {
         trial.cordon(node, true);
         trial.add_nodes(&format!("{node}-new*256"));
-        trial.layout().iter().filter(|(_, on)| on.as_deref() == Some(node)).for_each(|(pod, _)| trial.restart(pod));
+        for (pod, _) in trial.layout().iter().filter(|(_, on)| on.as_deref() == Some(node)) {
+            trial.restart(pod);
+        }
         assert_eq!(crowding(&trial.expect(5, 0), together), (1, 2));
         trial.remove_node(node);
     }

@@ -49,7 +49,9 @@ fn evictions_at_once_through_two_replicas_take_one_member_of_each_shard() {
             .contains("budget theirs, which alone lets 3 members go at once; the eviction webhook\n")
     );
 
-    ["a1", "b1", "c1"].iter().for_each(|node| trial.cordon(node, true));
+    for node in ["a1", "b1", "c1"].iter() {
+        trial.cordon(node, true);
+    }
     let mut answers: Vec<_> = thread::scope(|scope| {
         let asked: Vec<_> = layout.keys().map(|pod| scope.spawn(|| (ordinal_mod(8)(pod), trial.evict(pod)))).collect();
         asked.into_iter().map(|answer| answer.join().unwrap()).collect()
@@ -95,7 +97,9 @@ fn drains_at_once_never_take_two_of_five_zookeepers_though_a_replica_is_killed()
     await_only_their_budget(&trial, 5);
 
     trial.add_nodes(&old.map(|node| format!("{node}-new")).join(" "));
-    old.iter().for_each(|node| trial.cordon(node, true));
+    for node in old.iter() {
+        trial.cordon(node, true);
+    }
     let drains = old.map(|node| {
         let mut kubectl = trial.plane.as_admin(tool("kubectl"));
         thread::spawn(move || run(kubectl.args(["drain", node, "--timeout=150s"]), ""))
@@ -160,7 +164,9 @@ fn the_plan_of_a_drain_names_what_blocks_it_and_its_waves_can_be_drained() {
     assert_eq!(plan("-l topology.kubernetes.io/zone=b").json()["waves"], json!([["b1", "b2"]]));
     assert_eq!([plan("d1").code, plan("-l pool=none").code], [2, 2]);
 
-    ["a1", "a2"].iter().for_each(|node| trial.cordon(node, true));
+    for node in ["a1", "a2"].iter() {
+        trial.cordon(node, true);
+    }
     run(trial.plane.as_admin(tool("kubectl")).args(["drain", "a1", "a2", "--timeout=60s"]), "").ok();
     let blocked = plan("b1 b2");
     assert_eq!(
@@ -168,7 +174,9 @@ fn the_plan_of_a_drain_names_what_blocks_it_and_its_waves_can_be_drained() {
         (1, 5, &json!([]))
     );
     assert!(column(&blocked.json()["blocked"], "reason").iter().all(|why| why.ends_with("and is in the same shard")));
-    ["a1", "a2"].iter().for_each(|node| trial.cordon(node, false));
+    for node in ["a1", "a2"].iter() {
+        trial.cordon(node, false);
+    }
     trial.expect(15, 0);
 
     trial.create(&budget("single", "app=store", &json!({"maxUnavailable": 1})));
@@ -186,7 +194,9 @@ fn the_plan_of_a_drain_names_what_blocks_it_and_its_waves_can_be_drained() {
 fn a_node_that_holds_the_disks_of_two_members_is_blocked() {
     let trial = Trial::new();
     trial.add_nodes("a1 b1");
-    (0..2).for_each(|ordinal| trial.bind_volume(&format!("data-orders-{ordinal}"), "local", "a1"));
+    for ordinal in 0..2 {
+        trial.bind_volume(&format!("data-orders-{ordinal}"), "local", "a1");
+    }
     trial.create(&with_volumes(postgres(2), "local"));
     trial.expect(2, 0);
     until("the plan says why", || {

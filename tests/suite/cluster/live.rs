@@ -80,9 +80,9 @@ fn the_layout_is_followed_through_its_changes(program: &'static str) {
         assert_eq!(redis.ask(2, &format!("cluster setslot {slot} importing {}", redis.id(4))), "OK");
         assert_eq!(redis.ask(4, &format!("cluster setslot {slot} migrating {}", redis.id(2))), "OK");
     }
-    [2, 4]
-        .iter()
-        .for_each(|server| assert_eq!(redis.ask(*server, &format!("cluster setslot 0 node {}", redis.id(2))), "OK"));
+    for server in [2, 4].iter() {
+        assert_eq!(redis.ask(*server, &format!("cluster setslot 0 node {}", redis.id(2))), "OK");
+    }
     let migrated = "0:0,*4 1:*1,3 2:*2,5";
     await_labels(&trial, migrated);
     until("the budgets follow", || {
@@ -90,7 +90,9 @@ fn the_layout_is_followed_through_its_changes(program: &'static str) {
     });
 
     // The pod returns at a new address to replicas that have all been restarted, and no server is heard meanwhile.
-    (0..6).for_each(|server| redis.freeze(server, true));
+    for server in 0..6 {
+        redis.freeze(server, true);
+    }
     let (install, plane) = trial.install_mut();
     install.replicas.clear();
     install.endpoints.lock().clear();
@@ -104,7 +106,9 @@ fn the_layout_is_followed_through_its_changes(program: &'static str) {
     );
     assert_ne!(layout["cache-3"].as_ref().unwrap()[..1], layout["cache-1"].as_ref().unwrap()[..1]);
     redis.kill(3);
-    [0, 1, 2, 4, 5].iter().for_each(|server| redis.freeze(*server, false));
+    for server in [0, 1, 2, 4, 5].iter() {
+        redis.freeze(*server, false);
+    }
     redis.addresses[3].push('0');
     redis.revive(3);
     trial.scale("cache", 7);
@@ -115,7 +119,9 @@ fn the_layout_is_followed_through_its_changes(program: &'static str) {
 
     let forgotten = redis.id(5);
     assert_eq!(redis.ask(5, "cluster reset"), "OK");
-    [0, 1, 2, 3, 4].iter().for_each(|server| drop(redis.ask(*server, &format!("cluster forget {forgotten}"))));
+    for server in [0, 1, 2, 3, 4].iter() {
+        redis.ask(*server, &format!("cluster forget {forgotten}"));
+    }
     await_labels(&trial, "0:0,*4 1:*1,3 2:*2 unassigned:?5,?6");
 }
 
@@ -136,17 +142,22 @@ fn repair_moves_only_replicas_and_none_while_most_primaries_are_cut_off() {
     redis.create(6, 1);
     let layout = trial.layout();
     let zone = |server: usize| layout[&format!("cache-{server}")].as_ref().unwrap()[..1].to_owned();
-    (3..6)
-        .for_each(|replica| redis.replicate(replica, (0..3).find(|primary| zone(*primary) == zone(replica)).unwrap()));
+    for replica in 3..6 {
+        redis.replicate(replica, (0..3).find(|primary| zone(*primary) == zone(replica)).unwrap());
+    }
     until("every shard is seen to be crowded", || workload(&trial)["violations"].as_array().unwrap().len() == 3);
 
     let before = trial.uids();
-    [0, 1].iter().for_each(|server| redis.freeze(*server, true));
+    for server in [0, 1].iter() {
+        redis.freeze(*server, true);
+    }
     await_fault(&trial, "no majority of its primaries agrees on a layout; cache-0 did not answer");
     trial.api.patch(&trial.path("statefulsets/cache"), &json!({"metadata": {"annotations": settings("repair=on")}}));
     trial.outlast(REPAIR_AFTER);
     assert_eq!((&trial.uids(), trial.install().sum("moves_total{cause=\"repair\"}")), (&before, 0));
-    [0, 1].iter().for_each(|server| redis.freeze(*server, false));
+    for server in [0, 1].iter() {
+        redis.freeze(*server, false);
+    }
     let shard_of = |pod: &str| redis.primary_of(pod["cache-".len()..].parse().unwrap()).to_string();
     until("the shards are apart", || {
         redis.stand_behind(&trial);
@@ -165,10 +176,9 @@ fn what_audit_prints_lets_the_cluster_lose_any_zone() {
     trial.add_nodes("a1 a2 b1 b2 c1 c2");
     // Two primaries are in zone a, and the third shard is all in zone c.
     let nodes = ["a1", "a2", "c1", "c2", "b1", "b2"];
-    nodes
-        .iter()
-        .enumerate()
-        .for_each(|(server, node)| trial.bind_volume(&format!("data-cache-{server}"), "zonal", node));
+    for (server, node) in nodes.iter().enumerate() {
+        trial.bind_volume(&format!("data-cache-{server}"), "zonal", node);
+    }
     trial.create(&with_settings(with_volumes(redis.set(6, 1), "zonal"), "membership=live"));
     trial.expect(6, 0);
     redis.stand_behind(&trial);
@@ -192,13 +202,19 @@ fn what_audit_prints_lets_the_cluster_lose_any_zone() {
     assert_eq!(workload(&trial)["health"], "safe");
 
     let keys = ["a", "b", "c"];
-    keys.iter().for_each(|key| assert_eq!(redis.ask(0, &format!("-c set {key} kept")), "OK"));
+    for key in keys.iter() {
+        assert_eq!(redis.ask(0, &format!("-c set {key} kept")), "OK");
+    }
     let primaries: BTreeSet<_> = (0..6).map(|server| redis.primary_of(server)).collect();
     for zone in ["a", "b", "c"] {
         let (lost, left): (Vec<_>, Vec<_>) = (0..6).partition(|server| nodes[*server].starts_with(zone));
-        lost.iter().for_each(|server| redis.kill(*server));
+        for server in lost.iter() {
+            redis.kill(*server);
+        }
         until("every shard serves", || keys.iter().all(|key| redis.ask(left[0], &format!("-c get {key}")) == "kept"));
-        lost.iter().for_each(|server| redis.revive(*server));
+        for server in lost.iter() {
+            redis.revive(*server);
+        }
         // The outage has moved a primary, and the next zone is lost from the layout that was advised.
         for primary in &primaries {
             redis.await_agreement(6);
@@ -225,9 +241,9 @@ fn certificates() -> [String; 3] {
 #[test]
 fn a_password_and_tls_come_from_a_secret_that_the_namespace_grants() {
     let (folder, [ca, cert, key]) = (tempfile::tempdir().unwrap(), certificates());
-    [("ca", &ca), ("cert", &cert), ("key", &key)]
-        .iter()
-        .for_each(|(name, pem)| std::fs::write(folder.path().join(name), pem).unwrap());
+    for (name, pem) in [("ca", &ca), ("cert", &cert), ("key", &key)].iter() {
+        std::fs::write(folder.path().join(name), pem).unwrap();
+    }
     let at = folder.path().display();
     let flags = format!(
         "--port 0 --tls-port PORT --tls-cluster yes --tls-replication yes --tls-ca-cert-file {at}/ca --tls-cert-file {at}/cert \

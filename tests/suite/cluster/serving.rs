@@ -26,10 +26,9 @@ fn with_files(plane: &Plane, folder: &str, more: &[&str]) -> Replica {
 #[test]
 fn certificate_files_reload_through_a_symlink_swap_and_a_bad_pair_is_ignored() {
     let plane = Plane::start(&[]);
-    shipped()
-        .iter()
-        .filter(|object| object["kind"].to_string().contains("WebhookConfiguration"))
-        .for_each(|object| drop(plane.api.create("", object)));
+    for object in shipped().iter().filter(|object| object["kind"].to_string().contains("WebhookConfiguration")) {
+        plane.api.create("", object);
+    }
     let [first, second, _] = ["first", "second", "torn"].map(|name| {
         run(Command::new("bash").arg(repository("certs/generate.sh")).arg(plane.file(name)), "").ok();
         fs::read_to_string(plane.file(name).join("ca.crt")).unwrap()

@@ -72,7 +72,9 @@ fn a_relist_that_never_comes_shows_its_age_and_costs_the_lease() {
     let stuck = Replica::start(&trial.plane, "stuck", "relayed", &["serve"]);
     stuck.await_ready();
     let (install, plane) = trial.install_mut();
-    install.replicas.iter().for_each(|replica| replica.process.terminate());
+    for replica in install.replicas.iter() {
+        replica.process.terminate();
+    }
     until("it leads", || stuck.metric("leader") == 1);
     install.replicas.clear();
     install.endpoints.lock().clear();

@@ -20,11 +20,15 @@ fn a_budget_follows_its_set_beside_hanging_writes_huge_sizes_and_huge_objects() 
     assert!(budget_follows(&trial, 5, 20));
 
     // Together they are more than one page holds.
-    (0..12).for_each(|number| drop(trial.create(&heavily_annotated(number))));
+    for number in 0..12 {
+        trial.create(&heavily_annotated(number));
+    }
     trial.create(&huge_template(0));
     let (install, plane) = trial.install_mut();
     install.add_replicas(plane, 1);
-    install.replicas.drain(..2).for_each(|old| install.endpoints.lock().retain(|port| *port != old.port));
+    for old in install.replicas.drain(..2) {
+        install.endpoints.lock().retain(|port| *port != old.port);
+    }
     assert!(budget_follows(&trial, 6, 60));
 
     let mut pod = member(&huge_template(0), 0);

@@ -82,7 +82,9 @@ fn an_upgrade_from_the_first_release_restarts_nothing_adds_rules_and_guards_befo
     trial.label_namespace(&settings("enabled=true"));
     trial.expect(13, 0);
     let sick = ["orders-0", "store-0", "cache-redis-cluster-0"];
-    sick.iter().for_each(|pod| trial.set_ready(pod, false));
+    for pod in sick.iter() {
+        trial.set_ready(pod, false);
+    }
     let (api, budgets_path) = (trial.api.clone(), trial.path("poddisruptionbudgets"));
     let budgets = || api.list(&budgets_path);
     until("three budgets are spent", || {
@@ -116,7 +118,9 @@ fn an_upgrade_from_the_first_release_restarts_nothing_adds_rules_and_guards_befo
         install
     });
 
-    sick.iter().for_each(|pod| trial.set_ready(pod, true));
+    for pod in sick.iter() {
+        trial.set_ready(pod, true);
+    }
     trial.adopt(install);
     trial.outlast(REPAIR_AFTER);
     let install = trial.install();

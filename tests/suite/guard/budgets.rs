@@ -25,7 +25,9 @@ fn a_typo_in_shard_by_keeps_the_budgets_until_one_would_hold_every_drain() {
         let pods: Vec<Value> = (["a1", "b1", "c1", "a2"].iter().enumerate())
             .map(|(ordinal, node)| running(node, leader.webhook.admit(&member(&set, ordinal)).pod))
             .collect();
-        pods.iter().for_each(|pod| leader.put(pod));
+        for pod in pods.iter() {
+            leader.put(pod);
+        }
         assert_eq!(leader.run(5).made(Verb::ApplyBudget).len(), 2);
 
         leader.put(&with_settings(merged(set, &json!({"metadata": {"annotations": null}})), typo));

@@ -64,7 +64,9 @@ impl Leader {
             requests: Vec::new(),
             events: Vec::new(),
         };
-        [&namespace].into_iter().chain(objects).for_each(|object| leader.put(object));
+        for object in [&namespace].into_iter().chain(objects) {
+            leader.put(object);
+        }
         leader
     }
 
