@@ -1,4 +1,4 @@
-//! PodDisruptionBudgets.
+//! What is kept of a PodDisruptionBudget, and how many evictions the budget allows.
 
 use std::sync::Arc;
 
@@ -12,22 +12,24 @@ pub struct Budget {
     /// None selects no pod.
     pub selector: Option<Selector>,
     pub allowance: Allowance,
-    /// `unhealthyPodEvictionPolicy: AlwaysAllow`.
+    /// Whether the budget has `unhealthyPodEvictionPolicy: AlwaysAllow`.
     pub lets_unready_go: bool,
-    /// None until its controller has counted.
+    /// None until Kubernetes' disruption controller has counted the pods.
     pub status: Option<BudgetStatus>,
-    /// For one of ours, the uid of its owner.
+    /// For a budget that we made, the uid of its owner. None for anyone else's budget.
     pub ours: Option<Text>,
+    /// False if the budget has the label that tells backup tools to skip it.
     pub is_backed_up: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct BudgetStatus {
     pub disruptions_allowed: usize,
-    /// Whether as many pods are healthy as it asks for.
+    /// Whether as many pods are healthy as the budget asks for.
     pub is_met: bool,
 }
 
+/// The budget's `minAvailable` or `maxUnavailable`. A budget with neither is unlimited.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Allowance {
     MinAvailable(IntOrString),
@@ -40,17 +42,21 @@ impl Budget {
         self.selector.as_ref().is_some_and(|selector| selector.matches(|key| pod.label(key)))
     }
 
-    /// Whether it refuses every ready pod. Its status trails the pods, so both must say so.
+    /// Whether the budget refuses the eviction of every Ready pod. A budget's status lags behind its pods, so both the
+    /// status and our own count of `pods` must say so.
     pub fn is_spent<'a>(&self, pods: impl Iterator<Item = &'a Arc<Pod>>) -> bool {
-        self.status.is_some_and(|status| status.disruptions_allowed == 0) && {
-            let selected: Vec<_> = pods.filter(|pod| self.selects(pod)).collect();
-            self.allowance.disruptions(selected.len()) <= selected.iter().filter(|pod| !pod.is_ready()).count()
+        if self.status.is_none_or(|status| status.disruptions_allowed > 0) {
+            return false;
         }
+        let selected: Vec<_> = pods.filter(|pod| self.selects(pod)).collect();
+        let unready = selected.iter().filter(|pod| !pod.is_ready()).count();
+        unready >= self.allowance.disruptions(selected.len())
     }
 }
 
 impl Allowance {
-    /// The API server accepts a percentage with any number of zeros in front.
+    /// The length of a percentage's text, which counts towards the record's size. The API server accepts a percentage
+    /// with any number of zeros in front.
     pub fn text_len(&self) -> usize {
         match self {
             Self::MinAvailable(IntOrString::String(text)) | Self::MaxUnavailable(IntOrString::String(text)) => {
@@ -60,7 +66,8 @@ impl Allowance {
         }
     }
 
-    /// How many of `selected` healthy pods it lets go at once. Percentages round up.
+    /// How many of `selected` healthy pods may be evicted at once. A percentage is rounded up: of five pods,
+    /// `minAvailable: 50%` keeps three, and so allows two.
     pub fn disruptions(&self, selected: usize) -> usize {
         let count = |amount: &IntOrString| match amount {
             IntOrString::Int(count) => usize::try_from(*count).unwrap_or(0),

@@ -1,4 +1,4 @@
-//! What a pod asks of the scheduler besides a kind of node and room on it.
+//! What a pod asks of the scheduler, besides a kind of node and room on that node.
 
 use std::fmt;
 
@@ -6,14 +6,15 @@ use super::{PodTerm, Rules, Spread, WeightedPodTerm};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Constraints {
-    /// The pod's own: without any that we added.
+    /// The pod's own rules, without any that we added.
     pub rules: Rules,
+    /// Preferred pod affinity, which `Rules` lacks because we never add any.
     pub preferred_affinity: Vec<WeightedPodTerm>,
     pub unmodelled: Vec<Unmodelled>,
     pub has_host_path: bool,
 }
 
-/// Something that the scheduler enforces and we do not plan for.
+/// Something in a pod that the scheduler enforces, and that our plans do not take into account.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Unmodelled {
     PodAffinity,
@@ -42,7 +43,7 @@ impl fmt::Display for Unmodelled {
 }
 
 impl Constraints {
-    /// Each rule is compared with each pod of the namespace, so only this many of a kind are heeded.
+    /// Each rule is compared with each pod of the namespace, so only this many rules of one kind are heeded.
     pub const MOST_OF_A_KIND: usize = 16;
 
     pub fn anti_affinity(&self) -> &[PodTerm] {
@@ -53,15 +54,16 @@ impl Constraints {
         self.rules.spread.iter().filter(|spread| spread.is_hard()).take(Self::MOST_OF_A_KIND)
     }
 
-    /// Each preference for or, with a negative weight, against other pods' domains.
+    /// The pod's preferences about other pods' domains. Affinity has a positive weight, and anti-affinity a negative
+    /// weight.
     pub fn pod_preferences(&self) -> impl Iterator<Item = (i32, &PodTerm)> {
-        let liked = self.preferred_affinity.iter().take(Self::MOST_OF_A_KIND);
-        let disliked = self.rules.preferred_anti_affinity.iter().take(Self::MOST_OF_A_KIND);
-        let liked = liked.map(|term| (term.weight, &term.pod_affinity_term));
-        liked.chain(disliked.map(|term| (term.weight.saturating_neg(), &term.pod_affinity_term)))
+        let affinity = self.preferred_affinity.iter().take(Self::MOST_OF_A_KIND);
+        let affinity = affinity.map(|term| (term.weight, &term.pod_affinity_term));
+        let anti_affinity = self.rules.preferred_anti_affinity.iter().take(Self::MOST_OF_A_KIND);
+        affinity.chain(anti_affinity.map(|term| (term.weight.saturating_neg(), &term.pod_affinity_term)))
     }
 
-    /// Whether where other pods run matters to this one.
+    /// Whether the places of other pods bear on where this pod is scheduled.
     pub fn depends_on_other_pods(&self) -> bool {
         !self.anti_affinity().is_empty()
             || self.hard_spreads().next().is_some()

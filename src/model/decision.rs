@@ -1,10 +1,10 @@
-//! The annotation that says what was added to a pod, and why.
+//! The annotation that says which rules were added to a pod, and why.
 
 use serde::{Deserialize, Serialize};
 
 use super::{Rules, Text};
 
-/// Pods outlive releases: fields may be added, but none may change its meaning.
+/// A pod may outlive the release that admitted it. So fields may be added here, but none may change its meaning.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Decision {
@@ -14,8 +14,9 @@ pub struct Decision {
     pub shard: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preset: Option<Text>,
+    /// The reasons, in words for the workload's owner.
     pub why: Vec<String>,
-    /// Exactly the rules that are ours. One that the pod already had is not listed.
+    /// Exactly the rules that we added. A rule that the pod already had is not listed.
     pub rules: Rules,
 }
 

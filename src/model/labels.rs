@@ -3,16 +3,22 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Text, stable_hash};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
+/// The deprecated zone label, which some clusters still have.
 pub const LEGACY_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
-/// Written by admission alone, so a pod that lacks it has missed the webhook.
+/// Only the webhook writes this label, so a pod that lacks the label has missed the webhook.
 pub const ADMITTED_LABEL: &str = "shardspread.io/admitted";
-const MAX_VALUE: usize = 63;
+/// Kubernetes' limits on the length of a label's value or name, and of the prefix before the `/` in its key.
+const MAX_VALUE_LEN: usize = 63;
+const MAX_PREFIX_LEN: usize = 253;
+/// A hyphen and ten hexadecimal digits.
+const HASH_SUFFIX_LEN: usize = 11;
 
 /// Storage drivers repeat a node's zone under keys of their own, such as `topology.gke.io/zone`.
 pub fn is_zone_key(key: &str) -> bool {
@@ -33,7 +39,7 @@ impl Labels {
         self.get(key).map(Text::as_str)
     }
 
-    /// The key as it is spelt here, for one that a user typed in any letter case.
+    /// Finds the key as it is spelt here, given a key that a user may have typed in any letter case.
     pub fn spelling(&self, key: &str) -> Option<&Text> {
         let keys = || self.iter().map(|(name, _)| name);
         keys().find(|name| *name == key).or_else(|| keys().find(|name| name.eq_ignore_ascii_case(key)))
@@ -73,6 +79,7 @@ impl Serialize for Labels {
     }
 }
 
+/// The operator of a selector's requirement. An operator that we do not know matches nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Operator {
     In,
@@ -85,6 +92,7 @@ pub enum Operator {
     Unknown,
 }
 
+/// One entry of `matchExpressions` or `matchFields`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Requirement {
     pub key: Text,
@@ -98,16 +106,17 @@ impl Requirement {
         Self { key: key.into(), operator, values: values.into_iter().collect() }
     }
 
+    /// `value` is the object's value for this requirement's key, or None if the object lacks that label.
     pub fn accepts(&self, value: Option<&str>) -> bool {
-        let listed = || value.is_some_and(|value| self.values.iter().any(|known| known == value));
-        let numbers = || Some((value?.parse::<i64>().ok()?, self.values.first()?.parse::<i64>().ok()?));
+        let is_listed = || value.is_some_and(|value| self.values.iter().any(|known| known == value));
+        let value_and_bound = || Some((value?.parse::<i64>().ok()?, self.values.first()?.parse::<i64>().ok()?));
         match self.operator {
-            Operator::In => listed(),
-            Operator::NotIn => !listed(),
+            Operator::In => is_listed(),
+            Operator::NotIn => !is_listed(),
             Operator::Exists => value.is_some(),
             Operator::DoesNotExist => value.is_none(),
-            Operator::Gt => numbers().is_some_and(|(value, bound)| value > bound),
-            Operator::Lt => numbers().is_some_and(|(value, bound)| value < bound),
+            Operator::Gt => value_and_bound().is_some_and(|(value, bound)| value > bound),
+            Operator::Lt => value_and_bound().is_some_and(|(value, bound)| value < bound),
             Operator::Unknown => false,
         }
     }
@@ -124,6 +133,7 @@ impl fmt::Display for Requirement {
     }
 }
 
+/// A `LabelSelector`. An empty selector matches everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Selector {
@@ -134,6 +144,7 @@ pub struct Selector {
 }
 
 impl Selector {
+    /// `label` looks up one of the object's labels by its key.
     pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         self.match_labels.iter().all(|(key, value)| label(key) == Some(value))
             && self.match_expressions.iter().all(|requirement| requirement.accepts(label(&requirement.key)))
@@ -155,8 +166,8 @@ impl From<Labels> for Selector {
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let labels = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
-        let parts: Vec<_> = labels.chain(self.match_expressions.iter().map(ToString::to_string)).collect();
-        f.write_str(&parts.join(","))
+        let requirements = self.match_expressions.iter().map(ToString::to_string);
+        f.write_str(&labels.chain(requirements).join(","))
     }
 }
 
@@ -164,31 +175,64 @@ fn is_label_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.')
 }
 
-fn has_plain_ends(text: &str) -> bool {
+fn has_alphanumeric_ends(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.ends_with(|c: char| c.is_ascii_alphanumeric())
 }
 
-/// Whether this is a valid label value other than the empty one.
+/// Whether this is a valid label value, and is not empty.
 pub fn is_label_value(text: &str) -> bool {
-    text.len() <= MAX_VALUE && has_plain_ends(text) && text.chars().all(is_label_character)
+    text.len() <= MAX_VALUE_LEN && has_alphanumeric_ends(text) && text.chars().all(is_label_character)
 }
 
 pub fn is_label_key(text: &str) -> bool {
     let is_dns_part = |part: &str| {
-        has_plain_ends(part) && part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
+        has_alphanumeric_ends(part) && part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
     };
     match text.split_once('/') {
-        Some((prefix, name)) => prefix.len() <= 253 && prefix.split('.').all(is_dns_part) && is_label_value(name),
+        Some((prefix, name)) => {
+            prefix.len() <= MAX_PREFIX_LEN && prefix.split('.').all(is_dns_part) && is_label_value(name)
+        }
         None => is_label_value(text),
     }
 }
 
-/// The text itself where a label can hold it, and otherwise its readable start and a hash.
+/// The text itself if it is a valid label value. Otherwise, as much of its start as a label can hold, and a hash of the
+/// whole text.
 pub fn to_label_value(text: &Text) -> Text {
     if is_label_value(text) {
         return text.clone();
     }
-    let start: String = text.chars().filter(|c| is_label_character(*c)).take(MAX_VALUE - 11).collect();
+    let start: String = text.chars().filter(|c| is_label_character(*c)).take(MAX_VALUE_LEN - HASH_SUFFIX_LEN).collect();
     let hashed = format!("{start}-{:010x}", stable_hash(&[text]) >> 24);
     hashed.trim_start_matches(['-', '_', '.']).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_text_becomes_a_valid_label_and_released_ones_stay() {
+        let long = "a".repeat(80);
+        for text in ["", "-", "é", "a b", "x-80_", &long] {
+            assert!(is_label_value(&to_label_value(&text.into())), "{text:?}");
+        }
+        assert_eq!(to_label_value(&"orders".into()).as_str(), "orders");
+        assert_eq!(to_label_value(&long.as_str().into()).as_str(), format!("{}-ec97311294", &long[..52]));
+    }
+
+    #[test]
+    fn requirements_treat_a_missing_label_as_the_scheduler_does() {
+        use Operator::{DoesNotExist, Exists, Gt, In, Lt, NotIn};
+        for (operator, accepts) in
+            [(In, "4"), (NotIn, "-35x"), (Exists, "345x"), (DoesNotExist, "-"), (Gt, "5"), (Lt, "3")]
+        {
+            let rule = Requirement::new("k", operator, ["4".into()]);
+            let accepted: String = ["-", "3", "4", "5", "x"]
+                .into_iter()
+                .filter(|value| rule.accepts(Some(*value).filter(|value| *value != "-")))
+                .collect();
+            assert_eq!(accepted, accepts, "{operator:?}");
+        }
+    }
 }

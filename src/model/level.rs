@@ -1,4 +1,4 @@
-//! Kinds of failure domain.
+//! The kinds of failure domain: zone, node, and any level between the two, such as a rack.
 
 use std::fmt;
 
@@ -26,7 +26,7 @@ impl fmt::Display for LevelKind {
 }
 
 impl LevelKind {
-    /// The name of the node's domain of this kind.
+    /// The name of the node's domain of this kind. None if the node lacks the label.
     pub fn of<'a>(&self, node: &'a Node) -> Option<&'a Text> {
         match self {
             Self::Zone => node.zone(),

@@ -1,12 +1,14 @@
-//! What one object may bring into the cache.
+//! Limits on how much of one object is kept, so that no user's object can use up our memory or time.
 
 use std::hash::{Hash, Hasher};
 
-/// Each entry is compared with each node, so one pod must not bring too many.
+/// The most entries in a pod's node selector, node affinity and tolerations. Each entry is compared with each node.
 pub const MAX_FILTER: usize = 2000;
+/// The most persistent volume claims of one pod.
 pub const MAX_CLAIMS: usize = 64;
-/// An ordinary record weighs a tenth of this.
+/// A record up to this size counts as small. An ordinary record is a tenth of this size.
 pub const SMALL_RECORD_BYTES: usize = 16 << 10;
+/// A pod template above this size is not kept whole.
 pub const MAX_RECORD_BYTES: usize = 512 << 10;
 
 /// Why most of an object was not kept.
@@ -22,28 +24,31 @@ pub enum OverLimit {
     Namespace,
 }
 
-/// About how many bytes a value takes in memory. Hashing visits every string and number in it.
+/// About how many bytes a value takes in memory. Hashing visits every string and number in a value, so this uses a
+/// `Hasher` that only counts what it is given.
 pub fn estimated_bytes(value: &impl Hash) -> usize {
-    /// A pointer, a count of references and the allocator's rounding.
-    const FOR_EACH_STRING: usize = 48;
-    struct Scale(usize);
-    impl Hasher for Scale {
-        fn write(&mut self, bytes: &[u8]) {
-            self.0 += bytes.len();
-        }
+    let mut counter = ByteCounter(0);
+    value.hash(&mut counter);
+    counter.0
+}
 
-        // Each string ends with one.
-        fn write_u8(&mut self, _: u8) {
-            self.0 += FOR_EACH_STRING;
-        }
+struct ByteCounter(usize);
 
-        fn finish(&self) -> u64 {
-            0
-        }
+impl Hasher for ByteCounter {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 += bytes.len();
     }
-    let mut scale = Scale(0);
-    value.hash(&mut scale);
-    scale.0
+
+    /// Hashing a `str` writes its bytes, and then calls this once to mark the end.
+    fn write_u8(&mut self, _: u8) {
+        /// A pointer, a count of references and the allocator's rounding.
+        const OVERHEAD_PER_STRING: usize = 48;
+        self.0 += OVERHEAD_PER_STRING;
+    }
+
+    fn finish(&self) -> u64 {
+        0
+    }
 }
 
 #[cfg(test)]

@@ -1,4 +1,17 @@
-//! Plain records.
+//! The plain records that every other folder works with. This folder uses no other, and does no I/O.
+//!
+//! Kubernetes objects are large, so `cluster` turns each object into one of these small records as it arrives. The
+//! methods here only answer questions about a record, with the meaning that Kubernetes gives it.
+//!
+//! | About | Files |
+//! | --- | --- |
+//! | Basic values | `text`, `uid`, `resources`, `labels` (with selectors), `label_index`, `names` (our label keys) |
+//! | Nodes | `node`, `taint`, `level` (zone, rack or node), `node_filter` (which nodes a pod accepts) |
+//! | Pods | `pod`, `template` (what sibling pods have in common), `constraints`, `role` |
+//! | Scheduling rules | `rules`, and `decision`, the annotation that lists the rules we added |
+//! | Other objects | `owner` (controllers), `shape` (what a custom resource asks for), `storage`, `budget` |
+//! | What shardspread pods tell each other | `shared/` |
+//! | Bounds | `limits` on the size of a record, and `timings` |
 
 mod budget;
 mod constraints;
@@ -9,6 +22,7 @@ mod level;
 mod limits;
 mod names;
 mod node;
+mod node_filter;
 mod owner;
 mod pod;
 mod resources;
@@ -17,8 +31,11 @@ mod rules;
 mod shape;
 mod shared;
 mod storage;
+mod taint;
+mod template;
 mod text;
 mod timings;
+mod uid;
 
 pub use self::budget::{Allowance, Budget, BudgetStatus};
 pub use self::constraints::{Constraints, Unmodelled};
@@ -34,14 +51,18 @@ pub use self::names::{
     DECISION_ANNOTATION, INSTANCE_LABEL, ON_FAILURE_LABEL, OPT_IN_LABEL, PAIRED_AS_LABEL, POD_INDEX_LABEL,
     POD_NAME_LABEL, PREFIX, ROLE_LABEL, SHARD_LABEL, TEMPLATE_HASH_LABEL, WORKLOAD_LABEL, split_ordinal,
 };
-pub use self::node::{Node, NodeAvailability, NodeFilter, NodeTerm, PodNeeds, Taint, Toleration, WeightedNodeTerm};
+pub use self::node::Node;
+pub use self::node_filter::{NodeAvailability, NodeFilter, NodeTerm, PodNeeds, WeightedNodeTerm};
 pub use self::owner::{Api, CustomKind, Kind, Owner, Owners, Replicas, Set};
-pub use self::pod::{Container, InjectedRules, OwnerRef, Pod, PodState, RedisScript, Template, Uid, Unscheduled};
+pub use self::pod::{InjectedRules, Pod, PodState, Unscheduled};
 pub use self::resources::{Resources, milli_units};
 pub use self::role::Role;
 pub use self::rules::{NodeInclusion, PodTerm, Rules, Spread, WeightedPodTerm};
 pub use self::shape::{Grid, GridShard, Shape};
 pub use self::shared::{Awaited, EndedWait, Grant, Grants, Layout, ObservedShard, UnixMillis};
 pub use self::storage::{Claim, Class, Volume};
+pub use self::taint::{Taint, Toleration};
+pub use self::template::{Container, OwnerRef, RedisScript, Template};
 pub use self::text::{Text, stable_hash};
 pub use self::timings::Timings;
+pub use self::uid::Uid;

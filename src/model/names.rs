@@ -3,13 +3,14 @@
 /// What our annotations and labels begin with.
 pub const PREFIX: &str = "shardspread.io/";
 pub const OPT_IN_LABEL: &str = "shardspread.io/enabled";
-/// With the value `fail`, the chart has the API server refuse a namespace's pods while we are down.
+/// Where a namespace has this label with the value `fail`, the chart makes the API server refuse the namespace's pods
+/// while the webhook is down.
 pub const ON_FAILURE_LABEL: &str = "shardspread.io/on-failure";
 pub const WORKLOAD_LABEL: &str = "shardspread.io/workload";
 pub const SHARD_LABEL: &str = "shardspread.io/shard";
-/// On the members of a Redis Cluster that is followed live.
+/// A member's role. It is written only where the leader asks the database for its shards, as with a Redis Cluster.
 pub const ROLE_LABEL: &str = "shardspread.io/role";
-/// Where the pairing is assumed, the size that it was assumed from.
+/// Where we assume which pods a database pairs into shards, this holds the size that the assumption was made from.
 pub const PAIRED_AS_LABEL: &str = "shardspread.io/paired-as";
 pub const DECISION_ANNOTATION: &str = "shardspread.io/decision";
 

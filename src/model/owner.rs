@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::{Labels, OwnerRef, Shape, Template, Text};
 
-/// The kinds of owner that are read.
+/// The kinds of owner that we read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     StatefulSet,
@@ -20,12 +20,12 @@ pub enum Kind {
 #[derive(PartialEq, Eq, Hash)]
 pub struct Api {
     pub group: &'static str,
-    /// Tried in this order. The fields that are read are the same in each.
+    /// These are tried in order. The fields that we read are the same in each version.
     pub versions: &'static [&'static str],
     pub kind: &'static str,
 }
 
-/// A kind of custom resource that is read.
+/// A kind of custom resource that we read.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct CustomKind(pub &'static Api);
 
@@ -41,25 +41,23 @@ impl fmt::Debug for CustomKind {
     }
 }
 
+/// The pods that an owner wants.
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Replicas {
-    Numbered {
-        first: usize,
-        count: usize,
-        claim_templates: Vec<Text>,
-    },
-    /// Each pod's name and claims.
+    /// A StatefulSet's pods, whose ordinals begin at `first`.
+    Numbered { first: usize, count: usize, claim_templates: Vec<Text> },
+    /// Pods that the owner lists one by one: each pod's name, with the names of its claims.
     Named(Vec<(Text, Box<[Text]>)>),
+    /// This many pods with generated names, as under a Deployment.
     Nameless(usize),
 }
 
 impl Replicas {
-    /// The names of claims that its slots would be given.
+    /// How many claims the claim templates would make for all the pods.
     pub fn claims(&self) -> usize {
-        if let Self::Numbered { count, claim_templates, .. } = self {
-            count.saturating_mul(claim_templates.len())
-        } else {
-            0
+        match self {
+            Self::Numbered { count, claim_templates, .. } => count.saturating_mul(claim_templates.len()),
+            Self::Named(_) | Self::Nameless(_) => 0,
         }
     }
 
@@ -71,34 +69,38 @@ impl Replicas {
     }
 }
 
-/// Pods that an owner keeps from one template, whose own `owner` is that owner.
+/// The pods that an owner makes from one template. That template's `owner` field refers to the owner.
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Set {
     pub replicas: Replicas,
     pub template: Arc<Template>,
     /// The `matchLabels` of a Deployment or ReplicaSet, whose pods have no names to be selected by.
     pub match_labels: Labels,
-    /// Of its claim templates. None stands for the default class.
+    /// The `StorageClass` of each claim template. None stands for the default class.
     pub storage_classes: Vec<Option<Text>>,
-    /// The kind of its own controller, where that is one that we read.
+    /// The kind of the set's own controller, if we read that kind.
     pub parent: Option<Kind>,
-    /// Whether its controller has yet to replace some pods. It deletes them without asking any budget.
+    /// Whether the set's controller has yet to replace some pods. It deletes those without asking any
+    /// PodDisruptionBudget.
     pub is_rolling: bool,
-    /// Whether its spec has changed since it was created.
+    /// Whether the set's spec has changed since the set was created.
     pub was_edited: bool,
 }
 
+/// A controller's object, such as a StatefulSet or an operator's custom resource.
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub struct Owner {
     pub reference: Arc<OwnerRef>,
+    /// The annotations that hold our settings, with our prefix taken off their keys.
     pub settings: Labels,
+    /// None if the owner has no pod template of its own.
     pub set: Option<Set>,
     pub shape: Shape,
-    /// Why a custom resource makes no sense now. Its shape is then the last that did.
+    /// Why a custom resource makes no sense now. `shape` is then the last shape that did make sense.
     pub fault: Option<Text>,
 }
 
-/// One namespace's owners.
+/// One namespace's owners, by kind and name.
 #[derive(Debug, Default)]
 pub struct Owners(HashMap<Kind, HashMap<Text, Arc<Owner>>>);
 

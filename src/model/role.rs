@@ -12,6 +12,7 @@ pub enum Role {
 }
 
 impl Role {
+    /// The word that labels and reports use. An unknown role has none.
     pub fn name(self) -> Option<&'static str> {
         match self {
             Self::Primary => Some("primary"),

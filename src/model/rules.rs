@@ -1,32 +1,37 @@
-//! Scheduling rules, spelt as in a pod's spec. Decisions store them in this form.
+//! Scheduling rules, with the same fields as in a pod's spec. The decision annotation stores them in this form.
 
 use serde::{Deserialize, Serialize};
 
 use super::{ADMITTED_LABEL, HOSTNAME, Labels, Node, Operator, Requirement, Selector, Text, WeightedNodeTerm};
 
-/// With more domains demanded than exist, the scheduler takes the emptiest to hold none, and
-/// `maxSkew` becomes a plain cap. A dead or unusable zone then cannot block the healthy ones.
-const MORE_THAN_EXIST: usize = 100_000;
-const HARD: &str = "DoNotSchedule";
+/// The `minDomains` of our spreads. When a spread demands more domains than exist, the scheduler takes the emptiest
+/// domain to hold no pods, and `maxSkew` becomes a plain cap. A dead or unusable zone then cannot block the healthy
+/// zones.
+const MORE_DOMAINS_THAN_EXIST: usize = 100_000;
+const DO_NOT_SCHEDULE: &str = "DoNotSchedule";
 
+/// The kinds of rule that we may add to a pod. A pod's own rules of those kinds are kept in this form too.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Rules {
+    /// Required pod anti-affinity.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub anti_affinity: Vec<PodTerm>,
+    /// Topology spread constraints.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub spread: Vec<Spread>,
-    /// Added to every required node term.
+    /// Requirements to add to every term of the required node affinity.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub node_requirements: Vec<Requirement>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub preferred_anti_affinity: Vec<WeightedPodTerm>,
+    /// Preferred node affinity.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub preferred_nodes: Vec<WeightedNodeTerm>,
 }
 
 impl Rules {
-    /// Those of our node requirements that the node does not meet.
+    /// The node requirements that the node does not meet.
     pub fn excluding<'a>(&'a self, node: &'a Node) -> impl Iterator<Item = &'a Requirement> {
         self.node_requirements.iter().filter(|rule| !rule.accepts(node.labels.value(&rule.key)))
     }
@@ -40,23 +45,17 @@ impl Rules {
         hard + self.preferred_anti_affinity.len() + self.preferred_nodes.len()
     }
 
+    /// Whether there is required anti-affinity or a spread on the hostname.
     pub fn has_node_rule(&self) -> bool {
         let spreads = self.spread.iter().map(|spread| &spread.topology_key);
         self.anti_affinity.iter().map(|term| &term.topology_key).chain(spreads).any(|key| key == HOSTNAME)
     }
 
-    /// Drops repeats, and those that a pod already has. Either would make it unclear which are ours.
-    pub fn leave_out(&mut self, own: &Self) {
-        fn keep_new<T: PartialEq>(rules: &mut Vec<T>, own: &[T]) {
-            for rule in std::mem::take(rules) {
-                if !own.contains(&rule) && !rules.contains(&rule) {
-                    rules.push(rule);
-                }
-            }
-        }
-        keep_new(&mut self.anti_affinity, &own.anti_affinity);
-        keep_new(&mut self.preferred_anti_affinity, &own.preferred_anti_affinity);
-        keep_new(&mut self.preferred_nodes, &own.preferred_nodes);
+    /// Drops repeated rules, and the rules that the pod already has. Either would make it unclear which rules are ours.
+    pub fn leave_out(&mut self, of_pod: &Self) {
+        keep_only_new(&mut self.anti_affinity, &of_pod.anti_affinity);
+        keep_only_new(&mut self.preferred_anti_affinity, &of_pod.preferred_anti_affinity);
+        keep_only_new(&mut self.preferred_nodes, &of_pod.preferred_nodes);
     }
 
     /// Only the rules that can leave a pod Pending.
@@ -65,51 +64,71 @@ impl Rules {
         Self { preferred_anti_affinity: Vec::new(), preferred_nodes: Vec::new(), ..self.clone() }
     }
 
+    /// Whether a node requirement rules out the nodes that have this value for the label `key`.
     pub fn excludes(&self, key: &Text, domain: &str) -> bool {
         self.node_requirements.iter().any(|rule| rule.key == *key && !rule.accepts(Some(domain)))
     }
 
     /// Whether these rules keep a pod out of some zone or rack that `other` lets it into.
     pub fn is_stricter_above_nodes(&self, other: &Self) -> bool {
-        let cap = |rules: &Self, key: &Text| {
-            let spreads =
-                rules.spread.iter().filter(|spread| spread.topology_key == *key).map(|spread| spread.max_skew);
-            spreads.chain(rules.anti_affinity.iter().filter(|term| term.topology_key == *key).map(|_| 1)).min()
-        };
-        let keys = self.spread.iter().map(|spread| &spread.topology_key);
-        let mut keys =
-            keys.chain(self.anti_affinity.iter().map(|term| &term.topology_key)).filter(|key| *key != HOSTNAME);
+        let spread_keys = self.spread.iter().map(|spread| &spread.topology_key);
+        let anti_affinity_keys = self.anti_affinity.iter().map(|term| &term.topology_key);
+        for key in spread_keys.chain(anti_affinity_keys).filter(|key| *key != HOSTNAME) {
+            if other.cap_on(key).is_none_or(|other_cap| self.cap_on(key).is_some_and(|cap| cap < other_cap)) {
+                return true;
+            }
+        }
         let mut exclusions = self.node_requirements.iter().filter(|rule| rule.key != *HOSTNAME);
-        keys.any(|key| cap(other, key).is_none_or(|looser| cap(self, key) < Some(looser)))
-            || exclusions.any(|rule| rule.values.iter().any(|domain| !other.excludes(&rule.key, domain)))
+        exclusions.any(|rule| rule.values.iter().any(|domain| !other.excludes(&rule.key, domain)))
     }
 
+    /// The tightest cap that a rule puts on the domains of this key. Anti-affinity is a cap of 1.
+    fn cap_on(&self, key: &Text) -> Option<usize> {
+        let spread_caps = self.spread.iter().filter(|spread| spread.topology_key == *key).map(|spread| spread.max_skew);
+        let anti_affinity_caps = self.anti_affinity.iter().filter(|term| term.topology_key == *key).map(|_| 1);
+        spread_caps.chain(anti_affinity_caps).min()
+    }
+
+    /// The rules in words, one line for each.
     pub fn describe(&self) -> Vec<String> {
         let selected = |selector: &Option<Selector>| selector.as_ref().map(ToString::to_string).unwrap_or_default();
-        let apart = |term: &PodTerm| format!("share a {} with {}", term.topology_key, selected(&term.label_selector));
-        let mut lines: Vec<_> = self.anti_affinity.iter().map(|term| format!("never {}", apart(term))).collect();
-        lines.extend(
-            self.spread
-                .iter()
-                .map(|s| format!("at most {} per {} of {}", s.max_skew, s.topology_key, selected(&s.label_selector))),
-        );
-        lines.extend(self.node_requirements.iter().map(|requirement| format!("only nodes with {requirement}")));
-        lines.extend(
-            self.preferred_anti_affinity.iter().map(|soft| format!("rather not {}", apart(&soft.pod_affinity_term))),
-        );
-        let preferences = self.preferred_nodes.iter().flat_map(|soft| &soft.preference.match_expressions);
-        lines.extend(preferences.map(|requirement| format!("prefer nodes with {requirement}")));
+        let sharing = |term: &PodTerm| format!("share a {} with {}", term.topology_key, selected(&term.label_selector));
+        let mut lines = Vec::new();
+        for term in &self.anti_affinity {
+            lines.push(format!("never {}", sharing(term)));
+        }
+        for Spread { max_skew, topology_key, label_selector, .. } in &self.spread {
+            lines.push(format!("at most {max_skew} per {topology_key} of {}", selected(label_selector)));
+        }
+        for requirement in &self.node_requirements {
+            lines.push(format!("only nodes with {requirement}"));
+        }
+        for term in &self.preferred_anti_affinity {
+            lines.push(format!("rather not {}", sharing(&term.pod_affinity_term)));
+        }
+        for requirement in self.preferred_nodes.iter().flat_map(|term| &term.preference.match_expressions) {
+            lines.push(format!("prefer nodes with {requirement}"));
+        }
         lines
     }
 }
 
+fn keep_only_new<T: PartialEq>(rules: &mut Vec<T>, existing: &[T]) {
+    for rule in std::mem::take(rules) {
+        if !existing.contains(&rule) && !rules.contains(&rule) {
+            rules.push(rule);
+        }
+    }
+}
+
+/// A `PodAffinityTerm`, for affinity or anti-affinity.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PodTerm {
     pub topology_key: Text,
     /// None selects no pod.
     pub label_selector: Option<Selector>,
-    /// Never set by us. Read so that a user's term is not taken for ours.
+    /// We never set this field or those below. They are read so that a user's term is not mistaken for ours.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub namespaces: Vec<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -125,31 +144,32 @@ impl PodTerm {
         Self { topology_key: key.clone(), label_selector: Some(selector.clone()), ..Self::default() }
     }
 
-    /// Whether the term, on a pod with the labels `carrier`, selects a pod with the labels `label`.
+    /// Whether the term selects the pod whose labels `label` looks up. `carrier` has the labels of the pod with the term.
     pub fn selects<'a>(&self, carrier: &Labels, label: impl Fn(&str) -> Option<&'a str>) -> bool {
-        let differs = |key: &Text| carrier.value(key).is_none_or(|own| label(key) != Some(own));
+        let differs = |key: &Text| carrier.value(key).is_none_or(|carried| label(key) != Some(carried));
         selects(self.label_selector.as_ref(), &self.match_label_keys, carrier, &label)
             && self.mismatch_label_keys.iter().all(differs)
     }
 
-    /// Whether it is the term of ours that repels only pods which have missed the webhook.
+    /// Whether this is our term that selects only the pods which have missed the webhook.
     pub fn spares_admitted_pods(&self) -> bool {
         let mut rules = self.label_selector.iter().flat_map(|selector| &selector.match_expressions);
         rules.any(|rule| rule.key == *ADMITTED_LABEL && rule.operator == Operator::DoesNotExist)
     }
 }
 
-/// The API server merges `matchLabelKeys` into the selector only after admission.
+/// The API server merges `matchLabelKeys` into the selector only after admission, so the keys are applied here.
 fn selects<'a>(
     selector: Option<&Selector>,
-    keys: &[Text],
+    match_label_keys: &[Text],
     carrier: &Labels,
     label: &impl Fn(&str) -> Option<&'a str>,
 ) -> bool {
     selector.is_some_and(|selector| selector.matches(label))
-        && keys.iter().all(|key| carrier.value(key).is_none_or(|own| label(key) == Some(own)))
+        && match_label_keys.iter().all(|key| carrier.value(key).is_none_or(|carried| label(key) == Some(carried)))
 }
 
+/// Whether a spread leaves out the nodes that the pod's node affinity, or a taint, rules out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum NodeInclusion {
     Honor,
@@ -157,6 +177,7 @@ pub enum NodeInclusion {
     Ignore,
 }
 
+/// A `TopologySpreadConstraint`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spread {
@@ -175,26 +196,27 @@ pub struct Spread {
 }
 
 impl Spread {
+    /// A hard spread that allows at most `cap` of the selected pods in each domain of `key`.
     pub fn cap(key: &Text, cap: usize, selector: &Selector) -> Self {
         Self {
             topology_key: key.clone(),
             max_skew: cap,
-            min_domains: Some(MORE_THAN_EXIST),
-            when_unsatisfiable: HARD.into(),
+            min_domains: Some(MORE_DOMAINS_THAN_EXIST),
+            when_unsatisfiable: DO_NOT_SCHEDULE.into(),
             label_selector: Some(selector.clone()),
-            // Siblings count also on nodes that this pod cannot use, such as an old pool or an arbiter's.
+            // Siblings count also on nodes that this pod cannot use, such as an old pool or an arbiter's node.
             node_affinity_policy: Some(NodeInclusion::Ignore),
             ..Self::default()
         }
     }
 
-    /// Whether the spread, on a pod with the labels `carrier`, counts a pod with the labels `label`.
+    /// Whether the spread counts the pod whose labels `label` looks up. `carrier` has the labels of the pod with the spread.
     pub fn selects<'a>(&self, carrier: &Labels, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         selects(self.label_selector.as_ref(), &self.match_label_keys, carrier, &label)
     }
 
     pub fn is_hard(&self) -> bool {
-        self.when_unsatisfiable == *HARD
+        self.when_unsatisfiable == *DO_NOT_SCHEDULE
     }
 }
 

@@ -1,4 +1,4 @@
-//! Claims, volumes and storage classes.
+//! What is kept of persistent volume claims, persistent volumes and storage classes.
 
 use std::sync::Arc;
 
@@ -6,27 +6,32 @@ use super::{Labels, NodeFilter, Text};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Claim {
+    /// The name of the volume that the claim is bound to.
     pub volume: Option<Text>,
-    /// Where the scheduler has asked for its volume to be made.
+    /// The node for which the scheduler has asked that the claim's volume be made.
     pub selected_node: Option<Text>,
+    /// The name of the `StorageClass`.
     pub class: Option<Text>,
-    /// Kept by the index only if they name a member.
+    /// The index keeps the labels only if they say which member the claim belongs to.
     pub labels: Labels,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Volume {
-    /// The nodes that can reach it, if not all.
+    /// The nodes that can reach the volume. None if every node can.
     pub allowed_nodes: Option<Arc<NodeFilter>>,
-    /// Whether it is a folder on whichever node its pod runs on.
+    /// Whether the volume is a folder on whichever node its pod runs on.
     pub is_host_path: bool,
 }
 
+/// A `StorageClass`.
 #[derive(Clone, Debug)]
 pub struct Class {
+    /// Whether a volume is made as soon as it is claimed, without waiting for the pod to be scheduled.
     pub binds_immediately: bool,
     pub is_default: bool,
+    /// In seconds since 1970.
     pub created_at: u32,
-    /// The nodes for which it can make a volume, if not all.
+    /// The nodes for which the class can make a volume. None if it can for every node.
     pub allowed_nodes: Option<Arc<NodeFilter>>,
 }

@@ -1,4 +1,4 @@
-//! Shared strings, and a hash that every replica and release agrees on.
+//! Shared strings, and a hash that every shardspread pod and every release agrees on.
 
 use std::borrow::Borrow;
 use std::fmt;
@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 
 /// An immutable string that is cheap to clone.
 ///
-/// It also reads from numbers and booleans, which is how unquoted YAML values arrive.
+/// A `Text` also deserializes from a number or a boolean, which is how an unquoted YAML value arrives.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Text(Arc<str>);
 
@@ -18,11 +18,12 @@ impl Text {
         &self.0
     }
 
+    /// Whether another clone of this text exists.
     pub fn is_shared(&self) -> bool {
         Arc::strong_count(&self.0) > 1
     }
 
-    /// Sorts `db-2` before `db-10`.
+    /// A sort key that puts `db-2` before `db-10`: the text without its final digits, its length, and the whole text.
     pub fn natural_order(&self) -> (&str, usize, &str) {
         (self.trim_end_matches(|c: char| c.is_ascii_digit()), self.len(), self)
     }
@@ -74,13 +75,13 @@ impl fmt::Debug for Text {
 
 impl<'de> Deserialize<'de> for Text {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Scalar)
+        deserializer.deserialize_any(TextVisitor)
     }
 }
 
-struct Scalar;
+struct TextVisitor;
 
-impl de::Visitor<'_> for Scalar {
+impl de::Visitor<'_> for TextVisitor {
     type Value = Text;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -108,10 +109,15 @@ impl de::Visitor<'_> for Scalar {
     }
 }
 
-/// FNV-1a. Stored labels and budget names contain it, so it can never change.
+/// FNV-1a over the parts, with a zero byte after each, and the high half folded into the low half.
+///
+/// Stored labels and the names of PodDisruptionBudgets contain this hash, so it can never change.
 pub fn stable_hash(parts: &[&str]) -> u64 {
-    let bytes = parts.iter().flat_map(|part| part.bytes().chain([0]));
-    let hash =
-        bytes.fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    const FNV_OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
+    const FNV_PRIME: u64 = 0x100_0000_01b3;
+    let mut hash = FNV_OFFSET_BASIS;
+    for byte in parts.iter().flat_map(|part| part.bytes().chain([0])) {
+        hash = (hash ^ u64::from(byte)).wrapping_mul(FNV_PRIME);
+    }
     hash ^ (hash >> 32)
 }

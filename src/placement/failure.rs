@@ -1,4 +1,6 @@
-//! What a workload loses when some nodes fail.
+//! What a shard loses when some of its members fail, and how large it must be to survive the loss of a domain.
+//!
+//! This is arithmetic on members alone. The caller says which members a failure leaves.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,15 +11,16 @@ pub enum Quorum {
     /// One member of each shard is enough.
     #[default]
     None,
-    /// Most voting members of each shard, as in ZooKeeper.
+    /// A majority of each shard's voting members, as in ZooKeeper.
     Members,
-    /// Most shards' primaries, as in Redis Cluster: without them no replica is promoted.
+    /// A majority of the shards' primaries, as in Redis Cluster. Without that majority no replica is promoted.
     Primaries,
 }
 
-/// One slot of a shard, after a failure.
+/// One member of a shard, after a failure that it may or may not have survived.
 #[derive(Clone, Copy, Debug)]
 pub struct Survivor {
+    /// Whether the member is still up.
     pub is_left: bool,
     pub has_vote: bool,
     pub holds_data: bool,
@@ -28,11 +31,9 @@ pub struct Survivor {
 pub enum Loss {
     /// Every member that holds data.
     All,
-    Majority {
-        left: usize,
-        of: usize,
-    },
-    /// A primary that nothing replaces. The data is still there, and takes no writes.
+    /// Its majority: only `left` of its `of` voting members remain.
+    Majority { left: usize, of: usize },
+    /// A primary that nothing replaces. The data is still there, but the shard takes no writes.
     FixedPrimary,
 }
 
@@ -41,36 +42,48 @@ pub fn is_majority(left: usize, of: usize) -> bool {
 }
 
 impl Quorum {
-    pub fn loss(self, slots: impl Iterator<Item = Survivor> + Clone) -> Option<Loss> {
-        let voters = slots.clone().filter(|slot| slot.has_vote);
-        let (left, of) = (voters.clone().filter(|slot| slot.is_left).count(), voters.count());
-        if !slots.into_iter().any(|slot| slot.is_left && slot.holds_data) {
+    /// None if the shard keeps a copy of its data, and any majority of members that it needs.
+    pub fn loss(self, members: impl Iterator<Item = Survivor> + Clone) -> Option<Loss> {
+        if !members.clone().any(|member| member.is_left && member.holds_data) {
             return Some(Loss::All);
         }
-        (self == Self::Members && of > 0 && !is_majority(left, of)).then_some(Loss::Majority { left, of })
+        let voters = members.filter(|member| member.has_vote);
+        let voters_left = voters.clone().filter(|member| member.is_left).count();
+        let all_voters = voters.count();
+        if self == Self::Members && all_voters > 0 && !is_majority(voters_left, all_voters) {
+            return Some(Loss::Majority { left: voters_left, of: all_voters });
+        }
+        None
     }
 }
 
-/// Why no layout lets some members outlast the loss of any one domain.
+/// What a shard would need before any layout could let it survive the loss of any one domain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum MinimumNeeded {
-    /// It would take this many domains.
+    /// The shard needs this many domains.
     Domains(usize),
-    /// It would take this many members, in these domains.
+    /// The shard needs this many members, in the domains that it has.
     Members(usize),
 }
 
 impl MinimumNeeded {
-    /// For members of which one must be left, or else most.
+    /// None if some layout already survives. To survive is to keep one member or, with `needs_majority`, most members.
+    ///
+    /// Of four members in three zones, two must share a zone. That zone's loss leaves two of four, which is no
+    /// majority. Five members would keep three of five, so the answer is `Members(5)`.
     pub fn of(members: usize, domains: usize, needs_majority: bool) -> Option<Self> {
-        let least = if needs_majority { 3 } else { 2 };
-        if domains < least {
-            return Some(Self::Domains(least));
+        let fewest_domains = if needs_majority { 3 } else { 2 };
+        if domains < fewest_domains {
+            return Some(Self::Domains(fewest_domains));
         }
-        let outlast = |count: &usize| {
-            let left = count - count.div_ceil(domains);
-            if needs_majority { is_majority(left, *count) } else { left > 0 }
+        let survives = |count: usize| {
+            let in_fullest_domain = count.div_ceil(domains);
+            let left = count - in_fullest_domain;
+            if needs_majority { is_majority(left, count) } else { left > 0 }
         };
-        (members..=(members + least)).find(outlast).filter(|enough| *enough > members).map(Self::Members)
+        if survives(members) {
+            return None;
+        }
+        (members + 1..=members + fewest_domains).find(|count| survives(*count)).map(Self::Members)
     }
 }

@@ -1,51 +1,56 @@
-//! What the cluster lacks for a slot that has no node.
+//! What the cluster lacks for a slot that has no node, and where a new node would help.
+//!
+//! Two members run in zones a and b, and the only node of zone c is cordoned. The cap is one member in each zone, so
+//! the third member stays out of a and b, and "waits for a node in zone c".
 
 use std::fmt;
 
-use super::caps::UNLIMITED;
-use super::copies::Copies;
-use super::tally::Tally;
-use super::usable::Guesses;
-use super::{Mode, NodeId, Problem, Separation, ShardToPlace, SlotId, UsableNodes, WhyDomainCounts};
+use foldhash::HashSet;
+
+use super::problem::{Problem, Separation, SlotId, SlotToPlace};
+use super::rules::DataMembers;
+use super::tally::{Tally, UNLIMITED};
+use super::topology::{Guesses, Level, Mode, NodeId, UsableNodes, WhyDomainCounts, ZONE_DEPTH};
 use crate::model::{Awaited, LevelKind, Text};
 
-/// The most domains that one member is said to wait for.
+/// The most domains that one member is said to wait for. At the node level, every node could otherwise be listed.
 const MAX_AWAITED: usize = 64;
 
-/// Reads as the end of "shard 2 …" or "the database …".
+/// Why a slot has no node. Reads as the end of "shard 2 …" or "the database …".
 #[derive(Clone, Debug, PartialEq)]
 pub enum Shortage {
-    Domains {
-        members: usize,
-        kind: LevelKind,
-        usable: usize,
-    },
-    /// Any one of these would do.
+    /// A level has fewer usable domains than the members need.
+    Domains { members: usize, kind: LevelKind, usable: usize },
+    /// Any one of these would give the slot a place.
     Awaited(Vec<Awaited>),
-    MaxPerNode {
-        slots: usize,
-        cap: usize,
-        nodes: usize,
-    },
+    /// The workload has more slots than `max-per-node` allows on all its usable nodes.
+    MaxPerNode { slots: usize, cap: usize, nodes: usize },
+    /// No node that can reach the slot's volume is free.
     NearVolume,
+    /// Anti-affinity and spreads that we did not add leave no node.
     OwnRules,
-    Paused {
-        nodes: usize,
-    },
+    /// This many usable nodes are cordoned or not Ready.
+    Paused { nodes: usize },
+    /// The nodes that would keep the member apart are full.
     Room,
+}
+
+fn plural_s(count: usize) -> &'static str {
+    if count == 1 { "" } else { "s" }
 }
 
 impl fmt::Display for Shortage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let s = |count: &usize| if *count == 1 { "" } else { "s" };
         match self {
             Self::Domains { members, kind, usable } => {
-                write!(f, "has {members} member{} and {usable} usable {kind}{}", s(members), s(usable))
+                write!(f, "has {members} member{} and {usable} usable {kind}{}", plural_s(*members), plural_s(*usable))
             }
             Self::Awaited(awaited) => write!(f, "waits for {}", Awaited::any_of(awaited)),
-            Self::MaxPerNode { slots, cap, nodes } => {
-                write!(f, "is part of {slots} pods, and max-per-node allows {cap} on each of {nodes} node{}", s(nodes))
-            }
+            Self::MaxPerNode { slots, cap, nodes } => write!(
+                f,
+                "is part of {slots} pods, and max-per-node allows {cap} on each of {nodes} node{}",
+                plural_s(*nodes)
+            ),
             Self::NearVolume => f.write_str("has no free node where this member's volume is"),
             Self::OwnRules => f.write_str("has no node left that the pods' anti-affinity and spreads allow"),
             Self::Paused { nodes } => write!(
@@ -59,204 +64,177 @@ impl fmt::Display for Shortage {
 }
 
 impl Problem {
-    pub fn shortage(&self, me: SlotId) -> Shortage {
-        let Some((shard, slot)) = self.shards.get(me.shard).zip(self.slot(me)) else { return Shortage::Room };
-        let awaited = self.awaited(me);
+    /// The likeliest reason why the slot has no node.
+    pub fn shortage(&self, id: SlotId) -> Shortage {
+        let Some((shard, slot)) = self.shards.get(id.shard).zip(self.slot(id)) else { return Shortage::Room };
+        let awaited = self.awaited(id);
         if !awaited.is_empty() {
             return Shortage::Awaited(awaited);
         }
-        let (members, slots, nodes) = (self.competing(me), self.slots().count(), slot.usable.count());
+
+        let members = self.competing_slots(id);
         for (depth, level) in self.topology.levels.iter().enumerate().rev() {
             let needed = if level.mode == Mode::Required && shard.separation == Separation::Full { members } else { 1 };
-            let usable = slot.usable.width(depth, level, Guesses::Excluded);
+            let usable = slot.usable.domain_count(depth, level, Guesses::Excluded);
             if usable < needed {
                 return Shortage::Domains { members, kind: level.kind.clone(), usable };
             }
         }
-        match self.topology.policy.max_per_node {
-            Some(cap) if cap * nodes < slots => Shortage::MaxPerNode { slots, cap, nodes },
-            _ if slot.volume.is_some() => Shortage::NearVolume,
-            _ if slot.usable.paused() > 0 => Shortage::Paused { nodes: slot.usable.paused() },
-            _ if slot.closed.is_some() || self.own_caps.iter().any(|own| own.slots.contains(&me)) => Shortage::OwnRules,
-            _ => Shortage::Room,
+        if let Some(cap) = self.topology.policy.max_per_node {
+            let slots = self.slots().count();
+            let nodes = slot.usable.count();
+            if cap * nodes < slots {
+                return Shortage::MaxPerNode { slots, cap, nodes };
+            }
         }
+        if slot.volume.is_some() {
+            return Shortage::NearVolume;
+        }
+        let paused_nodes = slot.usable.paused_count();
+        if paused_nodes > 0 {
+            return Shortage::Paused { nodes: paused_nodes };
+        }
+        if slot.closed.is_some() || self.own_caps.iter().any(|own_cap| own_cap.slots.contains(&id)) {
+            return Shortage::OwnRules;
+        }
+        Shortage::Room
     }
 
-    /// The open nodes with room for a slot, less those that hold a sibling where nodes are `required`.
-    /// To a slot with no volume, a node at `max-per-node` is as good as full.
-    pub(super) fn spare_nodes(&self, me: SlotId) -> impl Iterator<Item = NodeId> {
-        let is_exclusive = self.topology.policy.node == Mode::Required;
-        let mut taken: foldhash::HashSet<_> =
-            self.siblings(me).filter_map(|(_, slot)| slot.fixed_node().filter(|_| is_exclusive)).collect();
-        if let Some(cap) = self.topology.policy.max_per_node
-            && self.slot(me).is_some_and(|slot| slot.volume.is_none())
-        {
-            let members: Tally<_> = self.slots().filter_map(|(_, slot)| slot.node).collect();
-            taken.extend(members.iter().filter(|(_, count)| *count >= cap).map(|(node, _)| node));
-        }
-        let spare = self.topology.nodes.iter().filter(move |(id, node)| {
-            self.slot(me).is_some_and(|slot| {
-                slot.usable.is_open(*id)
-                    && !taken.contains(id)
-                    && slot.requests.fits_in(self.free(*id))
-                    && slot.closed.as_ref().is_none_or(|closed| !closed.contains(node))
-            })
-        });
-        spare.map(|(id, _)| id)
-    }
-
-    /// What a slot waits for because a `balanced` level keeps it out of the domains that siblings
-    /// fill, or because siblings fill every node near its volume. Empty if it waits for no such reason.
-    pub fn awaited(&self, me: SlotId) -> Vec<Awaited> {
-        let Some(slot) = self.slot(me) else { return Vec::new() };
-        let (guesses, caps) = (self.guesses(me), self.caps(me));
-        let reaches = |node: &NodeId| slot.volume.as_ref().is_none_or(|volume| volume.contains(*node));
-        let mut spare: Vec<_> = self.spare_nodes(me).filter(reaches).filter_map(|node| self.node(node)).collect();
-        for ((depth, level), cap) in self.topology.levels.iter().enumerate().zip(caps) {
+    /// What a slot waits for because a `balanced` level keeps it out of the domains that siblings fill, or because
+    /// siblings fill every node near its volume. Empty if the slot waits for no such reason.
+    pub fn awaited(&self, id: SlotId) -> Vec<Awaited> {
+        let Some(slot) = self.slot(id) else { return Vec::new() };
+        let spare_nodes = self.spare_nodes(id).filter(|node| slot.can_reach_volume_from(*node));
+        // Each level removes the nodes of its full domains. The level that leaves no node is the cause of the wait.
+        let mut spare_nodes: Vec<_> = spare_nodes.filter_map(|node| self.node(node)).collect();
+        for ((depth, level), cap) in self.topology.levels.iter().enumerate().zip(self.caps(id)) {
             if !level.mode.is_hard() || cap == UNLIMITED || slot.is_fixed_by_volume(depth) {
                 continue;
             }
-            let held = self.held_by_siblings(me, depth);
-            if self.volume_leaves_no_place(me, depth, cap) {
-                let zone = slot.volume.as_ref().and_then(|volume| volume.zone());
-                match zone.filter(|_| self.waits_for_node_near_volume(me, depth)) {
-                    Some(zone) => return vec![Awaited::NodeNearVolume(zone.clone())],
-                    None => continue,
+            if self.volume_leaves_no_place(id, depth, cap) {
+                if let Some(zone) = slot.volume.as_ref().and_then(|volume| volume.pinned_zone())
+                    && self.waits_for_node_near_volume(id, depth)
+                {
+                    return vec![Awaited::NodeNearVolume(zone.clone())];
                 }
-            }
-            spare.retain(|node| level.name(node).is_none_or(|domain| held.get(&domain) < cap));
-            if level.mode == Mode::Required || !spare.is_empty() || held.iter().all(|(_, members)| members < cap) {
                 continue;
             }
-            let counted: Vec<&Text> = match level.kind {
-                LevelKind::Node => {
-                    let usable = self.topology.nodes.iter().filter(|(id, _)| slot.usable.contains(*id) && reaches(id));
-                    usable.map(|(_, node)| &node.name).collect()
-                }
-                _ => slot.usable.domains(depth, guesses).map(|(name, _)| name).collect(),
-            };
-            let is_awaited =
-                |name: &&Text| held.get(name) < cap && !self.topology.policy.has_given_up(&level.kind, name);
-            let named = counted.into_iter().filter(is_awaited).take(MAX_AWAITED);
-            let mut awaited: Vec<_> = named.map(|name| Awaited::Domain(level.kind.clone(), name.clone())).collect();
-            if slot.usable.unnamed_domains(level, guesses) > 0 {
-                awaited.push(Awaited::UnnamedZones);
+            let siblings = self.siblings_by_domain(id, depth);
+            spare_nodes.retain(|node| level.domain_name(node).is_none_or(|domain| siblings.get(&domain) < cap));
+            let has_full_domain = siblings.iter().any(|(_, count)| count >= cap);
+            if level.mode == Mode::Required || !spare_nodes.is_empty() || !has_full_domain {
+                continue;
             }
+            let awaited = self.domains_below_cap(id, depth, &siblings, cap);
             if !awaited.is_empty() {
                 return awaited;
             }
         }
-        self.copies(me).map(|copies| copies.problem.awaited(Copies::slot(me))).unwrap_or_default()
+        // In a shard with arbiters, the members that hold data have a cap of their own, which may be the cause.
+        match self.data_members(id) {
+            Some(data_members) => data_members.problem.awaited(DataMembers::slot(id)),
+            None => Vec::new(),
+        }
     }
 
-    /// Whether nothing but a guess says that the domain can get a node.
-    pub fn is_guessed(&self, me: SlotId, awaited: &Awaited) -> bool {
+    /// The domains at this depth that count for the slot and hold fewer than `cap` of its siblings.
+    fn domains_below_cap(&self, id: SlotId, depth: usize, siblings: &Tally<&Text>, cap: usize) -> Vec<Awaited> {
+        let Some((slot, level)) = self.slot(id).zip(self.topology.levels.get(depth)) else { return Vec::new() };
+        let guesses = self.guesses(id);
+        let is_awaited =
+            |name: &&Text| siblings.get(name) < cap && !self.topology.policy.has_stopped_waiting_for(&level.kind, name);
+        let names = self.counted_domain_names(slot, depth, level, guesses).into_iter().filter(is_awaited);
+        let mut awaited: Vec<_> =
+            names.take(MAX_AWAITED).map(|name| Awaited::Domain(level.kind.clone(), name.clone())).collect();
+        if slot.usable.unnamed_domain_count(level, guesses) > 0 {
+            awaited.push(Awaited::UnnamedZones);
+        }
+        awaited
+    }
+
+    fn counted_domain_names<'a>(
+        &'a self,
+        slot: &'a SlotToPlace,
+        depth: usize,
+        level: &Level,
+        guesses: Guesses,
+    ) -> Vec<&'a Text> {
+        if level.kind != LevelKind::Node {
+            return slot.usable.domains(depth, guesses).map(|(name, _)| name).collect();
+        }
+        let nodes = self.topology.nodes.iter();
+        let usable =
+            nodes.filter(|(node_id, _)| slot.usable.contains(*node_id) && slot.can_reach_volume_from(*node_id));
+        usable.map(|(_, node)| &node.name).collect()
+    }
+
+    /// Whether nothing but a guess says that the awaited domain can get a node.
+    pub fn is_guessed(&self, id: SlotId, awaited: &Awaited) -> bool {
         match awaited {
             Awaited::UnnamedZones => true,
             Awaited::NodeNearVolume(_) => false,
             Awaited::Domain(kind, name) => {
-                let depth = self.topology.levels.iter().position(|level| level.kind == *kind);
-                let basis = depth
-                    .zip(self.slot(me))
-                    .and_then(|(depth, slot)| slot.usable.basis(depth, name, Guesses::Included));
-                basis == Some(&WhyDomainCounts::Guessed)
+                let Some((depth, slot)) = self.topology.depth_of(kind).zip(self.slot(id)) else { return false };
+                slot.usable.why_counts(depth, name, Guesses::Included) == Some(&WhyDomainCounts::Guessed)
             }
         }
     }
 
     /// Whether what was awaited has come: a node there could take the slot that waited.
-    pub fn has_come(&self, me: SlotId, awaited: &Awaited) -> bool {
-        let shard = me.shard;
-        let is_taken = |node: NodeId| self.slots_of(shard).any(|(_, slot)| slot.node == Some(node));
-        let is_in_new_zone = |zone: &Text| self.slots_of(shard).all(|(id, _)| self.held(id, 0) != Some(zone));
-        let is_there = |id: NodeId| {
-            self.node(id).is_some_and(|node| match awaited {
-                Awaited::Domain(LevelKind::Node, name) => node.name == *name,
-                Awaited::Domain(kind, name) => kind.of(node) == Some(name) && !is_taken(id),
-                Awaited::NodeNearVolume(zone) => node.zone() == Some(zone) && !is_taken(id),
-                Awaited::UnnamedZones => node.zone().is_some_and(is_in_new_zone),
-            })
+    pub fn has_come(&self, id: SlotId, awaited: &Awaited) -> bool {
+        let has_member = |node: NodeId| self.slots_of(id.shard).any(|(_, slot)| slot.node == Some(node));
+        let is_new_to_shard = |zone: &Text| {
+            self.slots_of(id.shard).all(|(member, _)| self.occupied_domain(member, ZONE_DEPTH) != Some(zone))
         };
-        self.spare_nodes(me).any(is_there)
+        self.spare_nodes(id).any(|node_id| {
+            let Some(node) = self.node(node_id) else { return false };
+            match awaited {
+                Awaited::Domain(LevelKind::Node, name) => node.name == *name,
+                Awaited::Domain(kind, name) => kind.of(node) == Some(name) && !has_member(node_id),
+                Awaited::NodeNearVolume(zone) => node.zone() == Some(zone) && !has_member(node_id),
+                Awaited::UnnamedZones => node.zone().is_some_and(is_new_to_shard),
+            }
+        })
     }
 
     /// The zones that count for a slot, and why. A zone that is guessed and has no name is None.
-    pub fn zones(&self, me: SlotId) -> Vec<(Option<&Text>, &WhyDomainCounts)> {
-        let Some((level, slot)) = self.topology.zone_level().zip(self.slot(me)) else { return Vec::new() };
-        let guesses = self.guesses(me);
-        let named = slot.usable.domains(0, guesses).map(|(name, basis)| (Some(name), basis));
-        named
-            .chain(std::iter::repeat_n((None, &WhyDomainCounts::Guessed), slot.usable.unnamed_domains(level, guesses)))
-            .collect()
+    pub fn zones(&self, id: SlotId) -> Vec<(Option<&Text>, &WhyDomainCounts)> {
+        let Some((level, slot)) = self.topology.zone_level().zip(self.slot(id)) else { return Vec::new() };
+        let guesses = self.guesses(id);
+        let named = slot.usable.domains(ZONE_DEPTH, guesses).map(|(name, why)| (Some(name), why));
+        let unnamed =
+            std::iter::repeat_n((None, &WhyDomainCounts::Guessed), slot.usable.unnamed_domain_count(level, guesses));
+        named.chain(unnamed).collect()
     }
 
-    /// How many domains of a kind a shard's members have to choose from.
+    /// How many domains of a kind a shard's members are in or can choose from. Under a NodePool, nodes are unlimited.
     pub fn domain_count(&self, shard: usize, kind: &LevelKind) -> usize {
-        let bound = self.slots_of(shard).filter_map(|(_, slot)| kind.of(self.node(slot.node?)?));
-        let mut names: foldhash::HashSet<_> = bound.collect();
-        let kinds = self.shards.get(shard).map(ShardToPlace::kinds).unwrap_or_default();
+        let members_nodes = self.slots_of(shard).filter_map(|(_, slot)| self.node(slot.node?));
+        let mut names: HashSet<_> = members_nodes.filter_map(|node| kind.of(node)).collect();
+        let slot_kinds = self.slot_kinds(shard);
         if *kind == LevelKind::Node {
-            let nodes = |usable: &UsableNodes| if usable.has_node_pool() { UNLIMITED } else { usable.count() };
-            return kinds.iter().map(|(_, usable, _)| nodes(usable)).fold(names.len(), usize::max);
+            let node_count = |usable: &UsableNodes| if usable.has_node_pool() { UNLIMITED } else { usable.count() };
+            return slot_kinds.iter().map(|slots| node_count(slots.usable)).fold(names.len(), usize::max);
         }
-        if let Some(depth) = self.topology.levels.iter().position(|level| level.kind == *kind) {
-            let domains = kinds.iter().flat_map(|(_, usable, _)| usable.domains(depth, Guesses::Excluded));
-            names.extend(domains.map(|(name, _)| name));
+        if let Some(depth) = self.topology.depth_of(kind) {
+            for slots in slot_kinds {
+                names.extend(slots.usable.domains(depth, Guesses::Excluded).map(|(name, _)| name));
+            }
         }
         names.len()
     }
 
     /// The zones in which one more node would be a place for a slot.
-    pub fn zones_for_new_node(&self, me: SlotId) -> Vec<&Text> {
-        if let Some(volume) = self.slot(me).and_then(|slot| slot.volume.as_ref()) {
-            return volume.zone().filter(|_| !volume.fixes(self.topology.levels.len() - 1)).into_iter().collect();
-        }
-        let (held, cap) = (self.held_by_siblings(me, 0), self.caps(me).first().copied().unwrap_or(UNLIMITED));
-        self.zones(me).into_iter().filter_map(|(zone, _)| zone).filter(|zone| held.get(zone) < cap).collect()
-    }
-
-    /// Whether every place that a member's volume allows is filled by siblings or promised to them.
-    pub(super) fn volume_leaves_no_place(&self, me: SlotId, depth: usize, cap: usize) -> bool {
-        let Some((slot, level)) = self.slot(me).zip(self.topology.levels.get(depth)) else { return false };
-        let Some(volume) = &slot.volume else { return false };
-        let held = self.held_by_siblings(me, depth);
-        if let Some(domain) = volume.pin(depth) {
-            return held.get(&domain) >= cap;
-        }
-        let absent =
-            self.siblings(me).filter(|(_, slot)| slot.node.is_none()).filter_map(|(_, slot)| slot.volume.as_ref());
-        let rivals = absent.filter(|other| other.pin(depth).is_none() && other.nodes == volume.nodes).count();
-        let usable =
-            volume.nodes.iter().filter(|node| slot.usable.contains(**node)).filter_map(|node| self.node(*node));
-        let usable = usable.filter(|node| !self.topology.policy.has_given_up(&LevelKind::Node, &node.name));
-        let (mut seen, mut places) = (foldhash::HashSet::default(), 0_usize);
-        for domain in usable.map(|node| level.name(node)) {
-            if seen.insert(domain) {
-                places = places.saturating_add(domain.map_or(UNLIMITED, |name| cap.saturating_sub(held.get(&name))));
+    pub fn zones_for_new_node(&self, id: SlotId) -> Vec<&Text> {
+        if let Some(volume) = self.slot(id).and_then(|slot| slot.volume.as_ref()) {
+            // No new node can reach a local volume.
+            if volume.pins_permanently(self.topology.node_depth()) {
+                return Vec::new();
             }
-            if places > rivals {
-                return false;
-            }
+            return volume.pinned_zone().into_iter().collect();
         }
-        !seen.is_empty()
-    }
-
-    /// For a zonal volume whose zone has too few nodes. If the siblings there were placed apart, or a
-    /// NodePool can add a node, the missing node is waited for before the member shares one.
-    pub(super) fn waits_for_node_near_volume(&self, me: SlotId, depth: usize) -> bool {
-        let Some((slot, volume)) = self.slot(me).and_then(|slot| Some((slot, slot.volume.as_ref()?))) else {
-            return false;
-        };
-        let Some(zone) = volume.zone() else { return false };
-        let mut near =
-            self.siblings(me).filter(|(_, other)| other.node.is_some_and(|node| volume.contains(node))).peekable();
-        let were_apart = near.peek().is_some() && near.all(|(_, other)| other.has_node_rule);
-        let mut nodes = volume.nodes.iter().filter_map(|node| self.node(*node));
-        depth + 1 == self.topology.levels.len()
-            && !nodes.any(|node| self.topology.policy.has_given_up(&LevelKind::Node, &node.name))
-            && !slot.is_volume_provisional
-            && !volume.fixes(depth)
-            && (were_apart || slot.usable.has_node_pool())
-            && !self.topology.policy.ended_waits.contains(&Awaited::NodeNearVolume(zone.clone()))
+        let siblings = self.siblings_by_domain(id, ZONE_DEPTH);
+        let cap = self.caps(id).get(ZONE_DEPTH).copied().unwrap_or(UNLIMITED);
+        self.zones(id).into_iter().filter_map(|(zone, _)| zone).filter(|zone| siblings.get(zone) < cap).collect()
     }
 }

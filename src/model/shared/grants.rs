@@ -1,7 +1,8 @@
-//! The evictions that were lately allowed in one shard, or in one workload that needs its primaries.
+//! The evictions that were allowed lately in one shard, or in one workload that needs a majority of its primaries.
 //!
-//! We are never told whether an allowed eviction happened, and each replica's cache lags on its own. So a
-//! replica writes a grant before it allows, over the version that it judged by.
+//! We are never told whether an allowed eviction happened, and each shardspread pod's cache lags by its own amount. So
+//! before a shardspread pod allows an eviction it writes a *grant*, by compare-and-swap on the version of the record
+//! that it judged by.
 
 use std::time::Duration;
 
@@ -9,12 +10,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Role, Text, Timings, Uid};
 
-/// Milliseconds since 1970, by the clock of the replica that wrote it.
+/// A waiting eviction is recorded again at most this often, which saves a write for each of Karpenter's rapid retries.
+const WAITING_REWRITE_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Milliseconds since 1970, by the clock of the shardspread pod that wrote the value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct UnixMillis(pub u64);
 
 impl UnixMillis {
-    /// Either way, so that a clock which runs ahead cannot make a grant last.
+    /// The absolute difference, so that a grant stamped by a fast clock still expires.
     pub fn apart_from(self, other: Self) -> Duration {
         Duration::from_millis(self.0.abs_diff(other.0))
     }
@@ -25,23 +29,28 @@ impl UnixMillis {
 #[serde(default)]
 pub struct Grants {
     pub granted: Vec<Grant>,
-    /// Pods that were refused for the sake of one that keeps asking and does not go.
+    /// The evictions that were refused for the sake of a pod which is granted again and again, and does not go.
     pub waiting: Vec<WaitingEviction>,
 }
 
+/// An eviction that we allowed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
     pub pod: Text,
     pub uid: Uid,
     pub shard: Text,
+    /// The member's role when its eviction was allowed.
     pub role: Role,
+    /// When this pod's eviction was first allowed.
     pub first: UnixMillis,
+    /// When this pod's eviction was last allowed.
     pub last: UnixMillis,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WaitingEviction {
     pub uid: Uid,
+    /// When the eviction was last asked for.
     pub asked: UnixMillis,
 }
 
@@ -50,31 +59,40 @@ impl Grants {
         self.granted.iter().find(|grant| grant.uid == uid)
     }
 
+    /// Whether every entry has expired.
     pub fn is_spent(&self, now: UnixMillis, timings: &Timings) -> bool {
         self.without_old(now, timings) == Self::default()
     }
 
+    /// A copy without the entries that have expired.
     pub fn without_old(&self, now: UnixMillis, timings: &Timings) -> Self {
         let mut kept = self.clone();
         kept.granted.retain(|grant| grant.last.apart_from(now) < timings.grants_kept);
-        kept.waiting.retain(|turn| turn.asked.apart_from(now) < timings.turn_kept);
+        kept.waiting.retain(|waiting| waiting.asked.apart_from(now) < timings.turn_kept);
         kept
     }
 
+    /// Adds the grant in place of any earlier grant for a pod of that name, and takes the pod out of the queue.
     pub fn with_grant(mut self, mut grant: Grant) -> Self {
-        grant.first = self.of(grant.uid).map_or(grant.first, |earlier| earlier.first);
+        if let Some(earlier) = self.of(grant.uid) {
+            grant.first = earlier.first;
+        }
         self.granted.retain(|other| other.pod != grant.pod);
-        self.waiting.retain(|turn| turn.uid != grant.uid);
+        self.waiting.retain(|waiting| waiting.uid != grant.uid);
         self.granted.push(grant);
         self
     }
 
-    /// None if the pod's place was noted a moment ago, which saves a write for each of Karpenter's tries.
+    /// Records that the pod's eviction is waiting. None if that was recorded a moment ago, and needs no new write.
     pub fn with_turn(mut self, uid: Uid, now: UnixMillis) -> Option<Self> {
-        if self.waiting.iter().any(|turn| turn.uid == uid && turn.asked.apart_from(now) < Duration::from_secs(1)) {
+        if self
+            .waiting
+            .iter()
+            .any(|waiting| waiting.uid == uid && waiting.asked.apart_from(now) < WAITING_REWRITE_INTERVAL)
+        {
             return None;
         }
-        self.waiting.retain(|turn| turn.uid != uid);
+        self.waiting.retain(|waiting| waiting.uid != uid);
         self.waiting.push(WaitingEviction { uid, asked: now });
         Some(self)
     }

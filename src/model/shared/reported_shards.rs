@@ -10,42 +10,64 @@ use crate::model::{Pod, ROLE_LABEL, SHARD_LABEL, Text};
 #[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 pub struct ObservedShard {
     pub name: Text,
-    /// The primary first. A server that is in no pod has an empty name.
+    /// The names of the members' pods, the primary first. A server that is in no pod has an empty name.
     pub pods: Vec<Text>,
-    /// Their node IDs, in the same order, where they are known.
+    /// The members' IDs in the database, in the order of `pods`, where the IDs are known.
     #[serde(default)]
     pub ids: Vec<Text>,
-    /// The members that it has lost, and that it had when it was last whole.
+    /// How many members the shard has lost since it was last whole.
     #[serde(default)]
     pub lacking: usize,
 }
 
-/// Records outlive releases: fields may be added, but none may change its meaning.
+/// The shards of one database, as the leader last learned them. Records outlive releases: fields may be added, but none
+/// may change its meaning.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Layout {
-    /// The last that were agreed on. Empty if none ever were.
+    /// The last shards that the database's servers agreed on. Empty if the servers have never agreed.
     pub shards: Vec<ObservedShard>,
-    /// Why they cannot be confirmed now.
+    /// Why those shards cannot be confirmed now.
     pub fault: Option<Text>,
 }
 
 impl Layout {
-    /// What the labels that we wrote still say, where there is no record.
+    /// Rebuilds the shards from the labels that we wrote on the pods, for when there is no record to read. None if no
+    /// pod has those labels.
     pub fn from_labels<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> Option<Self> {
-        let mut members: Vec<_> = pods
-            .filter_map(|pod| {
-                Some((pod.template.labels.get(SHARD_LABEL)?, pod.label(ROLE_LABEL)? != "primary", &pod.name))
-            })
-            .collect();
-        members.sort_by_key(|(shard, is_replica, pod)| (shard.natural_order(), *is_replica, pod.natural_order()));
-        let shards = members.chunk_by(|a, b| a.0 == b.0).filter_map(|members| {
-            let (name, lacks_primary, _) = members.first()?;
-            let pods =
-                lacks_primary.then(Text::default).into_iter().chain(members.iter().map(|(.., pod)| (*pod).clone()));
-            Some(ObservedShard { name: (*name).clone(), pods: pods.collect(), ..ObservedShard::default() })
-        });
+        let mut members: Vec<_> = pods.filter_map(|pod| LabelledMember::of(pod)).collect();
+        if members.is_empty() {
+            return None;
+        }
+        members.sort_by_key(|member| (member.shard.natural_order(), member.is_replica, member.pod.natural_order()));
+
+        let mut shards = Vec::new();
+        for members_of_shard in members.chunk_by(|a, b| a.shard == b.shard) {
+            let Some(first) = members_of_shard.first() else { continue };
+            let mut pods = Vec::new();
+            // The first name is the primary's, so a shard with no primary begins with an empty name.
+            if first.is_replica {
+                pods.push(Text::default());
+            }
+            pods.extend(members_of_shard.iter().map(|member| member.pod.clone()));
+            shards.push(ObservedShard { name: first.shard.clone(), pods, ..ObservedShard::default() });
+        }
         let fault = "its record cannot be read, so its shards are taken from its pods' labels";
-        (!members.is_empty()).then(|| Self { shards: shards.collect(), fault: Some(fault.into()) })
+        Some(Self { shards, fault: Some(fault.into()) })
+    }
+}
+
+/// What our labels on one pod say.
+struct LabelledMember<'a> {
+    pod: &'a Text,
+    shard: &'a Text,
+    is_replica: bool,
+}
+
+impl<'a> LabelledMember<'a> {
+    fn of(pod: &'a Pod) -> Option<Self> {
+        let shard = pod.template.labels.get(SHARD_LABEL)?;
+        let is_replica = pod.label(ROLE_LABEL)? != "primary";
+        Some(Self { pod: &pod.name, shard, is_replica })
     }
 }

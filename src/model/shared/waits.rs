@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{LevelKind, Text};
@@ -10,8 +11,9 @@ use crate::model::{LevelKind, Text};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Awaited {
+    /// A node with room in the named zone or rack, or the named node itself.
     Domain(LevelKind, Text),
-    /// The zones that are guessed under a NodePool whose own cannot be read.
+    /// A node in any new zone. Such zones are guessed under a NodePool whose zones cannot be read.
     UnnamedZones,
     /// One more node in this zone, where the member's volume is and siblings fill every node.
     NodeNearVolume(Text),
@@ -29,10 +31,14 @@ impl fmt::Display for Awaited {
 }
 
 impl Awaited {
+    /// Reads as the end of "waits for …". Names only the first few.
     pub fn any_of(awaited: &[Self]) -> String {
-        const SHOWN: usize = 3;
-        let shown: Vec<_> = awaited.iter().take(SHOWN).map(ToString::to_string).collect();
-        shown.join(" or ") + if awaited.len() > SHOWN { " or another" } else { "" }
+        const MAX_NAMED: usize = 3;
+        let mut text = awaited.iter().take(MAX_NAMED).join(" or ");
+        if awaited.len() > MAX_NAMED {
+            text.push_str(" or another");
+        }
+        text
     }
 }
 
@@ -41,7 +47,7 @@ impl Awaited {
 pub struct EndedWait {
     pub workload: Text,
     pub awaited: Awaited,
-    /// The slot that waited. The record goes once what was awaited could take that slot.
+    /// With `position`, the slot that waited. The record is deleted once what was awaited could take that slot.
     pub shard: Text,
     pub position: usize,
 }

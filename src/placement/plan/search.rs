@@ -1,140 +1,65 @@
-//! First fit with backtracking, within a fixed evenness.
+//! Finds the first layout that is within a given evenness: first fit, with backtracking.
+//!
+//! Each task in turn walks the ring from its own start, and takes the first node that it may. If the third task finds
+//! no node, the search *backtracks*: the second task gives up its node and walks on from there, and then the third
+//! task starts its walk again.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
-use std::hash::Hash;
+use super::draft::DraftPlan;
+use super::evenness::Evenness;
+use super::result::Plan;
+use super::task::Task;
 
-use super::Plan;
-use super::board::{Board, Spreading, Task};
-use crate::placement::NodeId;
-use crate::placement::caps::UNLIMITED;
-use crate::placement::tally::Tally;
+/// A step is one node that is tried for one task. A search may take this many steps, and `STEPS_PER_TASK` for each
+/// task, and enough for two whole walks of the ring. That bounds the cost of a search for a layout that does not exist.
+const BASE_STEPS: usize = 30_000;
+const STEPS_PER_TASK: usize = 40;
 
-pub const BACKTRACKS: usize = 3000;
-/// Nodes tried in one search, besides two walks of the ring and a share for each slot.
-const STEPS: usize = 30_000;
-const STEPS_PER_SLOT: usize = 40;
-
-/// Limits that only tighten as members are placed, which is what makes first fit stable.
-#[derive(Clone)]
-pub struct Evenness {
-    nodes: Limit,
-    zones: Limit,
-}
-
-#[derive(Clone)]
-struct Limit {
-    /// For each count, how many domains may hold more than that.
-    heights: Option<Tally<usize>>,
-    doubles: usize,
-}
-
-impl Evenness {
-    /// What filling the emptiest node, in the emptiest zone that can take more, would give. No layout
-    /// is more even, so one that reaches this needs no proof.
-    pub fn perfect(board: &Board<'_>, tasks: &[&Task<'_>]) -> Self {
-        // For each zone: how many of its nodes hold each count.
-        let mut lanes: BTreeMap<_, _> =
-            board.ring.lanes().map(|(zone, nodes)| (zone, BTreeMap::from([(0, nodes)]))).collect();
-        for (node, count) in
-            board.nodes.members.iter().filter(|(node, count)| *count > 0 && board.ring.contains(**node))
-        {
-            if let Some(lane) = lanes.get_mut(&board.zone(*node)) {
-                raise(lane, count);
-            }
-        }
-        let lowest = |lane: &BTreeMap<usize, usize>| lane.keys().next().copied().unwrap_or(0);
-        let entries = lanes.iter().map(|(zone, lane)| {
-            Reverse((lowest(lane), board.zones.members.get(zone), *zone, board.intake(*zone, tasks)))
-        });
-        let mut emptiest: BinaryHeap<_> = entries.filter(|Reverse((.., intake))| *intake > 0).collect();
-        let mut perfect = Self::of(board).with_doubles(0, 0);
-        for _ in tasks {
-            let Some(Reverse((on_node, in_zone, zone, intake))) = emptiest.pop() else { break };
-            perfect.nodes.heights.get_or_insert_default().add(on_node);
-            perfect.zones.heights.get_or_insert_default().add(in_zone);
-            if let Some(lane) = lanes.get_mut(&zone).filter(|_| intake > 1) {
-                raise(lane, on_node + 1);
-                emptiest.push(Reverse((lowest(lane), in_zone + 1, zone, intake - 1)));
-            }
-        }
-        perfect
-    }
-
-    pub fn of(board: &Board<'_>) -> Self {
-        let limit = |heights: &Tally<usize>| Limit { heights: Some(heights.clone()), doubles: UNLIMITED };
-        Self { nodes: limit(&board.nodes.heights), zones: limit(&board.zones.heights) }
-    }
-
-    pub fn any() -> Self {
-        let limit = Limit { heights: None, doubles: UNLIMITED };
-        Self { nodes: limit.clone(), zones: limit }
-    }
-
-    pub fn with_doubles(&self, on_nodes: usize, in_zones: usize) -> Self {
-        Self {
-            nodes: Limit { doubles: on_nodes, ..self.nodes.clone() },
-            zones: Limit { doubles: in_zones, ..self.zones.clone() },
-        }
-    }
-
-    fn admits(&self, board: &Board<'_>, task: &Task<'_>, node: NodeId) -> bool {
-        self.nodes.admits(&board.nodes, task.id.position, node)
-            && self.zones.admits(&board.zones, task.id.position, board.zone(node))
-    }
-}
-
-/// Moves one of a zone's emptiest nodes up to this count.
-fn raise(lane: &mut BTreeMap<usize, usize>, to: usize) {
-    if let Some(mut emptiest) = lane.first_entry() {
-        *emptiest.get_mut() -= 1;
-        if *emptiest.get() == 0 {
-            emptiest.remove();
-        }
-    }
-    *lane.entry(to).or_default() += 1;
-}
-
-impl Limit {
-    fn admits<K: Copy + Eq + Hash>(&self, present: &Spreading<K>, position: usize, domain: K) -> bool {
-        let height = present.members.get(&domain);
-        self.heights.as_ref().is_none_or(|heights| present.heights.get(&height) < heights.get(&height))
-            && present.doubles + usize::from(present.would_double(position, domain)) <= self.doubles
-    }
-}
-
-/// The first layout of these tasks within the evenness. The board is left as it was.
-pub fn first(board: &mut Board<'_>, tasks: &[&Task<'_>], evenness: &Evenness, mut backtracks: usize) -> Option<Plan> {
-    let ring = board.ring;
-    let mut steps = STEPS + 2 * ring.len() + STEPS_PER_SLOT * tasks.len();
-    let mut walks = Vec::new();
-    let mut depth = 0;
-    let plan = loop {
-        let Some(task) = tasks.get(depth) else { break Some(board.plan()) };
-        if walks.len() == depth {
-            walks.push(ring.walk(task.start));
-        }
-        board.lift(task);
-        let found = walks.last_mut()?.find(|node| {
-            steps = steps.saturating_sub(1);
-            evenness.admits(board, task, *node) && board.allows(task, *node) && board.has_room(*node, task.requests)
-        });
-        match found {
-            _ if steps == 0 => break None,
-            Some(node) => {
-                board.put(task, node);
-                depth += 1;
-            }
-            None if depth == 0 || backtracks == 0 => break None,
-            None => {
-                walks.pop();
-                depth -= 1;
-                backtracks -= 1;
-            }
-        }
-    };
+/// None if there is no such layout, or the steps or backtracks ran out first. The draft is left as it was.
+pub fn first_layout(
+    draft: &mut DraftPlan<'_>,
+    tasks: &[&Task<'_>],
+    evenness: &Evenness,
+    max_backtracks: usize,
+) -> Option<Plan> {
+    let is_complete = place_in_order(draft, tasks, evenness, max_backtracks);
+    let plan = is_complete.then(|| draft.to_plan());
     for task in tasks {
-        board.lift(task);
+        draft.unplace(task);
     }
     plan
+}
+
+/// Returns whether every task got a node.
+fn place_in_order(draft: &mut DraftPlan<'_>, tasks: &[&Task<'_>], evenness: &Evenness, max_backtracks: usize) -> bool {
+    let ring = draft.ring;
+    let mut steps_left = BASE_STEPS + 2 * ring.len() + STEPS_PER_TASK * tasks.len();
+    let mut backtracks_left = max_backtracks;
+    // For each task up to the current task, the nodes that it has yet to try.
+    let mut walks = Vec::new();
+    let mut current = 0;
+    while let Some(task) = tasks.get(current) {
+        if walks.len() == current {
+            walks.push(ring.walk(task.start));
+        }
+        let Some(walk) = walks.last_mut() else { return false };
+        draft.unplace(task);
+        let next_node = walk.find(|node| {
+            steps_left = steps_left.saturating_sub(1);
+            evenness.allows(draft, task, *node) && draft.can_place(task, *node)
+        });
+        if steps_left == 0 {
+            return false;
+        }
+        if let Some(node) = next_node {
+            draft.place(task, node);
+            current += 1;
+        } else if current > 0 && backtracks_left > 0 {
+            walks.pop();
+            current -= 1;
+            backtracks_left -= 1;
+        } else {
+            return false;
+        }
+    }
+    true
 }

@@ -1,10 +1,10 @@
 //! Builders that fit a cluster and a workload on one line each.
 
+mod failure;
 mod plan;
 mod pools;
 mod properties;
 mod rules;
-mod values;
 mod waves;
 
 use std::sync::Arc;
@@ -21,7 +21,7 @@ pub fn node(text: &str) -> Node {
     let plain = text.trim_end_matches(['!', '#']);
     let (plain, room) = plain.split_once('*').map_or((plain, 100), |(name, room)| (name, room.parse().unwrap()));
     let (name, rack) = plain.split_once('/').map_or((plain, None), |(name, rack)| (name, Some(rack)));
-    let zone = Some(&name[..1]).filter(|zone| *zone != "x");
+    let zone = if name.starts_with('x') { None } else { Some(&name[..1]) };
     let labels =
         [(HOSTNAME, Some(name)), (ZONE, zone), (RACK, rack)].into_iter().filter_map(|(key, value)| Some((key, value?)));
     let taints = match text.chars().last() {
@@ -56,13 +56,11 @@ pub fn problem_with(nodes: &str, pools: Vec<NodePool>, needs: &PodNeeds, shards:
         .topology(vec![needs.clone()], policy);
     let mut load = Load::default();
     let mut slot = |text: &str| {
-        let (at, place) = text
-            .trim_end_matches('+')
-            .split_once('@')
-            .map_or((text.trim_end_matches('+'), None), |(at, place)| (at, Some(place)));
-        let node = topology.nodes.find(at);
+        let member = text.trim_end_matches('+');
+        let (node_name, place) = member.split_once('@').map_or((member, None), |(name, place)| (name, Some(place)));
+        let node = topology.nodes.find(node_name);
         if node.is_some() {
-            let taken = load.entry(at.into()).or_default();
+            let taken = load.entry(node_name.into()).or_default();
             *taken = *taken + POD;
         }
         SlotToPlace {

@@ -1,10 +1,11 @@
+//! Caps, plans and shortages, on clusters that are small enough to check by eye.
+
 use super::*;
-use crate::placement::caps::UNLIMITED;
-use crate::placement::tally::Tally;
+use crate::placement::tally::UNLIMITED;
 
 #[test]
 fn a_cap_is_the_smallest_under_which_the_members_fit() {
-    let (default, any) = (Policy::default(), UNLIMITED);
+    let default = Policy::default();
     let declared = with(|policy| policy.zones = vec!["a".into(), "b".into(), "c".into()]);
     for (nodes, members, policy, caps) in [
         ("a1 b1 c1", 3, &default, vec![1, 1]),
@@ -15,7 +16,7 @@ fn a_cap_is_the_smallest_under_which_the_members_fit() {
         ("a1 a2 b1 b2 c1!", 3, &default, vec![1, 1]),
         ("a1 a2 b1 b2 c1#", 3, &default, vec![2, 1]),
         ("a1# b1# c1#", 3, &default, vec![1, 1]),
-        ("a1 a2 a3", 3, &default, vec![any, 1]),
+        ("a1 a2 a3", 3, &default, vec![UNLIMITED, 1]),
         ("x1 x2 x3", 3, &default, vec![1]),
         ("a1 a2 a3 a4 b1 x1", 6, &default, vec![4, 1]),
         ("a1 a2 b1 b2", 3, &declared, vec![1, 1]),
@@ -65,7 +66,7 @@ fn members_go_where_only_they_can() {
     }
 }
 
-fn ring(zones: &[usize], room: usize) -> String {
+fn nodes_in_zones(zones: &[usize], room: usize) -> String {
     let names =
         zones.iter().zip('a'..).flat_map(|(size, zone)| (0..*size).map(move |index| format!("{zone}{index}*{room}")));
     names.collect::<Vec<_>>().join(" ")
@@ -74,7 +75,7 @@ fn ring(zones: &[usize], room: usize) -> String {
 #[test]
 fn full_and_large_clusters_are_planned_whole_and_evenly() {
     // Zone sizes, room on a node, shards, members, then the most on a node and the most of one position there.
-    for (zones, room, shards, members, load, doubles) in [
+    for (zones, room, shards, members, load, most_at_one_position) in [
         (&[3][..], 2, 3, 2, 2, 1),
         (&[1, 1, 1], 2, 3, 2, 2, 1),
         (&[2, 2], 2, 4, 2, 2, 1),
@@ -85,14 +86,20 @@ fn full_and_large_clusters_are_planned_whole_and_evenly() {
         (&[334, 333, 333], 9, 500, 3, 2, 1),
         (&[34, 33, 33], 99, 500, 3, 16, 6),
     ] {
-        let problem = problem(&ring(zones, room), &empty(shards, members), &Policy::default());
-        let (plan, mut placed) = (problem.plan(), problem.clone());
+        let problem = problem(&nodes_in_zones(zones, room), &empty(shards, members), &Policy::default());
+        let plan = problem.plan();
+        let mut placed = problem.clone();
         let nodes: Vec<_> = problem.slots().map(|(id, _)| (id, plan.node(id).expect("a node"))).collect();
-        nodes.iter().for_each(|(id, node)| placed.slot_mut(*id).unwrap().node = Some(*node));
+        for (id, node) in &nodes {
+            placed.slot_mut(*id).unwrap().node = Some(*node);
+        }
         let most = |counts: Tally<(usize, NodeId)>| counts.iter().map(|(_, count)| count).max().unwrap();
         assert_eq!((0..shards).map(|shard| placed.excess(shard)).sum::<usize>(), 0, "{zones:?}");
         assert_eq!(most(nodes.iter().map(|(_, node)| (0, *node)).collect()), load, "{zones:?}");
-        assert!(most(nodes.iter().map(|(id, node)| (id.position, *node)).collect()) <= doubles, "{zones:?}");
+        assert!(
+            most(nodes.iter().map(|(id, node)| (id.position, *node)).collect()) <= most_at_one_position,
+            "{zones:?}"
+        );
     }
 }
 
@@ -107,48 +114,5 @@ fn what_is_lacking_is_named() {
         ("a1 a2 a3*0", "a1 a2 ?", &default, "has no node left with room for a member that keeps it apart"),
     ] {
         assert_eq!(problem(nodes, shards, policy).shortage(SlotId { shard: 0, position: 2 }).to_string(), expected);
-    }
-}
-
-#[test]
-fn a_failure_costs_a_shard_or_a_majority() {
-    // `x` is lost and `o` is left. `n` is left, and has no vote. `a` is left, and has no data.
-    for (quorum, shard, expected) in [
-        (Quorum::None, "xxo", None),
-        (Quorum::None, "xxx", Some(Loss::All)),
-        (Quorum::Members, "xxooo", None),
-        (Quorum::Members, "xxoox", Some(Loss::Majority { left: 2, of: 5 })),
-        (Quorum::Members, "xxoo", Some(Loss::Majority { left: 2, of: 4 })),
-        (Quorum::Members, "xxonn", Some(Loss::Majority { left: 1, of: 3 })),
-        (Quorum::Members, "xoa", None),
-        (Quorum::Members, "xaa", Some(Loss::All)),
-        (Quorum::None, "xxa", Some(Loss::All)),
-        (Quorum::Primaries, "xxo", None),
-    ] {
-        assert_eq!(
-            quorum.loss(shard.chars().map(|c| Survivor {
-                is_left: c != 'x',
-                has_vote: c != 'n',
-                holds_data: c != 'a'
-            })),
-            expected,
-            "{shard}"
-        );
-    }
-}
-
-#[test]
-fn some_sizes_outlast_no_failure_in_any_layout() {
-    for (members, domains, needs_majority, expected) in [
-        (2, 2, false, None),
-        (1, 3, false, Some(MinimumNeeded::Members(2))),
-        (3, 1, false, Some(MinimumNeeded::Domains(2))),
-        (3, 3, true, None),
-        (3, 2, true, Some(MinimumNeeded::Domains(3))),
-        (2, 3, true, Some(MinimumNeeded::Members(3))),
-        (4, 3, true, Some(MinimumNeeded::Members(5))),
-        (4, 4, true, None),
-    ] {
-        assert_eq!(MinimumNeeded::of(members, domains, needs_majority), expected, "{members} in {domains}");
     }
 }

@@ -8,7 +8,6 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{RngSeed, TestRunner};
 
 use super::*;
-use crate::placement::tally::Tally;
 
 /// The same cases on every run, unless `PROPTEST_RNG_SEED` asks for others.
 fn config(cases: u32) -> ProptestConfig {
@@ -18,21 +17,21 @@ fn config(cases: u32) -> ProptestConfig {
 }
 
 #[derive(Clone, Debug)]
-struct Case {
+struct PlanCase {
     nodes: Vec<String>,
     shards: String,
     policy: Policy,
     seed: u64,
 }
 
-impl Case {
+impl PlanCase {
     fn problem(&self) -> Problem {
         Problem { seed: self.seed, ..problem(&self.nodes.join(" "), &self.shards, &self.policy) }
     }
 }
 
 prop_compose! {
-    /// In half of them, some members run or have a volume.
+    /// In half of the cases, some members run or have a volume.
     fn cases()(
         nodes in vec((0..3_u8, 0..2_u8, 1..=4_u8, prop::bool::weighted(0.08)), 2..=5),
         has_racks in prop::bool::weighted(0.25),
@@ -42,27 +41,27 @@ prop_compose! {
         node in select(&[Mode::Required, Mode::Required, Mode::Balanced][..]),
         zone in select(&[Mode::Balanced, Mode::Balanced, Mode::Required][..]),
         seed in 0..1000_u64,
-    ) -> Case {
-        let names: Vec<_> = nodes.iter().enumerate().map(|(at, (zone, ..))| format!("{}{at}", char::from(b'a' + zone))).collect();
+    ) -> PlanCase {
+        let names: Vec<_> = nodes.iter().enumerate().map(|(index, (zone, ..))| format!("{}{index}", char::from(b'a' + zone))).collect();
         let nodes = names.iter().zip(nodes).map(|(name, (_, rack, room, is_cordoned))| {
             let rack = if has_racks { format!("/{}{rack}", &name[..1]) } else { String::new() };
             format!("{name}{rack}*{room}{}", if is_cordoned { "!" } else { "" })
         });
-        let members = members.iter().take(count * size).map(|member| match member.filter(|_| is_started) {
-            None => "?".to_owned(),
-            Some((true, node)) => node.get(&names).clone(),
-            Some((false, node)) => format!("@{}", &node.get(&names)[..1]),
+        let members = members.iter().take(count * size).map(|member| match member {
+            Some((true, node)) if is_started => node.get(&names).clone(),
+            Some((false, node)) if is_started => format!("@{}", &node.get(&names)[..1]),
+            _ => "?".to_owned(),
         });
         let shards: Vec<_> = members.collect::<Vec<_>>().chunks(size).map(|shard| shard.join(" ")).collect();
         let policy = Policy { zone, node, ..if has_racks { racks() } else { Policy::default() } };
-        Case { nodes: nodes.collect(), shards: shards.join("|"), policy, seed }
+        PlanCase { nodes: nodes.collect(), shards: shards.join("|"), policy, seed }
     }
 }
 
-type Layout = Vec<(SlotId, NodeId)>;
+type NodeBySlot = Vec<(SlotId, NodeId)>;
 
 /// Written apart from the planner's own counts. Only a member that had a choice can be at fault.
-fn is_valid(problem: &Problem, layout: &Layout) -> bool {
+fn is_valid(problem: &Problem, layout: &NodeBySlot) -> bool {
     layout.iter().all(|(id, node)| {
         let slot = problem.slot(*id).unwrap();
         if let Some(fixed) = slot.fixed_node() {
@@ -70,48 +69,50 @@ fn is_valid(problem: &Problem, layout: &Layout) -> bool {
         }
         let here = layout.iter().filter(|(_, other)| other == node).count();
         let levels = problem.topology.levels.iter().zip(problem.caps(*id)).enumerate();
-        let mut chosen =
-            levels.filter(|(depth, _)| slot.volume.as_ref().is_none_or(|volume| volume.pin(*depth).is_none()));
+        let mut chosen = levels
+            .filter(|(depth, _)| slot.volume.as_ref().is_none_or(|volume| volume.pinned_domain(*depth).is_none()));
         problem.topology.ring.contains(*node)
             && i64::try_from(here).unwrap() * 1000 <= problem.node(*node).unwrap().allocatable.milli_cpu
             && slot.volume.as_ref().is_none_or(|volume| volume.contains(*node))
             && chosen.all(|(_, (level, cap))| {
                 layout
                     .iter()
-                    .filter(|(other, at)| other.shard == id.shard && level.domain(*at) == level.domain(*node))
+                    .filter(|(other, other_node)| {
+                        other.shard == id.shard && level.domain(*other_node) == level.domain(*node)
+                    })
                     .count()
                     <= cap
             })
     })
 }
 
-fn layouts(problem: &Problem, so_far: &mut Layout, found: &mut impl FnMut(&Layout)) {
-    let Some((id, _)) = problem.slots().nth(so_far.len()) else { return found(so_far) };
+fn layouts(problem: &Problem, so_far: &mut NodeBySlot, visit: &mut impl FnMut(&NodeBySlot)) {
+    let Some((id, _)) = problem.slots().nth(so_far.len()) else { return visit(so_far) };
     for (node, _) in problem.topology.nodes.iter() {
         so_far.push((id, node));
         if is_valid(problem, so_far) {
-            layouts(problem, so_far, found);
+            layouts(problem, so_far, visit);
         }
         so_far.pop();
     }
 }
 
-/// Lower is more even: nodes first, then zones, then whether a position is doubled on a node.
-fn unevenness(problem: &Problem, layout: &Layout) -> (usize, usize, bool) {
+/// Lower is more even: nodes first, then zones, then whether a node has more than its share of one position.
+fn unevenness(problem: &Problem, layout: &NodeBySlot) -> (usize, usize, bool) {
     fn squares<K: Eq + std::hash::Hash>(keys: impl Iterator<Item = K>) -> usize {
         keys.collect::<Tally<_>>().iter().map(|(_, count)| count * count).sum()
     }
     let share = problem.shards.len().div_ceil(problem.topology.ring.len().max(1));
     let positions: Tally<_> = layout.iter().map(|(id, node)| (id.position, *node)).collect();
-    let is_doubled = positions.iter().any(|(_, count)| count > share);
+    let exceeds_share = positions.iter().any(|(_, count)| count > share);
     (
         squares(layout.iter().map(|(_, node)| *node)),
         squares(layout.iter().map(|(_, node)| problem.topology.zone(*node))),
-        is_doubled,
+        exceeds_share,
     )
 }
 
-fn whole(problem: &Problem) -> Option<Layout> {
+fn whole(problem: &Problem) -> Option<NodeBySlot> {
     let plan = problem.plan();
     problem.slots().map(|(id, _)| Some((id, plan.node(id)?))).collect()
 }
@@ -119,8 +120,9 @@ fn whole(problem: &Problem) -> Option<Layout> {
 #[test]
 fn a_layout_is_found_whenever_one_exists_and_none_is_more_even() {
     let solvable = Cell::new(0);
-    let check = |case: Case| {
-        let (problem, mut best) = (case.problem(), None);
+    let check = |case: PlanCase| {
+        let problem = case.problem();
+        let mut best = None;
         layouts(&problem, &mut Vec::new(), &mut |layout| {
             best = best.into_iter().chain([unevenness(&problem, layout)]).min();
         });
@@ -156,7 +158,7 @@ proptest! {
     fn the_order_of_nodes_does_not_matter(
         (case, nodes) in cases().prop_flat_map(|case| (Just(case.clone()), Just(case.nodes).prop_shuffle())),
     ) {
-        prop_assert_eq!(case.problem().plan(), Case { nodes, ..case }.problem().plan());
+        prop_assert_eq!(case.problem().plan(), PlanCase { nodes, ..case }.problem().plan());
     }
 
     #[test]
@@ -169,13 +171,13 @@ proptest! {
     #![proptest_config(config(6))]
 
     #[test]
-    fn so_it_does_in_clusters_too_large_to_search_whole(
+    fn the_plan_is_also_stable_in_clusters_too_large_to_search_whole(
         nodes in vec((select(&['a', 'b', 'c'][..]), 2..9), 8..20),
         shards in 8..24_usize,
         seed in 0..1000_u64,
         ranks in vec(any::<u8>(), 48),
     ) {
-        let nodes: Vec<_> = nodes.iter().enumerate().map(|(at, (zone, room))| format!("{zone}{at}*{room}")).collect();
+        let nodes: Vec<_> = nodes.iter().enumerate().map(|(index, (zone, room))| format!("{zone}{index}*{room}")).collect();
         assert_stable(Problem { seed, ..problem(&nodes.join(" "), &empty(shards, 2), &Policy::default()) }, 9, &ranks);
     }
 }

@@ -1,8 +1,10 @@
+//! The hard rules that a new pod gets.
+
 use super::*;
 
 /// The hard rules for the first shard's last member, and what was weakened. `anti` is anti-affinity
 /// between admitted pods, and `guard` is that against pods which missed the webhook.
-fn hard_rules(problem: &Problem, own: &Rules) -> String {
+fn hard_rules(problem: &Problem, rules_of_pod: &Rules) -> String {
     let selector = Selector::from(Labels::from_iter([("app", "db")]));
     let siblings = Siblings {
         only_copies: Vec::new(),
@@ -15,7 +17,7 @@ fn hard_rules(problem: &Problem, own: &Rules) -> String {
     let Injection { rules, weakenings, .. } = problem.injection(&NewPod {
         slot,
         siblings: &siblings,
-        own,
+        own: rules_of_pod,
         planned: problem.plan().node(slot).as_slice(),
         strictness: Strictness::Hard,
         fails_closed: false,
@@ -88,9 +90,9 @@ fn each_situation_gets_its_rules() {
 
 #[test]
 fn a_key_that_the_pod_already_spreads_on_gets_no_second_spread() {
-    let own = Rules { spread: vec![Spread::cap(&ZONE.into(), 9, &Selector::default())], ..Rules::default() };
-    assert_eq!(hard_rules(&problem("a1 b1", "? ?", &Policy::default()), &own), "node<=1 anti-zone guard");
-    assert_eq!(hard_rules(&problem("a1 a2 b1", "? ? ?", &Policy::default()), &own), "node<=1 guard NoSpread");
+    let rules_of_pod = Rules { spread: vec![Spread::cap(&ZONE.into(), 9, &Selector::default())], ..Rules::default() };
+    assert_eq!(hard_rules(&problem("a1 b1", "? ?", &Policy::default()), &rules_of_pod), "node<=1 anti-zone guard");
+    assert_eq!(hard_rules(&problem("a1 a2 b1", "? ? ?", &Policy::default()), &rules_of_pod), "node<=1 guard NoSpread");
     let spread = with(|policy| policy.mechanism = Mechanism::Spread);
-    assert_eq!(hard_rules(&problem("a1 b1", "? ?", &spread), &own), "node<=1 NoSpread");
+    assert_eq!(hard_rules(&problem("a1 b1", "? ?", &spread), &rules_of_pod), "node<=1 NoSpread");
 }

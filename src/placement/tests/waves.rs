@@ -1,9 +1,11 @@
+//! Waves keep every limit, and are as few as can be.
+
 use proptest::collection::vec;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::placement::{Limit, Waves};
 
-fn holds(of_node: &[usize], limits: &[Limit]) -> bool {
+fn keeps_limits(of_node: &[usize], limits: &[Limit]) -> bool {
     limits.iter().all(|limit| {
         limit.nodes.iter().all(|node| {
             let together: Vec<_> = limit.nodes.iter().filter(|other| of_node[**other] == of_node[*node]).collect();
@@ -35,9 +37,9 @@ fn no_fewer_waves_would_do() {
         let limits: Vec<_> = limits.into_iter().map(|(nodes, at_once)| Limit { nodes, at_once }).collect();
         let Waves { of_node, is_fewest } = Waves::new(&zones, &limits);
         let fewer = *of_node.iter().max().unwrap();
-        assert!(holds(&of_node, &limits) && is_fewest && (0..fewer).all(|wave| of_node.contains(&wave)));
+        assert!(keeps_limits(&of_node, &limits) && is_fewest && (0..fewer).all(|wave| of_node.contains(&wave)));
         let spelt = |number: usize| (0..NODES).map(|node| number / fewer.pow(node) % fewer).collect::<Vec<_>>();
-        assert!(!(0..fewer.pow(NODES)).any(|number| holds(&spelt(number), &limits)));
+        assert!(!(0..fewer.pow(NODES)).any(|number| keeps_limits(&spelt(number), &limits)));
         Ok(())
     });
     checked.unwrap();

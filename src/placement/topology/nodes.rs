@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use crate::model::{Node, Text};
 
+/// A node's index in [`Nodes`]. It means nothing in a list that was made at another moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId(pub(super) u32);
 
@@ -15,7 +16,7 @@ impl NodeId {
     }
 }
 
-/// In name order, so that replicas number the nodes alike.
+/// The nodes are sorted by name, so that every shardspread pod gives a node the same number.
 #[derive(Debug, Default)]
 pub struct Nodes {
     sorted: Vec<Arc<Node>>,
@@ -26,13 +27,7 @@ impl Nodes {
     pub(super) fn new(nodes: impl IntoIterator<Item = Arc<Node>>) -> Self {
         let mut sorted: Vec<_> = nodes.into_iter().collect();
         sorted.sort_by(|a, b| a.name.cmp(&b.name));
-        // Azure labels a node that has no zone with its fault domain, such as `0`.
-        let is_number = |zone: &Text| zone.chars().all(|c| c.is_ascii_digit());
-        if sorted.iter().any(|node| node.zone().is_some_and(|zone| !is_number(zone))) {
-            for node in sorted.iter_mut().filter(|node| node.zone().is_some_and(is_number)) {
-                Arc::make_mut(node).has_false_zone = true;
-            }
-        }
+        mark_false_zones(&mut sorted);
         let by_name = sorted.iter().map(|node| node.name.clone()).zip((0..).map(NodeId)).collect();
         Self { sorted, by_name }
     }
@@ -47,5 +42,20 @@ impl Nodes {
 
     pub fn iter(&self) -> impl Iterator<Item = (NodeId, &Node)> + Clone {
         (0..).map(NodeId).zip(self.sorted.iter().map(AsRef::as_ref))
+    }
+}
+
+/// On a node that is in no zone, Azure puts the fault domain in the zone label, such as `0`. So where other nodes have
+/// zones with names, a bare number is not a zone.
+fn mark_false_zones(nodes: &mut [Arc<Node>]) {
+    let is_number = |zone: &Text| zone.chars().all(|c| c.is_ascii_digit());
+    let has_named_zones = nodes.iter().any(|node| node.zone().is_some_and(|zone| !is_number(zone)));
+    if !has_named_zones {
+        return;
+    }
+    for node in nodes {
+        if node.zone().is_some_and(is_number) {
+            Arc::make_mut(node).has_false_zone = true;
+        }
     }
 }

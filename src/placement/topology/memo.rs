@@ -5,21 +5,21 @@ use std::hash::Hash;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-/// Tenants choose the keys, so it is emptied when it reaches its size.
+/// The keys come from users' pods, so their number has no limit. The memo forgets everything when it holds `SIZE`.
 #[derive(Debug)]
-pub struct Cache<K, V, const SIZE: usize>(Mutex<HashMap<K, V>>);
+pub struct Memo<K, V, const SIZE: usize>(Mutex<HashMap<K, V>>);
 
-impl<K, V, const SIZE: usize> Default for Cache<K, V, SIZE> {
+impl<K, V, const SIZE: usize> Default for Memo<K, V, SIZE> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<K: Hash + Eq, V: Clone, const SIZE: usize> Cache<K, V, SIZE> {
-    /// The lock is not held while a value is made, so one slow key delays no other.
+impl<K: Hash + Eq, V: Clone, const SIZE: usize> Memo<K, V, SIZE> {
+    /// The lock is not held while `make` runs, so one slow key delays no other key.
     pub fn get_or_make(&self, key: K, make: impl FnOnce() -> V) -> V {
-        if let Some(known) = self.0.lock().get(&key) {
-            return known.clone();
+        if let Some(remembered) = self.0.lock().get(&key) {
+            return remembered.clone();
         }
         let value = make();
         let mut entries = self.0.lock();

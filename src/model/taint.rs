@@ -1,0 +1,68 @@
+//! Taints and tolerations.
+
+use serde::Deserialize;
+
+use super::Text;
+
+/// The beginnings of the keys of taints that mark a cordon, an outage, or a node that is starting or leaving.
+const TEMPORARY_TAINT_PREFIXES: [&str; 11] = [
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "ToBeDeletedByClusterAutoscaler",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "status-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+    "karpenter.sh/disrupt",
+    "karpenter.sh/unregistered",
+    "aws-node-termination-handler/",
+    "cloud.google.com/impending-node-termination",
+    "readiness.k8s.io/",
+];
+const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Taint {
+    pub key: Text,
+    pub value: Text,
+    pub effect: Text,
+}
+
+impl Taint {
+    /// The taint that the scheduler takes `spec.unschedulable` to mean.
+    pub fn cordon() -> Self {
+        Self { key: CORDON_TAINT.into(), value: Text::default(), effect: "NoSchedule".into() }
+    }
+
+    /// Whether the taint marks a temporary state. Any other taint is taken to reserve the node for other pods.
+    pub fn is_passing(&self) -> bool {
+        TEMPORARY_TAINT_PREFIXES.iter().any(|prefix| self.key.starts_with(prefix))
+            || self.key.ends_with("/agent-not-ready")
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(default)]
+pub struct Toleration {
+    pub key: Text,
+    pub operator: Text,
+    pub value: Text,
+    pub effect: Text,
+}
+
+impl Toleration {
+    pub(super) fn tolerates(&self, taint: &Taint) -> bool {
+        let matches_effect = self.effect.is_empty() || self.effect == taint.effect;
+        let matches_key = self.key.is_empty() || self.key == taint.key;
+        if !matches_effect || !matches_key {
+            return false;
+        }
+        let value_and_bound = || Some((taint.value.parse::<i64>().ok()?, self.value.parse::<i64>().ok()?));
+        match self.operator.as_str() {
+            "Exists" => true,
+            "Gt" => value_and_bound().is_some_and(|(value, bound)| value > bound),
+            "Lt" => value_and_bound().is_some_and(|(value, bound)| value < bound),
+            _ => self.value == taint.value,
+        }
+    }
+}
