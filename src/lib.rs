@@ -25,6 +25,6 @@ pub use {
     cluster::ApiClient,
     databases::redis::Poll,
     leader::{Request, WriteKind as Verb, WriteOutcome},
-    model::{Layout, Pod, milli_units},
+    model::{Pod, ReportedShards, milli_units},
     server::Offline,
 };

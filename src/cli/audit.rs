@@ -13,7 +13,7 @@ use super::report::{self, PageHeader, ReportJson};
 use super::skipped::{self, SkippedJson};
 use super::terminal::{BOLD, DIM, PLAIN, StyledText};
 use super::words::{counted, short_list};
-use crate::cluster::Installed;
+use crate::cluster::InstalledWebhooks;
 use crate::commands::audit::{self, AuditNote, AuditOptions, AuditResult, AuditedNamespace, LossSummary, PairingFile};
 use crate::commands::report::worst_first;
 use crate::databases::redis::RedisNodes;
@@ -88,7 +88,7 @@ impl AuditArgs {
         } else {
             self.cluster.read_namespace(&client).await?
         };
-        let result = audit::run(&snapshot, Installed::read(&client).await, &options)?;
+        let result = audit::run(&snapshot, InstalledWebhooks::read(&client).await, &options)?;
         let text = match self.output {
             AuditFormat::Text => to_text(|out| self.draw(out, &result)),
             AuditFormat::Json => to_json(&AuditJson::new(&result))?,

@@ -8,7 +8,7 @@ use anyhow::Context;
 
 use super::flags::ConfigFlag;
 use crate::model::Timings;
-use crate::server::{self, CertificateSource, Lifetimes, Options};
+use crate::server::{self, CertificateLifetimes, CertificateSource, ServerOptions};
 use crate::telemetry::{LogFormat, init_logs};
 use crate::workload::duration;
 
@@ -70,7 +70,7 @@ impl ServeArgs {
         // The client must not retry by itself. Every caller has a deadline and tries again in its own way, and a
         // refused eviction is an answer.
         client_config.default_retry = false;
-        let options = Options {
+        let options = ServerOptions {
             listen: self.listen,
             admin_listen: self.admin_listen,
             certificate: self.certificate_source(),
@@ -102,7 +102,7 @@ impl ServeArgs {
         CertificateSource::Managed {
             secret: format!("{}-ca", self.name),
             service: self.name.clone(),
-            lifetimes: Lifetimes { ca: self.ca_lifetime, leaf: self.leaf_lifetime },
+            lifetimes: CertificateLifetimes { ca: self.ca_lifetime, leaf: self.leaf_lifetime },
         }
     }
 }

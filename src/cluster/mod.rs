@@ -27,4 +27,6 @@ pub use index::{Focus, Index};
 pub use our_labels::{MANAGED_BY, NO_BACKUP};
 pub use parse::{LayoutRecord, Manifests, Object, PodManifest, Record, RuleList, Stored, decode, waits_entry};
 pub use resource::Resource;
-pub use watch::{Cluster, Gaps, Installed, RecordName, list_once, our_webhooks, read_decision, read_layouts};
+pub use watch::{
+    Cluster, EndedWaitsLocation, InstalledWebhooks, ListingGaps, list_once, our_webhooks, read_decision, read_layouts,
+};

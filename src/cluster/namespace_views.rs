@@ -79,7 +79,7 @@ impl Cluster {
         view.pods.sort_by(|a, b| a.name.cmp(&b.name));
         view.labelled_non_members = labelled_non_members(&index, name);
         view.workloads_without_pods = index.workloads_without_pods(name).len();
-        let workload_names = records.workloads();
+        let workload_names = records.workload_names();
         drop(index);
 
         view.workloads = self.build_workloads(name, &workload_names);
@@ -112,7 +112,7 @@ impl Cluster {
         let identity = overrides.representative_pod()?.clone();
         let pods = overrides.iter().map(|(pod, _)| pod);
         let last_pod = pods.max_by_key(|pod| pod.ordinal().map(|(_, ordinal)| ordinal))?;
-        let slots = index.size(namespace, &identity, last_pod);
+        let slots = index.estimated_slots(namespace, &identity, last_pod);
         let podless_slots = view_limits::podless_slots(slots, overrides.iter().count());
         Some(MeasuredWorkload { podless_slots, identity, overrides })
     }
@@ -170,7 +170,7 @@ fn inputs_for_unschedulable_pods(
         if !limits.allows_another_unschedulable_pod() {
             break;
         }
-        let workload_slots = index.size(namespace, identity, pod);
+        let workload_slots = index.estimated_slots(namespace, identity, pod);
         let focus = Focus::on(pod, view_limits::scope_for_unschedulable_pod(workload_slots));
         let inputs = index.view_inputs(namespace, identity.clone(), focus).ok();
         limits.charge_unschedulable_pod(inputs.as_ref(), workload_slots, namespace_pods);
@@ -182,7 +182,7 @@ fn inputs_for_unschedulable_pods(
 }
 
 fn is_unschedulable(pod: &Pod) -> bool {
-    let was_refused = pod.unscheduled.as_ref().is_some_and(|unscheduled| unscheduled.refusal.is_some());
+    let was_refused = pod.unscheduled.as_ref().is_some_and(|unscheduled| unscheduled.scheduler_message.is_some());
     was_refused && pod.state != PodState::Terminating
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use kube::core::{ApiResource, GroupVersionKind};
 
-use crate::model::{Api, CustomKind, Kind};
+use crate::model::{CustomKind, CustomResourceApi, OwnerKind};
 
 /// A kind of Kubernetes object that shardspread reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,7 +16,7 @@ pub enum Resource {
     Claim,
     Budget,
     /// A controller of pods, or an operator's custom resource.
-    Owner(Kind),
+    Owner(OwnerKind),
     Pod,
     NodePool,
     NodeClass(NodeClassKind),
@@ -46,7 +46,11 @@ impl Resource {
     pub fn all() -> impl Iterator<Item = Self> {
         let built_in = [Self::Node, Self::Namespace, Self::StorageClass, Self::Volume, Self::Claim, Self::Budget];
         let karpenter = NodeClassKind::ALL.map(Self::NodeClass).into_iter().chain([Self::NodePool]);
-        let owners = CustomKind::all().map(Kind::Custom).chain([Kind::StatefulSet, Kind::Deployment, Kind::ReplicaSet]);
+        let owners = CustomKind::all().map(OwnerKind::Custom).chain([
+            OwnerKind::StatefulSet,
+            OwnerKind::Deployment,
+            OwnerKind::ReplicaSet,
+        ]);
         built_in.into_iter().chain(karpenter).chain(owners.map(Self::Owner)).chain([Self::Pod])
     }
 
@@ -55,8 +59,8 @@ impl Resource {
         Self::all().chain([Self::EndedWaits, Self::Leases])
     }
 
-    fn served_at(self) -> Api {
-        let v1 = |group, kind| Api { group, versions: &["v1"], kind };
+    fn served_at(self) -> CustomResourceApi {
+        let v1 = |group, kind| CustomResourceApi { group, versions: &["v1"], kind };
         match self {
             Self::Node => v1("", "Node"),
             Self::Namespace => v1("", "Namespace"),
@@ -64,12 +68,14 @@ impl Resource {
             Self::Volume => v1("", "PersistentVolume"),
             Self::Claim => v1("", "PersistentVolumeClaim"),
             Self::Budget => v1("policy", "PodDisruptionBudget"),
-            Self::Owner(Kind::StatefulSet) => v1("apps", "StatefulSet"),
-            Self::Owner(Kind::Deployment) => v1("apps", "Deployment"),
-            Self::Owner(Kind::ReplicaSet) => v1("apps", "ReplicaSet"),
-            Self::Owner(Kind::Custom(custom)) => Api { ..*custom.api() },
+            Self::Owner(OwnerKind::StatefulSet) => v1("apps", "StatefulSet"),
+            Self::Owner(OwnerKind::Deployment) => v1("apps", "Deployment"),
+            Self::Owner(OwnerKind::ReplicaSet) => v1("apps", "ReplicaSet"),
+            Self::Owner(OwnerKind::Custom(custom)) => CustomResourceApi { ..*custom.api() },
             Self::Pod => v1("", "Pod"),
-            Self::NodePool => Api { group: "karpenter.sh", versions: &["v1", "v1beta1"], kind: "NodePool" },
+            Self::NodePool => {
+                CustomResourceApi { group: "karpenter.sh", versions: &["v1", "v1beta1"], kind: "NodePool" }
+            }
             Self::NodeClass(NodeClassKind::Ec2) => v1("karpenter.k8s.aws", "EC2NodeClass"),
             Self::NodeClass(NodeClassKind::EksAutoMode) => v1("eks.amazonaws.com", "NodeClass"),
             Self::EndedWaits => v1("", "ConfigMap"),
@@ -90,13 +96,13 @@ impl Resource {
 
     /// One `ApiResource` for each version that the API server may serve, in the order in which to try them.
     pub fn apis(self) -> impl Iterator<Item = ApiResource> + Clone {
-        let Api { group, versions, kind } = self.served_at();
+        let CustomResourceApi { group, versions, kind } = self.served_at();
         versions.iter().map(move |version| ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)))
     }
 
     /// Whether the kind comes from a `CustomResourceDefinition`, which a cluster may not have.
     pub fn is_custom(self) -> bool {
-        matches!(self, Self::Owner(Kind::Custom(_)) | Self::NodePool | Self::NodeClass(_))
+        matches!(self, Self::Owner(OwnerKind::Custom(_)) | Self::NodePool | Self::NodeClass(_))
     }
 
     /// Whether a shardspread pod can answer reviews without being able to list this kind.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Focus, Index, Manifests};
 use crate::model::Pod;
 use crate::view::{Health, PairingTrust, WorkloadView};
-use crate::workload::{Config, Scope};
+use crate::workload::{Config, MembershipScope};
 
 fn add_objects(index: &mut Index, objects: Vec<Value>) {
     for (object, _) in Manifests::parse(&Value::from(objects).to_string()).unwrap().objects {
@@ -74,7 +74,7 @@ fn the_fewest_members_move_and_replicas_before_primaries() {
         ("a1 a2 b1 c1!", "a1 a2 b1", ""),
     ] {
         let view = view(&index(nodes, members), Focus::default());
-        let mut moves = view.remedy(9).moves.into_iter().map(|next| {
+        let mut moves = view.layout_changes(9).moves.into_iter().map(|next| {
             let cost = if next.needs_new_volume { " with a new volume" } else { "" };
             format!("{}:{}{cost}", next.slot.position, view.node(next.to).unwrap().name)
         });
@@ -110,7 +110,7 @@ fn a_replica_moves_only_where_failovers_alone_cannot_spread_the_primaries() {
         add_objects(&mut index, objects);
         let identity = index.overrides("", "ibm-redis.db").representative_pod().unwrap().as_ref().clone();
         let view = index.view_inputs("", identity, Focus::default()).unwrap().into_view();
-        let remedy = view.remedy(9);
+        let remedy = view.layout_changes(9);
         let mut suggested = remedy.moves.iter().map(|next| {
             let role = ["primary", "replica"][next.slot.position];
             format!("{role} to {}", &view.node(next.to).unwrap().name[..1])
@@ -124,8 +124,8 @@ fn the_webhook_and_the_leader_give_a_slot_the_same_rules() {
     for members in ["a1 b1 @c", "a1@a @b ", "a1@a a2@a ", "  "] {
         let index = index("a1 a2 b1 c1", members);
         let pod: &Arc<Pod> = index.namespace("").pod("db-2").unwrap();
-        let slot = view(&index, Focus::on(pod, Scope::Workload)).subject().unwrap().0;
-        let [whole, around_pod] = [Focus::default(), Focus::on(pod, Scope::Workload)].map(|focus| {
+        let slot = view(&index, Focus::on(pod, MembershipScope::Workload)).subject().unwrap().0;
+        let [whole, around_pod] = [Focus::default(), Focus::on(pod, MembershipScope::Workload)].map(|focus| {
             let view = view(&index, focus);
             view.rules(slot, Some(&view.plan())).unwrap().injection.rules
         });
@@ -153,9 +153,9 @@ fn each_risk_has_its_fix() {
         let mut risks = assessment
             .risks
             .iter()
-            .map(|risk| format!("{} {} {:?}", risk.kind, risk.domain.as_ref().unwrap(), Vec::from_iter(&risk.cures)));
+            .map(|risk| format!("{} {} {:?}", risk.kind, risk.domain.as_ref().unwrap(), Vec::from_iter(&risk.fixes)));
         assert_eq!(
-            (assessment.health, risks.join(", ").as_str(), assessment.has_mendable_risk()),
+            (assessment.health, risks.join(", ").as_str(), assessment.has_fixable_risk()),
             (health, fixes, is_fixable),
             "{members} on {nodes}"
         );

@@ -8,7 +8,7 @@
 //! diagnosed or recreated, for as long as those before it use up the limit.
 
 use crate::view::ViewInputs;
-use crate::workload::{MAX_SLOTS, Scope};
+use crate::workload::{MAX_SLOTS, MembershipScope};
 
 /// Of a workload's pods that the scheduler has refused, only this many, the first by name, get a view. The rest get
 /// theirs only when some of the first are no longer Pending.
@@ -35,8 +35,8 @@ pub fn podless_slots(workload_slots: usize, workload_pods: usize) -> usize {
 }
 
 /// How much of its workload the view of an unschedulable pod takes in.
-pub fn scope_for_unschedulable_pod(workload_slots: usize) -> Scope {
-    if workload_slots <= MAX_SLOTS_FOR_WHOLE_WORKLOAD { Scope::Workload } else { Scope::Shard }
+pub fn scope_for_unschedulable_pod(workload_slots: usize) -> MembershipScope {
+    if workload_slots <= MAX_SLOTS_FOR_WHOLE_WORKLOAD { MembershipScope::Workload } else { MembershipScope::Shard }
 }
 
 impl ViewLimits {

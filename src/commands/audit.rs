@@ -8,7 +8,7 @@ use anyhow::{anyhow, bail, ensure};
 use super::report::{NamespaceGuards, ReportWarning, SpreadAdvice, WorkloadReport};
 use super::skipped::skipped_owners;
 use super::{ExitStatus, FailOn, SkippedObject, Snapshot};
-use crate::cluster::{Focus, Installed, Resource};
+use crate::cluster::{Focus, InstalledWebhooks, Resource};
 use crate::databases::redis::{RedisNodes, stated_as_list};
 use crate::model::{ObservedShard, Owner, Selector, Text};
 use crate::view::{FailedDomain, JudgedFor, Survival, ViewInputs};
@@ -67,7 +67,7 @@ pub enum AuditNote {
     UnreadableObject(String),
 }
 
-pub fn run(snapshot: &Snapshot, installed: Installed, options: &AuditOptions) -> anyhow::Result<AuditResult> {
+pub fn run(snapshot: &Snapshot, installed: InstalledWebhooks, options: &AuditOptions) -> anyhow::Result<AuditResult> {
     let nodes = &snapshot.index.topologies().nodes;
     for domain in &options.failed_domains {
         ensure!(nodes.iter().any(|(_, node)| domain.contains(node)), "--lose: no node is in {domain}");
@@ -143,7 +143,7 @@ fn notes_on_gaps(snapshot: &Snapshot) -> Vec<AuditNote> {
 /// An audit in progress.
 struct Auditor<'a> {
     snapshot: &'a Snapshot,
-    installed: Installed,
+    installed: InstalledWebhooks,
     options: &'a AuditOptions,
     workloads: Vec<WorkloadReport>,
     skipped: Vec<SkippedObject>,
@@ -193,8 +193,9 @@ impl Auditor<'_> {
         let has_namespace_opted_in = Some(index.namespace(namespace).has_opted_in());
         let shards_in_file = self.shards_in_pairing_file(namespace, workload)?;
         let unlisted_kind = self.unlisted_resource_kind(identity);
-        let do_shards_come_from_resource =
-            identity.settings.shard_by == ShardBy::Later && shards_in_file.is_none() && !identity.settings.is_live;
+        let do_shards_come_from_resource = identity.settings.shard_by == ShardBy::Later
+            && shards_in_file.is_none()
+            && !identity.settings.wants_live_membership;
         if let Some(kind) = unlisted_kind
             && do_shards_come_from_resource
         {
@@ -238,7 +239,7 @@ impl Auditor<'_> {
     fn shards_in_pairing_file(&self, namespace: &str, workload: &str) -> anyhow::Result<Option<Vec<ObservedShard>>> {
         let Some(file) = &self.options.pairing_file else { return Ok(None) };
         let pods: Vec<_> = self.snapshot.index.namespace(namespace).members(workload).map(AsRef::as_ref).collect();
-        file.servers.observe(&pods).map_err(|cause| anyhow!("--redis-nodes: {namespace}/{workload}: {cause}"))
+        file.servers.shards_of_pods(&pods).map_err(|cause| anyhow!("--redis-nodes: {namespace}/{workload}: {cause}"))
     }
 
     /// The kind of the workload's custom resource, if the user has no permission to list that kind.

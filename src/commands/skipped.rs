@@ -7,8 +7,8 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use crate::cluster::Index;
-use crate::model::{Kind, Owner, Set, Text};
-use crate::workload::{Context, Enabled, Recognition, SettingError};
+use crate::model::{Owner, OwnerKind, Set, Text};
+use crate::workload::{Enabled, IdentityContext, Recognition, SettingError};
 
 pub struct SkippedObject {
     pub kind: Text,
@@ -62,9 +62,9 @@ pub(super) fn skipped_owners<'a>(index: &'a Index, namespace: &str) -> Vec<(&'a 
 /// Which owners of a namespace have something to do with a workload, or with any pod.
 struct OwnerUsage<'a> {
     /// The custom resources behind a recognised pod or set.
-    recognised_resources: HashSet<(Kind, Text)>,
+    recognised_resources: HashSet<(OwnerKind, Text)>,
     /// Judged by the pods, since another webhook may add the labels or settings that a set's template lacks.
-    sets_with_members: HashSet<(Kind, Text)>,
+    sets_with_members: HashSet<(OwnerKind, Text)>,
     /// The names of the controllers that have any pod, whether a member or not.
     controllers_with_pods: HashSet<&'a str>,
 }
@@ -88,12 +88,17 @@ impl<'a> OwnerUsage<'a> {
         Self { recognised_resources, sets_with_members, controllers_with_pods: records.controllers() }
     }
 
-    fn why_resource_is_skipped(&self, key: &(Kind, Text), resource: &Owner) -> Option<WhySkipped> {
+    fn why_resource_is_skipped(&self, key: &(OwnerKind, Text), resource: &Owner) -> Option<WhySkipped> {
         let may_call_for_pods = resource.shape.slots() > 0 || resource.fault.is_some();
         if may_call_for_pods && !self.recognised_resources.contains(key) { Some(WhySkipped::NoPods) } else { None }
     }
 
-    fn why_set_is_skipped(&self, context: &Context<'_>, key: &(Kind, Text), set: &Set) -> Option<WhySkipped> {
+    fn why_set_is_skipped(
+        &self,
+        context: &IdentityContext<'_>,
+        key: &(OwnerKind, Text),
+        set: &Set,
+    ) -> Option<WhySkipped> {
         if set.replicas.count() < 2 {
             return None;
         }
@@ -104,7 +109,9 @@ impl<'a> OwnerUsage<'a> {
             }
             _ if self.sets_with_members.contains(key) => None,
             Recognition::Member(_) if self.controllers_with_pods.contains(name.as_str()) => Some(WhySkipped::OldPods),
-            Recognition::NonMember(errors) if *kind == Kind::StatefulSet => Some(WhySkipped::NotRecognised(errors)),
+            Recognition::NonMember(errors) if *kind == OwnerKind::StatefulSet => {
+                Some(WhySkipped::NotRecognised(errors))
+            }
             Recognition::Member(_) | Recognition::NonMember(_) => None,
         }
     }

@@ -2,14 +2,14 @@
 
 use kube::Client;
 
-use crate::cluster::{Gaps, Index, Resource, list_once, read_layouts};
+use crate::cluster::{Index, ListingGaps, Resource, list_once, read_layouts};
 use crate::workload::Config;
 
 pub struct Snapshot {
     pub index: Index,
     /// The one namespace that was read. None if all were.
     pub namespace: Option<String>,
-    pub gaps: Gaps,
+    pub gaps: ListingGaps,
 }
 
 impl Snapshot {

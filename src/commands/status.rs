@@ -10,7 +10,7 @@ use kube::{Api, Client, Resource as _, ResourceExt};
 use serde_json::{Map, Value, json};
 
 use super::ExitStatus;
-use crate::cluster::{Installed, our_webhooks};
+use crate::cluster::{InstalledWebhooks, our_webhooks};
 use crate::model::{DECISION_ANNOTATION, Decision, PREFIX};
 
 const TRIAL_POD_NAME: &str = "shardspread-status";
@@ -22,7 +22,7 @@ pub struct StatusResult {
     pub cause: Option<LikelyCause>,
     /// The API server's words, if the namespace fails closed and the call to the webhook failed.
     pub call_error: Option<String>,
-    pub installed: Installed,
+    pub installed: InstalledWebhooks,
     /// None if the shardspread pods cannot be listed, or the webhook is not behind a Service.
     pub ready_pods: Option<usize>,
 }
@@ -80,7 +80,7 @@ pub async fn run(client: &Client, namespace: Option<String>) -> StatusResult {
         let trial = WebhookTrial::prepare(client, &namespace).await;
         (trial.ready_endpoints.as_ref().map(Vec::len), trial.run().await)
     };
-    let ((ready_pods, outcome), installed) = tokio::join!(try_webhook, Installed::read(client));
+    let ((ready_pods, outcome), installed) = tokio::join!(try_webhook, InstalledWebhooks::read(client));
     StatusResult { namespace, cause: outcome.cause, call_error: outcome.call_error, installed, ready_pods }
 }
 

@@ -17,7 +17,7 @@ pub struct Budget {
     /// None until Kubernetes' disruption controller has counted the pods.
     pub status: Option<BudgetStatus>,
     /// For a budget that we made, the uid of its owner. None for anyone else's budget.
-    pub ours: Option<Text>,
+    pub our_owner_uid: Option<Text>,
     /// False if the budget has the label that tells backup tools to skip it.
     pub is_backed_up: bool,
 }

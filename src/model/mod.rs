@@ -53,14 +53,14 @@ pub use self::names::{
 };
 pub use self::node::Node;
 pub use self::node_filter::{NodeAvailability, NodeFilter, NodeTerm, PodNeeds, WeightedNodeTerm};
-pub use self::owner::{Api, CustomKind, Kind, Owner, Owners, Replicas, Set};
+pub use self::owner::{CustomKind, CustomResourceApi, Owner, OwnerKind, Owners, Replicas, Set};
 pub use self::pod::{InjectedRules, Pod, PodState, Unscheduled};
 pub use self::resources::{Resources, milli_units};
 pub use self::role::Role;
 pub use self::rules::{NodeInclusion, PodTerm, Rules, Spread, WeightedPodTerm};
 pub use self::shape::{Grid, GridShard, Shape};
-pub use self::shared::{Awaited, EndedWait, Grant, Grants, Layout, ObservedShard, UnixMillis};
-pub use self::storage::{Claim, Class, Volume};
+pub use self::shared::{Awaited, EndedWait, Grant, Grants, ObservedShard, ReportedShards, UnixMillis};
+pub use self::storage::{Claim, StorageClass, Volume};
 pub use self::taint::{Taint, Toleration};
 pub use self::template::{Container, OwnerRef, RedisScript, Template};
 pub use self::text::{Text, stable_hash};

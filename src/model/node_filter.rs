@@ -114,7 +114,7 @@ impl NodeFilter {
     }
 
     pub fn availability(&self, node: &Node) -> NodeAvailability {
-        if !self.selects(node) || self.repelled_by(node).any(|taint| !taint.is_passing()) {
+        if !self.selects(node) || self.repelled_by(node).any(|taint| !taint.is_temporary()) {
             NodeAvailability::Unusable
         } else if !node.ready || self.repelled_by(node).next().is_some() {
             NodeAvailability::Paused

@@ -9,7 +9,7 @@ use super::{Labels, OwnerRef, Shape, Template, Text};
 
 /// The kinds of owner that we read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
+pub enum OwnerKind {
     StatefulSet,
     Deployment,
     ReplicaSet,
@@ -18,7 +18,7 @@ pub enum Kind {
 
 /// Where the API server serves a custom resource.
 #[derive(PartialEq, Eq, Hash)]
-pub struct Api {
+pub struct CustomResourceApi {
     pub group: &'static str,
     /// These are tried in order. The fields that we read are the same in each version.
     pub versions: &'static [&'static str],
@@ -27,10 +27,10 @@ pub struct Api {
 
 /// A kind of custom resource that we read.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct CustomKind(pub &'static Api);
+pub struct CustomKind(pub &'static CustomResourceApi);
 
 impl CustomKind {
-    pub fn api(self) -> &'static Api {
+    pub fn api(self) -> &'static CustomResourceApi {
         self.0
     }
 }
@@ -79,7 +79,7 @@ pub struct Set {
     /// The `StorageClass` of each claim template. None stands for the default class.
     pub storage_classes: Vec<Option<Text>>,
     /// The kind of the set's own controller, if we read that kind.
-    pub parent: Option<Kind>,
+    pub parent: Option<OwnerKind>,
     /// Whether the set's controller has yet to replace some pods. It deletes those without asking any
     /// PodDisruptionBudget.
     pub is_rolling: bool,
@@ -102,22 +102,22 @@ pub struct Owner {
 
 /// One namespace's owners, by kind and name.
 #[derive(Debug, Default)]
-pub struct Owners(HashMap<Kind, HashMap<Text, Arc<Owner>>>);
+pub struct Owners(HashMap<OwnerKind, HashMap<Text, Arc<Owner>>>);
 
 impl Owners {
-    pub fn get(&self, kind: Kind, name: &str) -> Option<&Arc<Owner>> {
+    pub fn get(&self, kind: OwnerKind, name: &str) -> Option<&Arc<Owner>> {
         self.0.get(&kind)?.get(name)
     }
 
-    pub fn insert(&mut self, kind: Kind, owner: Arc<Owner>) {
+    pub fn insert(&mut self, kind: OwnerKind, owner: Arc<Owner>) {
         self.0.entry(kind).or_default().insert(owner.reference.name.clone(), owner);
     }
 
-    pub fn remove(&mut self, kind: Kind, name: &str) -> Option<Arc<Owner>> {
+    pub fn remove(&mut self, kind: OwnerKind, name: &str) -> Option<Arc<Owner>> {
         self.0.get_mut(&kind)?.remove(name)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Kind, &Arc<Owner>)> {
+    pub fn iter(&self) -> impl Iterator<Item = (OwnerKind, &Arc<Owner>)> {
         self.0.iter().flat_map(|(kind, owners)| owners.values().map(|owner| (*kind, owner)))
     }
 }

@@ -26,10 +26,10 @@ pub enum InjectedRules {
 #[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Unscheduled {
     /// The rules that we added to the pod.
-    pub ours: Rules,
+    pub our_rules: Rules,
     pub resource_version: Text,
     /// The scheduler's message, once the scheduler has tried and found no node.
-    pub refusal: Option<Text>,
+    pub scheduler_message: Option<Text>,
 }
 
 /// A pod that has not finished.

@@ -26,7 +26,7 @@ pub struct Volume {
 
 /// A `StorageClass`.
 #[derive(Clone, Debug)]
-pub struct Class {
+pub struct StorageClass {
     /// Whether a volume is made as soon as it is claimed, without waiting for the pod to be scheduled.
     pub binds_immediately: bool,
     pub is_default: bool,

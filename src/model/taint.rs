@@ -35,7 +35,7 @@ impl Taint {
     }
 
     /// Whether the taint marks a temporary state. Any other taint is taken to reserve the node for other pods.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_temporary(&self) -> bool {
         TEMPORARY_TAINT_PREFIXES.iter().any(|prefix| self.key.starts_with(prefix))
             || self.key.ends_with("/agent-not-ready")
     }

@@ -19,9 +19,9 @@ pub enum Quorum {
 
 /// One member of a shard, after a failure that it may or may not have survived.
 #[derive(Clone, Copy, Debug)]
-pub struct Survivor {
+pub struct MemberAfterFailure {
     /// Whether the member is still up.
-    pub is_left: bool,
+    pub has_survived: bool,
     pub has_vote: bool,
     pub holds_data: bool,
 }
@@ -43,12 +43,12 @@ pub fn is_majority(left: usize, of: usize) -> bool {
 
 impl Quorum {
     /// None if the shard keeps a copy of its data, and any majority of members that it needs.
-    pub fn loss(self, members: impl Iterator<Item = Survivor> + Clone) -> Option<Loss> {
-        if !members.clone().any(|member| member.is_left && member.holds_data) {
+    pub fn loss(self, members: impl Iterator<Item = MemberAfterFailure> + Clone) -> Option<Loss> {
+        if !members.clone().any(|member| member.has_survived && member.holds_data) {
             return Some(Loss::All);
         }
         let voters = members.filter(|member| member.has_vote);
-        let voters_left = voters.clone().filter(|member| member.is_left).count();
+        let voters_left = voters.clone().filter(|member| member.has_survived).count();
         let all_voters = voters.count();
         if self == Self::Members && all_voters > 0 && !is_majority(voters_left, all_voters) {
             return Some(Loss::Majority { left: voters_left, of: all_voters });

@@ -17,7 +17,7 @@ impl Problem {
             slot.is_some_and(|slot| {
                 slot.usable.is_open(*node_id)
                     && !taken.contains(node_id)
-                    && slot.requests.fits_in(self.free(*node_id))
+                    && slot.requests.fits_in(self.free_room(*node_id))
                     && slot.closed.as_ref().is_none_or(|closed| !closed.contains(node))
             })
         });

@@ -39,7 +39,7 @@ mod tests;
 mod topology;
 mod waves;
 
-pub use failure::{Loss, MinimumNeeded, Quorum, Survivor, is_majority};
+pub use failure::{Loss, MemberAfterFailure, MinimumNeeded, Quorum, is_majority};
 pub use plan::Plan;
 pub use problem::{ClosedDomains, Load, OwnCap, Problem, Separation, ShardToPlace, SlotId, SlotToPlace};
 pub use rules::{Injection, NewPod, Siblings, Strictness, Violation, Weakening};
@@ -48,4 +48,4 @@ pub use tally::Tally;
 pub use topology::{
     AllowedNodes, Mechanism, Mode, NodeId, NodePool, Nodes, Policy, Steer, Topologies, Topology, WhyDomainCounts,
 };
-pub use waves::{Limit, Waves};
+pub use waves::{PodsDownLimit, Waves};

@@ -219,7 +219,7 @@ impl Problem {
     }
 
     /// The room that is left on a node, with the members where they are now.
-    pub fn free(&self, id: NodeId) -> Resources {
+    pub fn free_room(&self, id: NodeId) -> Resources {
         let Some(node) = self.node(id) else { return Resources::default() };
         let mut free = node.allocatable - self.load.get(&node.name).copied().unwrap_or_default();
         for (released_on, amount) in &self.released {

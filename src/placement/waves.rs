@@ -17,7 +17,7 @@ const MAX_STEPS: usize = 2_000_000;
 
 /// A group of pods of which only so many may be down at once.
 #[derive(Clone, Debug)]
-pub struct Limit {
+pub struct PodsDownLimit {
     /// The node of each pod. A node with two of the pods is listed twice.
     pub nodes: Vec<usize>,
     pub at_once: usize,
@@ -34,7 +34,7 @@ pub struct Waves {
 impl Waves {
     /// `zones` has each node's zone, as a small number. A node that is over a limit by itself shares its wave with no
     /// other node under that limit.
-    pub fn new(zones: &[usize], limits: &[Limit]) -> Self {
+    pub fn new(zones: &[usize], limits: &[PodsDownLimit]) -> Self {
         let mut draft = DraftWaves::new(zones.len(), limits);
         let mut zones_and_nodes: Vec<_> = zones.iter().copied().zip(0..).collect();
         zones_and_nodes.sort_unstable();
@@ -74,7 +74,7 @@ struct PodsUnderLimit {
 
 /// Waves in the making, in which some nodes have a wave.
 struct DraftWaves<'a> {
-    limits: &'a [Limit],
+    limits: &'a [PodsDownLimit],
     /// For each node, the limit with the most pods comes first. Limits that can never be exceeded are left out.
     limits_by_node: Vec<Vec<PodsUnderLimit>>,
     /// By limit and wave: how many of the limit's pods that wave takes down.
@@ -84,7 +84,7 @@ struct DraftWaves<'a> {
 }
 
 impl<'a> DraftWaves<'a> {
-    fn new(node_count: usize, limits: &'a [Limit]) -> Self {
+    fn new(node_count: usize, limits: &'a [PodsDownLimit]) -> Self {
         let mut limits_by_node = vec![Vec::<PodsUnderLimit>::new(); node_count];
         let mut largest_first: Vec<_> = limits.iter().enumerate().collect();
         largest_first.sort_by_key(|(_, limit)| Reverse(limit.nodes.len()));

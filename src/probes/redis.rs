@@ -22,7 +22,7 @@ use super::connections::ConnectionLimits;
 use super::secret::SecretReader;
 use super::tls;
 use crate::databases::redis::{MAX_SERVERS, Poll, Reply};
-use crate::model::{Layout, ObservedShard, Pod, Template};
+use crate::model::{ObservedShard, Pod, ReportedShards, Template};
 use crate::workload::SecretKey;
 
 /// How long one server has to accept a connection and answer. The message in `ask_server` repeats the figure.
@@ -53,16 +53,19 @@ impl LayoutProbe {
     }
 
     /// One round. If it fails, the layout has `last_shards` and says why they could not be confirmed.
-    pub async fn ask(&mut self, pods: Vec<Arc<Pod>>, last_shards: Vec<ObservedShard>) -> Layout {
+    pub async fn ask(&mut self, pods: Vec<Arc<Pod>>, last_shards: Vec<ObservedShard>) -> ReportedShards {
         let kept_login = self.login.take();
         if pods.len() > MAX_SERVERS {
-            return Layout { shards: last_shards, fault: Some(format!("it has more than {MAX_SERVERS} pods").into()) };
+            return ReportedShards {
+                shards: last_shards,
+                fault: Some(format!("it has more than {MAX_SERVERS} pods").into()),
+            };
         }
         let login = match kept_login {
             Some(login) => login,
             None => match Login::read(&self.secrets, self.secret.as_ref()).await {
                 Ok(login) => login,
-                Err(why) => return Layout { shards: last_shards, fault: Some(why.into()) },
+                Err(why) => return ReportedShards { shards: last_shards, fault: Some(why.into()) },
             },
         };
         let layout = ask_both_questions(&self.limits, &login, pods, &last_shards).await;
@@ -78,7 +81,7 @@ async fn ask_both_questions(
     login: &Login,
     mut pods: Vec<Arc<Pod>>,
     last_shards: &[ObservedShard],
-) -> Layout {
+) -> ReportedShards {
     // Time may run out before all are asked. So Ready pods go first, as they are likely to answer, and among them those
     // that are in no known shard. Ready only orders the questions, and decides nothing about a member.
     let pods_in_known_shards: HashSet<_> = last_shards.iter().flat_map(|shard| &shard.pods).collect();
@@ -88,15 +91,15 @@ async fn ask_both_questions(
     let ask_for_id = |address| ask_server(address, login, ClusterCommand::MyId);
     let mut ids = pin!(limits.ask_pods(pods.iter().collect(), Template::redis_port, ask_for_id));
     while let Some((pod_name, reply)) = ids.next().await {
-        poll.hear_id(pod_name, reply);
+        poll.record_id_reply(pod_name, reply);
     }
 
     let ask_for_nodes = |address| ask_server(address, login, ClusterCommand::Nodes);
-    let mut node_lists = pin!(limits.ask_pods(poll.witnesses(), Template::redis_port, ask_for_nodes));
+    let mut node_lists = pin!(limits.ask_pods(poll.pods_that_answered(), Template::redis_port, ask_for_nodes));
     while !poll.is_settled()
         && let Some((pod_name, reply)) = node_lists.next().await
     {
-        poll.hear_nodes(pod_name, reply);
+        poll.record_nodes_reply(pod_name, reply);
     }
     poll.finish()
 }

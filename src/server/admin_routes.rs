@@ -37,7 +37,7 @@ impl AdminRoutes {
         if self.phase.is_shutting_down() {
             return Some("shutting down".into());
         }
-        if let Some(why_cache_is_unfilled) = self.cluster.awaited() {
+        if let Some(why_cache_is_unfilled) = self.cluster.not_ready_reason() {
             return Some(why_cache_is_unfilled);
         }
         if !self.certificate.is_installed() {

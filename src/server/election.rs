@@ -21,7 +21,7 @@ use super::phase::{PhaseWatch, ServerPhase};
 use crate::cluster::Cluster;
 use crate::leader::Leader;
 use crate::model::{Timings, UnixMillis};
-use crate::telemetry::{Findings, Metrics};
+use crate::telemetry::{LeaderTotals, Metrics};
 
 /// The cache ages without any event to wait for, so its age is polled. The limits on that age are in seconds.
 const CACHE_AGE_POLL_PAUSE: Duration = Duration::from_millis(100);
@@ -166,7 +166,7 @@ impl Election {
     async fn step_down(&self, metrics: &Metrics) {
         metrics.set_leader(false);
         metrics.set_leader_caught_up(UnixMillis::default());
-        metrics.set_findings(Findings::default());
+        metrics.set_leader_totals(LeaderTotals::default());
         // A Lease that cannot be handed back expires.
         let _ = timeout(self.timings.lease_retry, self.release()).await;
     }

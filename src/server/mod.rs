@@ -23,5 +23,5 @@ mod tls;
 mod webhook_routes;
 
 pub use self::offline::Offline;
-pub use self::serve::{Options, serve};
-pub use self::tls::{CertificateSource, Lifetimes};
+pub use self::serve::{ServerOptions, serve};
+pub use self::tls::{CertificateLifetimes, CertificateSource};

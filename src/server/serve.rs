@@ -17,7 +17,7 @@ use super::phase::{PhaseWatch, ServerPhase};
 use super::tasks::BackgroundTasks;
 use super::tls::{CertificateSource, ServingCertificate};
 use super::webhook_routes::WebhookRoutes;
-use crate::cluster::{ApiServer, Cluster, Index, RecordName, Resource};
+use crate::cluster::{ApiServer, Cluster, EndedWaitsLocation, Index, Resource};
 use crate::leader::Leader;
 use crate::model::Timings;
 use crate::telemetry::{Events, Metrics};
@@ -31,7 +31,7 @@ const MAX_ADMIN_CONNECTIONS: usize = 48;
 const CLOSING_DEADLINE: Duration = Duration::from_secs(5);
 
 /// What the flags and the environment of `serve` say.
-pub struct Options {
+pub struct ServerOptions {
     /// For `/mutate` and `/evict`.
     pub listen: SocketAddr,
     /// For `/healthz`, `/readyz` and `/metrics`.
@@ -50,8 +50,8 @@ pub struct Options {
 }
 
 /// Returns after SIGTERM or SIGINT, and fails if any task ends before that.
-pub async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
-    let Options { listen, admin_listen, certificate: source, config, timings, drain, name, replica, namespace } =
+pub async fn serve(client: Client, options: ServerOptions) -> anyhow::Result<()> {
+    let ServerOptions { listen, admin_listen, certificate: source, config, timings, drain, name, replica, namespace } =
         options;
     let mut sigterm = signal(SignalKind::terminate())?;
     let mut sigint = signal(SignalKind::interrupt())?;
@@ -66,13 +66,13 @@ pub async fn serve(client: Client, options: Options) -> anyhow::Result<()> {
 
     // The cache.
     let cluster = Cluster::new(Index::new(config), Some(client.clone()));
-    let waits = RecordName { namespace: namespace.clone(), name: format!("{name}-waits") };
+    let waits = EndedWaitsLocation { namespace: namespace.clone(), name: format!("{name}-waits") };
     for resource in Resource::watched() {
         let progress = metrics.watch_progress(resource.to_string());
         let watch = cluster.clone().watch(client.clone(), resource, waits.clone(), timings.into(), progress);
         tasks.spawn(format!("watches {resource}"), watch);
     }
-    tasks.spawn("tends the cache", cluster.clone().tend(client.clone(), timings.into()));
+    tasks.spawn("tends the cache", cluster.clone().probe_and_sweep(client.clone(), timings.into()));
 
     // Events.
     let (events, event_writer) = Events::new(client.clone(), replica.clone());

@@ -15,7 +15,7 @@ const MAX_NOTE_BYTES: usize = 1024;
 /// An Event's `reason` is the variant's name, so renaming a variant changes what users see. `docs/monitoring.md` says
 /// what each means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
-pub enum Reason {
+pub enum EventReason {
     BadSetting,
     PromiseWeakened,
     NoRules,
@@ -37,7 +37,7 @@ pub enum Reason {
     WebhookMissed,
 }
 
-impl Reason {
+impl EventReason {
     /// Whether the Event records that the leader evicted a pod.
     pub(super) fn is_move(self) -> bool {
         matches!(self, Self::MemberMoved | Self::StaleRules)
@@ -50,7 +50,7 @@ pub struct EventNote {
     pub namespace: Text,
     /// The object on which `kubectl describe` shows the Event.
     pub subject: Arc<OwnerRef>,
-    pub reason: Reason,
+    pub reason: EventReason,
     pub text: String,
 }
 

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
-use super::event_note::{EventNote, Reason};
+use super::event_note::{EventNote, EventReason};
 use crate::model::{OwnerRef, Text, stable_hash};
 
 /// A namespace's Events are counted for this long, and may then be repeated. The API server keeps an Event for an
@@ -36,7 +36,7 @@ const WRITE_DEADLINE: Duration = Duration::from_secs(5);
 struct EventWindow {
     started: Instant,
     /// The hashes of the Events' texts.
-    texts_by_subject: HashMap<(Arc<OwnerRef>, Reason), HashSet<u64>>,
+    texts_by_subject: HashMap<(Arc<OwnerRef>, EventReason), HashSet<u64>>,
     total: usize,
 }
 

@@ -12,7 +12,7 @@ use prometheus_client::registry::{Metric, Registry};
 use strum::IntoEnumIterator;
 
 use super::label_values::{AdmissionOutcome, EvictionOutcome, MoveCause};
-use super::totals::Findings;
+use super::totals::LeaderTotals;
 use crate::model::UnixMillis;
 use crate::view::Health;
 
@@ -49,7 +49,7 @@ impl WatchProgress {
     }
 
     /// Kubernetes does not promise that a resource version is a number. Any other version is reported as 0.
-    pub fn set_version(&self, resource_version: &str) {
+    pub fn set_resource_version(&self, resource_version: &str) {
         self.resource_version.set(resource_version.parse().unwrap_or_default());
     }
 }
@@ -150,7 +150,7 @@ impl Metrics {
         for cause in MoveCause::iter() {
             self.moves.get_or_create_owned(&label("cause", cause));
         }
-        self.set_findings(Findings::default());
+        self.set_leader_totals(LeaderTotals::default());
     }
 
     pub fn count_admission(&self, outcome: AdmissionOutcome, took: Duration) {
@@ -194,14 +194,14 @@ impl Metrics {
         self.certificate_expiry.set(unix_seconds);
     }
 
-    pub fn set_findings(&self, totals: Findings) {
+    pub fn set_leader_totals(&self, totals: LeaderTotals) {
         self.violating_shards.get_or_create(&label("level", "zone")).set(totals.violating_shards_by_zone);
         self.violating_shards.get_or_create(&label("level", "other")).set(totals.violating_shards_by_other);
         self.violating_shards.get_or_create(&label("level", "node")).set(totals.violating_shards_by_node);
         for (health, count) in Health::ALL.into_iter().zip(totals.workloads_by_health) {
             self.workloads.get_or_create(&label("health", health.name())).set(count);
         }
-        self.workloads_with_fixable_risk.set(totals.mendable_workloads);
+        self.workloads_with_fixable_risk.set(totals.workloads_with_fixable_risk);
         self.members.set(totals.members);
         self.members_without_rules.set(totals.members_without_rules);
         self.members_waiting.set(totals.members_waiting);

@@ -14,9 +14,9 @@ mod logs;
 mod metrics;
 mod totals;
 
-pub use event_note::{EventNote, Reason};
+pub use event_note::{EventNote, EventReason};
 pub use events::Events;
 pub use label_values::{AdmissionOutcome, EvictionOutcome, MoveCause};
 pub use logs::{LogFormat, init_logs};
 pub use metrics::{Metrics, WatchProgress};
-pub use totals::Findings;
+pub use totals::LeaderTotals;

@@ -7,7 +7,7 @@ use crate::view::Health;
 
 /// What the leader counts in one namespace, or in all of them once they are added up.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Findings {
+pub struct LeaderTotals {
     // Shards that have more members in one domain than it may hold, by the domain's level.
     pub(super) violating_shards_by_zone: i64,
     pub(super) violating_shards_by_other: i64,
@@ -20,10 +20,10 @@ pub struct Findings {
     /// In the order of `Health::ALL`.
     pub(super) workloads_by_health: [i64; 4],
     /// Workloads with a risk that a better layout or a recovered member would end.
-    pub mendable_workloads: i64,
+    pub workloads_with_fixable_risk: i64,
 }
 
-impl Findings {
+impl LeaderTotals {
     pub fn count_workload(&mut self, health: Health) {
         for (counted_health, count) in Health::ALL.into_iter().zip(&mut self.workloads_by_health) {
             if counted_health == health {
@@ -41,7 +41,7 @@ impl Findings {
     }
 }
 
-impl AddAssign for Findings {
+impl AddAssign for LeaderTotals {
     fn add_assign(&mut self, other: Self) {
         self.violating_shards_by_zone += other.violating_shards_by_zone;
         self.violating_shards_by_other += other.violating_shards_by_other;
@@ -52,6 +52,6 @@ impl AddAssign for Findings {
         for (count, other_count) in self.workloads_by_health.iter_mut().zip(other.workloads_by_health) {
             *count += other_count;
         }
-        self.mendable_workloads += other.mendable_workloads;
+        self.workloads_with_fixable_risk += other.workloads_with_fixable_risk;
     }
 }

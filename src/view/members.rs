@@ -11,7 +11,7 @@ use super::WorkloadView;
 use super::build::VolumeAffinity;
 use crate::model::{Pod, PodState, Role, Template, Text};
 use crate::placement::{NodeId, Nodes, SlotId};
-use crate::workload::{Identity, MembershipSource, Shard, Slot, Stage};
+use crate::workload::{Identity, MembershipSource, Shard, ShardStage, Slot};
 
 /// One place in a shard, and all that is known of the pod that fills it.
 pub struct Member {
@@ -193,7 +193,7 @@ impl WorkloadView {
 
     /// The role that the database itself gave the member. None unless the leader asks the database.
     pub fn live_role(&self, id: SlotId) -> Option<Role> {
-        if self.membership.is_live { self.member(id).map(Member::last_known_role) } else { None }
+        if self.membership.has_live_shards { self.member(id).map(Member::last_known_role) } else { None }
     }
 
     /// The member's role, if it can be relied on. While no primary is serving, a replica may just have been promoted.
@@ -224,7 +224,7 @@ impl WorkloadView {
 
     /// Whether the shard is known, and has two or more members when it is whole.
     pub(super) fn has_siblings(&self, shard: &Shard<Member>) -> bool {
-        shard.stage == Stage::Formed && self.expected_members(shard).count() + shard.lacking > 1
+        shard.stage == ShardStage::Formed && self.expected_members(shard).count() + shard.lacking > 1
     }
 
     /// Pods of a shard's sets that are not in this workload, as when a canary is the first to carry our annotation.

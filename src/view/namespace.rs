@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::WorkloadView;
 use crate::model::{Budget, EndedWait, Pod, PodState, Text};
 use crate::workload::{
-    Context, Enabled, Identity, NoRulesReason, Recognition, SettingError, Settings, ShardBy, Switch,
+    Enabled, Identity, IdentityContext, NoRulesReason, Recognition, SettingError, Settings, ShardBy, Switch,
 };
 
 /// What the leader decides by, and what `drain-plan` plans by.
@@ -38,7 +38,7 @@ pub struct Workload {
 
 impl Workload {
     /// Whether no pod's shard can be told, as after a typo in `shard-by`.
-    pub fn has_unknown_shards(&self) -> bool {
+    pub fn cannot_tell_any_pods_shard(&self) -> bool {
         match &self.view {
             Ok(view) => view.membership().shards.iter().all(|shard| shard.pods().next().is_none()),
             Err(refusal) => {
@@ -55,7 +55,7 @@ impl Workload {
 pub struct PodOverrides(Vec<(Arc<Pod>, Arc<Identity>)>);
 
 impl PodOverrides {
-    pub fn new<'a>(context: Context<'_>, pods: impl Iterator<Item = &'a Arc<Pod>>) -> Self {
+    pub fn new<'a>(context: IdentityContext<'_>, pods: impl Iterator<Item = &'a Arc<Pod>>) -> Self {
         // Pods with the same template have the same identity, so it is worked out once and shared.
         let mut by_template = HashMap::default();
         let mut members = Vec::new();

@@ -24,9 +24,11 @@ mod selectors;
 mod settings;
 mod tenant;
 
-pub use self::identity::{Context, Identity, Origin, Recognition};
-pub use self::membership::{Membership, MembershipSource, NoRulesReason, Scope, Shard, Slot, Stage, WorkloadObjects};
-pub use self::presets::{Config, Content, PodSet, Preset, is_database_kind, sets_of_unwatched};
+pub use self::identity::{Identity, IdentityContext, Origin, Recognition};
+pub use self::membership::{
+    Membership, MembershipScope, MembershipSource, NoRulesReason, Shard, ShardStage, Slot, WorkloadObjects,
+};
+pub use self::presets::{Config, PodSet, Preset, ResourceContent, is_database_kind, sets_of_unwatched};
 pub use self::settings::{
-    Enabled, MAX_SLOTS, SecretKey, SettingError, Settings, ShardBy, Switch, Wait, duration, value_limit,
+    Enabled, MAX_SLOTS, SecretKey, SettingError, SettingSource, Settings, ShardBy, Switch, Wait, duration, value_limit,
 };

@@ -11,7 +11,7 @@ use std::borrow::Borrow;
 use std::collections::BTreeSet;
 
 use super::identity::Identity;
-use super::membership::{Membership, Shard, Slot, Stage};
+use super::membership::{Membership, Shard, ShardStage, Slot};
 use super::presets::Preset;
 use super::settings::ShardBy;
 use crate::model::{
@@ -34,7 +34,7 @@ impl Identity {
 
     /// The role and pairing labels that we keep on a member, each with its value if the member should have the label.
     /// A set whose template has such a label may select on it, so there the label is not ours to change.
-    pub fn further_labels(&self, role: Option<Role>) -> impl Iterator<Item = (&'static str, Option<Text>)> {
+    pub fn role_and_pairing_labels(&self, role: Option<Role>) -> impl Iterator<Item = (&'static str, Option<Text>)> {
         let paired_as = self.pairing.as_ref().map(|pairing| pairing.label.clone());
         let labels = [(ROLE_LABEL, role.and_then(Role::name).map(Text::from)), (PAIRED_AS_LABEL, paired_as)];
         let is_ours = |key: &str| self.origin.own_set().is_none_or(|set| set.template.labels.get(key).is_none());
@@ -43,13 +43,13 @@ impl Identity {
 
     /// The selectors for the scheduling rules of a member of this shard.
     pub fn siblings(&self, membership: &Membership<impl Borrow<Slot>>, shard: &Shard<impl Borrow<Slot>>) -> Siblings {
-        let Siblings { counted, by_own_labels, division, workload, .. } =
+        let Siblings { counted, by_own_labels, sharding_fingerprint: division, workload, .. } =
             self.siblings_in_any_tenant(membership, shard);
         let tenant = &self.origin.tenant;
         Siblings {
             counted: tenant.narrow(counted),
             by_own_labels: by_own_labels.map(|selector| tenant.narrow(selector)),
-            division,
+            sharding_fingerprint: division,
             workload: tenant.narrow(workload),
             only_copies: self.exclude_witnesses().collect(),
         }
@@ -61,23 +61,29 @@ impl Identity {
         shard: &Shard<impl Borrow<Slot>>,
     ) -> Siblings {
         let workload = self.select_workload_by_preset().unwrap_or_else(|| self.labels(None).into());
-        if shard.stage == Stage::Witnesses {
+        if shard.stage == ShardStage::Witnesses {
             return Siblings { counted: workload.clone(), workload, ..Siblings::default() };
         }
         let by_our_labels = Selector::from(self.labels(Some(&shard.name)));
 
         // Where the database reports its shards, a shard is the pods that it names now.
-        if membership.is_live
-            && shard.stage == Stage::Formed
+        if membership.has_live_shards
+            && shard.stage == ShardStage::Formed
             && let Some(names) = selectable_names(shard.slots())
         {
             let division = Some(format!("{} {}", self.workload, names.join(",")).into());
             let by_own_labels = select_names(names);
             let counted = by_own_labels.clone().unwrap_or(by_our_labels);
-            return Siblings { counted, by_own_labels, division, workload, ..Siblings::default() };
+            return Siblings {
+                counted,
+                by_own_labels,
+                sharding_fingerprint: division,
+                workload,
+                ..Siblings::default()
+            };
         }
         // The database may pair its pods anew, and anti-affinity on an old pairing would bind for good.
-        if self.settings.shard_by == ShardBy::Later || membership.is_live {
+        if self.settings.shard_by == ShardBy::Later || membership.has_live_shards {
             return Siblings { counted: by_our_labels, workload, ..Siblings::default() };
         }
 
@@ -86,7 +92,7 @@ impl Identity {
         // A Deployment's new pods start before its old pods go, so the two revisions must not see each other.
         if let Some(revision) = self.template.revision() {
             let has_positions = self.preset().is_some_and(|preset| preset.position.is_some());
-            if membership.sets > 1 || is_grouped || has_positions {
+            if membership.set_count > 1 || is_grouped || has_positions {
                 return self.siblings_beside_other_sets(membership, by_preset.unwrap_or(by_our_labels), workload);
             }
             return self.siblings_in_revision(revision, by_preset.unwrap_or_default(), workload);
@@ -98,7 +104,7 @@ impl Identity {
         Siblings {
             counted,
             by_own_labels,
-            division: Some(self.sharding_fingerprint()),
+            sharding_fingerprint: Some(self.sharding_fingerprint()),
             workload,
             ..Siblings::default()
         }
@@ -111,7 +117,7 @@ impl Identity {
         Siblings {
             by_own_labels: Some(counted.clone()),
             counted,
-            division: Some(self.sharding_fingerprint()),
+            sharding_fingerprint: Some(self.sharding_fingerprint()),
             workload: workload.and(same_revision),
             ..Siblings::default()
         }

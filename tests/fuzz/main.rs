@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
-use shardspread::{ApiClient, Layout, Offline, Pod, Poll, WriteOutcome, milli_units};
+use shardspread::{ApiClient, ReportedShards, Offline, Pod, Poll, WriteOutcome, milli_units};
 
 static TARGET: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ_TARGET").expect("FUZZ_TARGET"));
 static WEBHOOK: LazyLock<Offline> = LazyLock::new(|| Offline::new("", include_str!("cluster.yaml")).unwrap());
@@ -64,12 +64,12 @@ fn admit_beside(text: &str) {
 /// Each paragraph is one round's `CLUSTER NODES`. Pod `db-N` gives the ID on line N. No pod ends in two shards.
 fn poll(text: &str) {
     let pods: Vec<_> = (0..6).map(|n| Arc::new(Pod { name: format!("db-{n}").into(), ..Pod::default() })).collect();
-    let mut layout = Layout::default();
+    let mut layout = ReportedShards::default();
     for reply in text.split("\n\n") {
         let mut poll = Poll::new(&layout.shards, &pods);
         for (pod, line) in pods.iter().zip(reply.lines()) {
-            poll.hear_id(&pod.name, Ok(line.split(' ').next().unwrap_or_default().into()));
-            poll.hear_nodes(&pod.name, Ok(reply.into()));
+            poll.record_id_reply(&pod.name, Ok(line.split(' ').next().unwrap_or_default().into()));
+            poll.record_nodes_reply(&pod.name, Ok(reply.into()));
         }
         layout = poll.finish();
         let places = |pod: &Arc<Pod>| {

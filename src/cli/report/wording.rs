@@ -94,18 +94,18 @@ pub fn recovery(report: &WorkloadReport) -> String {
 /// What would end a risk. `recovery` is the report's, which is worded once since it takes a pass over the members.
 pub fn remedy(report: &WorkloadReport, risk: &Risk, recovery: &str) -> String {
     let level = risk.kind.to_string();
-    risk.cures.iter().map(|fix| risk_fix(report, *fix, &level, recovery)).join("; ")
+    risk.fixes.iter().map(|fix| risk_fix(report, *fix, &level, recovery)).join("; ")
 }
 
 fn risk_fix(report: &WorkloadReport, fix: RiskFix, level: &str, recovery: &str) -> String {
     let advice = &report.advice;
     match fix {
         RiskFix::Recovery => recovery.into(),
-        RiskFix::Layout if advice.moves.is_empty() && advice.replications.is_empty() => format!(
+        RiskFix::BetterSpread if advice.moves.is_empty() && advice.replications.is_empty() => format!(
             "spread its members over more {level}s; no move does so now, for lack of a free node or while a member \
              is down"
         ),
-        RiskFix::Layout => "make the changes below".into(),
+        RiskFix::BetterSpread => "make the changes below".into(),
         RiskFix::Failovers if advice.failovers.is_empty() => {
             "spread its primaries with CLUSTER FAILOVER, once every member is ready and apart".into()
         }

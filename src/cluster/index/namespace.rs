@@ -11,8 +11,8 @@ use foldhash::{HashMap, HashSet};
 
 use crate::cluster::parse::{MemoryQuota, NamespaceRecord};
 use crate::cluster::resource::Resource;
-use crate::model::{Budget, Claim, Kind, Labels, Owner, Owners, Pod, PodTerm, Template, Text};
-use crate::workload::{Config, Context};
+use crate::model::{Budget, Claim, Labels, Owner, OwnerKind, Owners, Pod, PodTerm, Template, Text};
+use crate::workload::{Config, IdentityContext};
 
 static NO_SETTINGS: LazyLock<Labels> = LazyLock::new(Labels::default);
 
@@ -98,10 +98,10 @@ impl NamespaceIndex {
     }
 
     pub(super) fn has_budget_of_ours(&self) -> bool {
-        self.budgets.values().any(|budget| budget.ours.is_some())
+        self.budgets.values().any(|budget| budget.our_owner_uid.is_some())
     }
 
-    pub(in crate::cluster) fn has_owner(&self, kind: Kind, name: &str) -> bool {
+    pub(in crate::cluster) fn has_owner(&self, kind: OwnerKind, name: &str) -> bool {
         self.owners.get(kind, name).is_some()
     }
 
@@ -154,7 +154,7 @@ impl NamespaceIndex {
     }
 
     /// The names of the workloads that have pods, sorted.
-    pub fn workloads(&self) -> Vec<Text> {
+    pub fn workload_names(&self) -> Vec<Text> {
         let with_pods = self.workloads.iter().filter(|(_, records)| !records.pods.is_empty());
         let mut names: Vec<_> = with_pods.map(|(name, _)| name.clone()).collect();
         names.sort();
@@ -185,8 +185,8 @@ impl NamespaceIndex {
         }
     }
 
-    pub(super) fn context<'a>(&'a self, config: &'a Config) -> Context<'a> {
-        Context {
+    pub(super) fn context<'a>(&'a self, config: &'a Config) -> IdentityContext<'a> {
+        IdentityContext {
             config,
             owners: &self.owners,
             namespace_settings: self.namespace_object.as_ref().map_or(&NO_SETTINGS, |record| &record.settings),
@@ -282,7 +282,7 @@ impl NamespaceIndex {
     }
 
     /// None removes the owner.
-    pub(super) fn set_owner(&mut self, config: &Config, kind: Kind, name: &str, new: Option<&Arc<Owner>>) {
+    pub(super) fn set_owner(&mut self, config: &Config, kind: OwnerKind, name: &str, new: Option<&Arc<Owner>>) {
         let old = self.owners.remove(kind, name);
         if let Some(old) = &old {
             self.unassign_set(old);
@@ -294,7 +294,7 @@ impl NamespaceIndex {
         let settings = |owner: Option<&Arc<Owner>>| owner.map(|owner| owner.settings.clone()).unwrap_or_default();
         // Only a ReplicaSet that is no Deployment's has a record. Its coming or going changes which set its pods are
         // taken to have.
-        let replica_set_came_or_went = kind == Kind::ReplicaSet && old.is_some() != new.is_some();
+        let replica_set_came_or_went = kind == OwnerKind::ReplicaSet && old.is_some() != new.is_some();
         if settings(old.as_ref()) != settings(new) || replica_set_came_or_went {
             self.reassign_dependents(config, kind, name);
         }
@@ -320,8 +320,8 @@ impl NamespaceIndex {
     /// Assigns afresh all that may depend on one owner, whose settings can make its pods members or move them to
     /// another workload. A set's pods are told by their names. A database's custom resource may be behind any pod or
     /// set.
-    fn reassign_dependents(&mut self, config: &Config, kind: Kind, owner_name: &str) {
-        let may_own_anything = matches!(kind, Kind::Custom(custom) if !custom.is_set());
+    fn reassign_dependents(&mut self, config: &Config, kind: OwnerKind, owner_name: &str) {
+        let may_own_anything = matches!(kind, OwnerKind::Custom(custom) if !custom.is_set());
         let may_depend_on_owner = |pod: &&Arc<Pod>| {
             let controller_or_pod_name = pod.template.owner.as_ref().map_or(&pod.name, |owner| &owner.name);
             may_own_anything || controller_or_pod_name.starts_with(owner_name)

@@ -9,9 +9,9 @@ use super::intern::Interner;
 use super::namespace::NamespaceIndex;
 use crate::cluster::parse::{LayoutRecord, NODE_POOL_LABEL, NodePoolRecord, Stored};
 use crate::cluster::resource::NodeClassKind;
-use crate::model::{Class, EndedWait, Grants, Layout, Node, Text, Volume};
+use crate::model::{EndedWait, Grants, Node, ReportedShards, StorageClass, Text, Volume};
 use crate::placement::{Load, NodePool, Topologies};
-use crate::workload::{Config, Context};
+use crate::workload::{Config, IdentityContext};
 
 static EMPTY_NAMESPACE: LazyLock<NamespaceIndex> = LazyLock::new(NamespaceIndex::default);
 
@@ -37,7 +37,7 @@ pub struct Index {
     /// while a view still holds it.
     pub(in crate::cluster) load: Arc<Load>,
     pub(super) volumes: HashMap<Text, Volume>,
-    pub(super) storage_classes: HashMap<Text, Class>,
+    pub(super) storage_classes: HashMap<Text, StorageClass>,
     pub(super) namespaces: HashMap<Text, NamespaceIndex>,
     pub(super) interner: Interner,
     /// How many updates there have been. This is the clock that `changed_at` is read on.
@@ -90,7 +90,7 @@ impl Index {
     }
 
     /// What is needed to tell which workload a pod of this namespace belongs to.
-    pub fn context(&self, namespace: &str) -> Context<'_> {
+    pub fn context(&self, namespace: &str) -> IdentityContext<'_> {
         self.namespace(namespace).context(&self.config)
     }
 
@@ -100,7 +100,7 @@ impl Index {
     }
 
     /// The shards that the workload's database last reported.
-    pub fn layout(&self, namespace: &str, workload: &str) -> Option<&Layout> {
+    pub fn layout(&self, namespace: &str, workload: &str) -> Option<&ReportedShards> {
         // Building the key allocates, which a cluster with no layouts is spared.
         if self.layouts.is_empty() {
             return None;

@@ -9,7 +9,7 @@ use super::namespace::NamespaceIndex;
 use super::records::Index;
 use crate::cluster::parse::{LayoutRecord, NamespaceRecord, NodePoolRecord, Object, Record, Stored};
 use crate::cluster::resource::{NodeClassKind, Resource};
-use crate::model::{Budget, Claim, EndedWait, Kind, Node, Owner, Pod, Resources, Text, Volume};
+use crate::model::{Budget, Claim, EndedWait, Node, Owner, OwnerKind, Pod, Resources, Text, Volume};
 use crate::workload::Config;
 
 impl Index {
@@ -53,7 +53,7 @@ impl Index {
             Record::Grants(grants) => {
                 self.grants.insert(name.clone(), grants);
             }
-            Record::Layout(layout) => self.set_layout(name, Some(layout)),
+            Record::ReportedShards(layout) => self.set_layout(name, Some(layout)),
             Record::Namespace(record) => self.set_namespace(name, Some(record)),
             Record::Claim(claim) => self.set_claim(namespace, name, Some(claim)),
             Record::Budget(budget) => self.insert_budget(namespace, name, budget),
@@ -177,12 +177,12 @@ impl Index {
 
     fn insert_budget(&mut self, namespace: &Text, name: &Text, mut budget: Budget) {
         budget.selector = budget.selector.map(|selector| self.interner.selector(&selector));
-        budget.ours = budget.ours.map(|owner_uid| self.interner.text(&owner_uid));
+        budget.our_owner_uid = budget.our_owner_uid.map(|owner_uid| self.interner.text(&owner_uid));
         let (records, _) = self.edit_namespace(namespace);
         records.budgets.insert(name.clone(), budget);
     }
 
-    fn insert_owner(&mut self, namespace: &Text, kind: Kind, mut owner: Owner) {
+    fn insert_owner(&mut self, namespace: &Text, kind: OwnerKind, mut owner: Owner) {
         let name = owner.reference.name.clone();
         if let Some(old) = self.namespace(namespace).owners.get(kind, &name)
             && old.reference.uid == owner.reference.uid

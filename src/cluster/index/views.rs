@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::records::Index;
 use crate::model::{ObservedShard, Pod};
 use crate::view::{ClusterInputs, Obstacles, PodOverrides, Storage, ViewInputs};
-use crate::workload::{Enabled, Identity, MAX_SLOTS, NoRulesReason, Recognition, Scope, WorkloadObjects};
+use crate::workload::{Enabled, Identity, MAX_SLOTS, MembershipScope, NoRulesReason, Recognition, WorkloadObjects};
 
 /// Which view of a workload is wanted. The default is the whole workload, as it stands.
 #[derive(Clone, Copy, Default)]
@@ -15,13 +15,13 @@ pub struct Focus<'a> {
     pub subject: Option<&'a Arc<Pod>>,
     /// Other pods of the workload that are being created together with the subject.
     pub companions: &'a [Arc<Pod>],
-    pub scope: Scope,
+    pub scope: MembershipScope,
     /// The shards as the database reported them, where the caller has that from elsewhere.
     pub observed: Option<&'a [ObservedShard]>,
 }
 
 impl<'a> Focus<'a> {
-    pub fn on(subject: &'a Arc<Pod>, scope: Scope) -> Self {
+    pub fn on(subject: &'a Arc<Pod>, scope: MembershipScope) -> Self {
         Self { subject: Some(subject), scope, ..Self::default() }
     }
 }
@@ -57,7 +57,7 @@ impl Index {
     }
 
     /// About how many slots a pod's workload has, without building them. A pod `db-6` implies at least seven.
-    pub fn size(&self, namespace: &str, identity: &Identity, pod: &Pod) -> usize {
+    pub fn estimated_slots(&self, namespace: &str, identity: &Identity, pod: &Pod) -> usize {
         let implied_by_name = pod.ordinal().map_or(0, |(_, ordinal)| (ordinal + 1).min(MAX_SLOTS));
         let stated =
             self.with_objects(namespace, &identity.workload, Focus::default(), |objects| objects.size(identity));
@@ -95,7 +95,7 @@ impl Index {
     /// Every workload that is switched on, sorted by name. Each has the identity of the pod or set that stands for it.
     pub fn identities(&self, namespace: &str) -> Vec<Identity> {
         let mut identities = Vec::new();
-        for workload in self.namespace(namespace).workloads() {
+        for workload in self.namespace(namespace).workload_names() {
             if let Some(identity) = self.overrides(namespace, &workload).representative_pod() {
                 identities.push(Identity::clone(identity));
             }

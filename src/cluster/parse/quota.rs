@@ -82,7 +82,7 @@ fn truncate_pod(pod: &mut Pod, why: OverLimit) {
     pod.template = Arc::new(pod.template.truncated(why));
     pod.our_anti_affinity = None;
     if let Some(unscheduled) = &mut pod.unscheduled {
-        unscheduled.ours = Rules::default();
+        unscheduled.our_rules = Rules::default();
     }
 }
 

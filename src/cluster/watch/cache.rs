@@ -14,7 +14,7 @@ use super::state::WatchStates;
 use crate::cluster::index::Index;
 use crate::cluster::parse::RawObject;
 use crate::cluster::resource::Resource;
-use crate::model::Kind;
+use crate::model::OwnerKind;
 
 /// A burst of new pods must not become a burst of reads of the API server.
 const MAX_CONCURRENT_READS: usize = 8;
@@ -84,7 +84,7 @@ impl Cluster {
     }
 
     /// Why the cache is not filled yet, such as "listing pods". None once it has been filled.
-    pub fn awaited(&self) -> Option<String> {
+    pub fn not_ready_reason(&self) -> Option<String> {
         if self.is_filled.load(Ordering::Relaxed) {
             return None;
         }
@@ -102,11 +102,11 @@ impl Cluster {
 
     /// Whether the cache is filled, and no older than `max_age`.
     pub fn is_fresh(&self, max_age: Duration) -> bool {
-        self.awaited().is_none() && self.age() <= max_age
+        self.not_ready_reason().is_none() && self.age() <= max_age
     }
 
     /// Whether the cache is up to date on one kind of owner. The cache's age leaves out the watches of custom kinds.
-    pub fn is_current(&self, kind: Kind) -> bool {
+    pub fn is_current(&self, kind: OwnerKind) -> bool {
         self.client.is_none() || self.watch_states.lock().is_current(Resource::Owner(kind))
     }
 }

@@ -41,7 +41,7 @@ const OWNERS_LISTED_POLL: Duration = Duration::from_millis(20);
 
 /// Our own namespace, and the name of the ConfigMap of ended waits in it.
 #[derive(Clone)]
-pub struct RecordName {
+pub struct EndedWaitsLocation {
     pub namespace: String,
     pub name: String,
 }
@@ -79,7 +79,7 @@ impl Cluster {
         self: Arc<Self>,
         client: Client,
         resource: Resource,
-        waits: RecordName,
+        waits: EndedWaitsLocation,
         timings: Arc<Timings>,
         progress: WatchProgress,
     ) -> Infallible {
@@ -117,7 +117,7 @@ impl Cluster {
 }
 
 /// Which objects of a kind are followed. Only our own records are limited to one namespace.
-fn namespace_and_selectors(resource: Resource, waits: &RecordName) -> (Option<&str>, ListParams) {
+fn namespace_and_selectors(resource: Resource, waits: &EndedWaitsLocation) -> (Option<&str>, ListParams) {
     let our_namespace = Some(waits.namespace.as_str());
     match resource {
         Resource::EndedWaits => (our_namespace, ListParams::default().fields(&format!("metadata.name={}", waits.name))),
@@ -200,7 +200,7 @@ impl KindWatcher<'_> {
         relist.finish();
         self.cluster.watch_states.lock().set(self.resource, WatchState::Live);
         self.progress.set_objects(object_count);
-        self.progress.set_version(&pages.resource_version);
+        self.progress.set_resource_version(&pages.resource_version);
         self.resource_version = Some(pages.resource_version);
         Ok(())
     }
@@ -218,7 +218,7 @@ impl KindWatcher<'_> {
                 Ok(None) => return Ok(()),
                 Ok(Some(event)) => {
                     if let Some(version) = self.apply_event(event?)? {
-                        self.progress.set_version(&version);
+                        self.progress.set_resource_version(&version);
                         self.resource_version = Some(version);
                         last_event_at = Instant::now();
                     }

@@ -9,12 +9,12 @@ use kube::{Api, Client};
 /// Whether some webhook configuration sends new pods to us, and whether one sends evictions. Each is None if those
 /// configurations cannot be listed.
 #[derive(Clone, Copy)]
-pub struct Installed {
+pub struct InstalledWebhooks {
     pub for_pods: Option<bool>,
     pub for_evictions: Option<bool>,
 }
 
-impl Installed {
+impl InstalledWebhooks {
     pub async fn read(client: &Client) -> Self {
         let for_evictions = has_our_validating_webhook(client).await.ok();
         let for_pods = our_webhooks(client).await.ok().map(|webhooks| !webhooks.is_empty());

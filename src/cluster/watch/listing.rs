@@ -22,7 +22,7 @@ pub enum ListError {
 
 /// What a listing did without.
 #[derive(Default)]
-pub struct Gaps {
+pub struct ListingGaps {
     /// The kinds that the user may not list. `Pod` here stands for the pods of other namespaces.
     pub unread: Vec<Resource>,
     /// One line for each object that could not be parsed.
@@ -30,8 +30,8 @@ pub struct Gaps {
 }
 
 /// Reads one namespace, or every namespace if given None.
-pub async fn list_once(client: &Client, namespace: Option<&str>, index: &mut Index) -> Result<Gaps, ListError> {
-    let mut lister = Lister { client, index, gaps: Gaps::default() };
+pub async fn list_once(client: &Client, namespace: Option<&str>, index: &mut Index) -> Result<ListingGaps, ListError> {
+    let mut lister = Lister { client, index, gaps: ListingGaps::default() };
     for resource in Resource::all() {
         let result = match (resource, namespace) {
             (Resource::Namespace, Some(name)) => lister.get_namespace(name).await,
@@ -52,7 +52,7 @@ pub async fn list_once(client: &Client, namespace: Option<&str>, index: &mut Ind
 struct Lister<'a> {
     client: &'a Client,
     index: &'a mut Index,
-    gaps: Gaps,
+    gaps: ListingGaps,
 }
 
 impl Lister<'_> {
@@ -127,7 +127,7 @@ pub async fn read_decision(client: &Client, namespace: &str, pod: &str) -> Resul
 pub async fn read_layouts(client: &Client, index: &mut Index) {
     for raw in list_layout_leases(client).await.unwrap_or_default() {
         let Ok(mut object) = raw.read_as(Resource::Leases) else { continue };
-        if let Some(Record::Layout(Stored { record, .. })) = &mut object.record
+        if let Some(Record::ReportedShards(Stored { record, .. })) = &mut object.record
             && record.asked_at.apart_from(now()) > Timings::default().layout_outdated_after
         {
             record.layout.fault = Some("shardspread has not asked the database for some minutes".into());

@@ -14,7 +14,7 @@ use super::direct_reads::{ObjectKey, ReadEnd, ReadStart};
 use crate::cluster::index::Index;
 use crate::cluster::parse::{Object, RawObject};
 use crate::cluster::resource::Resource;
-use crate::model::{Kind, Owner, Pod, Text};
+use crate::model::{Owner, OwnerKind, Pod, Text};
 use crate::workload::Origin;
 
 /// The pod's creation waits meanwhile. After this long, the review goes on with what the index has.
@@ -22,12 +22,12 @@ const READ_DEADLINE: Duration = Duration::from_millis(500);
 
 impl Cluster {
     /// Whether the index may be behind on a pod's namespace or owners.
-    pub fn misses(&self, namespace: &Text, pod: &Pod, origin: &Origin) -> bool {
+    pub fn may_be_behind_on(&self, namespace: &Text, pod: &Pod, origin: &Origin) -> bool {
         !self.index().namespace(namespace).has_opted_in() || !self.missing_owners(pod, origin).is_empty()
     }
 
     /// The pod's set and its database's custom resource, each if the index lacks it or has only its predecessor.
-    fn missing_owners(&self, pod: &Pod, origin: &Origin) -> Vec<(Kind, Text)> {
+    fn missing_owners(&self, pod: &Pod, origin: &Origin) -> Vec<(OwnerKind, Text)> {
         let mut missing = Vec::new();
         if let Some(key) = &origin.set_key
             && origin.set.as_ref().is_none_or(|cached| was_recreated(cached, pod))
@@ -50,7 +50,7 @@ impl Cluster {
     }
 
     /// Reads a pod's owners afresh, and its namespace if need be, side by side under one deadline.
-    pub async fn catch_up(&self, namespace: &Text, pod: &Pod, origin: &Origin) {
+    pub async fn reread_owners_and_namespace(&self, namespace: &Text, pod: &Pod, origin: &Origin) {
         if self.client.is_none() && self.simulated.lock().objects.is_empty() {
             return;
         }
@@ -60,7 +60,7 @@ impl Cluster {
 
     fn objects_to_read(&self, namespace: &Text, pod: &Pod, origin: &Origin) -> Vec<ObjectKey> {
         let missing_owners = self.missing_owners(pod, origin);
-        let key_of = |(kind, name): &(Kind, Text)| ObjectKey {
+        let key_of = |(kind, name): &(OwnerKind, Text)| ObjectKey {
             resource: Resource::Owner(*kind),
             namespace: namespace.clone(),
             name: name.clone(),
@@ -132,7 +132,7 @@ fn was_recreated(cached: &Owner, pod: &Pod) -> bool {
 }
 
 /// Whether a custom resource of this kind may be behind the pod: it controls the pod's set, or that set is not known.
-fn may_come_from(kind: Kind, pod: &Pod, origin: &Origin) -> bool {
+fn may_come_from(kind: OwnerKind, pod: &Pod, origin: &Origin) -> bool {
     pod.template.owner.is_some() && origin.own_set().is_none_or(|set| set.parent == Some(kind))
 }
 

@@ -23,6 +23,6 @@ mod state;
 mod upkeep;
 
 pub use cache::Cluster;
-pub use follow::RecordName;
-pub use installed::{Installed, our_webhooks};
-pub use listing::{Gaps, list_once, read_decision, read_layouts};
+pub use follow::EndedWaitsLocation;
+pub use installed::{InstalledWebhooks, our_webhooks};
+pub use listing::{ListingGaps, list_once, read_decision, read_layouts};

@@ -15,7 +15,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 
 impl Cluster {
     /// For ever, asks the API server for its version to learn whether it can be reached, and now and then sweeps.
-    pub async fn tend(self: Arc<Self>, client: Client, timings: Arc<Timings>) -> Infallible {
+    pub async fn probe_and_sweep(self: Arc<Self>, client: Client, timings: Arc<Timings>) -> Infallible {
         let mut swept_at = Instant::now();
         let mut was_reachable = true;
         loop {

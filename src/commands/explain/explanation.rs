@@ -7,13 +7,15 @@ use kube::Client;
 use super::pending::WhyPending;
 use super::recognition::HowRecognised;
 use super::subject::{ObjectName, PodToExplain};
-use crate::cluster::{Focus, Installed, read_decision};
+use crate::cluster::{Focus, InstalledWebhooks, read_decision};
 use crate::commands::Snapshot;
 use crate::commands::report::{CountedZone, NamespaceGuards, ShardGuard, WorkloadReport, counted_zones, member_name};
 use crate::model::{Decision, LevelKind, Node, Pod, Text};
 use crate::placement::{SlotId, Violation};
 use crate::view::{JudgedFor, Member, MissingSetup, MoveAdvice, ViewInputs, WorkloadView};
-use crate::workload::{Enabled, Identity, MembershipSource, NoRulesReason, Recognition, Scope, SettingError, Source};
+use crate::workload::{
+    Enabled, Identity, MembershipScope, MembershipSource, NoRulesReason, Recognition, SettingError, SettingSource,
+};
 
 pub struct Explanation {
     pub namespace: Text,
@@ -49,7 +51,7 @@ pub struct ExplainedWorkload {
 pub struct ExplainedSetting {
     pub name: &'static str,
     pub value: String,
-    pub source: Source,
+    pub source: SettingSource,
 }
 
 pub struct ExplainedShard {
@@ -101,14 +103,14 @@ impl Explanation {
 pub async fn run(client: &Client, snapshot: &Snapshot, object: &ObjectName) -> anyhow::Result<Explanation> {
     let namespace = Text::from(snapshot.namespace.as_deref().unwrap_or_default());
     let PodToExplain { pod, stateful_set } = object.find(&snapshot.index, &namespace)?;
-    let installed = Installed::read(client).await;
+    let installed = InstalledWebhooks::read(client).await;
     let decision = read_decision(client, &namespace, &pod.name).await?;
     Ok(Explainer { snapshot, installed, namespace, pod }.explain(stateful_set, decision))
 }
 
 struct Explainer<'a> {
     snapshot: &'a Snapshot,
-    installed: Installed,
+    installed: InstalledWebhooks,
     namespace: Text,
     pod: Arc<Pod>,
 }
@@ -183,11 +185,11 @@ impl Explainer<'_> {
     fn identify_member(&self, identity: Identity) -> IdentifiedPod {
         let recognition = HowRecognised::of_member(&identity);
         let workload = Some(explain_workload(&identity));
-        let mut warnings: Vec<_> = identity.settings.faults.iter().cloned().map(ExplainWarning::BadSetting).collect();
+        let mut warnings: Vec<_> = identity.settings.errors.iter().cloned().map(ExplainWarning::BadSetting).collect();
         if identity.settings.enabled != Enabled::True {
             warnings.push(ExplainWarning::NotEnabled);
         }
-        let view = match self.view_of(identity, Focus::on(&self.pod, Scope::Workload)) {
+        let view = match self.view_of(identity, Focus::on(&self.pod, MembershipScope::Workload)) {
             Ok(view) => Some(view),
             Err(reason) => {
                 warnings.push(ExplainWarning::NoRules(reason));
@@ -246,7 +248,7 @@ fn explain_member(view: &WorkloadView, id: SlotId, member: &Member) -> Explained
         node: node.map(|node| node.name.clone()),
         zone: node.and_then(Node::zone).cloned(),
         volume_domains: nodes_near_volumes
-            .map(|nodes| nodes.places().map(|(kind, name)| (kind.clone(), name.clone())).collect()),
+            .map(|nodes| nodes.pinned_domains().map(|(kind, name)| (kind.clone(), name.clone())).collect()),
     }
 }
 

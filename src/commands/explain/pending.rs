@@ -73,7 +73,7 @@ impl WhyPending {
         let is_member = view.is_some();
         fixes.extend(fixes_for_obstacles(&obstacles, is_member));
         Some(Self {
-            scheduler_says: unscheduled.refusal.clone(),
+            scheduler_says: unscheduled.scheduler_message.clone(),
             ruled_out: nodes_by_obstacle(&obstacles),
             node_needed_in,
             fixes,
@@ -141,7 +141,7 @@ fn fixes_for_obstacles(obstacles: &Obstacles, is_member: bool) -> Vec<PendingFix
 
 fn fix_for(obstacle: &Obstacle) -> ObstacleFix {
     match obstacle {
-        Obstacle::Taint { is_passing: true, .. } | Obstacle::NotReady => ObstacleFix::BringNodeBack,
+        Obstacle::Taint { is_temporary: true, .. } | Obstacle::NotReady => ObstacleFix::BringNodeBack,
         Obstacle::Room => ObstacleFix::FreeRoom,
         Obstacle::Taint { .. } => ObstacleFix::TolerateTaint,
         Obstacle::NotSelected => ObstacleFix::WidenNodeSelector,

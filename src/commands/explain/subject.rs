@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow};
 
 use crate::cluster::Index;
-use crate::model::{Kind, Owner, Pod, Text};
+use crate::model::{Owner, OwnerKind, Pod, Text};
 
 pub struct ObjectName {
     pub kind: WantedKind,
@@ -35,7 +35,7 @@ impl ObjectName {
             return Ok(PodToExplain { pod: pod.clone(), stateful_set: None });
         }
         if self.kind != WantedKind::Pod
-            && let Some(owner) = index.context(namespace).owners.get(Kind::StatefulSet, name)
+            && let Some(owner) = index.context(namespace).owners.get(OwnerKind::StatefulSet, name)
         {
             let pod = pod_for_set(index, namespace, owner)?;
             return Ok(PodToExplain { pod, stateful_set: Some(owner.reference.name.clone()) });
@@ -53,7 +53,7 @@ impl ObjectName {
 fn pod_for_set(index: &Index, namespace: &Text, owner: &Owner) -> anyhow::Result<Arc<Pod>> {
     let set = owner.set.as_ref().context("the StatefulSet has no template")?;
     let set_name = &owner.reference.name;
-    let set_key = Some((Kind::StatefulSet, set_name.clone()));
+    let set_key = Some((OwnerKind::StatefulSet, set_name.clone()));
     let context = index.context(namespace);
     let pods = index.namespace(namespace).pods();
     let pods_of_set = pods.filter(|pod| context.origin(&pod.name, &pod.template).set_key == set_key);

@@ -19,7 +19,7 @@ use crate::cluster::{Index, Object, Record, Resource};
 use crate::commands::report::{PodChange, PodChangeKind};
 use crate::commands::skipped::skipped_owners;
 use crate::commands::{SkippedObject, WhySkipped};
-use crate::model::{Kind, Owner, Pod, PodState, Replicas, Template, Text};
+use crate::model::{Owner, OwnerKind, Pod, PodState, Replicas, Template, Text};
 use crate::workload::{Recognition, SettingError, ShardBy};
 
 /// More than the 150,000 pods that Kubernetes supports in a cluster. It bounds the memory that manifests can ask for.
@@ -64,7 +64,7 @@ struct AppliedOwner {
     change: TemplateChange,
 }
 
-type PodsBySet = HashMap<(Kind, Text), Vec<Arc<Pod>>>;
+type PodsBySet = HashMap<(OwnerKind, Text), Vec<Arc<Pod>>>;
 
 pub fn apply(sandbox: &mut Sandbox, objects: Vec<InputObject>, dump: &DumpDetails) -> anyhow::Result<AppliedManifests> {
     let mut applier = Applier { sandbox, dump, applied: AppliedManifests::default() };
@@ -83,7 +83,7 @@ impl Applier<'_> {
     fn store_objects(&mut self, mut objects: Vec<InputObject>) -> anyhow::Result<Vec<AppliedOwner>> {
         // Owners come before pods, as in a cluster. Sets come before custom resources, whose pods they may make.
         objects.sort_by_key(|input| match input.object.resource {
-            Resource::Owner(Kind::Custom(custom)) if !custom.is_set() => 1,
+            Resource::Owner(OwnerKind::Custom(custom)) if !custom.is_set() => 1,
             Resource::Pod => 2,
             _ => 0,
         });
@@ -113,7 +113,7 @@ impl Applier<'_> {
     /// As with `kubectl apply`, an object that the cluster has keeps its uid, and a custom resource its status.
     fn store_owner(
         &mut self,
-        kind: Kind,
+        kind: OwnerKind,
         mut object: Object,
         mut manifest: Value,
         is_sample: bool,
@@ -127,10 +127,10 @@ impl Applier<'_> {
         let address = OwnerAddress { namespace: object.namespace.clone(), kind, name: object.name.clone() };
         let stored = self.dump.owner_manifests.get(&address);
         if let Some(stored) = stored {
-            let status = if matches!(kind, Kind::Custom(_)) { stored.get("status") } else { None };
+            let status = if matches!(kind, OwnerKind::Custom(_)) { stored.get("status") } else { None };
             let kept_fields = json!({"metadata": {"uid": stored.pointer("/metadata/uid")}, "status": status});
             json_patch::merge(&mut manifest, &kept_fields);
-            object = object.resource.read(&manifest)?.or_in(&address.namespace);
+            object = object.resource.read(&manifest)?.with_default_namespace(&address.namespace);
         }
 
         let template_before = self.template_of(&address);

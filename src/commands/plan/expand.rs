@@ -4,8 +4,8 @@ use anyhow::{anyhow, ensure};
 use serde_json::{Value, json};
 
 use crate::cluster::{Manifests, Record};
-use crate::model::{Kind, Owner, POD_NAME_LABEL, Pod, Replicas, Set, TEMPLATE_HASH_LABEL, Text, stable_hash};
-use crate::workload::{Content, MAX_SLOTS};
+use crate::model::{Owner, OwnerKind, POD_NAME_LABEL, Pod, Replicas, Set, TEMPLATE_HASH_LABEL, Text, stable_hash};
+use crate::workload::{MAX_SLOTS, ResourceContent};
 
 /// A pod that should exist.
 pub struct DesiredPod {
@@ -19,13 +19,13 @@ pub fn kind_and_name(owner: &Owner) -> String {
     format!("{} {}", owner.reference.kind, owner.reference.name)
 }
 
-pub fn desired_pods(kind: Kind, owner: &Owner, owner_manifest: &Value) -> anyhow::Result<Vec<DesiredPod>> {
+pub fn desired_pods(kind: OwnerKind, owner: &Owner, owner_manifest: &Value) -> anyhow::Result<Vec<DesiredPod>> {
     let slots = owner.set.as_ref().map_or(owner.shape.slots(), |set| set.replicas.count());
     ensure!(slots <= MAX_SLOTS, "{}: it has more than the limit of {MAX_SLOTS} slots", kind_and_name(owner));
     let spec = owner_manifest.get("spec").unwrap_or(&Value::Null);
     let pod_manifests = match (&owner.set, kind) {
         (Some(set), _) => SetController::new(kind, owner, spec).pod_manifests(set),
-        (None, Kind::Custom(custom)) if let Some(Content::Database(database)) = custom.content() => {
+        (None, OwnerKind::Custom(custom)) if let Some(ResourceContent::Database(database)) = custom.content() => {
             (database.sample_pods)(&owner.reference.name, spec, &owner.shape)
         }
         (None, _) => Vec::new(),
@@ -44,9 +44,9 @@ pub fn desired_pods(kind: Kind, owner: &Owner, owner_manifest: &Value) -> anyhow
 }
 
 /// The hard rules in a custom resource that our samples of its pods do not have.
-pub fn rules_missing_from_samples(kind: Kind, owner_manifest: &Value) -> Vec<String> {
-    if let Kind::Custom(custom) = kind
-        && let Some(Content::Database(database)) = custom.content()
+pub fn rules_missing_from_samples(kind: OwnerKind, owner_manifest: &Value) -> Vec<String> {
+    if let OwnerKind::Custom(custom) = kind
+        && let Some(ResourceContent::Database(database)) = custom.content()
         && let Some(spec) = owner_manifest.get("spec")
     {
         return (database.unmodelled_rules)(spec);
@@ -56,7 +56,7 @@ pub fn rules_missing_from_samples(kind: Kind, owner_manifest: &Value) -> Vec<Str
 
 /// Makes the manifests of one set's pods.
 struct SetController<'a> {
-    kind: Kind,
+    kind: OwnerKind,
     set_name: &'a Text,
     spec: &'a Value,
     /// Stands for a Deployment's `pod-template-hash`.
@@ -65,10 +65,10 @@ struct SetController<'a> {
 }
 
 impl<'a> SetController<'a> {
-    fn new(kind: Kind, owner: &'a Owner, spec: &'a Value) -> Self {
+    fn new(kind: OwnerKind, owner: &'a Owner, spec: &'a Value) -> Self {
         let set_name = &owner.reference.name;
         let made_up_hash = format!("{:08x}", stable_hash(&[set_name]) >> 32);
-        let owner_reference = if kind == Kind::Deployment {
+        let owner_reference = if kind == OwnerKind::Deployment {
             let name = format!("{set_name}-{made_up_hash}");
             json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "controller": true})
         } else {
@@ -93,7 +93,7 @@ impl<'a> SetController<'a> {
                 }
             }
             Replicas::Nameless(count) => {
-                let labels = if self.kind == Kind::Deployment {
+                let labels = if self.kind == OwnerKind::Deployment {
                     json!({TEMPLATE_HASH_LABEL: self.made_up_hash})
                 } else {
                     json!(set.template.labels)

@@ -33,7 +33,11 @@ impl PlanInput {
         for (object, manifest) in manifests.objects {
             // Nodes come only from `--nodes` or `--zones`.
             if object.resource != Resource::Node {
-                objects.push(InputObject { object: object.or_in(&default_namespace), manifest, is_sample: false });
+                objects.push(InputObject {
+                    object: object.with_default_namespace(&default_namespace),
+                    manifest,
+                    is_sample: false,
+                });
             }
         }
 
@@ -53,7 +57,7 @@ impl PlanInput {
             for set in sets.map_err(|error| anyhow!("{kind} {name}: {error}"))? {
                 let samples = Manifests::of(set).checked().map_err(|error| anyhow!("{kind} {name}: {error}"))?;
                 for (object, manifest) in samples.objects {
-                    let object = object.or_in(&default_namespace);
+                    let object = object.with_default_namespace(&default_namespace);
                     // The real set, where the manifests hold it too, is better than our sample.
                     if !in_manifests.contains(&key_of(&object)) {
                         objects.push(InputObject { object, manifest, is_sample: true });

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use crate::cluster::{Index, Manifests, Record, Resource};
-use crate::model::{HOSTNAME, Kind, Node, Resources, Text, ZONE};
+use crate::model::{HOSTNAME, Node, OwnerKind, Resources, Text, ZONE};
 
 /// Four times the largest cluster that Kubernetes supports. It stops a mistyped flag from using up the memory.
 const MAX_MADE_UP_NODES: u32 = 20_000;
@@ -39,7 +39,7 @@ pub(super) struct DumpDetails {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct OwnerAddress {
     pub namespace: Text,
-    pub kind: Kind,
+    pub kind: OwnerKind,
     pub name: Text,
 }
 
@@ -63,7 +63,7 @@ impl PlanNodes {
 fn add_dump(index: &mut Index, manifests: Manifests, default_namespace: &Text) -> DumpDetails {
     let mut owner_manifests = HashMap::default();
     for (object, manifest) in manifests.objects {
-        let object = object.or_in(default_namespace);
+        let object = object.with_default_namespace(default_namespace);
         if let Resource::Owner(kind) = object.resource
             && let Some(manifest) = manifest
         {

@@ -143,9 +143,9 @@ pub fn is_subset_of(stated: &Value, stored: &Value) -> bool {
 
 /// The desired template, with the revision and owner of an existing pod. Our made-up revision would make a
 /// Deployment's other pods look like the outgoing ones of a rollout.
-fn in_revision_of(existing: &Template, desired: &Template, further_labels: &Labels) -> Template {
+fn in_revision_of(existing: &Template, desired: &Template, role_and_pairing_labels: &Labels) -> Template {
     let revision = existing.revision().map(|hash| (TEMPLATE_HASH_LABEL, hash.as_str()));
-    let labels = revision.into_iter().chain(desired.labels.pairs()).chain(further_labels.pairs()).collect();
+    let labels = revision.into_iter().chain(desired.labels.pairs()).chain(role_and_pairing_labels.pairs()).collect();
     Template { labels, owner: existing.owner.clone(), ..desired.clone() }
 }
 

@@ -61,7 +61,7 @@ impl SpreadAdvice {
         let new_pairs = view.new_pairs(limit);
         let view_with_new_pairs = new_pairs.as_ref().and_then(|pairs| view_with_shards(&pairs.shards_after));
         let view = view_with_new_pairs.as_ref().unwrap_or(view);
-        let changes = view.remedy(limit);
+        let changes = view.layout_changes(limit);
         Self {
             replications: new_pairs.map(|pairs| pairs.replications).unwrap_or_default(),
             moves: changes.moves.into_iter().filter_map(|next| name_move(view, next)).collect(),

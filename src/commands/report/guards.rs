@@ -1,6 +1,6 @@
 //! What guards a shard against evictions: PodDisruptionBudgets, and our eviction webhook.
 
-use crate::cluster::{Installed, Resource};
+use crate::cluster::{InstalledWebhooks, Resource};
 use crate::commands::Snapshot;
 use crate::view::{Coverage, Member, PodOverrides, Protection, WorkloadView};
 use crate::workload::Shard;
@@ -29,7 +29,7 @@ pub struct NamespaceGuards<'a> {
 }
 
 impl<'a> NamespaceGuards<'a> {
-    pub fn new(snapshot: &'a Snapshot, namespace: &str, installed: Installed) -> Self {
+    pub fn new(snapshot: &'a Snapshot, namespace: &str, installed: InstalledWebhooks) -> Self {
         let records = snapshot.index.namespace(namespace);
         Self {
             coverage: Coverage::new(records.pods(), &records.budgets),

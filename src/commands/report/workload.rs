@@ -152,7 +152,7 @@ pub fn worst_first(reports: &[WorkloadReport]) -> Vec<&WorkloadReport> {
 }
 
 fn warnings_on_settings(identity: &Identity) -> Vec<ReportWarning> {
-    let mut warnings: Vec<_> = identity.settings.faults.iter().cloned().map(ReportWarning::BadSetting).collect();
+    let mut warnings: Vec<_> = identity.settings.errors.iter().cloned().map(ReportWarning::BadSetting).collect();
     if identity.settings.enabled == Enabled::Report {
         warnings.push(ReportWarning::OnlyReported);
     }

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::flow::{FlowNetwork, SINK, VertexId};
-use super::locations::{Place, Roles};
+use super::locations::{MemberLocation, ShardLocations};
 use crate::placement::Tally;
 
 /// The most shards whose replicas are exchanged at once. The work grows with the cube of their number.
@@ -21,7 +21,7 @@ const SHARED_NODE_COST: i64 = 1 << 32;
 
 /// The replica at `position` in `shard` starts to follow the primary of the shard `to`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Exchange {
+pub struct ReplicaExchange {
     pub shard: usize,
     pub position: usize,
     pub to: usize,
@@ -31,16 +31,16 @@ pub struct Exchange {
 struct MovableReplica {
     shard: usize,
     position: usize,
-    place: Place,
+    place: MemberLocation,
     vertex: VertexId,
 }
 
-impl Roles {
+impl ShardLocations {
     /// The fewest exchanges that leave the fewest members on a sibling's node, and then the fewest over their
     /// shard's cap in a zone. Each shard keeps its size. `zone_cap` takes a shard's index.
     ///
     /// Each replica sends one unit of flow to a shard, through that shard's vertices for the replica's node and zone.
-    pub fn exchange_replicas(&self, zone_cap: impl Fn(usize) -> usize) -> Vec<Exchange> {
+    pub fn exchange_replicas(&self, zone_cap: impl Fn(usize) -> usize) -> Vec<ReplicaExchange> {
         let (crowded, others): (Vec<_>, Vec<_>) =
             self.0.iter().enumerate().partition(|(shard, members)| is_crowded(members, zone_cap(*shard)));
         let shards: Vec<_> = crowded.into_iter().chain(others).take(MAX_EXCHANGING_SHARDS).collect();
@@ -70,7 +70,7 @@ impl Roles {
                     .entry(place)
                     .or_insert_with(|| network.add_soft_limit(zone, room_on_node, SHARED_NODE_COST));
                 let edge = network.add_edge(vertex, node, 1, i64::from(shard != to));
-                choices.push((edge, Exchange { shard, position, to }));
+                choices.push((edge, ReplicaExchange { shard, position, to }));
             }
         }
         network.send_all();
@@ -86,7 +86,7 @@ impl Roles {
 
     /// Exchanges are made one by one, and this order leaves the fewest primaries without a replica meanwhile. The
     /// largest shard always gives up a replica next, so a primary is left alone only where each shard has just one.
-    fn in_safe_order(&self, mut remaining: Vec<Exchange>) -> Vec<Exchange> {
+    fn in_safe_order(&self, mut remaining: Vec<ReplicaExchange>) -> Vec<ReplicaExchange> {
         let mut shard_sizes: BTreeMap<_, _> = self.0.iter().map(Vec::len).enumerate().collect();
         let mut ordered = Vec::new();
         while let Some(index) = remaining.iter().position_min_by_key(|next| Reverse(shard_sizes.get(&next.shard))) {
@@ -100,7 +100,7 @@ impl Roles {
 }
 
 /// Whether two members of a shard share a node, or a zone holds more than `zone_cap` of them.
-fn is_crowded(members: &[Place], zone_cap: usize) -> bool {
+fn is_crowded(members: &[MemberLocation], zone_cap: usize) -> bool {
     let by_zone: Tally<_> = members.iter().map(|place| place.zone).collect();
     let by_node: Tally<_> = members.iter().copied().collect();
     members.iter().any(|place| by_zone.get(&place.zone) > zone_cap || by_node.get(place) > 1)

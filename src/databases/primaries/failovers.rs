@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 
 use super::flow::{FlowNetwork, SINK};
-use super::locations::Roles;
+use super::locations::ShardLocations;
 
-impl Roles {
+impl ShardLocations {
     /// Returns the position of each shard's best primary, and the most primaries that one zone then holds.
     ///
     /// The first aim is as few primaries in one zone as can be. The second is less than half of them on one node,

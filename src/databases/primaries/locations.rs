@@ -2,10 +2,10 @@
 
 /// The zone and the node of one member. The numbers only tell zones and nodes apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Place {
+pub struct MemberLocation {
     pub zone: usize,
     pub node: usize,
 }
 
 /// For each shard, where its members run. The primary comes first.
-pub struct Roles(pub Vec<Vec<Place>>);
+pub struct ShardLocations(pub Vec<Vec<MemberLocation>>);

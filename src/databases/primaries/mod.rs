@@ -17,5 +17,5 @@ mod locations;
 #[cfg(test)]
 mod tests;
 
-pub use self::exchange::Exchange;
-pub use self::locations::{Place, Roles};
+pub use self::exchange::ReplicaExchange;
+pub use self::locations::{MemberLocation, ShardLocations};

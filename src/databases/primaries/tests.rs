@@ -1,13 +1,13 @@
 use proptest::collection::vec;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use super::{Exchange, Place, Roles};
+use super::{MemberLocation, ReplicaExchange, ShardLocations};
 
 /// `ab ac` is two shards with their primaries in zone a. Each member has a node of its own.
-fn roles(shards: &str) -> Roles {
+fn roles(shards: &str) -> ShardLocations {
     let mut nodes = 0..;
-    let mut place = |zone: u8| Place { zone: zone.into(), node: nodes.next().unwrap() };
-    Roles(shards.split(' ').map(|shard| shard.bytes().map(&mut place).collect()).collect())
+    let mut place = |zone: u8| MemberLocation { zone: zone.into(), node: nodes.next().unwrap() };
+    ShardLocations(shards.split(' ').map(|shard| shard.bytes().map(&mut place).collect()).collect())
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn no_fewer_failovers_would_do() {
     checked.unwrap();
 }
 
-fn shares_a_zone(members: &[Place]) -> bool {
+fn shares_a_zone(members: &[MemberLocation]) -> bool {
     members.iter().any(|a| members.iter().any(|b| a != b && a.zone == b.zone))
 }
 
@@ -56,11 +56,11 @@ fn exchanges_part_the_pairs_and_leave_the_fewest_primaries_alone() {
         ("aa bcb", 2, 0, 0),
         ("aa ab ac", 0, 0, 1),
     ] {
-        let Roles(before) = roles(shards);
+        let ShardLocations(before) = roles(shards);
         let exchanges = roles(shards).exchange_replicas(|_| 1);
         let mut after = before.clone();
         let mut most_alone = 0;
-        for &Exchange { shard, position, to } in &exchanges {
+        for &ReplicaExchange { shard, position, to } in &exchanges {
             after[shard].retain(|place| *place != before[shard][position]);
             after[to].push(before[shard][position]);
             most_alone = most_alone.max(after.iter().filter(|members| members.len() == 1).count());

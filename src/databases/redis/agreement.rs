@@ -14,7 +14,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::cluster_nodes::{RedisNodes, is_node_id};
 use super::shard_names::name_shards;
-use crate::model::{Layout, ObservedShard, Pod, Text};
+use crate::model::{ObservedShard, Pod, ReportedShards, Text};
 
 /// One reply of a server, or why there was none. The reason is in our words, and never in the server's.
 pub type Reply = Result<String, &'static str>;
@@ -59,7 +59,7 @@ impl<'a> Poll<'a> {
     }
 
     /// Takes the reply to `CLUSTER MYID`.
-    pub fn hear_id(&mut self, pod: &'a Text, reply: Reply) {
+    pub fn record_id_reply(&mut self, pod: &'a Text, reply: Reply) {
         match reply {
             Ok(id) if is_node_id(&id) => {
                 self.node_id_by_pod.insert(pod, id.into());
@@ -70,7 +70,7 @@ impl<'a> Poll<'a> {
     }
 
     /// The pods that have given their node ID. The previous primaries come first, since only a primary has a vote.
-    pub fn witnesses(&self) -> Vec<&'a Arc<Pod>> {
+    pub fn pods_that_answered(&self) -> Vec<&'a Arc<Pod>> {
         let primaries: HashSet<_> = self.previous_shards.iter().filter_map(|shard| shard.pods.first()).collect();
         let mut pods: Vec<_> = self.pods.iter().filter(|pod| self.node_id_by_pod.contains_key(&pod.name)).collect();
         pods.sort_by_key(|pod| !primaries.contains(&pod.name));
@@ -78,7 +78,7 @@ impl<'a> Poll<'a> {
     }
 
     /// Takes the reply to `CLUSTER NODES`, which is a vote if it lists the pod's own server as a primary.
-    pub fn hear_nodes(&mut self, pod: &'a Text, reply: Reply) {
+    pub fn record_nodes_reply(&mut self, pod: &'a Text, reply: Reply) {
         let nodes = match reply.map(|text| RedisNodes::parse(&text)) {
             Ok(Ok(nodes)) => nodes,
             Ok(Err(error)) => return self.note_failure(pod, format!("says: {error}")),
@@ -107,7 +107,7 @@ impl<'a> Poll<'a> {
     }
 
     /// The agreed shards or, if there are none, the previous shards and the reason.
-    pub fn finish(self) -> Layout {
+    pub fn finish(self) -> ReportedShards {
         if let Some(layout) = self.agreed_layout()
             && self.outvotes_silent_primaries(layout)
         {
@@ -115,9 +115,9 @@ impl<'a> Poll<'a> {
                 layout.first_reply.shards_of_polled_pods(self.pods, &self.node_id_by_pod, self.previous_shards);
             name_shards(&mut shards, self.previous_shards);
             shards.sort_by(|a, b| a.name.natural_order().cmp(&b.name.natural_order()));
-            return Layout { shards, fault: None };
+            return ReportedShards { shards, fault: None };
         }
-        Layout { shards: self.previous_shards.to_vec(), fault: Some(self.why_not_agreed().into()) }
+        ReportedShards { shards: self.previous_shards.to_vec(), fault: Some(self.why_not_agreed().into()) }
     }
 
     /// A stray server that has given itself every hash slot is a majority of one. So a layout also needs more votes
@@ -181,15 +181,15 @@ mod tests {
     }
 
     /// `ab=ab cd` has the servers a and b give that reply. A capital is a new server in the same pod.
-    fn poll(previous: &Layout, answers: &str) -> Layout {
+    fn poll(previous: &ReportedShards, answers: &str) -> ReportedShards {
         let pods: Vec<_> =
             ('a'..='g').map(|name| Arc::new(Pod { name: name.to_string().into(), ..Pod::default() })).collect();
         let mut poll = Poll::new(&previous.shards, &pods);
         for (servers, reply) in answers.split(", ").filter_map(|answer| answer.split_once('=')) {
             for id in servers.chars() {
                 let pod = &pods.iter().find(|pod| pod.name.eq_ignore_ascii_case(&id.to_string())).unwrap().name;
-                poll.hear_id(pod, Ok(id.into()));
-                poll.hear_nodes(pod, Ok(cluster_nodes(reply)));
+                poll.record_id_reply(pod, Ok(id.into()));
+                poll.record_nodes_reply(pod, Ok(cluster_nodes(reply)));
             }
         }
         poll.finish()
@@ -197,7 +197,7 @@ mod tests {
 
     #[test]
     fn a_layout_needs_most_primaries_and_keeps_its_names() {
-        let first = poll(&Layout::default(), "abcdef=ab cd ef");
+        let first = poll(&ReportedShards::default(), "abcdef=ab cd ef");
         for (answers, expected) in [
             ("ac=ab cd ef", "0:ab 1:cd 2:ef"),
             ("bc=ef cd ba", "0:ba 1:cd 2:ef"),
@@ -213,7 +213,7 @@ mod tests {
             ("g=g", "kept"),
             ("", "kept"),
         ] {
-            let Layout { shards, fault } = poll(&first, answers);
+            let ReportedShards { shards, fault } = poll(&first, answers);
             let spelt = shards.iter().map(|shard| format!("{}:{}+{}", shard.name, shard.pods.concat(), shard.lacking));
             let spelt = spelt.collect::<Vec<_>>().join(" ").replace("+0", "");
             assert_eq!(if fault.is_some() && shards == first.shards { "kept" } else { &spelt }, expected, "{answers}");

@@ -54,7 +54,7 @@ impl<'a> ServerMatcher<'a> {
 impl RedisNodes {
     /// The shards as these pods form them, matched by address alone and numbered from 0. None if no pod is one of
     /// the servers, since the reply is then about another workload.
-    pub fn observe(&self, pods: &[&Pod]) -> Result<Option<Vec<ObservedShard>>, String> {
+    pub fn shards_of_pods(&self, pods: &[&Pod]) -> Result<Option<Vec<ObservedShard>>, String> {
         let pod_at_address_of = |server: &ListedServer| pods.iter().find(|pod| server.is_at_address_of(pod));
         if self.servers_in_shards().all(|server| pod_at_address_of(server).is_none()) {
             return Ok(None);
@@ -156,9 +156,9 @@ mod tests {
         a 127.0.0.1:6379@16379,,tls-port=0 master - 0 0 1 connected 7 9-7999\r\n";
         let nodes = RedisNodes::parse(text).unwrap();
         assert_eq!(
-            stated_as_list(&nodes.observe(&pods.each_ref()).unwrap().unwrap()).unwrap(),
+            stated_as_list(&nodes.shards_of_pods(&pods.each_ref()).unwrap().unwrap()).unwrap(),
             "list:leader-0,follower-1;leader-1,follower-0"
         );
-        assert_eq!(nodes.observe(&[&pods[0]]).unwrap_err(), "no pod of the workload is at 127.0.0.4:6379");
+        assert_eq!(nodes.shards_of_pods(&[&pods[0]]).unwrap_err(), "no pod of the workload is at 127.0.0.4:6379");
     }
 }

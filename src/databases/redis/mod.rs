@@ -28,4 +28,3 @@ pub use self::agreement::{Poll, Reply};
 pub use self::cluster_nodes::{MAX_SERVERS, RedisNodes};
 pub use self::pairing::{CreatedCluster, stated_as_list};
 pub use self::sentinel::is_sentinel_of;
-pub use super::primaries::{Exchange, Place, Roles};

@@ -7,7 +7,7 @@ use super::action::{Action, Write};
 use super::timers::{TimedCondition, Timers};
 use crate::model::{OwnerRef, Text, Timings};
 use crate::placement::SlotId;
-use crate::telemetry::{EventNote, Findings, Reason};
+use crate::telemetry::{EventNote, EventReason, LeaderTotals};
 use crate::view::{NamespaceView, Workload, WorkloadView};
 use crate::workload::{Identity, SecretKey};
 
@@ -27,7 +27,7 @@ pub struct NamespaceDecision {
     /// The Events, and then the writes with the most urgent first.
     pub actions: Vec<Action>,
     /// The counts for the metrics.
-    pub findings: Findings,
+    pub findings: LeaderTotals,
     /// How many members were created without a call to our webhook since the last decision.
     pub missed_members: u64,
     pub live_workloads: Vec<LiveWorkload>,
@@ -89,9 +89,9 @@ impl<'a> Decider<'a> {
     }
 
     /// An Event on the workload's owner or, if the workload has none, on its Namespace.
-    pub fn workload_event(&self, identity: &Identity, reason: Reason, text: String) -> EventNote {
+    pub fn workload_event(&self, identity: &Identity, reason: EventReason, text: String) -> EventNote {
         let namespace = self.namespace.name.clone();
-        if let Some(subject) = identity.origin.subject(&identity.template) {
+        if let Some(subject) = identity.origin.event_target(&identity.template) {
             return EventNote { namespace, subject, reason, text };
         }
         let subject = OwnerRef {
@@ -104,7 +104,7 @@ impl<'a> Decider<'a> {
     }
 
     /// An Event on the StatefulSet, or other set, that makes this member's pod.
-    pub fn member_event(&self, view: &WorkloadView, slot: SlotId, reason: Reason, text: String) -> EventNote {
+    pub fn member_event(&self, view: &WorkloadView, slot: SlotId, reason: EventReason, text: String) -> EventNote {
         match view.set_of(slot) {
             Some(set) => EventNote { namespace: self.namespace.name.clone(), subject: set.clone(), reason, text },
             None => self.workload_event(view.identity(), reason, text),
@@ -112,7 +112,7 @@ impl<'a> Decider<'a> {
     }
 
     /// An Event on the set of the shard's first member.
-    pub fn shard_event(&self, view: &WorkloadView, shard: usize, reason: Reason, text: String) -> EventNote {
+    pub fn shard_event(&self, view: &WorkloadView, shard: usize, reason: EventReason, text: String) -> EventNote {
         self.member_event(view, SlotId { shard, position: 0 }, reason, text)
     }
 }

@@ -9,10 +9,10 @@ use super::decider::Decider;
 use super::timers::TimedCondition;
 use crate::model::{Labels, PAIRED_AS_LABEL, Pod, PodState, ROLE_LABEL, Role, SHARD_LABEL, Text, WORKLOAD_LABEL};
 use crate::view::{Member, Workload, WorkloadView};
-use crate::workload::{Enabled, Shard, Stage};
+use crate::workload::{Enabled, Shard, ShardStage};
 
 pub(super) fn label_members(decider: &mut Decider<'_>, workload: &Workload, view: &WorkloadView) {
-    if workload.has_unknown_shards() {
+    if workload.cannot_tell_any_pods_shard() {
         return;
     }
     let identity = view.identity();
@@ -28,7 +28,7 @@ pub(super) fn label_members(decider: &mut Decider<'_>, workload: &Workload, view
             continue;
         }
         let labels = identity.labels(shard.map(|shard| shard_label(view, shard, pod)));
-        relabel(decider, pod, &labels, identity.further_labels(roles.get(&pod.name).copied()));
+        relabel(decider, pod, &labels, identity.role_and_pairing_labels(roles.get(&pod.name).copied()));
     }
 }
 
@@ -47,8 +47,9 @@ fn live_roles_by_pod(view: &WorkloadView) -> HashMap<&Text, Role> {
 
 /// While a custom resource reports no shards, the pods' labels are the last that is known of them, and are kept.
 fn shard_label<'a>(view: &WorkloadView, shard: &'a Shard<Member>, pod: &'a Pod) -> &'a Text {
-    let resource_reports_no_shards =
-        shard.stage == Stage::Undivided && view.identity().origin.resource_key.is_some() && !view.membership().is_live;
+    let resource_reports_no_shards = shard.stage == ShardStage::Undivided
+        && view.identity().origin.resource_key.is_some()
+        && !view.membership().has_live_shards;
     if resource_reports_no_shards && let Some(present_label) = pod.template.labels.get(SHARD_LABEL) {
         return present_label;
     }

@@ -6,7 +6,7 @@
 use super::decider::Decider;
 use super::timers::{NewestPods, TimedCondition};
 use crate::model::{ADMITTED_LABEL, Pod};
-use crate::telemetry::Reason;
+use crate::telemetry::EventReason;
 use crate::view::NamespaceView;
 use crate::workload::Enabled;
 
@@ -25,7 +25,7 @@ pub(super) fn count_missed_members(decider: &mut Decider<'_>) {
             decider.decision.missed_members += 1;
             let text = "a pod was created without rules, as the API server did not reach shardspread, which was ready. \
                         Run `shardspread status`, mend the network path, and then evict the pod";
-            decider.publish(decider.workload_event(identity, Reason::WebhookMissed, text.into()));
+            decider.publish(decider.workload_event(identity, EventReason::WebhookMissed, text.into()));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::action::{EvictionPurpose, PlannedEviction, Write, WriteOutcome};
 use super::timers::{LastMove, MoveProgress, Timers};
 use crate::model::Timings;
-use crate::telemetry::{EventNote, Reason};
+use crate::telemetry::{EventNote, EventReason};
 
 /// Returns the Events to publish.
 pub fn record_outcome(
@@ -30,7 +30,7 @@ pub fn record_outcome(
         }
         (Write::EvictPod(eviction), WriteOutcome::Refused(why)) => {
             let text = format!("the eviction of {} was refused, and will be tried again: {why}", eviction.pod.name);
-            vec![EventNote { reason: Reason::MoveRefused, text, ..eviction.event_if_evicted }]
+            vec![EventNote { reason: EventReason::MoveRefused, text, ..eviction.event_if_evicted }]
         }
         (Write::ApplyBudget(budget), WriteOutcome::Done | WriteOutcome::Unknown) => {
             timers.remember_written_budget(budget.name, budget.selector, now);

@@ -10,8 +10,8 @@ use super::action::{EvictionPurpose, PlannedEviction, Write};
 use super::decider::Decider;
 use super::timers::TimedCondition;
 use super::waits::{self, ExpiredWaits};
-use crate::model::{Kind, Pod};
-use crate::telemetry::Reason;
+use crate::model::{OwnerKind, Pod};
+use crate::telemetry::EventReason;
 use crate::view::{Diagnosis, Recreation, WorkloadView};
 use crate::workload::{Identity, Wait};
 
@@ -20,11 +20,11 @@ pub(super) fn handle_pending_member(decider: &mut Decider<'_>, view: &WorkloadVi
     let diagnosis = view.diagnosis()?;
     let (_, pod) = view.subject()?;
     if let Some(text) = diagnosis.advice_on_old_rules(&decider.namespace.name, &pod.name) {
-        decider.publish_if_persistent(decider.workload_event(view.identity(), Reason::HeldByOldRules, text));
+        decider.publish_if_persistent(decider.workload_event(view.identity(), EventReason::HeldByOldRules, text));
     }
     // Nothing is changed on an outdated membership, unless the database is one that we ask. Such a database may be
     // silent for lack of this very member, which serves nothing while it is Pending.
-    let may_act = view.identity().settings.is_live || view.is_membership_current();
+    let may_act = view.identity().settings.wants_live_membership || view.is_membership_current();
     if may_act
         && let Some(recreation) = diagnosis.recreation
         && is_recreation_due(decider, view.identity(), pod, &diagnosis, recreation)
@@ -64,7 +64,7 @@ fn is_recreation_due(
 fn recreate(decider: &mut Decider<'_>, view: &WorkloadView, pod: &Arc<Pod>, recreation: Recreation) {
     let identity = view.identity();
     let owner = pod.template.owner.as_ref();
-    let has_known_controller = owner.is_some_and(|owner| Kind::find(&owner.api_version, &owner.kind).is_some());
+    let has_known_controller = owner.is_some_and(|owner| OwnerKind::find(&owner.api_version, &owner.kind).is_some());
     if !has_known_controller {
         // A stand-in is a Job's pod. A Job counts a deleted pod as a failure and soon gives up, so a stand-in is
         // evicted only when that lets it run, and not as a precaution.
@@ -76,7 +76,7 @@ fn recreate(decider: &mut Decider<'_>, view: &WorkloadView, pod: &Arc<Pod>, recr
                 "{} is Pending on rules that no longer fit the cluster. No controller that we know would replace it, so create it again",
                 pod.name
             );
-            decider.publish(decider.workload_event(identity, Reason::MemberWaiting, text));
+            decider.publish(decider.workload_event(identity, EventReason::MemberWaiting, text));
             return;
         }
     }
@@ -93,7 +93,7 @@ fn recreate(decider: &mut Decider<'_>, view: &WorkloadView, pod: &Arc<Pod>, recr
         workload: identity.workload.clone(),
         shard: shard.name.clone(),
         purpose: EvictionPurpose::Recreation { position: id.position },
-        event_if_evicted: decider.workload_event(identity, Reason::StaleRules, text),
+        event_if_evicted: decider.workload_event(identity, EventReason::StaleRules, text),
     };
     decider.write(Write::EvictPod(Box::new(eviction)));
 }

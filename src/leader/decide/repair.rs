@@ -11,9 +11,9 @@ use super::decider::Decider;
 use super::timers::{MoveProgress, TimedCondition};
 use crate::model::{LevelKind, PodState, Role, Text};
 use crate::placement::{SlotId, Violation};
-use crate::telemetry::{Findings, Reason};
+use crate::telemetry::{EventReason, LeaderTotals};
 use crate::view::{Member, Move, RestartPriority, Workload, WorkloadView};
-use crate::workload::{Enabled, MembershipSource, Settings, Shard, Stage, Switch};
+use crate::workload::{Enabled, MembershipSource, Settings, Shard, ShardStage, Switch};
 
 /// Bounds the time of one decision. To find one shard's move, every slot of its workload is planned. So a workload
 /// of 600 slots has three of its crowded shards looked at in each decision, and the next three in the next.
@@ -70,14 +70,14 @@ fn restart_priority(workload: &Workload, view: &WorkloadView, id: SlotId) -> Res
             return RestartPriority::Fixed;
         }
     }
-    view.mobility(id)
+    view.restart_priority(id)
 }
 
 /// Counts and reports every crowded shard, and returns those that are ready for a move.
 fn report_crowded_shards<'a>(decider: &mut Decider<'_>, view: &'a WorkloadView) -> Vec<IndexedShard<'a>> {
     let mut repairable = Vec::new();
     for (index, shard) in view.membership().shards.iter().enumerate() {
-        if shard.stage != Stage::Formed {
+        if shard.stage != ShardStage::Formed {
             continue;
         }
         let violations = view.violations(index);
@@ -89,7 +89,7 @@ fn report_crowded_shards<'a>(decider: &mut Decider<'_>, view: &'a WorkloadView) 
         };
         count_crowded_shard(&mut decider.decision.findings, &violations);
         let text = format!("{} {worst}{}", view.title(&shard.name), repair_hint(view));
-        decider.publish_if_persistent(decider.shard_event(view, index, Reason::ShardCrowded, text));
+        decider.publish_if_persistent(decider.shard_event(view, index, EventReason::ShardCrowded, text));
 
         let crowded = IndexedShard { index, shard };
         if is_ready_for_move(decider, view, crowded) {
@@ -100,7 +100,7 @@ fn report_crowded_shards<'a>(decider: &mut Decider<'_>, view: &'a WorkloadView) 
 }
 
 /// A shard counts once for zones, once for nodes, and once for all other levels together.
-fn count_crowded_shard(findings: &mut Findings, violations: &[Violation]) {
+fn count_crowded_shard(findings: &mut LeaderTotals, violations: &[Violation]) {
     let mut levels = BTreeSet::new();
     for violation in violations {
         levels.insert(match &violation.kind {
@@ -167,7 +167,7 @@ fn must_wait_for_last_move(decider: &mut Decider<'_>, view: &WorkloadView) -> bo
         {
             let text = format!("moving a member of {} did not help, and is not repeated", view.title(&last_move.shard));
             decider.timers.unhelpful_moves.insert((workload_name.clone(), last_move.shard.clone()), last_move.excess);
-            decider.publish(decider.shard_event(view, index, Reason::MoveDidNotHelp, text));
+            decider.publish(decider.shard_event(view, index, EventReason::MoveDidNotHelp, text));
         }
     }
     !decider.timers.has_reached(next_move_at, decider.now)
@@ -191,7 +191,7 @@ fn plan_eviction(
         workload: view.identity().workload.clone(),
         shard: shard.name.clone(),
         purpose: EvictionPurpose::Repair { excess },
-        event_if_evicted: decider.member_event(view, next_move.slot, Reason::MemberMoved, text),
+        event_if_evicted: decider.member_event(view, next_move.slot, EventReason::MemberMoved, text),
     })
 }
 
@@ -204,5 +204,5 @@ fn report_manual_move(decider: &mut Decider<'_>, view: &WorkloadView, shard: &Sh
         decider.namespace.name,
         name = pod.name,
     );
-    decider.publish(decider.member_event(view, next_move.slot, Reason::ManualMoveNeeded, text));
+    decider.publish(decider.member_event(view, next_move.slot, EventReason::ManualMoveNeeded, text));
 }

@@ -1,7 +1,7 @@
 //! Counts a workload and its members for the metrics, and publishes Events about its settings and its membership.
 
 use super::decider::{Decider, LiveWorkload};
-use crate::telemetry::{Findings, Reason};
+use crate::telemetry::{EventReason, LeaderTotals};
 use crate::view::{Health, PairingTrust, Workload, WorkloadView};
 use crate::workload::{Enabled, MembershipSource};
 
@@ -10,33 +10,33 @@ pub(super) fn report_workload(decider: &mut Decider<'_>, workload: &Workload) {
     count_health(&mut decider.decision.findings, workload);
 
     let identity = &workload.identity;
-    if identity.settings.is_live {
+    if identity.settings.wants_live_membership {
         let live = LiveWorkload { name: identity.workload.clone(), secret: identity.settings.redis_secret.clone() };
         decider.decision.live_workloads.push(live);
     } else if workload.view.as_ref().is_ok_and(was_resized_since_pairing) {
         let text = "it has been resized, so its pairing is now a guess: running members keep their shards, and new ones are \
                     taken to form new shards. Set shardspread.io/membership=live to follow the real pairing";
-        decider.publish(decider.workload_event(identity, Reason::PairingGuessed, text.into()));
+        decider.publish(decider.workload_event(identity, EventReason::PairingGuessed, text.into()));
     }
-    for bad_setting in &identity.settings.faults {
-        decider.publish(decider.workload_event(identity, Reason::BadSetting, bad_setting.to_string()));
+    for bad_setting in &identity.settings.errors {
+        decider.publish(decider.workload_event(identity, EventReason::BadSetting, bad_setting.to_string()));
     }
     match &workload.view {
         Ok(view) => {
             if let MembershipSource::Outdated(why) = &view.membership().source {
                 let text = format!("keeping the last known membership, and evicting nothing: {why}");
-                decider.publish_if_persistent(decider.workload_event(identity, Reason::MembershipUnknown, text));
+                decider.publish_if_persistent(decider.workload_event(identity, EventReason::MembershipUnknown, text));
             }
         }
         Err(why) => {
             let text = format!("its pods get no rules: {why}");
-            decider.publish(decider.workload_event(identity, Reason::NoRules, text));
+            decider.publish(decider.workload_event(identity, EventReason::NoRules, text));
         }
     }
 }
 
 /// Only members that have a node, and are not switched off, are counted.
-fn count_members(findings: &mut Findings, workload: &Workload) {
+fn count_members(findings: &mut LeaderTotals, workload: &Workload) {
     for (pod, pod_identity) in workload.overrides.iter() {
         let enabled = pod_identity.settings.enabled;
         if pod.node.is_none() || enabled == Enabled::False {
@@ -49,15 +49,15 @@ fn count_members(findings: &mut Findings, workload: &Workload) {
     }
 }
 
-fn count_health(findings: &mut Findings, workload: &Workload) {
+fn count_health(findings: &mut LeaderTotals, workload: &Workload) {
     let Ok(view) = &workload.view else {
         findings.count_workload(Health::Unknown);
         return;
     };
     let assessment = view.assess(PairingTrust::MayHaveChanged);
     findings.count_workload(assessment.health);
-    if assessment.has_mendable_risk() {
-        findings.mendable_workloads += 1;
+    if assessment.has_fixable_risk() {
+        findings.workloads_with_fixable_risk += 1;
     }
 }
 

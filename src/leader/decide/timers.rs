@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use super::action::{Write, WriteKind};
 use super::backoff::Backoffs;
 use crate::model::{Budget, EndedWait, OwnerRef, Selector, Text, Uid};
-use crate::telemetry::Reason;
+use crate::telemetry::EventReason;
 
 /// Every namespace is decided at least this often. Volumes and other namespaces' pods bear on a decision too, and a
 /// change to them does not mark the namespace as changed.
@@ -20,7 +20,7 @@ const RESYNC_INTERVAL: Duration = Duration::from_secs(30);
 #[derive(Hash)]
 pub(super) enum TimedCondition<'a> {
     /// There is cause to publish this Event.
-    EventApplies { subject: &'a OwnerRef, reason: Reason, text: &'a str },
+    EventApplies { subject: &'a OwnerRef, reason: EventReason, text: &'a str },
     /// The pod has our labels, and is no member.
     NotAMember { pod: Uid },
     /// The shard has more members in some zone or on some node than it should.

@@ -11,7 +11,7 @@ use super::decider::{Decider, find_workload};
 use super::timers::TimedCondition;
 use crate::model::{Awaited, EndedWait, Pod, Text, Timings};
 use crate::placement::SlotId;
-use crate::telemetry::{EventNote, Reason};
+use crate::telemetry::{EventNote, EventReason};
 use crate::view::{Diagnosis, NamespaceView, WorkloadView};
 use crate::workload::{Switch, Wait};
 
@@ -74,7 +74,7 @@ pub(super) fn check_wait(
     }
     if expired.is_empty() {
         let text = still_waiting_text(&decider.namespace.name, pod, &shard_title, diagnosis, shortest_limit);
-        decider.publish_if_persistent(decider.workload_event(identity, Reason::MemberWaiting, text));
+        decider.publish_if_persistent(decider.workload_event(identity, EventReason::MemberWaiting, text));
         return None;
     }
 
@@ -90,7 +90,7 @@ pub(super) fn check_wait(
         shard: shard.clone(),
         position: id.position,
     });
-    Some(ExpiredWaits { waits: waits.collect(), event: decider.workload_event(identity, Reason::WaitEnded, text) })
+    Some(ExpiredWaits { waits: waits.collect(), event: decider.workload_event(identity, EventReason::WaitEnded, text) })
 }
 
 /// For a member that waits for no zone or node in particular, because the cluster has too few nodes for its shard.
@@ -108,7 +108,7 @@ fn report_shortage(
     }
     decider.decision.findings.members_waiting += 1;
     let text = format!("{} is Pending: {shard_title} {shortage}", pod.name);
-    decider.publish_if_persistent(decider.workload_event(view.identity(), Reason::MemberWaiting, text));
+    decider.publish_if_persistent(decider.workload_event(view.identity(), EventReason::MemberWaiting, text));
 }
 
 /// How long the member waits for one zone or node. None is for ever.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kube::Client;
 
-use crate::cluster::{ApiServer, Cluster, RecordName};
+use crate::cluster::{ApiServer, Cluster, EndedWaitsLocation};
 use crate::model::Timings;
 use crate::telemetry::{Events, Metrics};
 
@@ -19,7 +19,7 @@ pub struct Leader {
     pub events: Arc<Events>,
     pub timings: Timings,
     /// The ConfigMap of ended waits, which is in shardspread's own namespace.
-    pub waits: RecordName,
+    pub waits: EndedWaitsLocation,
     /// The name of our MutatingWebhookConfiguration, which owns all that we create. Our ServiceAccount has it too.
     pub webhook_name: String,
     /// Whether this shardspread pod has a certificate to serve the webhook with.

@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 use super::context::{API_DEADLINE, Leader};
 use crate::cluster::api::owner_references;
 use crate::cluster::{ApiClient, LayoutRecord, now};
-use crate::model::{Layout, ObservedShard, OwnerRef, Pod, Text, stable_hash};
+use crate::model::{ObservedShard, OwnerRef, Pod, ReportedShards, Text, stable_hash};
 use crate::probes::{ConnectionLimits, LayoutProbe, SecretReader};
 use crate::workload::SecretKey;
 
@@ -116,12 +116,13 @@ impl LayoutPoller {
         let LiveDatabase { namespace, workload, .. } = &self.database;
         let index = self.leader.cluster.index();
         let pods: Vec<_> = index.namespace(namespace).members(workload).cloned().collect();
-        let last_layout = index.layout(namespace, workload).cloned().or_else(|| Layout::from_labels(pods.iter()));
+        let last_layout =
+            index.layout(namespace, workload).cloned().or_else(|| ReportedShards::from_labels(pods.iter()));
         (pods, last_layout.unwrap_or_default().shards)
     }
 
     /// Writes the Lease if the layout has changed, or its time is due to be renewed.
-    async fn store(&self, lease_name: &str, layout: Layout) -> anyhow::Result<()> {
+    async fn store(&self, lease_name: &str, layout: ReportedShards) -> anyhow::Result<()> {
         let cluster = &self.leader.cluster;
         let stored = cluster.index().layouts.get(lease_name).cloned().unwrap_or_default();
         let is_recent = stored.record.asked_at.apart_from(now()) < self.leader.timings.layout_renewal;
@@ -131,7 +132,7 @@ impl LayoutPoller {
 
         let LiveDatabase { namespace, workload, .. } = &self.database;
         let record = LayoutRecord { namespace: namespace.clone(), workload: workload.clone(), asked_at: now(), layout };
-        let mut lease = stored.successor(lease_name, record);
+        let mut lease = stored.replacement_lease(lease_name, record);
         let owners = owner_references(self.live.borrow().owner.as_ref());
         json_patch::merge(&mut lease, &json!({"metadata": {"ownerReferences": owners}}));
 

@@ -17,7 +17,7 @@ use super::turn::{LastDecision, NamespaceState};
 use crate::cluster::now;
 use crate::leader::decide::DecisionInputs;
 use crate::model::{Text, UnixMillis};
-use crate::telemetry::Findings;
+use crate::telemetry::LeaderTotals;
 
 /// How often the loop looks for work. All changes to a namespace within one tick share a decision.
 const TICK: Duration = Duration::from_millis(100);
@@ -78,7 +78,7 @@ pub(super) async fn reconcile_namespaces(
             main_loop.start_turn(namespace, state);
         }
         if has_turn_finished || is_owner_check_due {
-            leader.metrics.set_findings(main_loop.total_findings());
+            leader.metrics.set_leader_totals(main_loop.total_findings());
             live_databases.send_replace(main_loop.live_databases());
         }
         main_loop.report_progress(looked_at);
@@ -148,8 +148,8 @@ impl NamespaceLoop {
         });
     }
 
-    fn total_findings(&self) -> Findings {
-        let mut total = Findings::default();
+    fn total_findings(&self) -> LeaderTotals {
+        let mut total = LeaderTotals::default();
         for tracked in self.namespaces.values() {
             total += tracked.last_decision.findings;
         }

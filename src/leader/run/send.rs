@@ -48,7 +48,11 @@ pub(super) async fn send_write(
 }
 
 /// Makes the one call that stands for this write.
-pub async fn call_api<Api: ApiWriter>(api: &Api, target: WriteTarget<'_>, write: &Write) -> Api::Answer {
+pub async fn call_api<CustomResourceApi: ApiWriter>(
+    api: &CustomResourceApi,
+    target: WriteTarget<'_>,
+    write: &Write,
+) -> CustomResourceApi::Answer {
     let namespace = target.namespace;
     match write {
         Write::LabelPod { pod, labels } => api.label_pod(namespace, LabelChange { pod, labels }).await,

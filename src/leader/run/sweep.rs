@@ -50,7 +50,7 @@ fn find_unneeded_leases(
     let index = leader.cluster.index();
     let mut unneeded = Vec::new();
     for (name, stored) in &index.grants {
-        if stored.record.is_spent(now(), &leader.timings) {
+        if stored.record.has_expired(now(), &leader.timings) {
             unneeded.push(UnneededLease { name: name.clone(), resource_version: stored.resource_version.clone() });
         }
     }

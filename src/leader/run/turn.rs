@@ -13,7 +13,7 @@ use crate::leader::decide::{
     Action, DecisionInputs, LiveWorkload, NamespaceDecision, Timers, Write, decide, record_outcome,
 };
 use crate::model::{Text, UnixMillis};
-use crate::telemetry::Findings;
+use crate::telemetry::LeaderTotals;
 
 /// A turn starts no write after this long, which is time for 25. If the namespace has changed meanwhile, its next turn
 /// replaces the remaining writes with those of a new decision.
@@ -22,7 +22,7 @@ const MAX_WRITING_TIME: Duration = Duration::from_millis(500);
 /// What a namespace's last decision found, besides its actions.
 #[derive(Clone, Default)]
 pub(super) struct LastDecision {
-    pub findings: Findings,
+    pub findings: LeaderTotals,
     pub live_workloads: Vec<LiveWorkload>,
 }
 

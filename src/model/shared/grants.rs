@@ -60,7 +60,7 @@ impl Grants {
     }
 
     /// Whether every entry has expired.
-    pub fn is_spent(&self, now: UnixMillis, timings: &Timings) -> bool {
+    pub fn has_expired(&self, now: UnixMillis, timings: &Timings) -> bool {
         self.without_old(now, timings) == Self::default()
     }
 
@@ -84,7 +84,7 @@ impl Grants {
     }
 
     /// Records that the pod's eviction is waiting. None if that was recorded a moment ago, and needs no new write.
-    pub fn with_turn(mut self, uid: Uid, now: UnixMillis) -> Option<Self> {
+    pub fn with_waiting(mut self, uid: Uid, now: UnixMillis) -> Option<Self> {
         if self
             .waiting
             .iter()

@@ -11,5 +11,5 @@ mod reported_shards;
 mod waits;
 
 pub use self::grants::{Grant, Grants, UnixMillis};
-pub use self::reported_shards::{Layout, ObservedShard};
+pub use self::reported_shards::{ObservedShard, ReportedShards};
 pub use self::waits::{Awaited, EndedWait};

@@ -24,14 +24,14 @@ pub struct ObservedShard {
 /// may change its meaning.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Layout {
+pub struct ReportedShards {
     /// The last shards that the database's servers agreed on. Empty if the servers have never agreed.
     pub shards: Vec<ObservedShard>,
     /// Why those shards cannot be confirmed now.
     pub fault: Option<Text>,
 }
 
-impl Layout {
+impl ReportedShards {
     /// Rebuilds the shards from the labels that we wrote on the pods, for when there is no record to read. None if no
     /// pod has those labels.
     pub fn from_labels<'a>(pods: impl Iterator<Item = &'a Arc<Pod>>) -> Option<Self> {

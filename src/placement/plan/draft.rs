@@ -156,7 +156,7 @@ impl<'a> DraftPlan<'a> {
     pub fn has_room(&self, node: NodeId, requests: Resources) -> bool {
         let keeps_max_per_node = |max_per_node| requests.pods == 0 || self.on_nodes.members.get(&node) < max_per_node;
         self.problem.topology.policy.max_per_node.is_none_or(keeps_max_per_node)
-            && requests.fits_in(self.problem.free(node) - self.added_load.get(&node).copied().unwrap_or_default())
+            && requests.fits_in(self.problem.free_room(node) - self.added_load.get(&node).copied().unwrap_or_default())
     }
 
     pub fn can_place(&self, task: &Task<'_>, node: NodeId) -> bool {

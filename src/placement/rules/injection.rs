@@ -15,7 +15,7 @@ pub struct Siblings {
     pub by_own_labels: Option<Selector>,
     /// A fingerprint that changes whenever the pods are divided into shards differently. None where such a change
     /// cannot be told. Anti-affinity between admitted pods is then not used: it could keep out a former sibling.
-    pub division: Option<Text>,
+    pub sharding_fingerprint: Option<Text>,
     /// Selects the pods of all the workload's shards.
     pub workload: Selector,
     /// The requirements to add to `counted` so that it leaves out the members that hold no data.
@@ -36,7 +36,7 @@ pub struct NewPod<'a> {
     pub slot: SlotId,
     pub siblings: &'a Siblings,
     /// The rules that the pod has before we add any.
-    pub own: &'a Rules,
+    pub own_rules: &'a Rules,
     /// The nodes that the plan has for the pod.
     pub planned: &'a [NodeId],
     pub strictness: Strictness,

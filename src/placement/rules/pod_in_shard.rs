@@ -68,7 +68,7 @@ impl PodInShard<'_, '_> {
     /// Whether the pod can have a hard spread at this level, beside its own rules and those `added` so far.
     pub fn can_use_spread(&self, depth: usize, level: &Level, added: &Rules) -> bool {
         // A second hard spread on one key makes a pod invalid.
-        let mut spreads = self.pod.own.spread.iter().chain(&added.spread);
+        let mut spreads = self.pod.own_rules.spread.iter().chain(&added.spread);
         if spreads.any(|spread| spread.is_hard() && spread.topology_key == level.key) {
             return false;
         }
@@ -84,7 +84,7 @@ impl PodInShard<'_, '_> {
 
     /// Whether required anti-affinity can enforce this cap at this level.
     pub fn can_use_anti_affinity(&self, level: &Level, cap: usize) -> bool {
-        if cap != 1 || self.pod.siblings.division.is_none() {
+        if cap != 1 || self.pod.siblings.sharding_fingerprint.is_none() {
             return false;
         }
         // The admission plugin `LimitPodHardAntiAffinityTopology` refuses required terms on any key but the hostname.
@@ -104,7 +104,7 @@ impl PodInShard<'_, '_> {
 
     /// Running pods carry these values, so their form can never change.
     pub fn admitted_value(&self, levels: AntiAffinityLevels) -> Text {
-        let sharding_fingerprint = self.pod.siblings.division.as_deref().unwrap_or_default();
+        let sharding_fingerprint = self.pod.siblings.sharding_fingerprint.as_deref().unwrap_or_default();
         let level_keys = self.problem.topology.levels.iter().map(|level| level.key.as_str()).join(",");
         let hash = stable_hash(&[sharding_fingerprint, &level_keys]);
         format!("{:08x}-{}", hash >> 32, levels.0).into()

@@ -24,7 +24,7 @@ pub(super) fn preferred_anti_affinity(level: &Level, siblings: &Selector) -> Wei
 impl Problem {
     /// Preferred node affinity for the zones of the `planned` nodes and, where hosts may be named, for those nodes.
     /// `filter` holds the pod's own node rules.
-    pub fn steering(&self, id: SlotId, filter: &NodeFilter, planned: &[NodeId]) -> Vec<WeightedNodeTerm> {
+    pub fn preferred_node_terms(&self, id: SlotId, filter: &NodeFilter, planned: &[NodeId]) -> Vec<WeightedNodeTerm> {
         let Some(slot) = self.slot(id) else { return Vec::new() };
         let planned_nodes = planned.iter().filter_map(|node| self.node(*node));
         let mut terms = Vec::new();

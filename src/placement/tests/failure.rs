@@ -1,6 +1,6 @@
 //! What a failure costs a shard.
 
-use crate::placement::{Loss, MinimumNeeded, Quorum, Survivor};
+use crate::placement::{Loss, MemberAfterFailure, MinimumNeeded, Quorum};
 
 #[test]
 fn a_failure_costs_a_shard_or_a_majority() {
@@ -18,8 +18,8 @@ fn a_failure_costs_a_shard_or_a_majority() {
         (Quorum::Primaries, "xxo", None),
     ] {
         assert_eq!(
-            quorum.loss(shard.chars().map(|c| Survivor {
-                is_left: c != 'x',
+            quorum.loss(shard.chars().map(|c| MemberAfterFailure {
+                has_survived: c != 'x',
                 has_vote: c != 'n',
                 holds_data: c != 'a'
             })),

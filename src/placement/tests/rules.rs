@@ -10,14 +10,14 @@ fn hard_rules(problem: &Problem, rules_of_pod: &Rules) -> String {
         only_copies: Vec::new(),
         counted: selector.clone(),
         by_own_labels: Some(selector.clone()),
-        division: Some("".into()),
+        sharding_fingerprint: Some("".into()),
         workload: selector,
     };
     let slot = last(problem);
     let Injection { rules, weakenings, .. } = problem.injection(&NewPod {
         slot,
         siblings: &siblings,
-        own: rules_of_pod,
+        own_rules: rules_of_pod,
         planned: problem.plan().node(slot).as_slice(),
         strictness: Strictness::Hard,
         fails_closed: false,

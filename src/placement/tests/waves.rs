@@ -3,9 +3,9 @@
 use proptest::collection::vec;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use crate::placement::{Limit, Waves};
+use crate::placement::{PodsDownLimit, Waves};
 
-fn keeps_limits(of_node: &[usize], limits: &[Limit]) -> bool {
+fn keeps_limits(of_node: &[usize], limits: &[PodsDownLimit]) -> bool {
     limits.iter().all(|limit| {
         limit.nodes.iter().all(|node| {
             let together: Vec<_> = limit.nodes.iter().filter(|other| of_node[**other] == of_node[*node]).collect();
@@ -23,7 +23,7 @@ fn waves_follow_the_zones_where_that_is_no_worse() {
         (&[0, 1], &[&[0, 0]], &[0, 0]),
         (&[], &[], &[]),
     ] {
-        let limits: Vec<_> = shards.iter().map(|nodes| Limit { nodes: nodes.to_vec(), at_once: 1 }).collect();
+        let limits: Vec<_> = shards.iter().map(|nodes| PodsDownLimit { nodes: nodes.to_vec(), at_once: 1 }).collect();
         assert_eq!(Waves::new(zones, &limits).of_node, expected, "{shards:?}");
     }
 }
@@ -34,7 +34,7 @@ fn no_fewer_waves_would_do() {
     let cases = (vec(0..3_usize, NODES as usize), vec((vec(0..NODES as usize, 2..4), 1..3_usize), 0..12));
     let config = Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::with_cases(300) };
     let checked = TestRunner::new(config).run(&cases, |(zones, limits)| {
-        let limits: Vec<_> = limits.into_iter().map(|(nodes, at_once)| Limit { nodes, at_once }).collect();
+        let limits: Vec<_> = limits.into_iter().map(|(nodes, at_once)| PodsDownLimit { nodes, at_once }).collect();
         let Waves { of_node, is_fewest } = Waves::new(&zones, &limits);
         let fewer = *of_node.iter().max().unwrap();
         assert!(keeps_limits(&of_node, &limits) && is_fewest && (0..fewer).all(|wave| of_node.contains(&wave)));

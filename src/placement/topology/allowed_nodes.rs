@@ -53,12 +53,12 @@ impl AllowedNodes {
     }
 
     /// The domains that hold all of the nodes, widest first.
-    pub fn places(&self) -> impl Iterator<Item = (&LevelKind, &Text)> {
+    pub fn pinned_domains(&self) -> impl Iterator<Item = (&LevelKind, &Text)> {
         self.pinned_domains.iter().filter_map(|(kind, domain)| Some((kind, domain.as_ref()?)))
     }
 
     pub(in crate::placement) fn pinned_zone(&self) -> Option<&Text> {
-        self.places().find(|(kind, _)| **kind == LevelKind::Zone).map(|(_, zone)| zone)
+        self.pinned_domains().find(|(kind, _)| **kind == LevelKind::Zone).map(|(_, zone)| zone)
     }
 
     /// The domain at this depth that holds all of the nodes, if a single domain does.

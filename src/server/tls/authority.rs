@@ -21,7 +21,7 @@ const CLOCK_SKEW_SECONDS: i64 = 300;
 
 /// From `--ca-lifetime` and `--leaf-lifetime`.
 #[derive(Clone, Copy, Debug)]
-pub struct Lifetimes {
+pub struct CertificateLifetimes {
     pub ca: Duration,
     pub leaf: Duration,
 }
@@ -88,7 +88,7 @@ pub struct Leaf {
 
 impl Authority {
     /// A new CA. The CAs in `trusted_pem` stay in its bundle.
-    pub fn create(now: i64, lifetimes: Lifetimes, trusted_pem: &[u8]) -> anyhow::Result<Self> {
+    pub fn create(now: i64, lifetimes: CertificateLifetimes, trusted_pem: &[u8]) -> anyhow::Result<Self> {
         let validity = Validity { issued: now, expires: add_duration(now, lifetimes.ca) };
         let mut params = validity.certificate_params(&format!("shardspread CA {now}"))?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
@@ -126,7 +126,7 @@ impl Authority {
     ///
     /// The CA is replaced if it is due for renewal, or is not valid yet because a wrong clock made it. An earlier CA is
     /// dropped once it, or every leaf that it signed, has expired.
-    pub fn renewed(&self, now: i64, lifetimes: Lifetimes) -> anyhow::Result<Self> {
+    pub fn renewed(&self, now: i64, lifetimes: CertificateLifetimes) -> anyhow::Result<Self> {
         let is_from_the_future = now < self.validity.issued - 2 * CLOCK_SKEW_SECONDS;
         let mut next = if self.validity.is_due_for_renewal(now) || is_from_the_future {
             Self::create(now, lifetimes, self.bundle().as_bytes())?
@@ -143,7 +143,7 @@ impl Authority {
     }
 
     /// A new leaf for the DNS name `host`. It never outlives this CA.
-    pub fn issue(&self, host: &str, now: i64, lifetimes: Lifetimes) -> anyhow::Result<Leaf> {
+    pub fn issue(&self, host: &str, now: i64, lifetimes: CertificateLifetimes) -> anyhow::Result<Leaf> {
         ensure!(now < self.validity.expires, "the CA has expired");
         let validity = Validity { issued: now, expires: add_duration(now, lifetimes.leaf).min(self.validity.expires) };
         let mut params = validity.certificate_params("shardspread")?;
@@ -163,7 +163,8 @@ mod tests {
 
     const DAY: i64 = 86_400;
     const START: i64 = 1_800_000_000;
-    const LIFETIMES: Lifetimes = Lifetimes { ca: Duration::from_hours(24 * 360), leaf: Duration::from_hours(24 * 6) };
+    const LIFETIMES: CertificateLifetimes =
+        CertificateLifetimes { ca: Duration::from_hours(24 * 360), leaf: Duration::from_hours(24 * 6) };
 
     fn stored(authority: &Authority) -> Authority {
         Authority::parse(authority.bundle().as_bytes(), authority.key_pem.as_bytes()).unwrap()

@@ -18,7 +18,7 @@ use kube::api::{Patch, PatchParams, PostParams};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use super::authority::{Authority, Lifetimes, Validity};
+use super::authority::{Authority, CertificateLifetimes, Validity};
 use super::bundle::{CaBundles, PublishedBundles};
 use super::serving::{ServingCertificate, certified_key};
 use crate::cluster::MANAGED_BY;
@@ -36,7 +36,7 @@ pub struct ManagedCertificate {
     bundles: CaBundles,
     /// The DNS name that the API server dials.
     host: String,
-    lifetimes: Lifetimes,
+    lifetimes: CertificateLifetimes,
     timings: Timings,
     serving: Arc<ServingCertificate>,
     latest_ca: Option<PublishedAuthority>,
@@ -61,7 +61,7 @@ impl ManagedCertificate {
         secret_name: String,
         bundles: CaBundles,
         host: String,
-        lifetimes: Lifetimes,
+        lifetimes: CertificateLifetimes,
         timings: &Timings,
         serving: Arc<ServingCertificate>,
     ) -> Self {

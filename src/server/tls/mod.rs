@@ -14,6 +14,6 @@ mod managed;
 mod serving;
 mod source;
 
-pub use self::authority::Lifetimes;
+pub use self::authority::CertificateLifetimes;
 pub use self::serving::ServingCertificate;
 pub use self::source::CertificateSource;

@@ -8,7 +8,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use kube::{Api, Client};
 
-use super::authority::Lifetimes;
+use super::authority::CertificateLifetimes;
 use super::bundle::CaBundles;
 use super::files::FileCertificate;
 use super::managed::ManagedCertificate;
@@ -19,7 +19,7 @@ pub enum CertificateSource {
     /// If there is a `ca` file, we also keep its certificates in the webhook configurations' `caBundle`.
     Files { cert: PathBuf, key: PathBuf, ca: Option<PathBuf> },
     /// Our own CA, which is kept in the Secret `secret`, signs a certificate for the Service `service`.
-    Managed { secret: String, service: String, lifetimes: Lifetimes },
+    Managed { secret: String, service: String, lifetimes: CertificateLifetimes },
 }
 
 impl CertificateSource {

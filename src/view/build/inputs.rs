@@ -6,9 +6,9 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::storage::{Storage, VolumeAffinity};
-use crate::model::{Awaited, Kind, Pod, PodNeeds, Template, Text, stable_hash};
+use crate::model::{Awaited, OwnerKind, Pod, PodNeeds, Template, Text, stable_hash};
 use crate::placement::{Load, SlotId, Topologies};
-use crate::workload::{Identity, Membership, MembershipSource, NoRulesReason, Scope, Slot, WorkloadObjects};
+use crate::workload::{Identity, Membership, MembershipScope, MembershipSource, NoRulesReason, Slot, WorkloadObjects};
 
 /// Each distinct need costs a pass over the nodes. Members with further needs are planned as if they had the first.
 const MAX_DISTINCT_NEEDS: usize = 32;
@@ -134,7 +134,7 @@ impl ViewInputs {
     }
 
     /// The kind of the custom resource behind the workload, if there is one.
-    pub fn resource_kind(&self) -> Option<Kind> {
+    pub fn resource_kind(&self) -> Option<OwnerKind> {
         self.identity.origin.resource_key.as_ref().map(|(kind, _)| *kind)
     }
 
@@ -237,9 +237,9 @@ fn template_of<'a>(identity: &'a Identity, slot: &'a Slot) -> &'a Arc<Template> 
 
 /// Where the planner starts in its ring of nodes, so that workloads do not all choose the same ones. A shard that is
 /// planned alone starts about where it would have among the others.
-fn seed(namespace: &str, identity: &Identity, membership: &Membership, scope: Scope) -> u64 {
+fn seed(namespace: &str, identity: &Identity, membership: &Membership, scope: MembershipScope) -> u64 {
     let offset = match (scope, membership.shards.first()) {
-        (Scope::Shard, Some(shard)) => {
+        (MembershipScope::Shard, Some(shard)) => {
             let number = shard.name.parse::<u64>().unwrap_or_else(|_| stable_hash(&[&shard.name]));
             number.wrapping_mul(shard.members.len() as u64)
         }

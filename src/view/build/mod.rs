@@ -20,7 +20,7 @@ use super::scheduling::Neighbours;
 use super::{Member, WorkloadView};
 use crate::model::{InjectedRules, Pod, Resources};
 use crate::placement::{NodeId, Problem, Separation, ShardToPlace, SlotId, SlotToPlace, Topology};
-use crate::workload::{Membership, Shard, Stage};
+use crate::workload::{Membership, Shard, ShardStage};
 
 impl ViewInputs {
     pub fn into_view(self) -> WorkloadView {
@@ -75,7 +75,7 @@ fn shard_to_place(shard: &Shard<MemberInputs>, leftovers: &[VolumeAffinity], top
     }
     let mut to_place = ShardToPlace::new(slots);
     to_place.leftovers.extend(leftovers.iter().filter_map(|volume| topology.allowed_nodes(&volume.filters)));
-    if matches!(shard.stage, Stage::Undivided | Stage::Witnesses) {
+    if matches!(shard.stage, ShardStage::Undivided | ShardStage::Witnesses) {
         to_place.separation = Separation::Undivided;
     } else {
         to_place.arbiters = shard.slots().filter(|slot| !slot.holds_data()).count();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::model::{Claim, Class, NodeFilter, NodeTerm, Operator, Pod, Requirement, Set, Text, Volume};
+use crate::model::{Claim, NodeFilter, NodeTerm, Operator, Pod, Requirement, Set, StorageClass, Text, Volume};
 
 /// Each class is compared with each node, so only this many of a member's classes are heeded.
 const MAX_CLASSES: usize = 8;
@@ -31,7 +31,7 @@ pub(in crate::view) struct VolumeAffinity {
 pub struct Storage<'a> {
     pub claims: &'a HashMap<Text, Claim>,
     pub volumes: &'a HashMap<Text, Volume>,
-    pub classes: &'a HashMap<Text, Class>,
+    pub classes: &'a HashMap<Text, StorageClass>,
 }
 
 impl<'a> Storage<'a> {

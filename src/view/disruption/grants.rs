@@ -191,7 +191,7 @@ impl Review<'_> {
     /// Behind a pod that is granted again and again and does not go, the refused pod joins the queue for a turn.
     fn refuse_because_of(&self, grant: &Grant, hold: Hold) -> Ruling {
         let is_granted_repeatedly = grant.last > grant.first && self.outcome(grant) == GrantOutcome::Leaving;
-        if is_granted_repeatedly && let Some(grants) = self.grants.clone().with_turn(self.pod.uid, self.inputs.now) {
+        if is_granted_repeatedly && let Some(grants) = self.grants.clone().with_waiting(self.pod.uid, self.inputs.now) {
             return Ruling::RefuseAndQueue(hold, grants);
         }
         Ruling::Refuse(hold)

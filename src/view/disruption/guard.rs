@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Coverage;
 use crate::model::{Budget, Pod, Text};
 use crate::view::{Member, PodOverrides, WorkloadView};
-use crate::workload::{Shard, Stage};
+use crate::workload::{Shard, ShardStage};
 
 /// Why the eviction webhook lets any member of a shard go.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,11 +29,11 @@ impl WorkloadView {
     /// Whether the eviction webhook guards this shard, in a namespace that has opted in.
     pub fn check_guarded(&self, shard: &Shard<Member>, overrides: &PodOverrides) -> Result<(), Unguarded> {
         match shard.stage {
-            Stage::Witnesses => Err(Unguarded::NoData),
-            Stage::Forming | Stage::Undivided => Err(Unguarded::ShardsUnknown),
-            Stage::Formed if !self.has_siblings(shard) => Err(Unguarded::ShardOfOne),
-            Stage::Formed if !overrides.all_want_budget(shard.pods()) => Err(Unguarded::SwitchedOff),
-            Stage::Formed => Ok(()),
+            ShardStage::Witnesses => Err(Unguarded::NoData),
+            ShardStage::Forming | ShardStage::Undivided => Err(Unguarded::ShardsUnknown),
+            ShardStage::Formed if !self.has_siblings(shard) => Err(Unguarded::ShardOfOne),
+            ShardStage::Formed if !overrides.all_want_budget(shard.pods()) => Err(Unguarded::SwitchedOff),
+            ShardStage::Formed => Ok(()),
         }
     }
 
@@ -51,7 +51,7 @@ impl WorkloadView {
             checked => checked,
         };
         Protection {
-            budgets: budgets.map(|covering| (covering.name.clone(), covering.budget.ours.is_some())).collect(),
+            budgets: budgets.map(|covering| (covering.name.clone(), covering.budget.our_owner_uid.is_some())).collect(),
             budgets_let_go: coverage.lets_go(&pods),
             webhook,
         }
@@ -65,7 +65,7 @@ pub fn other_budgets_will_refuse<'a>(
     budgets: impl Iterator<Item = &'a Budget>,
     pods: impl Iterator<Item = &'a Arc<Pod>>,
 ) -> bool {
-    let mut over_pod = budgets.filter(|budget| budget.ours.is_none() && budget.selects(pod));
+    let mut over_pod = budgets.filter(|budget| budget.our_owner_uid.is_none() && budget.selects(pod));
     match (over_pod.next(), over_pod.next()) {
         (None, _) => false,
         (Some(only), None) => only.is_spent(pods),

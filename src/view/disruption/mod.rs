@@ -17,8 +17,8 @@ pub use self::guard::{Protection, Unguarded, other_budgets_will_refuse};
 pub use self::ruling::{Hold, KeepsVolume, Ruling};
 use super::{DownMember, Member, WorkloadView};
 use crate::model::{PodState, Role, Text};
-use crate::placement::{Quorum, SlotId, Survivor, is_majority};
-use crate::workload::{Shard, Stage};
+use crate::placement::{MemberAfterFailure, Quorum, SlotId, is_majority};
+use crate::workload::{Shard, ShardStage};
 
 /// Why a member would be taken down.
 #[derive(Clone, Copy)]
@@ -91,7 +91,7 @@ impl WorkloadView {
         if away.is_empty() {
             return Ok(());
         }
-        let shards = self.membership.shards.iter().filter(|shard| shard.stage == Stage::Formed).count();
+        let shards = self.membership.shards.iter().filter(|shard| shard.stage == ShardStage::Formed).count();
         let left = shards.saturating_sub(away.len() + 1);
         if is_majority(left, shards) { Ok(()) } else { Err(Hold::PrimariesDown(without_primary.to_vec())) }
     }
@@ -99,13 +99,13 @@ impl WorkloadView {
     /// Every slot has its pod, no rollout is under way, and no pod of the workload is leaving.
     fn check_nothing_is_changing(&self, own_shard: usize) -> Result<(), Hold> {
         let is_settled = |index: usize, shard: &Shard<Member>| {
-            shard.stage == Stage::Formed
+            shard.stage == ShardStage::Formed
                 && shard.slots().all(|slot| slot.pod.is_some())
                 && self.down_member(index).is_none()
                 && !is_rolling(shard)
         };
         // Pods that have not joined a live cluster hold no data, so nothing depends on them.
-        let has_joined = |shard: &Shard<Member>| !self.membership.is_live || shard.stage == Stage::Formed;
+        let has_joined = |shard: &Shard<Member>| !self.membership.has_live_shards || shard.stage == ShardStage::Formed;
         let mut shards = self.membership.shards.iter().enumerate().filter(|(_, shard)| has_joined(shard));
         let are_shards_settled = if self.quorum() == Quorum::Primaries {
             // A failover in one shard needs the primaries of the others.
@@ -142,15 +142,15 @@ impl WorkloadView {
         if member.slot.holds_data() && !has_other_copy {
             return Err(KeepsVolume::OnlyCopy);
         }
-        let survivors = members.clone().map(|(other, sibling)| Survivor {
-            is_left: other != id && sibling.is_serving(),
+        let survivors = members.clone().map(|(other, sibling)| MemberAfterFailure {
+            has_survived: other != id && sibling.is_serving(),
             has_vote: sibling.has_vote,
             holds_data: sibling.slot.holds_data(),
         });
         if self.quorum() == Quorum::Members && Quorum::Members.loss(survivors).is_some() {
             return Err(KeepsVolume::NoMajority);
         }
-        if !self.is_membership_current() || !self.membership.are_shards_known() {
+        if !self.is_membership_current() || !self.membership.is_every_data_pod_in_a_shard() {
             return Err(KeepsVolume::ShardUnsure);
         }
         Ok(())

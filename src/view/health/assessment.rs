@@ -53,10 +53,10 @@ pub struct Assessment {
 
 impl Assessment {
     /// Whether the workload is at risk, and a move, a failover or a member's recovery would lessen the risk.
-    pub fn has_mendable_risk(&self) -> bool {
-        let mut fixes = self.risks.iter().flat_map(|risk| &risk.cures);
+    pub fn has_fixable_risk(&self) -> bool {
+        let mut fixes = self.risks.iter().flat_map(|risk| &risk.fixes);
         self.health == Health::AtRisk
-            && fixes.any(|fix| matches!(fix, RiskFix::Recovery | RiskFix::Layout | RiskFix::Failovers))
+            && fixes.any(|fix| matches!(fix, RiskFix::Recovery | RiskFix::BetterSpread | RiskFix::Failovers))
     }
 }
 
@@ -64,7 +64,7 @@ impl WorkloadView {
     pub fn assess(&self, pairing: PairingTrust) -> Assessment {
         let availability = WorkloadAvailability::new(self);
         let lost = availability.losses(|_| false);
-        let is_every_pod_in_known_shard = self.membership.are_shards_known()
+        let is_every_pod_in_known_shard = self.membership.is_every_data_pod_in_a_shard()
             && !availability.shards.is_empty()
             && self.pods_in_no_shard().next().is_none();
 

@@ -4,9 +4,9 @@
 //! loses its majority. A Postgres cluster on the same nodes needs no majority, and loses nothing.
 
 use crate::model::Node;
-use crate::placement::{Loss, Quorum, Survivor, is_majority};
+use crate::placement::{Loss, MemberAfterFailure, Quorum, is_majority};
 use crate::view::WorkloadView;
-use crate::workload::Stage;
+use crate::workload::ShardStage;
 
 #[derive(Clone, Copy)]
 pub(super) struct MemberAvailability<'a> {
@@ -92,8 +92,8 @@ impl ShardAvailability<'_> {
 
     /// What the shard loses if only the members that pass `is_left` remain.
     pub fn loss(&self, quorum: Quorum, is_left: impl Fn(&MemberAvailability<'_>) -> bool + Copy) -> Option<Loss> {
-        let survivors = self.members.iter().map(move |member| Survivor {
-            is_left: is_left(member),
+        let survivors = self.members.iter().map(move |member| MemberAfterFailure {
+            has_survived: is_left(member),
             has_vote: member.has_vote,
             holds_data: member.holds_data,
         });
@@ -109,7 +109,7 @@ impl<'a> WorkloadAvailability<'a> {
     pub fn new(view: &'a WorkloadView) -> Self {
         let mut shards = Vec::new();
         for (index, shard) in view.membership.shards.iter().enumerate() {
-            if shard.stage != Stage::Formed {
+            if shard.stage != ShardStage::Formed {
                 continue;
             }
             let members = shard.members.iter().map(|member| MemberAvailability {

@@ -10,7 +10,7 @@ use super::assessment::{Assessment, Health, PairingTrust};
 use crate::model::Text;
 use crate::placement::{Plan, Shortage, SlotId, Violation};
 use crate::view::{Member, WorkloadView};
-use crate::workload::{MembershipSource, Stage};
+use crate::workload::{MembershipSource, ShardStage};
 
 /// Who asks for a judgement. Each has its own reason to be stricter.
 #[derive(Clone, Copy, PartialEq)]
@@ -104,19 +104,22 @@ impl WorkloadView {
     fn membership_certainty(&self) -> MembershipCertainty {
         match self.membership.source {
             MembershipSource::Outdated(_) => MembershipCertainty::Outdated,
-            _ if !self.membership.are_shards_known() => MembershipCertainty::Unknown,
+            _ if !self.membership.is_every_data_pod_in_a_shard() => MembershipCertainty::Unknown,
             MembershipSource::Stated | MembershipSource::Observed => MembershipCertainty::Stated,
             MembershipSource::Assumed => MembershipCertainty::Assumed,
         }
     }
 
     fn has_formed_shard(&self) -> bool {
-        self.membership.shards.iter().any(|shard| shard.stage == Stage::Formed)
+        self.membership.shards.iter().any(|shard| shard.stage == ShardStage::Formed)
     }
 
     fn violations_of_formed_shards(&self) -> Vec<Violation> {
         let shards = self.membership.shards.iter().enumerate();
-        shards.filter(|(_, shard)| shard.stage == Stage::Formed).flat_map(|(index, _)| self.violations(index)).collect()
+        shards
+            .filter(|(_, shard)| shard.stage == ShardStage::Formed)
+            .flat_map(|(index, _)| self.violations(index))
+            .collect()
     }
 
     fn unplaced_members(&self) -> Vec<UnplacedMember> {
@@ -138,6 +141,6 @@ impl WorkloadView {
             });
         }
         let unscheduled = member.current_pod()?.unscheduled.as_ref()?;
-        if unscheduled.refusal.is_some() { Some(WhyUnplaced::RefusedByScheduler) } else { None }
+        if unscheduled.scheduler_message.is_some() { Some(WhyUnplaced::RefusedByScheduler) } else { None }
     }
 }

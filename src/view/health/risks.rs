@@ -17,7 +17,7 @@ pub struct Risk {
     pub domain: Option<Text>,
     /// Without what is lost already.
     pub losses: Losses,
-    pub cures: BTreeSet<RiskFix>,
+    pub fixes: BTreeSet<RiskFix>,
 }
 
 impl Risk {
@@ -37,7 +37,7 @@ pub enum RiskFix {
     /// The members that are down must come back.
     Recovery,
     /// Members must move.
-    Layout,
+    BetterSpread,
     /// Failovers must spread the primaries.
     Failovers,
     /// Failovers would help, but we cannot say which, since the primaries are only assumed.
@@ -91,7 +91,7 @@ impl WorkloadView {
                     fixes.insert(self.fix_for_primaries(availability, kind));
                 }
             }
-            risks.push(Risk { kind: kind.clone(), domain: domain.cloned(), losses, cures: fixes });
+            risks.push(Risk { kind: kind.clone(), domain: domain.cloned(), losses, fixes: fixes });
         }
         risks
     }
@@ -119,7 +119,7 @@ impl WorkloadView {
         // The layout is at fault only if the shard would be lost even with every member serving.
         let is_elsewhere = |member: &MemberAvailability<'_>| !member.is_on_failed_node(&has_failed);
         match shard.loss(quorum, is_elsewhere) {
-            Some(Loss::All | Loss::Majority { .. }) if missing_members == 0 => RiskFix::Layout,
+            Some(Loss::All | Loss::Majority { .. }) if missing_members == 0 => RiskFix::BetterSpread,
             _ => RiskFix::Recovery,
         }
     }

@@ -81,7 +81,7 @@ impl WorkloadView {
         if self.new_pairs(self.move_limit()).is_some() {
             return Some(MoveAdvice::ChangePairsInstead);
         }
-        let next = self.remedy(self.move_limit()).moves.into_iter().find(|next| next.slot.shard == id.shard)?;
+        let next = self.layout_changes(self.move_limit()).moves.into_iter().find(|next| next.slot.shard == id.shard)?;
         if next.slot != id {
             return Some(MoveAdvice::MoveSiblingInstead(self.pod(next.slot)?.name.clone()));
         }

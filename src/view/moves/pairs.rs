@@ -4,7 +4,7 @@
 //! are. If the two replicas exchange primaries, each shard spans both zones, and no pod has moved.
 
 use super::primaries::PrimaryFirst;
-use crate::databases::redis::Exchange;
+use crate::databases::primaries::ReplicaExchange;
 use crate::model::{LevelKind, ObservedShard, Text};
 use crate::placement::SlotId;
 use crate::view::WorkloadView;
@@ -42,7 +42,7 @@ impl WorkloadView {
 
         let mut shards_after = shards.iter().map(|slots| self.as_observed(slots)).collect::<Option<Vec<_>>>()?;
         let mut replications = Vec::new();
-        for Exchange { shard: from, position, to } in exchanges {
+        for ReplicaExchange { shard: from, position, to } in exchanges {
             let pod = self.slot_name(*shards.get(from)?.get(position)?)?;
             shards_after.get_mut(from)?.pods.retain(|other| *other != pod);
             let new_shard = shards_after.get_mut(to)?;

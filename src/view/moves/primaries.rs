@@ -7,10 +7,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::search::Move;
-use crate::databases::redis::{Place, Roles};
+use crate::databases::primaries::{MemberLocation, ShardLocations};
 use crate::placement::{Problem, Quorum, SlotId};
 use crate::view::{Cause, WorkloadView};
-use crate::workload::{MembershipSource, Stage};
+use crate::workload::{MembershipSource, ShardStage};
 
 /// The most replicas that are tried for one move that makes room for a primary. Each try costs a plan.
 const MAX_REPLICAS_TRIED: usize = 12;
@@ -38,7 +38,7 @@ struct PrimaryCrowding {
 
 impl WorkloadView {
     /// At most `limit` moves, and the failovers to run after them.
-    pub fn remedy(&self, limit: usize) -> LayoutChanges {
+    pub fn layout_changes(&self, limit: usize) -> LayoutChanges {
         let shards = self.shards_with_primary_first();
         // Where the primaries are known they stay. Restarting one only makes another member the primary, wherever
         // that member is.
@@ -66,7 +66,7 @@ impl WorkloadView {
         }
         let mut shards = Vec::new();
         for (index, shard) in self.membership.shards.iter().enumerate() {
-            if shard.stage == Stage::Formed {
+            if shard.stage == ShardStage::Formed {
                 let primary = SlotId { shard: index, position: shard.only_primary()? };
                 let replicas = self.membership.members_of(index).map(|(id, _)| id).filter(|id| *id != primary);
                 shards.push([primary].into_iter().chain(replicas).collect());
@@ -76,7 +76,7 @@ impl WorkloadView {
     }
 
     /// Where each member runs. None unless every member is serving, since roles should not change in an outage.
-    pub(super) fn member_places(&self, layout: &Problem, shards: &[PrimaryFirst]) -> Option<Roles> {
+    pub(super) fn member_places(&self, layout: &Problem, shards: &[PrimaryFirst]) -> Option<ShardLocations> {
         let mut zone_numbers = BTreeMap::new();
         let mut places_by_shard = Vec::with_capacity(shards.len());
         for slots in shards {
@@ -88,11 +88,11 @@ impl WorkloadView {
                 let node = layout.slot(id)?.node?;
                 let next_number = zone_numbers.len();
                 let zone = *zone_numbers.entry(layout.node(node)?.zone()).or_insert(next_number);
-                places.push(Place { zone, node: node.index() });
+                places.push(MemberLocation { zone, node: node.index() });
             }
             places_by_shard.push(places);
         }
-        Some(Roles(places_by_shard))
+        Some(ShardLocations(places_by_shard))
     }
 
     fn failovers(&self, layout: &Problem, shards: &[PrimaryFirst]) -> Vec<SlotId> {

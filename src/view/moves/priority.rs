@@ -36,7 +36,7 @@ impl WorkloadView {
     /// The priority in the leader's repair, which no person checks. A member stays if the database says that it is the
     /// primary, if nothing would recreate its pod, if a move would lose its data, or if we cannot tell that its next
     /// pod would start.
-    pub fn mobility(&self, id: SlotId) -> RestartPriority {
+    pub fn restart_priority(&self, id: SlotId) -> RestartPriority {
         let Some(pod) = self.pod(id) else { return RestartPriority::Fixed };
         let would_be_recreated = pod.template.owner.is_some() && !pod.template.is_owned_by("Job");
         let constraints = &pod.template.constraints;

@@ -19,7 +19,7 @@ pub enum Obstacle {
     NotSelected,
     Taint {
         key: Text,
-        is_passing: bool,
+        is_temporary: bool,
     },
     NotReady,
     Volume,
@@ -80,7 +80,7 @@ impl NodeFit<'_> {
             found.push(Obstacle::NotSelected);
         }
         for taint in self.filter.repelled_by(node) {
-            found.push(Obstacle::Taint { key: taint.key.clone(), is_passing: taint.is_passing() });
+            found.push(Obstacle::Taint { key: taint.key.clone(), is_temporary: taint.is_temporary() });
         }
         // A node that is not ready usually has a taint that says so.
         if !node.ready && self.filter.repelled_by(node).next().is_none() {

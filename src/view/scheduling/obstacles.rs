@@ -43,7 +43,7 @@ impl Obstacles {
             problem: &problem,
             slot: SlotId { shard: 0, position: 0 },
             pod,
-            our_rules: &pod.unscheduled.as_ref().map(|unscheduled| unscheduled.ours.clone()).unwrap_or_default(),
+            our_rules: &pod.unscheduled.as_ref().map(|unscheduled| unscheduled.our_rules.clone()).unwrap_or_default(),
             volumes: &storage.affinity(&pod.claims),
             bound_pods: with_node.collect(),
         };
@@ -86,7 +86,7 @@ impl WorkloadView {
             requests: slot.requests,
         };
         self.node(only_node)
-            .is_some_and(|node| !fit.can_run(node, self.problem.free(only_node), slot.closed.as_deref()))
+            .is_some_and(|node| !fit.can_run(node, self.problem.free_room(only_node), slot.closed.as_deref()))
     }
 
     /// The node that a member's pod is on, or would start on.
@@ -163,7 +163,7 @@ impl<'a> SchedulerFilters<'a> {
 
         let mut by_node = Vec::new();
         for (id, node) in self.problem.topology.nodes.iter() {
-            let mut obstacles = fit.obstacles(node, self.problem.free(id));
+            let mut obstacles = fit.obstacles(node, self.problem.free_room(id));
             obstacles.extend(self.our_rules.excluding(node).map(|rule| Obstacle::Excluded(rule.to_string())));
             for (key, by_domain) in &repelled {
                 if let Some(in_domain) = node.labels.get(key).and_then(|domain| by_domain.get(domain)) {

@@ -60,7 +60,7 @@ impl WorkloadView {
         let (id, pod) = self.subject()?;
         let unscheduled = pod.unscheduled.as_ref()?;
         let slot = self.problem.slot(id)?;
-        let carried_rules = &unscheduled.ours;
+        let carried_rules = &unscheduled.our_rules;
         let SlotRules { injection: today, shortage } = match self.identity.settings.enabled {
             Enabled::True => self.rules(id, Some(&self.plan()))?,
             Enabled::Report | Enabled::False => SlotRules { injection: Injection::default(), shortage: None },
@@ -70,7 +70,8 @@ impl WorkloadView {
 
         let open_nodes: BTreeSet<_> = obstacles.open_nodes().collect();
         // The scheduler knows more than we do. Once it has refused the pod, the nodes that look open to us are not.
-        let is_unexplained = !open_nodes.is_empty() && unscheduled.refusal.is_some() && !slot.is_volume_provisional;
+        let is_unexplained =
+            !open_nodes.is_empty() && unscheduled.scheduler_message.is_some() && !slot.is_volume_provisional;
         let has_no_node = open_nodes.is_empty() || is_unexplained;
         let today_opens_a_node = obstacles_today.open_nodes().any(|node| !open_nodes.contains(&node));
         // A pod whose local disk has lost its node gets no further with any rules.

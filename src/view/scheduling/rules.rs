@@ -13,7 +13,7 @@ use crate::placement::{
     Injection, NewPod, NodeId, Plan, Problem, Separation, Shortage, SlotId, Steer, Strictness, Weakening,
 };
 use crate::view::WorkloadView;
-use crate::workload::{Identity, MembershipSource, ShardBy, Stage};
+use crate::workload::{Identity, MembershipSource, ShardBy, ShardStage};
 
 /// A pod that may fill any of its shard's empty slots prefers at most this many nodes, to keep its spec small.
 const MAX_PREFERRED_NODES: usize = 32;
@@ -37,8 +37,10 @@ impl WorkloadView {
             return Labels::default();
         }
         let labels = self.identity.labels(self.membership.shards.get(id.shard).map(|shard| &shard.name));
-        let further =
-            self.identity.further_labels(self.live_role(id)).filter_map(|(key, value)| Some((key.into(), value?)));
+        let further = self
+            .identity
+            .role_and_pairing_labels(self.live_role(id))
+            .filter_map(|(key, value)| Some((key.into(), value?)));
         labels.iter().map(|(key, value)| (key.clone(), value.clone())).chain(further).collect()
     }
 
@@ -53,7 +55,7 @@ impl WorkloadView {
         let mut injection = problem.injection(&NewPod {
             slot: id,
             siblings: &identity.siblings(&self.membership, shard),
-            own: own_rules,
+            own_rules: own_rules,
             planned: &planned,
             strictness: self.strictness(shard.stage, pod),
             fails_closed: self.fails_closed,
@@ -65,7 +67,7 @@ impl WorkloadView {
         let may_prefer_nodes = self.identity.settings.policy.steer != Steer::Off;
         let preferred =
             if may_prefer_nodes { self.nodes_to_prefer(problem, id, &injection, &planned) } else { Vec::new() };
-        injection.rules.preferred_nodes = problem.steering(id, &pod.template.filter, &preferred);
+        injection.rules.preferred_nodes = problem.preferred_node_terms(id, &pod.template.filter, &preferred);
         let preferred_names: BTreeSet<_> =
             preferred.iter().filter_map(|node| problem.node(*node)).map(|node| node.name.as_str()).collect();
         if !preferred_names.is_empty() {
@@ -91,13 +93,13 @@ impl WorkloadView {
     }
 
     /// A hard rule stays on a pod for good, so a pod gets one only where its shard is certain enough.
-    fn strictness(&self, stage: Stage, pod: &Pod) -> Strictness {
-        let awaits_first_report = self.identity.settings.is_live && !self.membership.is_live;
-        if stage != Stage::Formed || awaits_first_report {
+    fn strictness(&self, stage: ShardStage, pod: &Pod) -> Strictness {
+        let awaits_first_report = self.identity.settings.wants_live_membership && !self.membership.has_live_shards;
+        if stage != ShardStage::Formed || awaits_first_report {
             return Strictness::SoftOnly;
         }
         // A StatefulSet's pod comes back under its name, and so returns to the shard that the database reported.
-        let is_in_reported_shard = self.membership.is_live && pod.template.is_numbered;
+        let is_in_reported_shard = self.membership.has_live_shards && pod.template.is_numbered;
         if self.identity.settings.shard_by == ShardBy::Later && !is_in_reported_shard {
             return Strictness::HardIfPlanned;
         }
@@ -123,7 +125,7 @@ impl WorkloadView {
     /// they are created together, so each gets the nodes of all the empty slots that it could fill.
     fn planned_nodes(&self, problem: &Problem, id: SlotId, plan: &Plan) -> Vec<NodeId> {
         let is_nameless = self.member(id).is_some_and(|member| member.slot.name.is_none());
-        let is_forming = self.membership.shards.get(id.shard).is_some_and(|shard| shard.stage == Stage::Forming);
+        let is_forming = self.membership.shards.get(id.shard).is_some_and(|shard| shard.stage == ShardStage::Forming);
         match problem.slot(id) {
             Some(own_slot) if own_slot.volume.is_none() && (is_nameless || is_forming) => {
                 let interchangeable = problem.slots_of(id.shard).filter(|(_, slot)| {

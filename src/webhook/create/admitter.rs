@@ -16,7 +16,7 @@ use super::request::{self, CreateRequest, PodOperation};
 use super::verdict::Verdict;
 use crate::cluster::Cluster;
 use crate::model::OwnerRef;
-use crate::telemetry::{AdmissionOutcome, EventNote, Events, Metrics, Reason};
+use crate::telemetry::{AdmissionOutcome, EventNote, EventReason, Events, Metrics};
 use crate::webhook::queue::{JobKind, Queue};
 use crate::webhook::review::{self, NotAReview};
 
@@ -55,8 +55,10 @@ impl Admitter {
             PodOperation::Other => Verdict::unchanged(AdmissionOutcome::Ignored),
             PodOperation::Unreadable(cause) => {
                 tracing::warn!(uid, cause, "cannot read a review as a pod; allowing it unchanged");
-                Verdict::unchanged(AdmissionOutcome::Unreadable)
-                    .with_warning(Reason::NoRules, format!("left unchanged, as it cannot be read as a pod: {cause}"))
+                Verdict::unchanged(AdmissionOutcome::Unreadable).with_warning(
+                    EventReason::NoRules,
+                    format!("left unchanged, as it cannot be read as a pod: {cause}"),
+                )
             }
         };
         let answer = review::allow(&uid, &verdict.patch, verdict.warnings.iter().map(|warning| warning.text.as_str()));
@@ -70,7 +72,7 @@ impl Admitter {
         if request.manifest.is_mirror() || pod.template.is_owned_by("DaemonSet") {
             return Verdict::unchanged(AdmissionOutcome::Ignored);
         }
-        if self.cluster.awaited().is_some() {
+        if self.cluster.not_ready_reason().is_some() {
             return Verdict::unprotected("left unchanged, as this replica is still starting".into());
         }
         let incoming = IncomingPod { cluster: self.cluster.clone(), request, pod };
@@ -96,7 +98,7 @@ impl Admitter {
 
     /// This happens at most once in a review, since no step asks for owners that are `Final`.
     async fn read_owners(&self, incoming: &IncomingPod) -> ReviewState {
-        self.cluster.catch_up(&incoming.request.namespace, &incoming.pod, &incoming.origin()).await;
+        self.cluster.reread_owners_and_namespace(&incoming.request.namespace, &incoming.pod, &incoming.origin()).await;
         incoming.try_inline(CachedOwners::Final)
     }
 
@@ -132,7 +134,7 @@ impl Admitter {
             );
         }
         for warning in &verdict.warnings {
-            let subject = incoming.origin().subject(&incoming.pod.template).unwrap_or_else(|| {
+            let subject = incoming.origin().event_target(&incoming.pod.template).unwrap_or_else(|| {
                 OwnerRef { api_version: "v1".into(), kind: "Pod".into(), name: name.clone(), ..OwnerRef::default() }
                     .into()
             });

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::incoming::{CachedOwners, IncomingMember, IncomingPod, ReviewState, WhyNoView};
-use crate::model::{Kind, Template, Text};
+use crate::model::{OwnerKind, Template, Text};
 use crate::placement::SlotId;
 use crate::view::WorkloadView;
 use crate::webhook::queue::{Job, JobKind, Queue};
@@ -23,7 +23,7 @@ use crate::webhook::queue::{Job, JobKind, Queue};
 struct BatchKey {
     job: Job,
     template: Arc<Template>,
-    set: Option<(Kind, Text)>,
+    set: Option<(OwnerKind, Text)>,
     /// A dry run must not change what a real pod is given.
     is_dry_run: bool,
     owners: CachedOwners,

@@ -11,7 +11,7 @@ use crate::placement::{Plan, SlotId};
 use crate::telemetry::AdmissionOutcome;
 use crate::view::{ViewInputs, WorkloadView};
 use crate::webhook::queue::{INLINE_FALLBACK_SLOTS, INLINE_PLAN_SLOTS, Job, JobKind, has_costly_rules};
-use crate::workload::{Enabled, Identity, MAX_SLOTS, NoRulesReason, Origin, Recognition, Scope};
+use crate::workload::{Enabled, Identity, MAX_SLOTS, MembershipScope, NoRulesReason, Origin, Recognition};
 
 /// What a review needs next.
 pub enum ReviewState {
@@ -74,7 +74,7 @@ impl IncomingPod {
         if self.pod.template.over_limit.is_some() {
             return self.try_inline(CachedOwners::Final);
         }
-        if self.cluster.misses(&self.request.namespace, &self.pod, &self.origin()) {
+        if self.cluster.may_be_behind_on(&self.request.namespace, &self.pod, &self.origin()) {
             return ReviewState::NeedsOwners;
         }
         self.try_inline(CachedOwners::MayBeBehind)
@@ -120,7 +120,7 @@ impl IncomingPod {
             Ok(member) => member,
             Err(verdict) => return *verdict,
         };
-        let view = match member.view_inputs(Scope::Shard, &[]) {
+        let view = match member.view_inputs(MembershipScope::Shard, &[]) {
             Ok(inputs) => inputs.into_view(),
             Err(reason) => return member.without_rules(&reason),
         };
@@ -139,7 +139,7 @@ impl IncomingPod {
         }
         let bad_settings = match index.context(namespace).identify(&self.pod.name, &self.pod.template) {
             Recognition::Member(identity) if identity.settings.enabled != Enabled::False => {
-                let estimated_slots = index.size(namespace, &identity, &self.pod);
+                let estimated_slots = index.estimated_slots(namespace, &identity, &self.pod);
                 return Ok(IncomingMember { incoming: self.clone(), identity: *identity, owners, estimated_slots });
             }
             Recognition::Member(_) => Vec::new(),
@@ -165,14 +165,14 @@ impl IncomingMember {
 
     /// A view of the whole workload, with this pod as its subject. `companions` are being created at the same time.
     pub fn workload_view(&self, companions: &[Arc<Pod>]) -> Result<WorkloadView, WhyNoView> {
-        let inputs = self.view_inputs(Scope::Workload, companions).map_err(WhyNoView::NoRules)?;
+        let inputs = self.view_inputs(MembershipScope::Workload, companions).map_err(WhyNoView::NoRules)?;
         if inputs.exceeds_owners() && self.owners == CachedOwners::MayBeBehind {
             return Err(WhyNoView::NeedsOwners);
         }
         Ok(inputs.into_view())
     }
 
-    fn view_inputs(&self, scope: Scope, companions: &[Arc<Pod>]) -> Result<ViewInputs, NoRulesReason> {
+    fn view_inputs(&self, scope: MembershipScope, companions: &[Arc<Pod>]) -> Result<ViewInputs, NoRulesReason> {
         let IncomingPod { cluster, request, pod } = &self.incoming;
         let focus = Focus { companions, ..Focus::on(pod, scope) };
         cluster.index().view_inputs(&request.namespace, self.identity.clone(), focus)

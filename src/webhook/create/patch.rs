@@ -148,7 +148,7 @@ impl PatchBuilder<'_> {
             return;
         }
 
-        let has_own_terms = terms.items.iter().any(|term| pod.own_part(term).is_some());
+        let has_own_terms = terms.items.iter().any(|term| pod.without_our_requirements(term).is_some());
         if !has_own_terms && !terms.items.is_empty() && new.is_empty() {
             // Every term is ours and must go. An empty list of terms is invalid, so the object around it goes too.
             if let Some((_, parent)) = terms.path.split_last() {
@@ -164,7 +164,7 @@ impl PatchBuilder<'_> {
                 continue;
             }
             let term_path = terms_path.with_trailing_token(position);
-            if has_own_terms && pod.own_part(term).is_none() {
+            if has_own_terms && pod.without_our_requirements(term).is_none() {
                 self.remove(term_path);
             } else {
                 self.edit_array(&term_path.with_trailing_token("matchExpressions"), &term.match_expressions, old, new);
@@ -178,7 +178,7 @@ impl PatchBuilder<'_> {
             self.add(path.clone(), json!(new));
             return;
         }
-        let our_positions = RuleList::places_of(items, old);
+        let our_positions = RuleList::positions_of(items, old);
         // Backwards, so that a removal does not shift the rules that are still to be removed.
         for &position in our_positions.iter().rev() {
             if items.get(position).is_some_and(|rule| !new.contains(rule)) {

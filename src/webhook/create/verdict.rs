@@ -6,7 +6,7 @@ use super::patch::{self, WantedOnPod};
 use crate::cluster::PodManifest;
 use crate::model::{ADMITTED_LABEL, Decision, Labels, Text};
 use crate::placement::{Injection, Plan, SlotId};
-use crate::telemetry::{AdmissionOutcome, Reason};
+use crate::telemetry::{AdmissionOutcome, EventReason};
 use crate::view::{SlotRules, WorkloadView};
 use crate::workload::{Enabled, Identity, NoRulesReason, SettingError};
 
@@ -21,12 +21,12 @@ pub struct Verdict {
 
 /// Goes into the answer, and is also published as an Event.
 pub struct AdmissionWarning {
-    pub reason: Reason,
+    pub reason: EventReason,
     pub text: String,
 }
 
 fn warnings_about_settings(errors: &[SettingError]) -> Vec<AdmissionWarning> {
-    errors.iter().map(|error| AdmissionWarning { reason: Reason::BadSetting, text: error.to_string() }).collect()
+    errors.iter().map(|error| AdmissionWarning { reason: EventReason::BadSetting, text: error.to_string() }).collect()
 }
 
 fn has_admitted_label(pod: &PodManifest) -> bool {
@@ -62,10 +62,10 @@ impl Verdict {
 
     /// For a pod that may need rules, and is left unchanged all the same.
     pub(super) fn unprotected(warning: String) -> Self {
-        Self::unchanged(AdmissionOutcome::Unprotected).with_warning(Reason::NoRules, warning)
+        Self::unchanged(AdmissionOutcome::Unprotected).with_warning(EventReason::NoRules, warning)
     }
 
-    pub(super) fn with_warning(mut self, reason: Reason, text: String) -> Self {
+    pub(super) fn with_warning(mut self, reason: EventReason, text: String) -> Self {
         self.warnings.push(AdmissionWarning { reason, text });
         self
     }
@@ -81,7 +81,7 @@ impl Verdict {
         verdict.warnings = warnings_about_settings(bad_settings);
 
         let has_decision = pod.decision_text().is_some();
-        let is_restored = has_decision && !pod.has_unread_part();
+        let is_restored = has_decision && !pod.has_unread_rules();
         if is_restored || (is_repelled && !has_decision) {
             let default_value = Injection::default().admitted;
             let admitted = if is_repelled || has_admitted_label(pod) { Some(default_value.as_str()) } else { None };
@@ -94,12 +94,12 @@ impl Verdict {
     /// For a member whose workload has no view, and which therefore gets no rules.
     pub(super) fn without_rules(pod: &PodManifest, identity: &Identity, reason: &NoRulesReason) -> Self {
         // A pod that was not read in full cannot be patched safely.
-        if pod.has_unread_part() {
+        if pod.has_unread_rules() {
             return Self::unprotected(format!("left unchanged, as {reason}"));
         }
         let labels = if *reason == NoRulesReason::LabelsTaken { None } else { Some(identity.labels(None)) };
         Self::for_member(pod, identity, labels.as_ref(), None, no_rules(reason), AdmissionOutcome::Unprotected)
-            .with_warning(Reason::NoRules, format!("no rules were added: {reason}"))
+            .with_warning(EventReason::NoRules, format!("no rules were added: {reason}"))
     }
 
     /// For the pod in a slot. Without a plan, the pod gets its hard rules and no preferred node.
@@ -131,13 +131,13 @@ impl Verdict {
 
         let mut verdict = Self::for_member(pod, identity, Some(&labels), shard, injection, outcome);
         if let Some(why) = why_waiting {
-            verdict = verdict.with_warning(Reason::MemberWaiting, format!("{}: {why}", pod.display_name()));
+            verdict = verdict.with_warning(EventReason::MemberWaiting, format!("{}: {why}", pod.display_name()));
         }
         if let Some(class) = view.immediate_class() {
             let warning = format!(
                 "storage class {class} binds Immediate, so volumes are placed without regard to shards; use WaitForFirstConsumer"
             );
-            verdict = verdict.with_warning(Reason::ImmediateBinding, warning);
+            verdict = verdict.with_warning(EventReason::ImmediateBinding, warning);
         }
         verdict
     }
@@ -153,11 +153,11 @@ impl Verdict {
         outcome: AdmissionOutcome,
     ) -> Self {
         let Injection { rules, admitted, reasons: mut why, weakenings, .. } = injection;
-        let mut warnings = warnings_about_settings(&identity.settings.faults);
+        let mut warnings = warnings_about_settings(&identity.settings.errors);
         for weakening in &weakenings {
             why.push(weakening.to_string());
             let text = format!("{}: {weakening}", pod.display_name());
-            warnings.push(AdmissionWarning { reason: Reason::PromiseWeakened, text });
+            warnings.push(AdmissionWarning { reason: EventReason::PromiseWeakened, text });
         }
         let preset = identity.origin.preset.as_ref().map(|preset| preset.name.text().clone());
         let decision =
@@ -175,6 +175,6 @@ impl Verdict {
         let patch = Self::left_alone(pod, &[], !owner_sets_admitted).patch;
         let warning = "no rules were added: the pod's annotations leave no room for the decision";
         Self { outcome: AdmissionOutcome::Unprotected, patch, warnings, decision: None }
-            .with_warning(Reason::NoRules, warning.into())
+            .with_warning(EventReason::NoRules, warning.into())
     }
 }

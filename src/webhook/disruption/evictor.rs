@@ -12,7 +12,7 @@ use super::judge::{EvictionJudge, Judgement};
 use super::request::{self, EvictionRequest};
 use crate::cluster::{ApiClient, Cluster};
 use crate::model::{Text, Timings, UnixMillis};
-use crate::telemetry::{EventNote, Events, EvictionOutcome, Metrics, Reason};
+use crate::telemetry::{EventNote, EventReason, Events, EvictionOutcome, Metrics};
 use crate::view::WorkloadView;
 use crate::webhook::review::{self, NotAReview};
 
@@ -94,10 +94,15 @@ impl Evictor {
         let identity = view.identity();
         if held_for >= self.timings.drain_held_event_delay
             && let Some(node) = &pod.node
-            && let Some(subject) = identity.origin.subject(&identity.template)
+            && let Some(subject) = identity.origin.event_target(&identity.template)
         {
             let text = format!("the drain of {node} is waiting. {why}");
-            self.events.publish(EventNote { namespace: namespace.clone(), subject, reason: Reason::DrainHeld, text });
+            self.events.publish(EventNote {
+                namespace: namespace.clone(),
+                subject,
+                reason: EventReason::DrainHeld,
+                text,
+            });
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::model::{Pod, Text, Timings, Uid, UnixMillis, stable_hash};
 use crate::placement::{Quorum, SlotId};
 use crate::view::{Cause, EvictionInputs, Hold, PodOverrides, Ruling, WorkloadView, other_budgets_will_refuse};
 use crate::webhook::queue::{INLINE_EVICTION_SLOTS, Job, JobKind, Queue};
-use crate::workload::{Identity, Recognition, Scope};
+use crate::workload::{Identity, MembershipScope, Recognition};
 
 /// Each failed swap means that another shardspread pod's swap succeeded, so only a fault can reach this limit.
 const MAX_SWAP_ATTEMPTS: usize = 200;
@@ -59,7 +59,7 @@ impl EvictionJudge {
         api: &impl ApiClient,
         clock: impl Fn() -> UnixMillis,
     ) -> anyhow::Result<Judgement> {
-        ensure!(self.cluster.awaited().is_none(), "this replica is still starting");
+        ensure!(self.cluster.not_ready_reason().is_none(), "this replica is still starting");
         ensure!(self.cluster.age() <= self.timings.eviction_max_cache_age, "this replica's cache is out of date");
         let Some(pod) = self.find_ready_pod(request, api).await? else { return Ok(Judgement::Ignored) };
         let Some(member) = self.find_guarded_member(&request.namespace, &pod).await? else {
@@ -107,7 +107,7 @@ impl EvictionJudge {
             let Recognition::Member(identity) = index.context(namespace).identify(&pod.name, &pod.template) else {
                 return Ok(None);
             };
-            let estimated_slots = index.size(namespace, &identity, pod);
+            let estimated_slots = index.estimated_slots(namespace, &identity, pod);
             (*identity, estimated_slots)
         };
         if estimated_slots <= INLINE_EVICTION_SLOTS {
@@ -154,13 +154,15 @@ impl EvictionJudge {
                     // The write notes in the Lease that this pod is waiting. If it fails, the drain's next attempt
                     // makes it again. It gets only part of the deadline, since a late refusal would become an allow.
                     if !request.is_dry_run {
-                        let write = api.swap_lease(&lease_name, stored.successor(&lease_name, grants));
+                        let write = api.swap_lease(&lease_name, stored.replacement_lease(&lease_name, grants));
                         let _ = timeout(self.timings.eviction_deadline / 4, write).await;
                     }
                     return Ok(Judgement::Refused(view.into(), hold));
                 }
             };
-            if let Some(written) = api.swap_lease(&lease_name, stored.successor(&lease_name, new_grants)).await? {
+            if let Some(written) =
+                api.swap_lease(&lease_name, stored.replacement_lease(&lease_name, new_grants)).await?
+            {
                 self.cluster.learn_lease(&lease_name, Some(written))?;
                 return Ok(Judgement::Granted(pod.uid));
             }
@@ -195,7 +197,8 @@ impl GuardedMember {
     fn find(cluster: &Cluster, namespace: &str, pod: &Arc<Pod>, identity: Identity) -> Option<Self> {
         // Where a majority of the primaries must stay up, an eviction depends on every shard. The view then covers the
         // whole workload, and all of its shards share one Lease.
-        let scope = if identity.quorum() == Quorum::Primaries { Scope::Workload } else { Scope::Shard };
+        let scope =
+            if identity.quorum() == Quorum::Primaries { MembershipScope::Workload } else { MembershipScope::Shard };
         let inputs = cluster.index().view_inputs(namespace, identity, Focus::on(pod, scope)).ok()?;
         let view = cluster.finish_view(inputs);
         let (slot, _) = view.subject()?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::member::Identity;
 use super::origin::Origin;
-use crate::model::{Kind, Labels, Owner, Owners, Template, Text, split_ordinal};
+use crate::model::{Labels, Owner, OwnerKind, Owners, Template, Text, split_ordinal};
 use crate::placement::Quorum;
 use crate::workload::presets::{Config, FormulaInputs, Preset};
 use crate::workload::settings::{SettingError, SettingSource, Settings, ShardBy};
@@ -12,7 +12,7 @@ use crate::workload::tenant::Tenant;
 
 /// What a namespace and the configuration add to what a pod says itself.
 #[derive(Clone, Copy)]
-pub struct Context<'a> {
+pub struct IdentityContext<'a> {
     pub config: &'a Config,
     pub owners: &'a Owners,
     pub namespace_settings: &'a Labels,
@@ -26,11 +26,11 @@ pub enum Recognition {
     NonMember(Vec<SettingError>),
 }
 
-impl Context<'_> {
+impl IdentityContext<'_> {
     pub fn identify(&self, pod_name: &str, template: &Arc<Template>) -> Recognition {
         let origin = self.origin(pod_name, template);
         let Some(workload) = origin.workload_name(pod_name, template) else {
-            return Recognition::NonMember(Settings::resolve(origin.annotations(template).rev()).faults);
+            return Recognition::NonMember(Settings::resolve(origin.annotations(template).rev()).errors);
         };
         let mut settings = self.resolve_settings(&origin, template);
         self.complete_shard_by(&mut settings, &origin, template);
@@ -69,29 +69,29 @@ impl Context<'_> {
         }
     }
 
-    fn find_owner(&self, key: Option<&(Kind, Text)>) -> Option<Arc<Owner>> {
+    fn find_owner(&self, key: Option<&(OwnerKind, Text)>) -> Option<Arc<Owner>> {
         let (kind, name) = key?;
         self.owners.get(*kind, name).cloned()
     }
 
-    fn set_key(&self, pod_name: &str, template: &Template) -> Option<(Kind, Text)> {
+    fn set_key(&self, pod_name: &str, template: &Template) -> Option<(OwnerKind, Text)> {
         let Some(owner) = &template.owner else {
             if !template.is_numbered {
                 return None;
             }
             // A pod that was restored from a backup has lost its owner reference, and its StatefulSet will adopt it.
             let (set_name, _) = split_ordinal(pod_name)?;
-            return Some((Kind::StatefulSet, set_name.into()));
+            return Some((OwnerKind::StatefulSet, set_name.into()));
         };
-        let kind = Kind::find(&owner.api_version, &owner.kind)?;
-        if matches!(kind, Kind::Custom(custom) if !custom.is_set()) {
+        let kind = OwnerKind::find(&owner.api_version, &owner.kind)?;
+        if matches!(kind, OwnerKind::Custom(custom) if !custom.is_set()) {
             return None;
         }
         // A Deployment's pod is owned by a ReplicaSet. Unless the cache has that ReplicaSet, use the Deployment.
         if let Some(deployment) = template.deployment()
             && self.owners.get(kind, &owner.name).is_none()
         {
-            return Some((Kind::Deployment, deployment.into()));
+            return Some((OwnerKind::Deployment, deployment.into()));
         }
         Some((kind, owner.name.clone()))
     }
@@ -132,18 +132,18 @@ impl Context<'_> {
             set_name: origin.set_name(),
             resource_name: origin.resource_name(),
             shape: origin.resource_shape(),
-            replicas_of: &|name| Some(self.owners.get(Kind::StatefulSet, name)?.set.as_ref()?.replicas.count()),
+            replicas_of: &|name| Some(self.owners.get(OwnerKind::StatefulSet, name)?.set.as_ref()?.replicas.count()),
         })
     }
 }
 
-fn resource_key(preset: &Preset, template: &Template, set_name: Option<&str>) -> Option<(Kind, Text)> {
+fn resource_key(preset: &Preset, template: &Template, set_name: Option<&str>) -> Option<(OwnerKind, Text)> {
     // A custom resource in this namespace is not the resource of the same name inside a virtual cluster.
     if template.is_copy_of_virtual_pod() {
         return None;
     }
     let (kind, name) = preset.reader?.resource_of(&template.labels, set_name)?;
-    Some((Kind::Custom(kind), name))
+    Some((OwnerKind::Custom(kind), name))
 }
 
 /// Decides whether `membership: live` holds for this workload, and if so leaves its shards to the database.
@@ -151,10 +151,12 @@ fn apply_live_membership(identity: &mut Identity) {
     // A namespace's default must not have a password sent to the namespace's Postgres. So a default holds only for a
     // database that needs most of its primaries anyway. `quorum` reads the flag, which is why it is cleared first.
     if identity.settings.is_live_by_default() {
-        identity.settings.is_live = false;
-        identity.settings.is_live = identity.quorum() == Quorum::Primaries;
+        identity.settings.wants_live_membership = false;
+        identity.settings.wants_live_membership = identity.quorum() == Quorum::Primaries;
     }
-    if identity.settings.is_live && matches!(identity.settings.shard_by, ShardBy::None | ShardBy::Unknown(_)) {
+    if identity.settings.wants_live_membership
+        && matches!(identity.settings.shard_by, ShardBy::None | ShardBy::Unknown(_))
+    {
         identity.settings.shard_by = ShardBy::Later;
     }
 }

@@ -63,7 +63,8 @@ impl Identity {
             return stated;
         }
         // Only a Redis Cluster is asked for its shards or paired by `redis-create`, and it needs most of its primaries.
-        if self.settings.is_live || matches!(self.settings.shard_by, ShardBy::RedisCreate(_) | ShardBy::RedisResized(_))
+        if self.settings.wants_live_membership
+            || matches!(self.settings.shard_by, ShardBy::RedisCreate(_) | ShardBy::RedisResized(_))
         {
             return Quorum::Primaries;
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::model::{
-    ADMITTED_LABEL, Kind, Labels, Owner, OwnerRef, SHARD_LABEL, Set, Shape, Template, Text, WORKLOAD_LABEL,
+    ADMITTED_LABEL, Labels, Owner, OwnerKind, OwnerRef, SHARD_LABEL, Set, Shape, Template, Text, WORKLOAD_LABEL,
 };
 use crate::workload::presets::Preset;
 use crate::workload::settings::{SettingName, SettingSource, values};
@@ -13,11 +13,11 @@ use crate::workload::tenant::Tenant;
 pub struct Origin {
     pub preset: Option<Arc<Preset>>,
     /// The kind and name of the pod's StatefulSet, Deployment or the like.
-    pub set_key: Option<(Kind, Text)>,
+    pub set_key: Option<(OwnerKind, Text)>,
     /// That set, if the cache has it.
     pub set: Option<Arc<Owner>>,
     /// The kind and name of the custom resource that the preset reads.
-    pub resource_key: Option<(Kind, Text)>,
+    pub resource_key: Option<(OwnerKind, Text)>,
     /// That custom resource, if the cache has it.
     pub resource: Option<Arc<Owner>>,
     pub tenant: Tenant,
@@ -41,7 +41,7 @@ impl Origin {
     }
 
     /// The object on which a person would look for the workload's Events.
-    pub fn subject(&self, template: &Template) -> Option<Arc<OwnerRef>> {
+    pub fn event_target(&self, template: &Template) -> Option<Arc<OwnerRef>> {
         match self.set.as_ref().or(self.resource.as_ref()) {
             Some(owner) => Some(owner.reference.clone()),
             None => template.owner.clone(),

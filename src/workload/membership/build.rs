@@ -9,7 +9,7 @@ use super::by_formula;
 use super::by_report::{self, OperatorTarget, ReportKind};
 use super::objects::WorkloadObjects;
 use super::shards::{MAX_CLAIM_NAMES, Membership, MembershipSource, NoRulesReason, Slot};
-use crate::model::{Layout, ObservedShard, Shape};
+use crate::model::{ObservedShard, ReportedShards, Shape};
 use crate::workload::identity::Identity;
 use crate::workload::settings::{MAX_SLOTS, ShardBy};
 
@@ -35,7 +35,13 @@ impl Membership {
 
         let holds_subject = |slot: &Slot| slot.pod.as_ref().is_some_and(|pod| objects.is_subject(pod));
         let subject = membership.members().find(|(_, slot)| holds_subject(slot)).map(|(id, _)| id);
-        Ok(Self { subject, replaced, sets: objects.sets.len(), is_live: polled_shards.is_some(), ..membership })
+        Ok(Self {
+            subject,
+            replaced,
+            set_count: objects.sets.len(),
+            has_live_shards: polled_shards.is_some(),
+            ..membership
+        })
     }
 }
 
@@ -53,13 +59,13 @@ fn check_limits(identity: &Identity, objects: &WorkloadObjects<'_>) -> Result<()
 
 /// What the leader last heard from the database, under `membership: live`. If the leader's record is missing, the
 /// shard and role labels that we wrote on the pods stand in for it.
-fn polled_layout<'a>(identity: &Identity, objects: &WorkloadObjects<'a>) -> Option<Cow<'a, Layout>> {
-    if !identity.settings.is_live || objects.observed.is_some() {
+fn polled_layout<'a>(identity: &Identity, objects: &WorkloadObjects<'a>) -> Option<Cow<'a, ReportedShards>> {
+    if !identity.settings.wants_live_membership || objects.observed.is_some() {
         return None;
     }
     match objects.layout {
         Some(record) => Some(Cow::Borrowed(record)),
-        None => Layout::from_labels(objects.pods.iter().copied()).map(Cow::Owned),
+        None => ReportedShards::from_labels(objects.pods.iter().copied()).map(Cow::Owned),
     }
 }
 

@@ -14,9 +14,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::objects::{Scope, WorkloadObjects};
+use super::objects::{MembershipScope, WorkloadObjects};
 use super::shard_builder::{RankedSlot, ShardBuilder};
-use super::shards::{Membership, MembershipSource, NoRulesReason, Slot, Stage, UNASSIGNED_SHARD};
+use super::shards::{Membership, MembershipSource, NoRulesReason, ShardStage, Slot, UNASSIGNED_SHARD};
 use crate::model::{Labels, Owner, Pod, PodState, Replicas, Shape, Template, Text};
 use crate::workload::identity::Identity;
 use crate::workload::settings::{MAX_SLOTS, ONLY_SHARD, ShardBy};
@@ -43,7 +43,7 @@ pub fn build(identity: &Identity, objects: &WorkloadObjects<'_>) -> Result<Membe
     if let Some(subject) = objects.subject {
         let (shard, _) =
             shard_by.locate(&subject.name, &subject.template.labels).map_err(NoRulesReason::UnknownShard)?;
-        if objects.scope == Scope::Shard {
+        if objects.scope == MembershipScope::Shard {
             only_shard = Some(shard);
         }
     }
@@ -341,16 +341,17 @@ impl MembershipBuilder<'_> {
         let settings = &self.identity.settings;
         let members_setting = self.members_setting();
         let mut min_members = members_setting.unwrap_or(0);
-        let mut stage = Stage::Formed;
+        let mut stage = ShardStage::Formed;
         if settings.shard_by == ShardBy::Later {
             // Until the database has divided its pods, one `Shard` holds the members of all.
             min_members *= settings.shards.unwrap_or(1);
-            stage = Stage::Undivided;
+            stage = ShardStage::Undivided;
         }
 
         let mut total_slots = 0;
         for (name, builder) in self.take_shards_in_order() {
-            let name = if stage == Stage::Undivided && name == *ONLY_SHARD { UNASSIGNED_SHARD.into() } else { name };
+            let name =
+                if stage == ShardStage::Undivided && name == *ONLY_SHARD { UNASSIGNED_SHARD.into() } else { name };
             let shard = builder.finish(name, min_members, stage);
             total_slots += shard.members.len();
             if total_slots > MAX_SLOTS {

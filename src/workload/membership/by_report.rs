@@ -12,8 +12,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::by_formula;
-use super::objects::{Scope, WorkloadObjects};
-use super::shards::{Membership, MembershipSource, NoRulesReason, Shard, Slot, Stage, UNASSIGNED_SHARD};
+use super::objects::{MembershipScope, WorkloadObjects};
+use super::shards::{Membership, MembershipSource, NoRulesReason, Shard, ShardStage, Slot, UNASSIGNED_SHARD};
 use crate::model::{ObservedShard, Pod, PodState, Role, Text};
 use crate::workload::identity::Identity;
 use crate::workload::settings::ShardBy;
@@ -134,7 +134,7 @@ fn start_from_sets<'a>(
     as_one_shard.settings.shard_by = ShardBy::None;
     as_one_shard.settings.members = None;
     as_one_shard.origin.resource = None;
-    objects.scope = Scope::Workload;
+    objects.scope = MembershipScope::Workload;
     let mut membership = by_formula::build(&as_one_shard, objects)?;
 
     let Shard { members, outgoing, .. } = membership.shards.pop().unwrap_or_default();
@@ -151,7 +151,7 @@ fn start_from_sets<'a>(
     Ok((membership, UnlistedMembers::Slots { slots, index_by_name }))
 }
 
-fn unassigned_shard(members: Vec<Slot>, stage: Stage) -> Shard {
+fn unassigned_shard(members: Vec<Slot>, stage: ShardStage) -> Shard {
     Shard { name: UNASSIGNED_SHARD.into(), members, stage, ..Shard::default() }
 }
 
@@ -167,7 +167,7 @@ fn add_unjoined(membership: &mut Membership, mut unjoined: Vec<Slot>, report: &[
         slot.reported_role = Role::Unknown;
     }
     if !unjoined.is_empty() {
-        membership.shards.push(unassigned_shard(unjoined, Stage::Undivided));
+        membership.shards.push(unassigned_shard(unjoined, ShardStage::Undivided));
     }
 }
 
@@ -192,9 +192,9 @@ fn fill_up_to_target(membership: &mut Membership, mut unlisted: Vec<Slot>, targe
     let is_extra_shard = missing == 0 && (1..=target.members).contains(&unlisted.len());
     if is_extra_shard {
         unlisted.resize(target.members, Slot::default());
-        membership.shards.push(unassigned_shard(unlisted, Stage::Forming));
+        membership.shards.push(unassigned_shard(unlisted, ShardStage::Forming));
     } else if missing > 0 || !unlisted.is_empty() {
         unlisted.resize(unlisted.len().max(missing), Slot::default());
-        membership.shards.push(unassigned_shard(unlisted, Stage::Undivided));
+        membership.shards.push(unassigned_shard(unlisted, ShardStage::Undivided));
     }
 }

@@ -25,5 +25,5 @@ mod shard_builder;
 mod shards;
 mod unrelated;
 
-pub use self::objects::{Scope, WorkloadObjects};
-pub use self::shards::{Membership, MembershipSource, NoRulesReason, Shard, Slot, Stage};
+pub use self::objects::{MembershipScope, WorkloadObjects};
+pub use self::shards::{Membership, MembershipSource, NoRulesReason, Shard, ShardStage, Slot};

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::model::{Grid, Labels, Layout, ObservedShard, Owner, Pod, Shape, Template, Text};
+use crate::model::{Grid, Labels, ObservedShard, Owner, Pod, ReportedShards, Shape, Template, Text};
 use crate::workload::identity::Identity;
 
 /// How much of a workload is looked at.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Scope {
+pub enum MembershipScope {
     #[default]
     Workload,
     /// Only the subject's shard, which is all that the subject's hard rules depend on.
@@ -29,11 +29,11 @@ pub struct WorkloadObjects<'a> {
     pub subject: Option<&'a Arc<Pod>>,
     /// Pods that are being admitted together with the subject, and that the cache does not have.
     pub companions: &'a [Arc<Pod>],
-    pub scope: Scope,
+    pub scope: MembershipScope,
     /// The database's own report of its shards, as a person gave it to `audit`. It outranks every other source.
     pub observed: Option<&'a [ObservedShard]>,
     /// The shards that the leader last published, for a workload with `membership: live`.
-    pub layout: Option<&'a Layout>,
+    pub layout: Option<&'a ReportedShards>,
     /// The templates of the namespace's Redis sentinels, each with how many pods it has.
     pub sentinels: &'a HashMap<Arc<Template>, usize>,
 }

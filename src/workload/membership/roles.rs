@@ -1,6 +1,6 @@
 //! Marks the members that are not interchangeable with their siblings: witnesses, and fixed primaries.
 
-use super::shards::{MemberKind, Membership, Shard, Slot, Stage};
+use super::shards::{MemberKind, Membership, Shard, ShardStage, Slot};
 use crate::model::{Labels, Role};
 use crate::placement::Quorum;
 use crate::workload::identity::Identity;
@@ -24,7 +24,7 @@ impl Membership {
         }
         let needs_votes = identity.quorum() == Quorum::Members;
         let mut set_apart = Vec::new();
-        for shard in self.shards.iter_mut().filter(|shard| shard.stage == Stage::Formed) {
+        for shard in self.shards.iter_mut().filter(|shard| shard.stage == ShardStage::Formed) {
             for slot in &mut shard.members {
                 if labels_of(slot).is_some_and(|labels| !preset.holds_data(labels)) {
                     slot.kind = MemberKind::Witness;
@@ -40,7 +40,7 @@ impl Membership {
             self.shards.push(Shard {
                 name: WITNESS_SHARD.into(),
                 members: set_apart,
-                stage: Stage::Witnesses,
+                stage: ShardStage::Witnesses,
                 ..Shard::default()
             });
         }
@@ -50,7 +50,8 @@ impl Membership {
     /// label says so, the primary is the first ordinal, as in Valkey's and CloudPirates' charts.
     pub(super) fn mark_fixed_primaries(&mut self, identity: &Identity) {
         let Some(preset) = identity.preset() else { return };
-        for shard in self.shards.iter_mut().filter(|shard| shard.stage == Stage::Formed && shard.members.len() > 1) {
+        for shard in self.shards.iter_mut().filter(|shard| shard.stage == ShardStage::Formed && shard.members.len() > 1)
+        {
             let role_of = |slot: &Slot| labels_of(slot).map_or(Role::Unknown, |labels| preset.role(labels));
             let roles: Vec<_> = shard.members.iter().map(role_of).collect();
             let first_with = |wanted: Role| roles.iter().position(|role| *role == wanted);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::shards::{Shard, Slot, Stage};
+use super::shards::{Shard, ShardStage, Slot};
 use crate::model::{Pod, Text};
 
 /// A position label of this number or more is a name that happens to be a number.
@@ -41,7 +41,7 @@ pub struct ShardBuilder {
 }
 
 impl ShardBuilder {
-    pub fn finish(self, name: Text, min_members: usize, stage: Stage) -> Shard {
+    pub fn finish(self, name: Text, min_members: usize, stage: ShardStage) -> Shard {
         let mut named: Vec<_> = self.named_slots.into_iter().collect();
         named.sort_by(|(a_name, a), (b_name, b)| sort_key(a_name, a).cmp(&sort_key(b_name, b)));
         let ranked_slots = named.into_iter().map(|(_, ranked)| ranked).chain(self.unnamed_slots).collect();

@@ -49,7 +49,7 @@ pub struct Slot {
 pub struct Shard<M = Slot> {
     pub name: Text,
     pub members: Vec<M>,
-    pub stage: Stage,
+    pub stage: ShardStage,
     /// The pods of a Deployment's older revisions. They are members, but the slots go to the newest revision.
     pub outgoing: Vec<Arc<Pod>>,
     /// The claims of each member that a scale-down removed.
@@ -64,7 +64,7 @@ pub struct Shard<M = Slot> {
 
 /// Whether a `Shard` really is one, or only gathers pods that are in no shard.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Stage {
+pub enum ShardStage {
     /// A real shard.
     #[default]
     Formed,
@@ -123,16 +123,25 @@ pub struct Membership<M = Slot> {
     /// Whether the subject is one pod more than its owners state, which suggests that the cached owners are stale.
     pub exceeds_owners: bool,
     /// How many sets the workload has.
-    pub sets: usize,
+    pub set_count: usize,
     /// Whether the shards are the database's answer to the leader. The setting only says that the leader should ask.
-    pub is_live: bool,
+    pub has_live_shards: bool,
 }
 
 impl<M> Membership<M> {
     /// The same shards, with each member replaced by what `convert` makes of it.
     pub fn map_members<N>(self, mut convert: impl FnMut(SlotId, M) -> N) -> Membership<N> {
-        let Self { shards, source, subject, replaced, without_slot, is_size_stated, exceeds_owners, sets, is_live } =
-            self;
+        let Self {
+            shards,
+            source,
+            subject,
+            replaced,
+            without_slot,
+            is_size_stated,
+            exceeds_owners,
+            set_count: sets,
+            has_live_shards: is_live,
+        } = self;
         let mut converted = Vec::with_capacity(shards.len());
         for (index, shard) in shards.into_iter().enumerate() {
             let Shard { name, members: unconverted, stage, outgoing, leftovers, lacking, primary_id, fixed_primary } =
@@ -151,19 +160,19 @@ impl<M> Membership<M> {
             without_slot,
             is_size_stated,
             exceeds_owners,
-            sets,
-            is_live,
+            set_count: sets,
+            has_live_shards: is_live,
         }
     }
 
     /// Whether the shard of every pod that holds data is known. Where the database itself lists its members, a pod that
     /// it does not list holds no data, and so leaves nothing in doubt.
-    pub fn are_shards_known(&self) -> bool {
-        let is_undivided = |shard: &Shard<M>| shard.stage == Stage::Undivided;
+    pub fn is_every_data_pod_in_a_shard(&self) -> bool {
+        let is_undivided = |shard: &Shard<M>| shard.stage == ShardStage::Undivided;
         if !self.shards.iter().any(is_undivided) {
             return true;
         }
-        self.is_live && !self.shards.iter().all(is_undivided)
+        self.has_live_shards && !self.shards.iter().all(is_undivided)
     }
 
     pub fn members(&self) -> impl Iterator<Item = (SlotId, &M)> {

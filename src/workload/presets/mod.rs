@@ -24,5 +24,7 @@ mod patterns;
 mod preset;
 
 pub use self::config::Config;
-pub use self::operators::{Content, FormulaInputs, OperatorReader, PodSet, is_database_kind, sets_of_unwatched};
+pub use self::operators::{
+    FormulaInputs, OperatorReader, PodSet, ResourceContent, is_database_kind, sets_of_unwatched,
+};
 pub use self::preset::{Failover, Preset, SetsPerDatabase};

@@ -32,10 +32,10 @@ pub struct Settings {
     pub wait: Wait,
     pub quorum: Option<Quorum>,
     /// Whether `membership: live` asks for the shards to be read from the database, which may not have answered yet.
-    pub is_live: bool,
+    pub wants_live_membership: bool,
     pub redis_secret: Option<SecretKey>,
     /// The annotations that were not taken.
-    pub faults: Vec<SettingError>,
+    pub errors: Vec<SettingError>,
     /// In the order applied, so the last for a name is the one in force.
     applied: Vec<AppliedSetting>,
 }
@@ -61,9 +61,9 @@ impl Default for Settings {
             repair: Switch::Off,
             wait: Wait::Auto,
             quorum: None,
-            is_live: false,
+            wants_live_membership: false,
             redis_secret: None,
-            faults: Vec::new(),
+            errors: Vec::new(),
             applied: Vec::new(),
         }
     }
@@ -80,7 +80,7 @@ impl Settings {
                 if !source.gives_defaults() && SettingName::nearest(name) == Some(SettingName::ShardBy) {
                     has_bad_shard_by = true;
                 }
-                settings.faults.push(SettingError { name: name.clone(), source: source.clone(), cause });
+                settings.errors.push(SettingError { name: name.clone(), source: source.clone(), cause });
             }
         }
         // Falling back to one shard would keep every pod off every other's node, and leave most of them Pending.
@@ -94,7 +94,7 @@ impl Settings {
     }
 
     fn reject_max_per_node(&mut self) {
-        self.faults.push(SettingError {
+        self.errors.push(SettingError {
             name: SettingName::MaxPerNode.as_str().into(),
             source: self.source_of(SettingName::MaxPerNode).clone(),
             cause: "not accepted with node: balanced".into(),
@@ -159,7 +159,7 @@ impl Settings {
             SettingName::Repair => self.repair = values::repair(text)?,
             SettingName::Wait => self.wait = values::wait(text)?,
             SettingName::Quorum => self.quorum = Some(values::quorum(text)?),
-            SettingName::Membership => self.is_live = values::is_live_membership(text)?,
+            SettingName::Membership => self.wants_live_membership = values::is_live_membership(text)?,
             SettingName::RedisSecret => self.redis_secret = values::secret_key(text)?,
         }
         Ok(())
@@ -180,7 +180,7 @@ impl Settings {
 
     /// Whether `membership: live` comes from the namespace or `--config`, and was not meant for this workload alone.
     pub(in crate::workload) fn is_live_by_default(&self) -> bool {
-        self.is_live && self.source_of(SettingName::Membership).gives_defaults()
+        self.wants_live_membership && self.source_of(SettingName::Membership).gives_defaults()
     }
 
     /// Whether any source sets `node`.

@@ -63,7 +63,7 @@ fn the_strongest_good_value_wins() {
         (SettingSource::Pod, "zone=sometimes;Node= BALANCED\r"),
     ]);
     assert_eq!((settings.policy.zone, settings.policy.node), (Mode::Preferred, Mode::Balanced));
-    assert_eq!(settings.faults.len(), 1);
+    assert_eq!(settings.errors.len(), 1);
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn a_fault_names_the_annotation_and_what_is_accepted() {
             "group on the namespace: accepted only on a pod, its owner or a preset",
         ),
     ] {
-        let faults: Vec<_> = resolve(&[(source, text)]).faults.iter().map(ToString::to_string).collect();
+        let faults: Vec<_> = resolve(&[(source, text)]).errors.iter().map(ToString::to_string).collect();
         assert_eq!(faults, [format!("{PREFIX}{expected}")]);
     }
 }

@@ -43,7 +43,7 @@ pub fn read(manifest: Manifest<PodDisruptionBudgetSpec, PodDisruptionBudgetStatu
         allowance,
         lets_unready_go: spec.unhealthy_pod_eviction_policy == *"AlwaysAllow",
         status: current_status(&status, metadata.generation),
-        ours: owner_uid_if_ours(&metadata),
+        our_owner_uid: owner_uid_if_ours(&metadata),
         is_backed_up: !metadata.has_label(NO_BACKUP),
     };
     MetaAndRecord::kept(metadata, budget)

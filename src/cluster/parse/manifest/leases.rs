@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use super::common::MetaAndRecord;
 use super::meta::Meta;
 use crate::cluster::our_labels::{MANAGED_BY, NO_BACKUP};
-use crate::model::{Grants, Layout, PREFIX, Text, UnixMillis};
+use crate::model::{Grants, PREFIX, ReportedShards, Text, UnixMillis};
 
 pub const RECORD_LABEL: &str = "shardspread.io/record";
 /// Records outlive releases, so each states the version of its format.
@@ -41,7 +41,7 @@ pub struct LayoutRecord {
     /// When the database was last asked, to within a minute.
     pub asked_at: UnixMillis,
     #[serde(flatten)]
-    pub layout: Layout,
+    pub layout: ReportedShards,
 }
 
 impl StoredInLease for LayoutRecord {
@@ -58,7 +58,7 @@ pub struct Stored<T> {
 
 pub enum LeaseRecord {
     Grants(Stored<Grants>),
-    Layout(Stored<LayoutRecord>),
+    ReportedShards(Stored<LayoutRecord>),
 }
 
 /// The JSON in the annotation.
@@ -91,7 +91,7 @@ impl<T: StoredInLease> Stored<T> {
 
     /// A Lease that holds `record`. It carries our resource version, so the API server refuses it if another write
     /// came first.
-    pub fn successor(&self, name: &str, record: T) -> Value {
+    pub fn replacement_lease(&self, name: &str, record: T) -> Value {
         let text = json!(VersionedRecord { version: FORMAT_VERSION, record }).to_string();
         let metadata = json!({
             "name": name,
@@ -116,7 +116,7 @@ impl<T: StoredInLease> Stored<T> {
 /// Our Leases are all in one namespace, so the namespace is not kept.
 pub fn read(Lease { metadata }: Lease) -> MetaAndRecord<LeaseRecord> {
     let record = match metadata.labels.get(RECORD_LABEL).map(Text::as_str) {
-        Some(LayoutRecord::KIND) => LeaseRecord::Layout(Stored::read(&metadata)),
+        Some(LayoutRecord::KIND) => LeaseRecord::ReportedShards(Stored::read(&metadata)),
         _ => LeaseRecord::Grants(Stored::read(&metadata)),
     };
     MetaAndRecord::kept(Meta::with_only_name(metadata.name), record)

@@ -10,7 +10,7 @@ use super::pod::PodManifest;
 use super::waits::{self, WaitsByNamespace};
 use super::{budget, node, owner, storage};
 use crate::cluster::resource::Resource;
-use crate::model::{Budget, Claim, Class, Grants, Node, Owner, Pod, Text, Volume};
+use crate::model::{Budget, Claim, Grants, Node, Owner, Pod, StorageClass, Text, Volume};
 
 #[derive(Debug)]
 pub struct Object {
@@ -25,7 +25,7 @@ pub struct Object {
 impl Object {
     /// Puts an object that has no namespace into this one. A manifest may leave its namespace to the command line.
     #[must_use]
-    pub fn or_in(self, namespace: &Text) -> Self {
+    pub fn with_default_namespace(self, namespace: &Text) -> Self {
         if self.namespace.is_empty() { Self { namespace: namespace.clone(), ..self } } else { self }
     }
 }
@@ -35,7 +35,7 @@ impl Object {
 pub enum Record {
     Node(Node),
     Namespace(NamespaceRecord),
-    StorageClass(Class),
+    StorageClass(StorageClass),
     Volume(Volume),
     Claim(Claim),
     Budget(Budget),
@@ -46,7 +46,7 @@ pub enum Record {
     NodeClass(Vec<Text>),
     EndedWaits(WaitsByNamespace),
     Grants(Stored<Grants>),
-    Layout(Stored<LayoutRecord>),
+    ReportedShards(Stored<LayoutRecord>),
 }
 
 impl Resource {
@@ -66,7 +66,7 @@ impl Resource {
             Self::EndedWaits => waits::read(Deserialize::deserialize(source)?).map(Record::EndedWaits),
             Self::Leases => leases::read(Deserialize::deserialize(source)?).map(|record| match record {
                 LeaseRecord::Grants(grants) => Record::Grants(grants),
-                LeaseRecord::Layout(layout) => Record::Layout(layout),
+                LeaseRecord::ReportedShards(layout) => Record::ReportedShards(layout),
             }),
             Self::Owner(kind) => owner::read(kind, source)?.map(Record::Owner),
             Self::Pod => read_pod(PodManifest::deserialize(source)?).map(Record::Pod),

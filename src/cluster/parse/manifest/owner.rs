@@ -15,9 +15,9 @@ use super::pod::PodManifest;
 use super::storage::ClaimSpec;
 use crate::cluster::resource::Resource;
 use crate::model::{
-    CustomKind, Kind, Labels, MAX_CLAIMS, OverLimit, Owner, OwnerRef, Replicas, Selector, Set, Shape, Text,
+    CustomKind, Labels, MAX_CLAIMS, OverLimit, Owner, OwnerKind, OwnerRef, Replicas, Selector, Set, Shape, Text,
 };
-use crate::workload::{Content, PodSet};
+use crate::workload::{PodSet, ResourceContent};
 
 /// The most values in a custom resource's spec, and in its status. Either may spell out thousands of members.
 const MAX_CUSTOM_VALUES: usize = 100_000;
@@ -57,17 +57,17 @@ struct CustomResourceManifest {
     status: Limited<Value, MAX_CUSTOM_VALUES>,
 }
 
-pub fn read<'de, D: Deserializer<'de>>(kind: Kind, source: D) -> Result<MetaAndRecord<Owner>, D::Error> {
+pub fn read<'de, D: Deserializer<'de>>(kind: OwnerKind, source: D) -> Result<MetaAndRecord<Owner>, D::Error> {
     Ok(match kind {
-        Kind::Custom(custom) => read_custom_resource(custom, CustomResourceManifest::deserialize(source)?),
+        OwnerKind::Custom(custom) => read_custom_resource(custom, CustomResourceManifest::deserialize(source)?),
         _ => read_built_in_set(kind, Manifest::deserialize(source)?),
     })
 }
 
-fn read_built_in_set(kind: Kind, manifest: Manifest<SetSpec, SetStatus>) -> MetaAndRecord<Owner> {
+fn read_built_in_set(kind: OwnerKind, manifest: Manifest<SetSpec, SetStatus>) -> MetaAndRecord<Owner> {
     let Manifest { metadata, spec, status } = manifest;
     // A Deployment's record stands for its ReplicaSets, of which it keeps ten.
-    if kind == Kind::ReplicaSet && controller_kind(&metadata) == Some(Kind::Deployment) {
+    if kind == OwnerKind::ReplicaSet && controller_kind(&metadata) == Some(OwnerKind::Deployment) {
         return MetaAndRecord::ignored(metadata);
     }
     let mut owner = owner_from_metadata(kind, &metadata, &Text::default());
@@ -78,10 +78,10 @@ fn read_built_in_set(kind: Kind, manifest: Manifest<SetSpec, SetStatus>) -> Meta
 /// A custom resource whose spec or status makes no sense is still kept, with the reason as its `fault`.
 fn read_custom_resource(custom: CustomKind, manifest: CustomResourceManifest) -> MetaAndRecord<Owner> {
     let CustomResourceManifest { api_version, metadata, spec, status } = manifest;
-    let kind = Kind::Custom(custom);
+    let kind = OwnerKind::Custom(custom);
     let mut owner = owner_from_metadata(kind, &metadata, &api_version);
     // A set can do without its status. A database's status may be what lists its shards.
-    let is_database = matches!(custom.content(), Some(Content::Database(_)));
+    let is_database = matches!(custom.content(), Some(ResourceContent::Database(_)));
     let is_over_limit = spec.is_over_limit || (status.is_over_limit && is_database);
     let spec = spec.into_inner();
     let status = status.into_inner();
@@ -90,14 +90,14 @@ fn read_custom_resource(custom: CustomKind, manifest: CustomResourceManifest) ->
     let content = if has_nothing_to_read { None } else { custom.content() };
     match content {
         None => {}
-        Some(Content::PodSet(_)) => match SetSpec::deserialize(without_nulls(spec)) {
+        Some(ResourceContent::PodSet(_)) => match SetSpec::deserialize(without_nulls(spec)) {
             Ok(spec) => {
                 let status = SetStatus::deserialize(status).unwrap_or_default();
                 owner.set = Some(read_set(kind, &metadata, &spec, &status, &owner.reference));
             }
             Err(_) => owner.fault = Some("its spec is not a set of pods".into()),
         },
-        Some(Content::Database(database)) => {
+        Some(ResourceContent::Database(database)) => {
             match (database.shape)(&spec, &status) {
                 Ok(shape) => owner.shape = shape,
                 Err(fault) => {
@@ -121,7 +121,7 @@ fn read_custom_resource(custom: CustomKind, manifest: CustomResourceManifest) ->
 }
 
 /// An owner with no set and no shape yet. An empty `api_version` stands for the kind's first version.
-fn owner_from_metadata(kind: Kind, metadata: &Meta, api_version: &Text) -> Owner {
+fn owner_from_metadata(kind: OwnerKind, metadata: &Meta, api_version: &Text) -> Owner {
     let first_api = Resource::Owner(kind).apis().next();
     let (first_api_version, kind_name) = first_api.map(|api| (api.api_version, api.kind)).unwrap_or_default();
     let reference = Arc::new(OwnerRef {
@@ -134,11 +134,11 @@ fn owner_from_metadata(kind: Kind, metadata: &Meta, api_version: &Text) -> Owner
 }
 
 /// None if the object has no controller, or one of a kind that we do not read.
-fn controller_kind(metadata: &Meta) -> Option<Kind> {
-    metadata.controller().and_then(|controller| Kind::find(&controller.api_version, &controller.kind))
+fn controller_kind(metadata: &Meta) -> Option<OwnerKind> {
+    metadata.controller().and_then(|controller| OwnerKind::find(&controller.api_version, &controller.kind))
 }
 
-fn read_set(kind: Kind, metadata: &Meta, spec: &SetSpec, status: &SetStatus, reference: &Arc<OwnerRef>) -> Set {
+fn read_set(kind: OwnerKind, metadata: &Meta, spec: &SetSpec, status: &SetStatus, reference: &Arc<OwnerRef>) -> Set {
     let mut template = spec.pods.first().unwrap_or(&spec.template).template(Some(reference.clone()));
     if spec.volume_claim_templates.is_over_limit || spec.volume_claim_templates.len() > MAX_CLAIMS {
         template = template.truncated(OverLimit::Claims);
@@ -146,11 +146,11 @@ fn read_set(kind: Kind, metadata: &Meta, spec: &SetSpec, status: &SetStatus, ref
     let claim_templates = spec.volume_claim_templates.iter().take(MAX_CLAIMS);
     let count = spec.replicas.unwrap_or(1) as usize;
     let mut replicas = Replicas::Nameless(count);
-    if kind == Kind::StatefulSet {
+    if kind == OwnerKind::StatefulSet {
         let claim_templates = claim_templates.clone().map(|claim| claim.metadata.name.clone()).collect();
         replicas = Replicas::Numbered { first: spec.ordinals.start as usize, count, claim_templates };
-    } else if let Kind::Custom(custom) = kind
-        && let Some(Content::PodSet(PodSet { lists_pods, pod_labels, .. })) = custom.content()
+    } else if let OwnerKind::Custom(custom) = kind
+        && let Some(ResourceContent::PodSet(PodSet { lists_pods, pod_labels, .. })) = custom.content()
     {
         if *lists_pods {
             replicas = Replicas::Named(spec.pods.iter().map(|pod| (pod.metadata.name.clone(), pod.claims())).collect());
@@ -159,7 +159,11 @@ fn read_set(kind: Kind, metadata: &Meta, spec: &SetSpec, status: &SetStatus, ref
         template.labels = template.labels.pairs().chain(pod_labels.iter().copied()).collect();
     }
     Set {
-        match_labels: if kind == Kind::StatefulSet { Labels::default() } else { spec.selector.match_labels.clone() },
+        match_labels: if kind == OwnerKind::StatefulSet {
+            Labels::default()
+        } else {
+            spec.selector.match_labels.clone()
+        },
         replicas,
         storage_classes: claim_templates.map(|claim| claim.spec.storage_class_name.clone()).collect(),
         template: Arc::new(template),
@@ -170,14 +174,14 @@ fn read_set(kind: Kind, metadata: &Meta, spec: &SetSpec, status: &SetStatus, ref
 }
 
 /// Whether the set's controller has yet to see the latest spec, or to replace some pods.
-fn is_rolling(kind: Kind, metadata: &Meta, status: &SetStatus) -> bool {
+fn is_rolling(kind: OwnerKind, metadata: &Meta, status: &SetStatus) -> bool {
     if status.observed_generation.is_some_and(|observed| observed < metadata.generation) {
         return true;
     }
     // The built-in controllers leave out a count of zero. Other kinds may not have the field at all.
     let updated_replicas = match (status.updated_replicas, kind) {
         (Some(count), _) => count,
-        (None, Kind::StatefulSet | Kind::Deployment) => 0,
+        (None, OwnerKind::StatefulSet | OwnerKind::Deployment) => 0,
         (None, _) => return false,
     };
     updated_replicas < status.replicas

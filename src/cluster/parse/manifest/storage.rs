@@ -9,7 +9,7 @@ use super::affinity::NodeSelector;
 use super::common::{Manifest, MetaAndRecord};
 use super::limited::{MAX_NAME_BYTES, fail_if_over, text_prefix};
 use super::meta::Meta;
-use crate::model::{Claim, Class, LEGACY_ZONE, NodeFilter, NodeTerm, Operator, Requirement, Text, Volume, ZONE};
+use crate::model::{Claim, LEGACY_ZONE, NodeFilter, NodeTerm, Operator, Requirement, StorageClass, Text, Volume, ZONE};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -70,9 +70,9 @@ fn allowed_nodes(terms: Vec<NodeTerm>) -> Option<Arc<NodeFilter>> {
     Some(Arc::new(NodeFilter { terms, ..NodeFilter::default() }))
 }
 
-pub fn read_class(manifest: StorageClassManifest) -> MetaAndRecord<Class> {
+pub fn read_class(manifest: StorageClassManifest) -> MetaAndRecord<StorageClass> {
     let StorageClassManifest { metadata, volume_binding_mode, allowed_topologies } = manifest;
-    let class = Class {
+    let class = StorageClass {
         binds_immediately: volume_binding_mode != *"WaitForFirstConsumer",
         is_default: metadata.annotations.as_ref().is_some_and(|annotations| annotations.is_default_class),
         created_at: metadata.created_at(),

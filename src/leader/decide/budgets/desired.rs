@@ -9,9 +9,9 @@ use super::others;
 use crate::leader::decide::decider::Decider;
 use crate::leader::decide::timers::TimedCondition;
 use crate::model::{Allowance, Pod, Selector, Text, stable_hash};
-use crate::telemetry::{EventNote, Reason};
+use crate::telemetry::{EventNote, EventReason};
 use crate::view::{Coverage, Member, Workload, WorkloadView};
-use crate::workload::{Identity, Shard, Slot, Stage};
+use crate::workload::{Identity, Shard, ShardStage, Slot};
 
 /// With the prefix and the hash, a budget's name then has at most 63 characters.
 const MAX_READABLE_NAME_LENGTH: usize = 42;
@@ -76,7 +76,7 @@ impl<'a> BudgetScope<'a> {
     fn slots(self) -> impl Iterator<Item = &'a Slot> + Clone {
         self.shards().iter().flat_map(move |shard| {
             let slots = self.view.expected_members(shard).map(|member| &member.slot);
-            slots.filter(move |slot| shard.stage != Stage::Forming || slot.pod.is_some())
+            slots.filter(move |slot| shard.stage != ShardStage::Forming || slot.pod.is_some())
         })
     }
 }
@@ -88,11 +88,11 @@ pub(super) fn desired_budgets<'a>(
     view: &'a WorkloadView,
     pods: &NamespacePods<'_>,
 ) -> Option<Vec<DesiredBudget<'a>>> {
-    if workload.has_unknown_shards() {
+    if workload.cannot_tell_any_pods_shard() {
         return None;
     }
     let shards = &view.membership().shards;
-    if !shards.iter().any(|shard| shard.stage == Stage::Formed) {
+    if !shards.iter().any(|shard| shard.stage == ShardStage::Formed) {
         if has_shard_budgets(view, &pods.coverage) {
             return None;
         }
@@ -103,7 +103,7 @@ pub(super) fn desired_budgets<'a>(
     let mut budgets = Vec::new();
     for (index, shard) in shards.iter().enumerate() {
         let scope = BudgetScope { view, shard_index: Some(index) };
-        if shard.stage == Stage::Formed
+        if shard.stage == ShardStage::Formed
             && let Some(budget) = desired_budget(decider, workload, scope, pods)
         {
             budgets.push(budget);
@@ -116,7 +116,7 @@ pub(super) fn desired_budgets<'a>(
 fn has_shard_budgets(view: &WorkloadView, coverage: &Coverage<'_>) -> bool {
     let whole_workload = budget_name(&view.identity().workload, None);
     let budgets = coverage.over(view.membership().pods());
-    budgets.iter().any(|covering| covering.budget.ours.is_some() && *covering.name != whole_workload)
+    budgets.iter().any(|covering| covering.budget.our_owner_uid.is_some() && *covering.name != whole_workload)
 }
 
 /// None if the scope should have no budget of ours.
@@ -152,14 +152,14 @@ fn desired_budget<'a>(
         None => "its pods".into(),
     };
     let text = format!("budget {name} was refused, so {guarded} may be unguarded while shardspread is down");
-    let event_if_refused = decider.shard_event(view, first_shard, Reason::BudgetRefused, text);
+    let event_if_refused = decider.shard_event(view, first_shard, EventReason::BudgetRefused, text);
     Some(DesiredBudget { name, identity, shard_name, selector, min_available, event_if_refused })
 }
 
 /// Whether a budget that is not ours selects a pod of the scope, or will select one that is about to be created.
 fn is_under_other_budget(scope: BudgetScope<'_>, coverage: &Coverage<'_>) -> bool {
     let budgets = coverage.over(scope.pods().chain(scope.outsiders()));
-    budgets.iter().any(|covering| covering.budget.ours.is_none())
+    budgets.iter().any(|covering| covering.budget.our_owner_uid.is_none())
         || scope.shards().iter().any(|shard| others::will_select_a_replacement(shard, coverage))
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::leader::decide::decider::Decider;
 use crate::model::{Pod, PodState, Template};
-use crate::telemetry::Reason;
+use crate::telemetry::EventReason;
 use crate::view::{Coverage, Member, WorkloadView};
 use crate::workload::{Shard, Slot};
 
@@ -13,7 +13,7 @@ pub(super) fn will_select_a_replacement(shard: &Shard<Member>, coverage: &Covera
     for slot in shard.slots() {
         let Some(template) = replacement_template(slot) else { continue };
         let pod_name = slot.name.as_deref().unwrap_or_default();
-        let other_budgets = coverage.budgets.iter().filter(|covering| covering.budget.ours.is_none());
+        let other_budgets = coverage.budgets.iter().filter(|covering| covering.budget.our_owner_uid.is_none());
         let mut selectors = other_budgets.filter_map(|covering| covering.budget.selector.as_ref());
         if selectors.any(|selector| selector.matches(|key| template.label(pod_name, key))) {
             return true;
@@ -51,5 +51,5 @@ pub(super) fn report_if_too_loose(
         itertools::join(budgets.iter().map(|covering| covering.name), " and "),
         view.title(&shard.name)
     );
-    decider.publish_if_persistent(decider.shard_event(view, shard_index, Reason::BudgetTooLoose, text));
+    decider.publish_if_persistent(decider.shard_event(view, shard_index, EventReason::BudgetTooLoose, text));
 }

@@ -31,7 +31,7 @@ pub(in crate::leader::decide) fn reconcile_budgets(decider: &mut Decider<'_>) {
 
     let mut names_to_keep: HashSet<_> = desired.iter().map(|budget| &budget.name).collect();
     for covering in coverage.over(pods_in_unknown_shards) {
-        if covering.budget.ours.is_some() && should_keep_orphaned_budget(decider, covering, coverage) {
+        if covering.budget.our_owner_uid.is_some() && should_keep_orphaned_budget(decider, covering, coverage) {
             names_to_keep.insert(covering.name);
         }
     }
@@ -54,7 +54,7 @@ pub(in crate::leader::decide) fn reconcile_budgets(decider: &mut Decider<'_>) {
     }
 
     for (name, budget) in &namespace.budgets {
-        if budget.ours.is_some() && !names_to_keep.contains(name) {
+        if budget.our_owner_uid.is_some() && !names_to_keep.contains(name) {
             decider.write(Write::DeleteBudget { name: name.clone(), uid: budget.uid.clone() });
         }
     }
@@ -80,7 +80,7 @@ fn survey_workloads<'a>(
                 desired.extend(budgets);
                 continue;
             }
-        } else if !workload.has_unknown_shards() {
+        } else if !workload.cannot_tell_any_pods_shard() {
             continue;
         }
         let members = workload.overrides.iter().map(|(pod, _)| pod);
@@ -105,7 +105,7 @@ fn should_keep_orphaned_budget(decider: &mut Decider<'_>, orphan: &Covering<'_>,
 
 fn is_up_to_date(present: &Budget, desired: &DesiredBudget<'_>, owner: &OwnerRef) -> bool {
     let Ok(min_available) = i32::try_from(desired.min_available) else { return false };
-    present.ours.as_ref() == Some(&owner.uid)
+    present.our_owner_uid.as_ref() == Some(&owner.uid)
         && !present.is_backed_up
         && present.selector.as_ref() == Some(&desired.selector)
         && present.allowance == Allowance::MinAvailable(IntOrString::Int(min_available))
@@ -114,7 +114,7 @@ fn is_up_to_date(present: &Budget, desired: &DesiredBudget<'_>, owner: &OwnerRef
 /// Whether some pod would be under both this budget and another.
 fn would_overlap_another_budget(decider: &Decider<'_>, desired: &DesiredBudget<'_>, coverage: &Coverage<'_>) -> bool {
     // `coverage` knows neither an absent pod nor a budget that was just written, so selectors are compared too.
-    let our_budgets = decider.namespace.budgets.iter().filter(|(_, budget)| budget.ours.is_some());
+    let our_budgets = decider.namespace.budgets.iter().filter(|(_, budget)| budget.our_owner_uid.is_some());
     let cached_selectors = our_budgets.filter_map(|(name, budget)| Some((name, budget.selector.as_ref()?)));
     for (name, selector) in cached_selectors.chain(decider.timers.uncached_budgets()) {
         if *name != desired.name && named_pods(selector).any(|pod| names_pod(&desired.selector, pod)) {

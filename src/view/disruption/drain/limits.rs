@@ -10,7 +10,7 @@ use crate::model::{Pod, PodState, Text};
 use crate::placement::{NodeId, SlotId};
 use crate::view::scheduling::EvictedPod;
 use crate::view::{Cause, Coverage, Covering, Hold, NamespaceView, Storage, Workload, WorkloadView};
-use crate::workload::Stage;
+use crate::workload::ShardStage;
 
 /// A position in `DrainLimits::pods`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -91,7 +91,7 @@ impl<'a> DrainLimits<'a> {
         let index_of = |pod: &Arc<Pod>| by_name.get(&pod.name).copied();
         let whole_workload = || Group::Workload(workload.identity.workload.clone());
         let view = match &workload.view {
-            Ok(view) if !workload.has_unknown_shards() => view,
+            Ok(view) if !workload.cannot_tell_any_pods_shard() => view,
             // Any two of its pods may be in one shard.
             _ => {
                 let pods = workload.overrides.iter().filter_map(|(pod, _)| index_of(pod)).collect();
@@ -114,11 +114,11 @@ impl<'a> DrainLimits<'a> {
                 }
             }
             let group = match shard.stage {
-                Stage::Formed | Stage::Forming => Group::Shard,
+                ShardStage::Formed | ShardStage::Forming => Group::Shard,
                 // Witnesses hold no data, and nor do the pods that have yet to join a cluster whose shards are known.
-                Stage::Witnesses => continue,
-                Stage::Undivided if view.membership.are_shards_known() => continue,
-                Stage::Undivided => whole_workload(),
+                ShardStage::Witnesses => continue,
+                ShardStage::Undivided if view.membership.is_every_data_pod_in_a_shard() => continue,
+                ShardStage::Undivided => whole_workload(),
             };
             let pods = shard.pods().chain(view.outsiders(shard_index)).filter_map(index_of).collect();
             self.groups.push(GroupLimit { group, at_once: 1, pods });
@@ -145,7 +145,7 @@ impl<'a> DrainLimits<'a> {
                 }
             }
             // One of our own budgets says no more than its shard's group does.
-            if budget.ours.is_none() {
+            if budget.our_owner_uid.is_none() {
                 let group = Group::Budget((*name).clone());
                 self.groups.push(GroupLimit { group, at_once: allowed.max(1), pods: may_stay_pending });
             }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::limits::{DrainLimits, GroupLimit, NodeIndex, PodIndex, PodToEvict};
 use super::result::{Blocker, DrainPlan, Group, OnNode};
 use crate::model::Text;
-use crate::placement::{Limit, Load, NodeId, Nodes, Waves};
+use crate::placement::{Load, NodeId, Nodes, PodsDownLimit, Waves};
 use crate::view::scheduling::RestartCheck;
 use crate::view::{NamespaceView, Storage, Until};
 
@@ -130,9 +130,9 @@ fn hanging_drains(
 }
 
 /// A group's limit for `Waves`, which knows each node by its position in `drainable`.
-fn limit_on_nodes(limits: &DrainLimits<'_>, group: &GroupLimit, drainable: &[NodeIndex]) -> Limit {
+fn limit_on_nodes(limits: &DrainLimits<'_>, group: &GroupLimit, drainable: &[NodeIndex]) -> PodsDownLimit {
     let pods = group.pods.iter().filter_map(|index| limits.pod(*index));
-    Limit {
+    PodsDownLimit {
         nodes: pods.filter_map(|pod| drainable.binary_search(&pod.node_index).ok()).collect(),
         at_once: group.at_once,
     }
@@ -174,7 +174,7 @@ fn pods_left_pending(
 }
 
 /// The groups that alone need as many waves as the plan has. Shards are left out, since nobody would loosen them.
-fn bottlenecks(limits: &DrainLimits<'_>, node_limits: &[Limit], wave_count: usize) -> Vec<(Text, Group)> {
+fn bottlenecks(limits: &DrainLimits<'_>, node_limits: &[PodsDownLimit], wave_count: usize) -> Vec<(Text, Group)> {
     let mut bottlenecks = Vec::new();
     for (GroupLimit { group, pods, .. }, limit) in limits.groups.iter().zip(node_limits) {
         let waves_needed = limit.nodes.iter().collect::<BTreeSet<_>>().len().div_ceil(limit.at_once);

@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 
-use super::definition::{Api, Content, CustomResource, DatabaseResource, OperatorDefinition};
+use super::definition::{CustomResource, CustomResourceApi, DatabaseResource, OperatorDefinition, ResourceContent};
 use super::fields::{count_or, list, name_or, text};
 use super::sample::{GridSlot, REQUIRED, add_anti_affinity, append, grid_pods, stateful_pod};
 use crate::model::{Grid, GridShard, HOSTNAME, Shape, ZONE};
@@ -27,8 +27,8 @@ const KEEPER_NAMING: HostNaming = HostNaming { group: KEEPER_GROUP, short_kind: 
 pub static CLICKHOUSE: OperatorDefinition = OperatorDefinition {
     reader_name: Some("altinity-clickhouse"),
     resource: Some(CustomResource {
-        api: Api { group: CLICKHOUSE_GROUP, versions: &["v1"], kind: "ClickHouseInstallation" },
-        content: Content::Database(DatabaseResource {
+        api: CustomResourceApi { group: CLICKHOUSE_GROUP, versions: &["v1"], kind: "ClickHouseInstallation" },
+        content: ResourceContent::Database(DatabaseResource {
             resource_name: |labels, _| labels.value("clickhouse.altinity.com/chi"),
             cluster_label: Some("clickhouse.altinity.com/cluster"),
             budget_switch: None,
@@ -44,8 +44,8 @@ pub static CLICKHOUSE: OperatorDefinition = OperatorDefinition {
 pub static KEEPER: OperatorDefinition = OperatorDefinition {
     reader_name: Some("altinity-keeper"),
     resource: Some(CustomResource {
-        api: Api { group: KEEPER_GROUP, versions: &["v1"], kind: "ClickHouseKeeperInstallation" },
-        content: Content::Database(DatabaseResource {
+        api: CustomResourceApi { group: KEEPER_GROUP, versions: &["v1"], kind: "ClickHouseKeeperInstallation" },
+        content: ResourceContent::Database(DatabaseResource {
             resource_name: |labels, _| labels.value("clickhouse-keeper.altinity.com/chk"),
             cluster_label: Some("clickhouse-keeper.altinity.com/cluster"),
             budget_switch: None,

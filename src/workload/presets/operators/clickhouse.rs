@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::definition::{Api, Content, CustomResource, DatabaseResource, OperatorDefinition};
+use super::definition::{CustomResource, CustomResourceApi, DatabaseResource, OperatorDefinition, ResourceContent};
 use super::fields::{count_or, text};
 use super::sample::{GridSlot, add_anti_affinity, grid_pods, pod_spec, stateful_pod};
 use crate::model::Shape;
@@ -10,8 +10,8 @@ use crate::model::Shape;
 pub static SERVER: OperatorDefinition = OperatorDefinition {
     reader_name: Some("clickhouse"),
     resource: Some(CustomResource {
-        api: Api { group: "clickhouse.com", versions: &["v1alpha1"], kind: "ClickHouseCluster" },
-        content: Content::Database(DatabaseResource {
+        api: CustomResourceApi { group: "clickhouse.com", versions: &["v1alpha1"], kind: "ClickHouseCluster" },
+        content: ResourceContent::Database(DatabaseResource {
             resource_name: |labels, _| labels.value("app")?.strip_suffix("-clickhouse"),
             cluster_label: None,
             budget_switch: None,
@@ -27,8 +27,8 @@ pub static SERVER: OperatorDefinition = OperatorDefinition {
 pub static KEEPER: OperatorDefinition = OperatorDefinition {
     reader_name: Some("clickhouse-keeper"),
     resource: Some(CustomResource {
-        api: Api { group: "clickhouse.com", versions: &["v1alpha1"], kind: "KeeperCluster" },
-        content: Content::Database(DatabaseResource {
+        api: CustomResourceApi { group: "clickhouse.com", versions: &["v1alpha1"], kind: "KeeperCluster" },
+        content: ResourceContent::Database(DatabaseResource {
             resource_name: |labels, _| labels.value("app")?.strip_suffix("-keeper"),
             cluster_label: None,
             budget_switch: None,

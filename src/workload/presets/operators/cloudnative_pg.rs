@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::definition::{Api, Content, CustomResource, DatabaseResource, OperatorDefinition};
+use super::definition::{CustomResource, CustomResourceApi, DatabaseResource, OperatorDefinition, ResourceContent};
 use super::fields::{count_or, list, text};
 use super::sample::{ANTI_AFFINITY, REQUIRED, add_anti_affinity, append, grid_pods, pod_manifest, pod_spec};
 use crate::model::{HOSTNAME, Shape};
@@ -10,8 +10,8 @@ use crate::model::{HOSTNAME, Shape};
 pub static OPERATOR: OperatorDefinition = OperatorDefinition {
     reader_name: Some("cloudnative-pg"),
     resource: Some(CustomResource {
-        api: Api { group: "postgresql.cnpg.io", versions: &["v1"], kind: "Cluster" },
-        content: Content::Database(DatabaseResource {
+        api: CustomResourceApi { group: "postgresql.cnpg.io", versions: &["v1"], kind: "Cluster" },
+        content: ResourceContent::Database(DatabaseResource {
             resource_name: |labels, _| labels.value("cnpg.io/cluster"),
             cluster_label: None,
             budget_switch: Some("/enablePDB"),

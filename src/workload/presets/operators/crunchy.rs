@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::definition::{Api, Content, CustomResource, DatabaseResource, OperatorDefinition};
+use super::definition::{CustomResource, CustomResourceApi, DatabaseResource, OperatorDefinition, ResourceContent};
 use super::fields::{count_or, list, name_or};
 use super::sample::{pod_spec, stateful_pod};
 use crate::model::Shape;
@@ -11,8 +11,12 @@ use crate::model::Shape;
 pub static OPERATOR: OperatorDefinition = OperatorDefinition {
     reader_name: Some("crunchy"),
     resource: Some(CustomResource {
-        api: Api { group: "postgres-operator.crunchydata.com", versions: &["v1beta1", "v1"], kind: "PostgresCluster" },
-        content: Content::Database(DatabaseResource {
+        api: CustomResourceApi {
+            group: "postgres-operator.crunchydata.com",
+            versions: &["v1beta1", "v1"],
+            kind: "PostgresCluster",
+        },
+        content: ResourceContent::Database(DatabaseResource {
             resource_name: |labels, _| labels.value("postgres-operator.crunchydata.com/cluster"),
             cluster_label: None,
             budget_switch: None,

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-pub use crate::model::Api;
+pub use crate::model::CustomResourceApi;
 use crate::model::{Labels, RedisScript, Shape};
 use crate::workload::settings::ShardBy;
 
@@ -19,12 +19,12 @@ pub struct OperatorDefinition {
 }
 
 pub struct CustomResource {
-    pub api: Api,
-    pub content: Content,
+    pub api: CustomResourceApi,
+    pub content: ResourceContent,
 }
 
 /// What a custom resource describes.
-pub enum Content {
+pub enum ResourceContent {
     Database(DatabaseResource),
     PodSet(PodSet),
 }

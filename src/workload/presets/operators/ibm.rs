@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::definition::{Api, Content, CustomResource, DatabaseResource, OperatorDefinition};
+use super::definition::{CustomResource, CustomResourceApi, DatabaseResource, OperatorDefinition, ResourceContent};
 use super::fields::count_or;
 use super::sample::pod_manifest;
 use crate::model::{ObservedShard, Shape, Text};
@@ -16,8 +16,8 @@ const CLUSTER_LABEL: &str = "redis-operator.k8s.io/cluster-name";
 pub static OPERATOR: OperatorDefinition = OperatorDefinition {
     reader_name: Some("ibm-redis"),
     resource: Some(CustomResource {
-        api: Api { group: "db.ibm.com", versions: &["v1alpha1"], kind: "RedisCluster" },
-        content: Content::Database(DatabaseResource {
+        api: CustomResourceApi { group: "db.ibm.com", versions: &["v1alpha1"], kind: "RedisCluster" },
+        content: ResourceContent::Database(DatabaseResource {
             resource_name: |labels, _| labels.value(CLUSTER_LABEL),
             cluster_label: None,
             budget_switch: None,

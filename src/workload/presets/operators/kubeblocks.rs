@@ -1,13 +1,13 @@
 //! KubeBlocks' `InstanceSet`, which is its own kind of StatefulSet.
 
-use super::definition::{Api, Content, CustomResource, OperatorDefinition, PodSet};
+use super::definition::{CustomResource, CustomResourceApi, OperatorDefinition, PodSet, ResourceContent};
 use crate::model::Labels;
 
 pub static OPERATOR: OperatorDefinition = OperatorDefinition {
     reader_name: None,
     resource: Some(CustomResource {
-        api: Api { group: "workloads.kubeblocks.io", versions: &["v1", "v1alpha1"], kind: "InstanceSet" },
-        content: Content::PodSet(PodSet {
+        api: CustomResourceApi { group: "workloads.kubeblocks.io", versions: &["v1", "v1alpha1"], kind: "InstanceSet" },
+        content: ResourceContent::PodSet(PodSet {
             lists_pods: false,
             pod_labels: &[("workloads.kubeblocks.io/managed-by", "InstanceSet")],
             set_behind,

@@ -37,6 +37,6 @@ mod valkey;
 mod watched;
 mod zalando;
 
-pub use self::definition::{Content, FormulaInputs, PodSet};
+pub use self::definition::{FormulaInputs, PodSet, ResourceContent};
 pub use self::reader::OperatorReader;
 pub use self::unwatched::{is_database_kind, sets_of_unwatched};

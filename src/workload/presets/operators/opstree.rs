@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::definition::{
-    Api, Content, CustomResource, DatabaseResource, FormulaInputs, OperatorDefinition, UnwatchedResource,
+    CustomResource, CustomResourceApi, DatabaseResource, FormulaInputs, OperatorDefinition, ResourceContent,
+    UnwatchedResource,
 };
 use super::fields::count_or;
 use super::sample::{pod_spec, set_manifest, stateful_pod};
@@ -15,8 +16,8 @@ const GROUP: &str = "redis.redis.opstreelabs.in";
 pub static OPERATOR: OperatorDefinition = OperatorDefinition {
     reader_name: Some("ot-redis-cluster"),
     resource: Some(CustomResource {
-        api: Api { group: GROUP, versions: &["v1beta2", "v1beta1"], kind: "RedisCluster" },
-        content: Content::Database(DatabaseResource {
+        api: CustomResourceApi { group: GROUP, versions: &["v1beta2", "v1beta1"], kind: "RedisCluster" },
+        content: ResourceContent::Database(DatabaseResource {
             resource_name,
             cluster_label: None,
             budget_switch: None,

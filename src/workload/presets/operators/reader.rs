@@ -5,7 +5,7 @@ use std::fmt;
 use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::definition::{Content, DatabaseResource, FormulaInputs, OperatorDefinition};
+use super::definition::{DatabaseResource, FormulaInputs, OperatorDefinition, ResourceContent};
 use super::watched::OPERATORS;
 use crate::model::{CustomKind, Labels, Text};
 use crate::workload::settings::ShardBy;
@@ -17,7 +17,7 @@ pub struct OperatorReader(&'static OperatorDefinition);
 impl OperatorReader {
     fn database_resource(self) -> Option<(CustomKind, &'static DatabaseResource)> {
         let resource = self.0.resource.as_ref()?;
-        let Content::Database(database) = &resource.content else { return None };
+        let ResourceContent::Database(database) = &resource.content else { return None };
         Some((CustomKind(&resource.api), database))
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::definition::{Api, Content, CustomResource, DatabaseResource, OperatorDefinition};
+use super::definition::{CustomResource, CustomResourceApi, DatabaseResource, OperatorDefinition, ResourceContent};
 use super::fields::{count_or, list, text};
 use super::sample::{GridSlot, add_anti_affinity, add_spread, grid_pods, pod_spec, stateful_pod};
 use crate::model::{HOSTNAME, Shape, ZONE};
@@ -10,8 +10,8 @@ use crate::model::{HOSTNAME, Shape, ZONE};
 pub static OPERATOR: OperatorDefinition = OperatorDefinition {
     reader_name: Some("valkey"),
     resource: Some(CustomResource {
-        api: Api { group: "valkey.io", versions: &["v1alpha1"], kind: "ValkeyCluster" },
-        content: Content::Database(DatabaseResource {
+        api: CustomResourceApi { group: "valkey.io", versions: &["v1alpha1"], kind: "ValkeyCluster" },
+        content: ResourceContent::Database(DatabaseResource {
             resource_name: |labels, _| labels.value("valkey.io/cluster"),
             cluster_label: None,
             budget_switch: None,

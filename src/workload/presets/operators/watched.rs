@@ -1,10 +1,10 @@
 //! The list of operators that have code, and the kinds of custom resource that we watch for them.
 
-use super::definition::{Content, CustomResource, OperatorDefinition};
+use super::definition::{CustomResource, OperatorDefinition, ResourceContent};
 use super::{
     altinity, bitnami, clickhouse, cloudnative_pg, crunchy, ibm, kubeblocks, opstree, strimzi, valkey, zalando,
 };
-use crate::model::{CustomKind, Kind, Labels, OwnerRef, Text};
+use crate::model::{CustomKind, Labels, OwnerKind, OwnerRef, Text};
 
 pub static OPERATORS: &[&OperatorDefinition] = &[
     &altinity::CLICKHOUSE,
@@ -26,7 +26,7 @@ fn custom_resources() -> impl Iterator<Item = &'static CustomResource> {
     OPERATORS.iter().filter_map(|operator| operator.resource.as_ref())
 }
 
-impl Kind {
+impl OwnerKind {
     /// None for a kind of owner that we do not read. Custom kinds are told apart by their API group too, since two
     /// operators have a `RedisCluster`.
     pub fn find(api_version: &str, kind: &str) -> Option<Self> {
@@ -47,7 +47,7 @@ impl CustomKind {
     }
 
     /// How a resource of this kind is read. None for a kind that no operator here defines.
-    pub fn content(self) -> Option<&'static Content> {
+    pub fn content(self) -> Option<&'static ResourceContent> {
         custom_resources().find(|resource| resource.api == *self.0).map(|resource| &resource.content)
     }
 
@@ -57,7 +57,7 @@ impl CustomKind {
         let group = controller.api_version.split('/').next()?;
         for CustomResource { api, content } in custom_resources() {
             if api.group == group
-                && let Content::PodSet(set) = content
+                && let ResourceContent::PodSet(set) = content
                 && let Some(name) = (set.set_behind)(&controller.kind, labels)
             {
                 let name = name.into();
@@ -69,6 +69,6 @@ impl CustomKind {
 
     /// Whether this is an operator's own kind of StatefulSet.
     pub fn is_set(self) -> bool {
-        matches!(self.content(), Some(Content::PodSet(_)))
+        matches!(self.content(), Some(ResourceContent::PodSet(_)))
     }
 }

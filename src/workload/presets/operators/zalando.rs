@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::definition::{Api, Content, CustomResource, DatabaseResource, OperatorDefinition};
+use super::definition::{CustomResource, CustomResourceApi, DatabaseResource, OperatorDefinition, ResourceContent};
 use super::fields::count_or;
 use super::sample::{grid_pods, pod_spec, stateful_pod};
 use crate::model::Shape;
@@ -10,8 +10,8 @@ use crate::model::Shape;
 pub static OPERATOR: OperatorDefinition = OperatorDefinition {
     reader_name: Some("zalando"),
     resource: Some(CustomResource {
-        api: Api { group: "acid.zalan.do", versions: &["v1"], kind: "postgresql" },
-        content: Content::Database(DatabaseResource {
+        api: CustomResourceApi { group: "acid.zalan.do", versions: &["v1"], kind: "postgresql" },
+        content: ResourceContent::Database(DatabaseResource {
             resource_name: |labels, _| labels.value("cluster-name"),
             cluster_label: None,
             budget_switch: None,

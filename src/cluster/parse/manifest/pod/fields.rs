@@ -114,7 +114,7 @@ impl PodManifest {
     }
 
     /// Whether some of the pod's scheduling rules were too large to be read.
-    pub fn has_unread_part(&self) -> bool {
+    pub fn has_unread_rules(&self) -> bool {
         let Some(spec) = &self.spec else { return false };
         spec.affinity.is_over_limit || spec.topology_spread_constraints.is_over_limit
     }

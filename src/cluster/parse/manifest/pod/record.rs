@@ -50,9 +50,12 @@ impl PodManifest {
             return None;
         }
         Some(Box::new(Unscheduled {
-            ours: our_rules,
+            our_rules: our_rules,
             resource_version: self.metadata.resource_version.clone(),
-            refusal: self.status.find_condition("PodScheduled", "False").map(|condition| condition.message.clone()),
+            scheduler_message: self
+                .status
+                .find_condition("PodScheduled", "False")
+                .map(|condition| condition.message.clone()),
         }))
     }
 

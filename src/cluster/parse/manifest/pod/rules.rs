@@ -27,7 +27,7 @@ pub struct RuleList<'a, T> {
 impl<T: PartialEq + Clone> RuleList<'_, T> {
     /// The positions in `items` of the rules in `ours`, in ascending order. We append our rules, so of two equal items
     /// the last is ours.
-    pub fn places_of(items: &[T], ours: &[T]) -> Vec<usize> {
+    pub fn positions_of(items: &[T], ours: &[T]) -> Vec<usize> {
         let mut positions: Vec<_> =
             ours.iter().filter_map(|rule| items.iter().rposition(|item| item == rule)).collect();
         positions.sort_unstable();
@@ -37,7 +37,7 @@ impl<T: PartialEq + Clone> RuleList<'_, T> {
 }
 
 fn without_ours<T: PartialEq + Clone>(items: &[T], ours: &[T]) -> Vec<T> {
-    let our_positions = RuleList::places_of(items, ours);
+    let our_positions = RuleList::positions_of(items, ours);
     let others = items.iter().enumerate().filter(|(position, _)| !our_positions.contains(position));
     others.map(|(_, item)| item.clone()).collect()
 }
@@ -151,7 +151,7 @@ impl PodManifest {
     }
 
     /// A node term without our requirements. None if we made the whole term.
-    pub fn own_part(&self, term: &NodeTerm) -> Option<NodeTerm> {
+    pub fn without_our_requirements(&self, term: &NodeTerm) -> Option<NodeTerm> {
         let remainder = NodeTerm {
             match_expressions: without_ours(&term.match_expressions, &self.our_rules().node_requirements),
             match_fields: term.match_fields.clone(),
@@ -161,6 +161,6 @@ impl PodManifest {
     }
 
     pub(super) fn own_node_terms(&self) -> Vec<NodeTerm> {
-        self.node_terms().items.iter().filter_map(|term| self.own_part(term)).collect()
+        self.node_terms().items.iter().filter_map(|term| self.without_our_requirements(term)).collect()
     }
 }
