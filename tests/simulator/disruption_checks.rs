@@ -279,8 +279,12 @@ impl<'a> Disruption<'a> {
                     return Reason::Known(fault);
                 }
             }
-        } else if other.running_members() > 0 && !self.is_within_failover_pause(&other.primary) {
-            return Reason::Excused(Excuse::RolesNotKnown);
+        } else if !self.is_within_failover_pause(&other.primary) {
+            if other.running_members() > 0 {
+                return Reason::Excused(Excuse::RolesNotKnown);
+            }
+            // With no roles, any one member whose stop went unnoticed makes its shard look as if it had a primary.
+            return other.members.iter().map(|member| self.why_stop_unnoticed(&member.pod)).min().unwrap();
         }
         self.why_stop_unnoticed(&other.primary)
     }
