@@ -91,7 +91,7 @@ impl WorkloadView {
                     fixes.insert(self.fix_for_primaries(availability, kind));
                 }
             }
-            risks.push(Risk { kind: kind.clone(), domain: domain.cloned(), losses, fixes: fixes });
+            risks.push(Risk { kind: kind.clone(), domain: domain.cloned(), losses, fixes });
         }
         risks
     }

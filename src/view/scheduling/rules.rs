@@ -55,7 +55,7 @@ impl WorkloadView {
         let mut injection = problem.injection(&NewPod {
             slot: id,
             siblings: &identity.siblings(&self.membership, shard),
-            own_rules: own_rules,
+            own_rules,
             planned: &planned,
             strictness: self.strictness(shard.stage, pod),
             fails_closed: self.fails_closed,

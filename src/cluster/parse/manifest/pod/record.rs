@@ -50,7 +50,7 @@ impl PodManifest {
             return None;
         }
         Some(Box::new(Unscheduled {
-            our_rules: our_rules,
+            our_rules,
             resource_version: self.metadata.resource_version.clone(),
             scheduler_message: self
                 .status
