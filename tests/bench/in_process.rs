@@ -150,7 +150,7 @@ pub fn drain_plan() {
 
 pub fn scale() {
     let mut sizes = [500, 5000].map(|nodes| (Scale(nodes), Offline::new("", "").unwrap(), Samples::default()));
-    for (scale, webhook, _) in sizes.iter() {
+    for (scale, webhook, _) in &sizes {
         scale.list_into(webhook);
     }
     // In turn, so that noise hits both alike, and each time for another workload.
@@ -161,7 +161,7 @@ pub fn scale() {
             samples.time(|| admit(webhook, &review));
         }
     }
-    for (scale, _, samples) in sizes.iter() {
+    for (scale, _, samples) in &sizes {
         samples.print(&format!("a member's review at {} nodes", scale.0));
     }
     judge("large / small", sizes[1].2.median() / sizes[0].2.median(), 2.0);

@@ -149,7 +149,7 @@ pub fn create() {
             assert_eq!(created.contains("podAntiAffinity"), *has_rules, "{created}");
         }
     }
-    for (_, name, samples, ..) in runs.iter() {
+    for (_, name, samples, ..) in &runs {
         samples.print(&format!("a pod create with {name}"));
     }
     judge("shardspread / CEL policy", runs[2].2.median() / runs[1].2.median(), 1.2);
@@ -161,11 +161,11 @@ pub fn create() {
             (name, merged(review("shop", &pod), &json!({"request": {"dryRun": true}})).to_string(), Samples::default())
         });
     for _ in 0..2000 {
-        for (_, review, samples) in calls.iter_mut() {
+        for (_, review, samples) in &mut calls {
             assert_eq!(samples.time(|| webhook.raw("POST", "/mutate", review.as_str())).0, 200);
         }
     }
-    for (name, _, samples) in calls.iter() {
+    for (name, _, samples) in &calls {
         samples.print(name);
     }
     judge("member / non-member", calls[1].2.median() / calls[0].2.median(), 2.0);

@@ -148,7 +148,7 @@ impl Install {
         objects.retain(|object| {
             !text(&object["kind"]).starts_with("ValidatingAdmissionPolicy") || plane.minor_version() >= 30
         });
-        for object in objects.iter() {
+        for object in &objects {
             plane.api.create("shardspread", object);
         }
         let flags = SHORT_TIMINGS.iter().chain(flags).map(ToString::to_string);

@@ -174,9 +174,13 @@ pub fn ibm_pod(cluster: &Value) -> Value {
 /// Takes each shard's pods, primary first.
 pub fn ibm_status(shards: &[Vec<String>]) -> Value {
     let servers = shards.iter().enumerate().flat_map(|(shard, pods)| {
-        pods.iter().map(move |pod| match *pod == pods[0] {
-            true => json!({"id": pod, "podName": pod, "role": "Primary", "slots": [format!("{}-{}", shard * 100, shard * 100 + 99)]}),
-            false => json!({"id": pod, "podName": pod, "role": "Replica", "primaryRef": pods[0]}),
+        pods.iter().map(move |pod| {
+            if *pod == pods[0] {
+                let slots = format!("{}-{}", shard * 100, shard * 100 + 99);
+                json!({"id": pod, "podName": pod, "role": "Primary", "slots": [slots]})
+            } else {
+                json!({"id": pod, "podName": pod, "role": "Replica", "primaryRef": pods[0]})
+            }
         })
     });
     json!({"status": {"cluster": {"nodes": servers.collect::<Vec<_>>()}}})

@@ -74,10 +74,10 @@ fn an_unready_member_can_go_and_the_others_then_cannot() {
     trial.add_nodes("a1 b1 c1");
     trial.create(&store(1, 3));
     await_budgets(&trial, &[2]);
-    for node in ["a1", "b1", "c1"].iter() {
+    for node in &["a1", "b1", "c1"] {
         trial.cordon(node, true);
     }
-    for pod in ["store-0", "store-1"].iter() {
+    for pod in &["store-0", "store-1"] {
         trial.set_ready(pod, false);
     }
     until("the budget is spent", || ours(&trial)[0]["status"]["currentHealthy"] == 1);

@@ -95,7 +95,7 @@ fn the_promises_hold_after_every_step() {
             }
             Step::CordonZone => {
                 let zone: Vec<_> = nodes.iter().filter(|node| node[..1] == victim[..1]).collect();
-                for node in zone.iter() {
+                for node in &zone {
                     trial.cordon(node, true);
                 }
                 trial.catch_up();
@@ -111,7 +111,7 @@ fn the_promises_hold_after_every_step() {
             }
         }
         trial.catch_up();
-        for pod in restarted.iter() {
+        for pod in &restarted {
             trial.restart(pod);
         }
         let after = trial.expect(total, 0);

@@ -49,7 +49,7 @@ fn evictions_at_once_through_two_replicas_take_one_member_of_each_shard() {
             .contains("budget theirs, which alone lets 3 members go at once; the eviction webhook\n")
     );
 
-    for node in ["a1", "b1", "c1"].iter() {
+    for node in &["a1", "b1", "c1"] {
         trial.cordon(node, true);
     }
     let mut answers: Vec<_> = thread::scope(|scope| {
@@ -97,7 +97,7 @@ fn drains_at_once_never_take_two_of_five_zookeepers_though_a_replica_is_killed()
     await_only_their_budget(&trial, 5);
 
     trial.add_nodes(&old.map(|node| format!("{node}-new")).join(" "));
-    for node in old.iter() {
+    for node in &old {
         trial.cordon(node, true);
     }
     let drains = old.map(|node| {
@@ -164,7 +164,7 @@ fn the_plan_of_a_drain_names_what_blocks_it_and_its_waves_can_be_drained() {
     assert_eq!(plan("-l topology.kubernetes.io/zone=b").json()["waves"], json!([["b1", "b2"]]));
     assert_eq!([plan("d1").code, plan("-l pool=none").code], [2, 2]);
 
-    for node in ["a1", "a2"].iter() {
+    for node in &["a1", "a2"] {
         trial.cordon(node, true);
     }
     run(trial.plane.as_admin(tool("kubectl")).args(["drain", "a1", "a2", "--timeout=60s"]), "").ok();
@@ -174,7 +174,7 @@ fn the_plan_of_a_drain_names_what_blocks_it_and_its_waves_can_be_drained() {
         (1, 5, &json!([]))
     );
     assert!(column(&blocked.json()["blocked"], "reason").iter().all(|why| why.ends_with("and is in the same shard")));
-    for node in ["a1", "a2"].iter() {
+    for node in &["a1", "a2"] {
         trial.cordon(node, false);
     }
     trial.expect(15, 0);

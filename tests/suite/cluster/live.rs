@@ -80,7 +80,7 @@ fn the_layout_is_followed_through_its_changes(program: &'static str) {
         assert_eq!(redis.ask(2, &format!("cluster setslot {slot} importing {}", redis.id(4))), "OK");
         assert_eq!(redis.ask(4, &format!("cluster setslot {slot} migrating {}", redis.id(2))), "OK");
     }
-    for server in [2, 4].iter() {
+    for server in &[2, 4] {
         assert_eq!(redis.ask(*server, &format!("cluster setslot 0 node {}", redis.id(2))), "OK");
     }
     let migrated = "0:0,*4 1:*1,3 2:*2,5";
@@ -106,7 +106,7 @@ fn the_layout_is_followed_through_its_changes(program: &'static str) {
     );
     assert_ne!(layout["cache-3"].as_ref().unwrap()[..1], layout["cache-1"].as_ref().unwrap()[..1]);
     redis.kill(3);
-    for server in [0, 1, 2, 4, 5].iter() {
+    for server in &[0, 1, 2, 4, 5] {
         redis.freeze(*server, false);
     }
     redis.addresses[3].push('0');
@@ -119,7 +119,7 @@ fn the_layout_is_followed_through_its_changes(program: &'static str) {
 
     let forgotten = redis.id(5);
     assert_eq!(redis.ask(5, "cluster reset"), "OK");
-    for server in [0, 1, 2, 3, 4].iter() {
+    for server in &[0, 1, 2, 3, 4] {
         redis.ask(*server, &format!("cluster forget {forgotten}"));
     }
     await_labels(&trial, "0:0,*4 1:*1,3 2:*2 unassigned:?5,?6");
@@ -148,14 +148,14 @@ fn repair_moves_only_replicas_and_none_while_most_primaries_are_cut_off() {
     until("every shard is seen to be crowded", || workload(&trial)["violations"].as_array().unwrap().len() == 3);
 
     let before = trial.uids();
-    for server in [0, 1].iter() {
+    for server in &[0, 1] {
         redis.freeze(*server, true);
     }
     await_fault(&trial, "no majority of its primaries agrees on a layout; cache-0 did not answer");
     trial.api.patch(&trial.path("statefulsets/cache"), &json!({"metadata": {"annotations": settings("repair=on")}}));
     trial.outlast(REPAIR_AFTER);
     assert_eq!((&trial.uids(), trial.install().sum("moves_total{cause=\"repair\"}")), (&before, 0));
-    for server in [0, 1].iter() {
+    for server in &[0, 1] {
         redis.freeze(*server, false);
     }
     let shard_of = |pod: &str| redis.primary_of(pod["cache-".len()..].parse().unwrap()).to_string();
@@ -202,17 +202,17 @@ fn what_audit_prints_lets_the_cluster_lose_any_zone() {
     assert_eq!(workload(&trial)["health"], "safe");
 
     let keys = ["a", "b", "c"];
-    for key in keys.iter() {
+    for key in &keys {
         assert_eq!(redis.ask(0, &format!("-c set {key} kept")), "OK");
     }
     let primaries: BTreeSet<_> = (0..6).map(|server| redis.primary_of(server)).collect();
     for zone in ["a", "b", "c"] {
         let (lost, left): (Vec<_>, Vec<_>) = (0..6).partition(|server| nodes[*server].starts_with(zone));
-        for server in lost.iter() {
+        for server in &lost {
             redis.kill(*server);
         }
         until("every shard serves", || keys.iter().all(|key| redis.ask(left[0], &format!("-c get {key}")) == "kept"));
-        for server in lost.iter() {
+        for server in &lost {
             redis.revive(*server);
         }
         // The outage has moved a primary, and the next zone is lost from the layout that was advised.
@@ -241,7 +241,7 @@ fn certificates() -> [String; 3] {
 #[test]
 fn a_password_and_tls_come_from_a_secret_that_the_namespace_grants() {
     let (folder, [ca, cert, key]) = (tempfile::tempdir().unwrap(), certificates());
-    for (name, pem) in [("ca", &ca), ("cert", &cert), ("key", &key)].iter() {
+    for (name, pem) in &[("ca", &ca), ("cert", &cert), ("key", &key)] {
         std::fs::write(folder.path().join(name), pem).unwrap();
     }
     let at = folder.path().display();

@@ -72,7 +72,7 @@ fn a_relist_that_never_comes_shows_its_age_and_costs_the_lease() {
     let stuck = Replica::start(&trial.plane, "stuck", "relayed", &["serve"]);
     stuck.await_ready();
     let (install, plane) = trial.install_mut();
-    for replica in install.replicas.iter() {
+    for replica in &install.replicas {
         replica.process.terminate();
     }
     until("it leads", || stuck.metric("leader") == 1);

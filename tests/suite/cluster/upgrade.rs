@@ -82,7 +82,7 @@ fn an_upgrade_from_the_first_release_restarts_nothing_adds_rules_and_guards_befo
     trial.label_namespace(&settings("enabled=true"));
     trial.expect(13, 0);
     let sick = ["orders-0", "store-0", "cache-redis-cluster-0"];
-    for pod in sick.iter() {
+    for pod in &sick {
         trial.set_ready(pod, false);
     }
     let (api, budgets_path) = (trial.api.clone(), trial.path("poddisruptionbudgets"));
@@ -118,7 +118,7 @@ fn an_upgrade_from_the_first_release_restarts_nothing_adds_rules_and_guards_befo
         install
     });
 
-    for pod in sick.iter() {
+    for pod in &sick {
         trial.set_ready(pod, true);
     }
     trial.adopt(install);

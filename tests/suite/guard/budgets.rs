@@ -25,7 +25,7 @@ fn a_typo_in_shard_by_keeps_the_budgets_until_one_would_hold_every_drain() {
         let pods: Vec<Value> = (["a1", "b1", "c1", "a2"].iter().enumerate())
             .map(|(ordinal, node)| running(node, leader.webhook.admit(&member(&set, ordinal)).pod))
             .collect();
-        for pod in pods.iter() {
+        for pod in &pods {
             leader.put(pod);
         }
         assert_eq!(leader.run(5).made(Verb::ApplyBudget).len(), 2);
