@@ -11,14 +11,17 @@
 //!
 //! # Adding an engine
 //!
-//! Each engine, such as Patroni or ZooKeeper, takes the same three steps:
+//! Each engine, such as Patroni or ZooKeeper, has code in three places:
 //!
 //! 1. A folder here, beside `redis/`, says what the engine's replies mean. Its tests need only text.
 //! 2. A file in `probes` connects to a pod and returns the reply, without interpreting it.
 //! 3. `view::members` reads the result. No other file decides what a member's state is.
 //!
+//! `docs/architecture.md` follows an answer from the probe to `view::members`.
+//!
 //! A member's state is not membership. Only a Redis Cluster tells us which pod is in which shard. Other engines'
-//! shards follow from labels, so they need an entry in `workload/presets/presets.yaml` and no code in `workload`.
+//! shards follow from labels, so they need an entry in `workload/presets/presets.yaml` and no code in
+//! `workload::membership`.
 
 mod names;
 pub mod primaries;

@@ -10,8 +10,10 @@ pub const WORKLOAD_LABEL: &str = "shardspread.io/workload";
 pub const SHARD_LABEL: &str = "shardspread.io/shard";
 /// A member's role. It is written only where the leader asks the database for its shards, as with a Redis Cluster.
 pub const ROLE_LABEL: &str = "shardspread.io/role";
-/// Where we assume which pods a database pairs into shards, this holds the size that the assumption was made from.
+/// The size that a Redis Cluster had when it was created: `6-1` is six servers, with one replica for each primary.
+/// Which pods share a shard follows from that size, even after a scale-out.
 pub const PAIRED_AS_LABEL: &str = "shardspread.io/paired-as";
+/// On each admitted member: what the webhook decided for the pod, and why.
 pub const DECISION_ANNOTATION: &str = "shardspread.io/decision";
 
 pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
@@ -19,7 +21,7 @@ pub const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 pub const POD_INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
 pub const TEMPLATE_HASH_LABEL: &str = "pod-template-hash";
 
-/// `db-3` is ordinal 3 of the set `db`.
+/// `db-3` is ordinal 3 of the set `db`. The ordinal must fit in a `u32`, so that sums of ordinals cannot overflow.
 pub fn split_ordinal(name: &str) -> Option<(&str, usize)> {
     let (set, ordinal) = name.rsplit_once('-')?;
     Some((set, ordinal.parse::<u32>().ok()? as usize))

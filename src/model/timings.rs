@@ -1,4 +1,6 @@
-//! The durations that a promise depends on, and how they must relate to each other.
+//! The durations that safety depends on, and how they must relate to each other.
+//!
+//! For example, only one replica may lead, so a leader must step down before its Lease can be taken.
 
 use std::time::Duration;
 
@@ -16,7 +18,7 @@ pub struct Timings {
     pub repair_after: Duration,
 
     // The eviction webhook. A grant is the record, in a Lease, of an eviction that was allowed.
-    /// How long the review of an eviction may take. It leaves a second of the chart's default timeout.
+    /// How long the review of an eviction may take. The chart's default webhook timeout is one second longer.
     pub eviction_deadline: Duration,
     /// With a cache older than this, evictions are allowed unchecked, with a warning.
     pub eviction_max_cache_age: Duration,
@@ -26,7 +28,8 @@ pub struct Timings {
     pub grant_reread_for: Duration,
     /// How long a grant stays in its Lease.
     pub grants_kept: Duration,
-    /// How long a refused pod keeps its place in the queue behind a sibling that is granted and does not go.
+    /// A pod that is refused because a sibling has a grant is next in line for this long. Otherwise a sibling that
+    /// is granted again and again, and never goes, could keep the pod waiting for ever.
     pub turn_kept: Duration,
     /// The time that a Redis Cluster is given to fail over after a possible primary was evicted.
     pub failover_pause: Duration,
@@ -55,8 +58,9 @@ pub struct Timings {
     /// A leader whose cache is older than this leaves the Lease to a replica that can write.
     pub step_down_cache_age: Duration,
 
-    // The leader's decisions.
-    /// How long the leader waits for the answer to an eviction, or to a write of a label, a budget or a wait.
+    // The leader's decisions. A wait is the time that a member spends Pending under hard rules. When a wait ends, the
+    // leader records that in a ConfigMap, and has the pod made again with looser rules.
+    /// How long the leader waits for the answer to an eviction, or to a write of a label, a budget or an ended wait.
     pub write_deadline: Duration,
     /// How long the same pods of a shard must have been ready before one is moved. Operators restart pods without
     /// asking any budget, and a shard looks whole between two of their steps.
@@ -65,8 +69,8 @@ pub struct Timings {
     pub unanswered_eviction_life: Duration,
     /// How long a state must last before it is worth an Event. Rollouts and failovers pass sooner.
     pub event_delay: Duration,
-    /// How long the leader must have been ready before a member without rules counts as missed. It covers a readiness
-    /// probe, and the time that API servers take to see a namespace's label.
+    /// How long the leader must have been ready before a member without rules counts as having missed the webhook.
+    /// It covers a readiness probe, and the time that API servers take to see a namespace's label.
     pub reviews_expected_after: Duration,
     /// The least that a Pending member waits for a zone by default. Nodes of a pool that is scaling up arrive one by
     /// one, and for a while it looks as if zones were gone.
@@ -83,7 +87,8 @@ pub struct Timings {
     // Asking a Redis Cluster for its layout.
     /// The pause between two rounds of questions.
     pub redis_poll_pause: Duration,
-    /// The time for each of a round's two questions. With the pause, a change is known within 15 seconds.
+    /// The time for each of a round's two questions. A change that just misses one round is known by the end
+    /// of the next: at worst after four questions and one pause, which is 15 seconds.
     pub redis_question_time: Duration,
     /// A layout that has not changed is stored again, with a new time, after this long.
     pub layout_renewal: Duration,
@@ -118,7 +123,7 @@ pub enum TimingRule {
     HealthyCacheIsFresh,
     #[error("candidate_max_cache_age, leader_max_cache_age and step_down_cache_age must rise in that order")]
     NewLeaderCanWrite,
-    #[error("lease_renew_deadline must cover two lease_retry pauses, or one failed renewal ends a term")]
+    #[error("lease_renew_deadline must exceed two lease_retry pauses, or one failed renewal ends a term")]
     RenewalIsRetried,
     #[error("lease_duration must exceed lease_renew_deadline, or two replicas lead at once")]
     LeaderStepsDownFirst,
@@ -129,7 +134,8 @@ pub enum TimingRule {
 }
 
 impl TimingRule {
-    /// The shipped timings break these, so they do not stop a start. Each is a hole in the eviction guard.
+    /// The shipped timings break these, so they do not stop a start. Each is a race in the eviction guard, which
+    /// `docs/testing.md` describes. A longer `grant_lapse` alone would stall a drain after every refused eviction.
     const KNOWN_EXCEPTIONS: [Self; 2] = [Self::GrantOutlastsEvictionRequest, Self::RereadOutlastsSilentWatch];
 }
 

@@ -33,7 +33,7 @@ pub use self::health::{Health, Losses, PairingTrust, PrimariesLeft, Risk, RiskFi
 pub use self::health::{JudgedFor, Judgement, MembershipCertainty, UnplacedMember, WhyUnplaced};
 pub use self::members::{DownMember, Member};
 pub use self::moves::{MissingSetup, MoveAdvice, NewVolumeAdvice};
-pub use self::moves::{Move, Replication, RestartPriority, eviction_command};
+pub use self::moves::{Move, Reassignment, RestartPriority, eviction_command};
 pub use self::namespace::{NamespaceView, PodOverrides, Workload};
 pub use self::scheduling::{Diagnosis, Obstacle, Obstacles, Recreation, RuleOwner, SlotRules, Until};
 use crate::model::{Awaited, Node, OwnerRef, Pod, Template, Text, Unmodelled};

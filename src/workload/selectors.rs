@@ -1,11 +1,12 @@
-//! The label selectors by which the scheduler, and a PodDisruptionBudget, recognise a shard's members.
+//! The label selectors by which the scheduler, and a PodDisruptionBudget, recognise a shard's members, and the
+//! labels that we write on members for those selectors to match.
 //!
-//! A sibling that was admitted while the webhook was down lacks our labels. So the labels that pods have without us
-//! come first. For the shard {db-0, db-1} there are three choices, best first:
+//! A sibling that was admitted while the webhook was down lacks our labels. So native labels, which pods have
+//! without us, come first. For the shard {db-0, db-1} there are three choices, best first:
 //!
 //! 1. The preset's labels, such as `application=spilo,cluster-name=db`.
 //! 2. The pods' names, which a StatefulSet puts in the label `statefulset.kubernetes.io/pod-name`.
-//! 3. Our own labels for the workload and the shard.
+//! 3. The labels that we write for the workload and the shard.
 
 use std::borrow::Borrow;
 use std::collections::BTreeSet;
@@ -43,18 +44,28 @@ impl Identity {
 
     /// The selectors for the scheduling rules of a member of this shard.
     pub fn siblings(&self, membership: &Membership<impl Borrow<Slot>>, shard: &Shard<impl Borrow<Slot>>) -> Siblings {
-        let Siblings { counted, by_own_labels, sharding_fingerprint: division, workload, .. } =
+        let Siblings { for_spreads, by_native_labels, sharding_fingerprint, workload, .. } =
             self.siblings_in_any_tenant(membership, shard);
         let tenant = &self.origin.tenant;
         Siblings {
-            counted: tenant.narrow(counted),
-            by_own_labels: by_own_labels.map(|selector| tenant.narrow(selector)),
-            sharding_fingerprint: division,
+            for_spreads: tenant.narrow(for_spreads),
+            by_native_labels: by_native_labels.map(|selector| tenant.narrow(selector)),
+            sharding_fingerprint,
             workload: tenant.narrow(workload),
             only_copies: self.exclude_witnesses().collect(),
         }
     }
 
+    /// The cases, in the order in which they are tried:
+    ///
+    /// | The shard | Spreads count | Anti-affinity selects |
+    /// | --- | --- | --- |
+    /// | Holds only witnesses | The whole workload | Nothing |
+    /// | Is reported by the database | Its pods' names | Its pods' names |
+    /// | Will be formed, or changed, by the running database | Our labels | Nothing |
+    /// | Is in a Deployment among other sets | The preset's labels or ours, without older revisions | Nothing |
+    /// | Is in a lone Deployment | The pods of this revision | The pods of this revision |
+    /// | Is any other | Native labels if there are any, or else ours | Native labels |
     fn siblings_in_any_tenant(
         &self,
         membership: &Membership<impl Borrow<Slot>>,
@@ -62,7 +73,7 @@ impl Identity {
     ) -> Siblings {
         let workload = self.select_workload_by_preset().unwrap_or_else(|| self.labels(None).into());
         if shard.stage == ShardStage::Witnesses {
-            return Siblings { counted: workload.clone(), workload, ..Siblings::default() };
+            return Siblings { for_spreads: workload.clone(), workload, ..Siblings::default() };
         }
         let by_our_labels = Selector::from(self.labels(Some(&shard.name)));
 
@@ -71,39 +82,34 @@ impl Identity {
             && shard.stage == ShardStage::Formed
             && let Some(names) = selectable_names(shard.slots())
         {
-            let division = Some(format!("{} {}", self.workload, names.join(",")).into());
-            let by_own_labels = select_names(names);
-            let counted = by_own_labels.clone().unwrap_or(by_our_labels);
-            return Siblings {
-                counted,
-                by_own_labels,
-                sharding_fingerprint: division,
-                workload,
-                ..Siblings::default()
-            };
+            let sharding_fingerprint = Some(format!("{} {}", self.workload, names.join(",")).into());
+            let by_native_labels = select_names(names);
+            let for_spreads = by_native_labels.clone().unwrap_or(by_our_labels);
+            return Siblings { for_spreads, by_native_labels, sharding_fingerprint, workload, ..Siblings::default() };
         }
         // The database may pair its pods anew, and anti-affinity on an old pairing would bind for good.
         if self.settings.shard_by == ShardBy::Later || membership.has_live_shards {
-            return Siblings { counted: by_our_labels, workload, ..Siblings::default() };
+            return Siblings { for_spreads: by_our_labels, workload, ..Siblings::default() };
         }
 
         let by_preset = self.select_shard_by_preset(shard);
         let is_grouped = self.settings.group.is_some();
         // A Deployment's new pods start before its old pods go, so the two revisions must not see each other.
         if let Some(revision) = self.template.revision() {
-            let has_positions = self.preset().is_some_and(|preset| preset.position.is_some());
-            if membership.set_count > 1 || is_grouped || has_positions {
+            let has_a_set_per_member = self.preset().is_some_and(|preset| preset.position.is_some());
+            if membership.set_count > 1 || is_grouped || has_a_set_per_member {
                 return self.siblings_beside_other_sets(membership, by_preset.unwrap_or(by_our_labels), workload);
             }
+            // Without a preset's labels the shard's selector is empty, and the revision's hash alone selects.
             return self.siblings_in_revision(revision, by_preset.unwrap_or_default(), workload);
         }
 
-        let by_own_labels = by_preset.or_else(|| self.select_shard_by_names(shard));
+        let by_native_labels = by_preset.or_else(|| self.select_shard_by_names(shard));
         // Another set of a group may be created at this moment, under names that are not known.
-        let counted = if is_grouped { by_our_labels } else { by_own_labels.clone().unwrap_or(by_our_labels) };
+        let for_spreads = if is_grouped { by_our_labels } else { by_native_labels.clone().unwrap_or(by_our_labels) };
         Siblings {
-            counted,
-            by_own_labels,
+            for_spreads,
+            by_native_labels,
             sharding_fingerprint: Some(self.sharding_fingerprint()),
             workload,
             ..Siblings::default()
@@ -113,10 +119,10 @@ impl Identity {
     /// For a Deployment that is a workload by itself. Only the pods of the same revision are siblings.
     fn siblings_in_revision(&self, revision: &Text, shard: Selector, workload: Selector) -> Siblings {
         let same_revision = Requirement::new(TEMPLATE_HASH_LABEL, Operator::In, [revision.clone()]);
-        let counted = shard.and(same_revision.clone());
+        let for_spreads = shard.and(same_revision.clone());
         Siblings {
-            by_own_labels: Some(counted.clone()),
-            counted,
+            by_native_labels: Some(for_spreads.clone()),
+            for_spreads,
             sharding_fingerprint: Some(self.sharding_fingerprint()),
             workload: workload.and(same_revision),
             ..Siblings::default()
@@ -139,10 +145,10 @@ impl Identity {
             older_revisions.retain(|revision| pod.template.revision() != Some(revision));
         }
         if older_revisions.is_empty() {
-            return Siblings { counted: shard, workload, ..Siblings::default() };
+            return Siblings { for_spreads: shard, workload, ..Siblings::default() };
         }
         let not_older = Requirement::new(TEMPLATE_HASH_LABEL, Operator::NotIn, older_revisions.into_iter().cloned());
-        Siblings { counted: shard.and(not_older.clone()), workload: workload.and(not_older), ..Siblings::default() }
+        Siblings { for_spreads: shard.and(not_older.clone()), workload: workload.and(not_older), ..Siblings::default() }
     }
 
     /// Ways to select a PodDisruptionBudget's pods by labels that they have without us, the best first. `shard` is
@@ -156,6 +162,7 @@ impl Identity {
             Some(shard) => self.select_shard_by_preset(shard),
             None => self.select_workload_by_preset(),
         };
+        // A stand-in is a Job's pod that prepares a member's volume. It has the member's labels, and is no member.
         if let Some(stand_in_label) = self.preset().and_then(|preset| preset.stand_in.as_ref()) {
             let no_stand_in = Requirement::new(stand_in_label.text(), Operator::DoesNotExist, []);
             by_preset = by_preset.map(|selector| selector.and(no_stand_in));
@@ -186,6 +193,7 @@ impl Identity {
         let mut selector = match &self.settings.shard_by {
             ShardBy::None => self.select_workload_by_preset()?,
             ShardBy::Label(key) => {
+                // The user may have typed the key in another letter case than the pods have.
                 let key = self.template.labels.spelling(key)?;
                 let in_shard = Requirement::new(key.clone(), Operator::In, [shard.name.clone()]);
                 let mut selector = self.select_workload_by_preset()?.and(in_shard);
@@ -196,6 +204,7 @@ impl Identity {
             _ => return None,
         };
         // Witnesses that are set apart have their shard's labels, and must not be counted with the shard.
+        // Where the shard needs a majority of its members, witnesses vote in it, so they are not set apart.
         if shard.slots().all(Slot::holds_data) && self.quorum() != Quorum::Members {
             selector = self.exclude_witnesses().fold(selector, Selector::and);
         }
@@ -230,7 +239,8 @@ impl Identity {
             }
             ShardBy::Followers { leaders, .. } => leaders.unwrap_or(0).to_string(),
             ShardBy::Set => "set".into(),
-            // A label that a setting names is in the setting's text already.
+            // A setting such as `label:shard` has the key in its text already. If the text has no colon, the key
+            // came from a preset.
             ShardBy::Label(key) if !setting.contains(':') => key.to_string(),
             _ => String::new(),
         };
@@ -261,7 +271,8 @@ fn select_names(mut names: Vec<Text>) -> Option<Selector> {
 /// Selects on the labels that all of the slots' sets select on. Sets that select `app=db,zone=a` and `app=db,zone=b`
 /// give `app in (db),zone in (a,b)`.
 fn select_as_sets_do<'a>(slots: impl Iterator<Item = &'a Slot>) -> Option<Selector> {
-    let set_selectors: Vec<_> = slots.filter_map(|slot| Some(&slot.set.as_ref()?.set.as_ref()?.match_labels)).collect();
+    let owners = slots.filter_map(|slot| slot.set.as_ref());
+    let set_selectors: Vec<_> = owners.filter_map(|owner| owner.set.as_ref()).map(|set| &set.match_labels).collect();
     let mut selector = Selector::default();
     for (key, _) in set_selectors.first()?.iter() {
         let values: Option<BTreeSet<_>> = set_selectors.iter().map(|labels| labels.get(key).cloned()).collect();

@@ -5,13 +5,13 @@ use serde::Serialize;
 use super::layout::is_crowded;
 use crate::model::{ObservedShard, Text};
 use crate::placement::{Shortage, SlotId};
-use crate::view::{Judgement, Move, Replication, WorkloadView};
+use crate::view::{Judgement, Move, Reassignment, WorkloadView};
 use crate::workload::{Enabled, Shard};
 
 /// The replications are to be run first, then the moves made, and then the failovers run.
 #[derive(Default)]
 pub struct SpreadAdvice {
-    pub replications: Vec<Replication>,
+    pub replications: Vec<Reassignment>,
     pub moves: Vec<SuggestedMove>,
     /// The pods of the replicas to promote.
     pub failovers: Vec<Text>,

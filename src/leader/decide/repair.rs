@@ -61,13 +61,13 @@ fn allows_repair(settings: &Settings) -> bool {
 
 /// With `repair: off` nothing is evicted, so any member may be named in the Event about a manual move.
 fn restart_priority(workload: &Workload, view: &WorkloadView, id: SlotId) -> RestartPriority {
-    let Some(pod) = view.pod(id) else { return RestartPriority::Fixed };
+    let Some(pod) = view.pod(id) else { return RestartPriority::Never };
     if allows_repair(&view.identity().settings) {
         // A pod with other settings than its workload's would get other rules than those that the move was judged by.
         let may_move =
             |settings: &Settings| allows_repair(settings) && settings.policy == workload.identity.settings.policy;
         if !workload.overrides.settings(pod).is_some_and(may_move) {
-            return RestartPriority::Fixed;
+            return RestartPriority::Never;
         }
     }
     view.restart_priority(id)

@@ -10,15 +10,16 @@ use crate::placement::topology::NodeId;
 #[derive(Clone, Debug, Default)]
 pub struct Siblings {
     /// Selects the members of the shard, perhaps by labels that the webhook adds. Our spreads count these pods.
-    pub counted: Selector,
-    /// Selects the shard by labels that a sibling has even if it misses the webhook. None if there are no such labels.
-    pub by_own_labels: Option<Selector>,
+    pub for_spreads: Selector,
+    /// Selects the shard by labels that a sibling has even if it misses the webhook. Anti-affinity uses this
+    /// selector. None if there are no such labels.
+    pub by_native_labels: Option<Selector>,
     /// A fingerprint that changes whenever the pods are divided into shards differently. None where such a change
     /// cannot be told. Anti-affinity between admitted pods is then not used: it could keep out a former sibling.
     pub sharding_fingerprint: Option<Text>,
     /// Selects the pods of all the workload's shards.
     pub workload: Selector,
-    /// The requirements to add to `counted` so that it leaves out the members that hold no data.
+    /// The requirements to add to `for_spreads` so that it leaves out the members that hold no data.
     pub only_copies: Vec<Requirement>,
 }
 

@@ -119,9 +119,9 @@ impl PodInShard<'_, '_> {
         let is_seen = move |id: SlotId| {
             let label = |key: &str| (self.pod.label_of)(id, key);
             match enforcement {
-                Enforcement::Spread => self.pod.siblings.counted.matches(label),
+                Enforcement::Spread => self.pod.siblings.for_spreads.matches(label),
                 Enforcement::AntiAffinity => {
-                    self.pod.siblings.counted.matches(label)
+                    self.pod.siblings.for_spreads.matches(label)
                         && label(ADMITTED_LABEL)
                             .is_some_and(|value| repelled_values.iter().any(|repelled| repelled == value))
                 }

@@ -60,10 +60,10 @@ fn separate_from_data_members(
     let id = DataMembers::slot(pod.slot);
     let caps = problem.caps(id);
     let Some((slot, &cap)) = problem.slot(id).zip(caps.get(depth)) else { return };
-    let counted = pod.siblings.only_copies.iter().cloned().fold(pod.siblings.counted.clone(), Selector::and);
+    let for_spreads = pod.siblings.only_copies.iter().cloned().fold(pod.siblings.for_spreads.clone(), Selector::and);
     let among_data_members = NewPod {
         slot: id,
-        siblings: &Siblings { counted, ..pod.siblings.clone() },
+        siblings: &Siblings { for_spreads, ..pod.siblings.clone() },
         label_of: &|sibling, key| (pod.label_of)(SlotId { shard: pod.slot.shard, ..sibling }, key),
         ..*pod
     };
@@ -118,7 +118,7 @@ impl PodInShard<'_, '_> {
 
     /// Adds a spread or else anti-affinity. If the pod can have neither, adds only a preference.
     fn enforce_cap(&self, depth: usize, level: &Level, cap: usize, chosen: &mut ChosenRules) -> Enforcement {
-        let siblings = &self.pod.siblings.counted;
+        let siblings = &self.pod.siblings.for_spreads;
         let injection = &mut chosen.injection;
         let can_use_spread = self.can_use_spread(depth, level, &injection.rules);
         let can_use_anti_affinity = self.can_use_anti_affinity(level, cap);
@@ -156,7 +156,7 @@ impl PodInShard<'_, '_> {
     }
 
     fn prefer_apart(&self, level: &Level, injection: &mut Injection) {
-        injection.rules.preferred_anti_affinity.push(preferred_anti_affinity(level, &self.pod.siblings.counted));
+        injection.rules.preferred_anti_affinity.push(preferred_anti_affinity(level, &self.pod.siblings.for_spreads));
     }
 
     /// A sibling that is created while the webhook is down gets no rules. This anti-affinity keeps such a sibling off
@@ -169,7 +169,7 @@ impl PodInShard<'_, '_> {
         if self.problem.topology.policy.mechanism == Mechanism::Spread && caps_above_node.any(|cap| *cap == 1) {
             return;
         }
-        if let Some(selector) = &self.pod.siblings.by_own_labels {
+        if let Some(selector) = &self.pod.siblings.by_native_labels {
             let unadmitted = selector.clone().and(Requirement::new(ADMITTED_LABEL, Operator::DoesNotExist, []));
             injection.rules.anti_affinity.push(PodTerm::new(&node_level.key, &unadmitted));
         }

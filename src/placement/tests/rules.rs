@@ -8,8 +8,8 @@ fn hard_rules(problem: &Problem, rules_of_pod: &Rules) -> String {
     let selector = Selector::from(Labels::from_iter([("app", "db")]));
     let siblings = Siblings {
         only_copies: Vec::new(),
-        counted: selector.clone(),
-        by_own_labels: Some(selector.clone()),
+        for_spreads: selector.clone(),
+        by_native_labels: Some(selector.clone()),
         sharding_fingerprint: Some("".into()),
         workload: selector,
     };

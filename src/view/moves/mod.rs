@@ -20,6 +20,6 @@ mod priority;
 mod search;
 
 pub use self::advice::{MissingSetup, MoveAdvice, NewVolumeAdvice, eviction_command};
-pub use self::pairs::Replication;
+pub use self::pairs::Reassignment;
 pub use self::priority::RestartPriority;
 pub use self::search::Move;

@@ -26,7 +26,7 @@ pub struct LayoutChanges {
 }
 
 /// A shard's slots, with its primary first.
-pub(super) type PrimaryFirst = Vec<SlotId>;
+pub(super) type SlotsPrimaryFirst = Vec<SlotId>;
 
 /// How close together the primaries would still be after the best failovers. Less is better.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -58,7 +58,7 @@ impl WorkloadView {
     }
 
     /// The formed shards. None unless the database needs a majority of primaries, and each shard has exactly one.
-    pub(super) fn shards_with_primary_first(&self) -> Option<Vec<PrimaryFirst>> {
+    pub(super) fn shards_with_primary_first(&self) -> Option<Vec<SlotsPrimaryFirst>> {
         let are_shards_certain =
             matches!(self.membership.source, MembershipSource::Observed | MembershipSource::Stated);
         if !are_shards_certain || self.quorum() != Quorum::Primaries {
@@ -76,7 +76,7 @@ impl WorkloadView {
     }
 
     /// Where each member runs. None unless every member is serving, since roles should not change in an outage.
-    pub(super) fn member_places(&self, layout: &Problem, shards: &[PrimaryFirst]) -> Option<ShardLocations> {
+    pub(super) fn member_places(&self, layout: &Problem, shards: &[SlotsPrimaryFirst]) -> Option<ShardLocations> {
         let mut zone_numbers = BTreeMap::new();
         let mut places_by_shard = Vec::with_capacity(shards.len());
         for slots in shards {
@@ -95,7 +95,7 @@ impl WorkloadView {
         Some(ShardLocations(places_by_shard))
     }
 
-    fn failovers(&self, layout: &Problem, shards: &[PrimaryFirst]) -> Vec<SlotId> {
+    fn failovers(&self, layout: &Problem, shards: &[SlotsPrimaryFirst]) -> Vec<SlotId> {
         let Some(places) = self.member_places(layout, shards) else { return Vec::new() };
         let (best_primaries, _) = places.spread_primaries();
         // The member at position 0 is the primary already.
@@ -103,7 +103,7 @@ impl WorkloadView {
         changed.filter_map(|(slots, position)| slots.get(position).copied()).collect()
     }
 
-    fn primary_crowding(&self, layout: &Problem, shards: &[PrimaryFirst]) -> Option<PrimaryCrowding> {
+    fn primary_crowding(&self, layout: &Problem, shards: &[SlotsPrimaryFirst]) -> Option<PrimaryCrowding> {
         let places = self.member_places(layout, shards)?;
         let zones: BTreeSet<_> = places.0.iter().flatten().map(|place| place.zone).collect();
         let (_, most_in_one_zone) = places.spread_primaries();
@@ -111,7 +111,12 @@ impl WorkloadView {
     }
 
     /// A replica's move that helps, where failovers alone would leave half of the primaries or more in one zone.
-    fn move_for_primaries(&self, layout: &Problem, shards: &[PrimaryFirst], earlier_moves: &[Move]) -> Option<Move> {
+    fn move_for_primaries(
+        &self,
+        layout: &Problem,
+        shards: &[SlotsPrimaryFirst],
+        earlier_moves: &[Move],
+    ) -> Option<Move> {
         let crowding = self.primary_crowding(layout, shards)?;
         // With one or two shards, some zone always holds half of the primaries.
         if crowding.most_in_one_zone * 2 < shards.len() || shards.len() <= 2 {
@@ -126,7 +131,7 @@ impl WorkloadView {
     fn try_moving_replica(
         &self,
         layout: &Problem,
-        shards: &[PrimaryFirst],
+        shards: &[SlotsPrimaryFirst],
         slot: SlotId,
         crowding_now: &PrimaryCrowding,
     ) -> Option<Move> {

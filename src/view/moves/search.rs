@@ -61,7 +61,7 @@ impl WorkloadView {
     /// At most `limit` moves, in order, that spread every shard that can be spread, and the layout that they leave.
     pub(super) fn moves_for_all_shards(&self, limit: usize, keep_primaries: bool) -> (Vec<Move>, Problem) {
         let priority = |id| match self.restart_priority_by_role(id) {
-            RestartPriority::Primary if keep_primaries => RestartPriority::Fixed,
+            RestartPriority::Primary if keep_primaries => RestartPriority::Never,
             priority => priority,
         };
         let mut layout = self.problem.clone();
@@ -121,7 +121,7 @@ impl WorkloadView {
         for (id, slot) in layout.slots_of(shard) {
             let Some(node) = slot.node else { continue };
             if count_violations_at(layout, &violations, node) > 0
-                && priority(id) != RestartPriority::Fixed
+                && priority(id) != RestartPriority::Never
                 && self.may_take_down(id, Cause::Move).is_allowed()
             {
                 candidates.push(MoveCandidate { slot: id, node, has_volume: slot.volume.is_some() });

@@ -8,7 +8,7 @@ use json_patch::Patch;
 use tokio::time::timeout;
 
 use super::holds::HeldEvictions;
-use super::judge::{EvictionJudge, Judgement};
+use super::judge::{EvictionJudge, ReviewResult};
 use super::request::{self, EvictionRequest};
 use crate::cluster::{ApiClient, Cluster};
 use crate::model::{Text, Timings, UnixMillis};
@@ -64,14 +64,14 @@ impl Evictor {
             Err(_elapsed) => Err(anyhow!("it could not be judged in time")),
         };
         let (outcome, answer) = match judgement {
-            Ok(Judgement::Ignored) => (EvictionOutcome::Ignored, allow(&uid, None)),
-            Ok(Judgement::Granted(pod_uid)) => {
+            Ok(ReviewResult::Ignored) => (EvictionOutcome::Ignored, allow(&uid, None)),
+            Ok(ReviewResult::Granted(pod_uid)) => {
                 if !request.is_dry_run {
                     self.held_evictions.forget(pod_uid);
                 }
                 (EvictionOutcome::Granted, allow(&uid, None))
             }
-            Ok(Judgement::Refused(view, hold)) => {
+            Ok(ReviewResult::Refused(view, hold)) => {
                 let why = format!("{} must stay for now: {hold}", request.pod_name);
                 if !request.is_dry_run {
                     self.report_refusal(&request.namespace, &view, &why);

@@ -22,7 +22,7 @@ use crate::workload::{Identity, MembershipScope, Recognition};
 /// Each failed swap means that another shardspread pod's swap succeeded, so only a fault can reach this limit.
 const MAX_SWAP_ATTEMPTS: usize = 200;
 
-pub enum Judgement {
+pub enum ReviewResult {
     /// Allowed with no grant, as for a pod that is no serving member of a guarded shard.
     Ignored,
     /// Allowed, and the pod with this uid has a grant, unless this is a dry run.
@@ -58,12 +58,12 @@ impl EvictionJudge {
         request: &EvictionRequest,
         api: &impl ApiClient,
         clock: impl Fn() -> UnixMillis,
-    ) -> anyhow::Result<Judgement> {
+    ) -> anyhow::Result<ReviewResult> {
         ensure!(self.cluster.not_ready_reason().is_none(), "this replica is still starting");
         ensure!(self.cluster.age() <= self.timings.eviction_max_cache_age, "this replica's cache is out of date");
-        let Some(pod) = self.find_ready_pod(request, api).await? else { return Ok(Judgement::Ignored) };
+        let Some(pod) = self.find_ready_pod(request, api).await? else { return Ok(ReviewResult::Ignored) };
         let Some(member) = self.find_guarded_member(&request.namespace, &pod).await? else {
-            return Ok(Judgement::Ignored);
+            return Ok(ReviewResult::Ignored);
         };
         // Reviews under one Lease take turns, or each swap would make all the others fail. A dry run swaps nothing.
         let _permit = if request.is_dry_run { None } else { Some(self.queue.wait_for_lease(member.lease_hash).await) };
@@ -131,7 +131,7 @@ impl EvictionJudge {
         member: GuardedMember,
         api: &impl ApiClient,
         clock: impl Fn() -> UnixMillis,
-    ) -> anyhow::Result<Judgement> {
+    ) -> anyhow::Result<ReviewResult> {
         let GuardedMember { view, slot, lease_hash } = member;
         let lease_name = format!("{}-grants-{lease_hash:016x}", self.lease_prefix);
         for _ in 0..MAX_SWAP_ATTEMPTS {
@@ -146,10 +146,10 @@ impl EvictionJudge {
                 timings: &self.timings,
             };
             let new_grants = match view.may_take_down(slot, Cause::Eviction(inputs)) {
-                Ruling::Allow => return Ok(Judgement::Ignored),
-                Ruling::AllowAfterRecording(_) if request.is_dry_run => return Ok(Judgement::Granted(pod.uid)),
+                Ruling::Allow => return Ok(ReviewResult::Ignored),
+                Ruling::AllowAfterRecording(_) if request.is_dry_run => return Ok(ReviewResult::Granted(pod.uid)),
                 Ruling::AllowAfterRecording(grants) => grants,
-                Ruling::Refuse(hold) => return Ok(Judgement::Refused(view.into(), hold)),
+                Ruling::Refuse(hold) => return Ok(ReviewResult::Refused(view.into(), hold)),
                 Ruling::RefuseAndQueue(hold, grants) => {
                     // The write notes in the Lease that this pod is waiting. If it fails, the drain's next attempt
                     // makes it again. It gets only part of the deadline, since a late refusal would become an allow.
@@ -157,14 +157,14 @@ impl EvictionJudge {
                         let write = api.swap_lease(&lease_name, stored.replacement_lease(&lease_name, grants));
                         let _ = timeout(self.timings.eviction_deadline / 4, write).await;
                     }
-                    return Ok(Judgement::Refused(view.into(), hold));
+                    return Ok(ReviewResult::Refused(view.into(), hold));
                 }
             };
             if let Some(written) =
                 api.swap_lease(&lease_name, stored.replacement_lease(&lease_name, new_grants)).await?
             {
                 self.cluster.learn_lease(&lease_name, Some(written))?;
-                return Ok(Judgement::Granted(pod.uid));
+                return Ok(ReviewResult::Granted(pod.uid));
             }
             let newer_lease = api.lease(&lease_name).await?;
             self.cluster.learn_lease(&lease_name, newer_lease)?;
