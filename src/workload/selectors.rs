@@ -1,8 +1,9 @@
 //! The label selectors by which the scheduler, and a PodDisruptionBudget, recognise a shard's members, and the
 //! labels that we write on members for those selectors to match.
 //!
-//! A sibling that was admitted while the webhook was down lacks our labels. So native labels, which pods have
-//! without us, come first. For the shard {db-0, db-1} there are three choices, best first:
+//! A member's siblings are the other members of its shard. A sibling that was admitted while the webhook was down
+//! lacks our labels. So native labels, which pods have without us, come first. For the shard {db-0, db-1} there are
+//! three choices, best first:
 //!
 //! 1. The preset's labels, such as `application=spilo,cluster-name=db`.
 //! 2. The pods' names, which a StatefulSet puts in the label `statefulset.kubernetes.io/pod-name`.
@@ -34,7 +35,9 @@ impl Identity {
     }
 
     /// The role and pairing labels that we keep on a member, each with its value if the member should have the label.
-    /// A set whose template has such a label may select on it, so there the label is not ours to change.
+    /// The pairing label records the size that a Redis Cluster was created with, which decides who shares a shard.
+    ///
+    /// A label that is in the template of the member's set is left out, because the set may select its pods by it.
     pub fn role_and_pairing_labels(&self, role: Option<Role>) -> impl Iterator<Item = (&'static str, Option<Text>)> {
         let paired_as = self.pairing.as_ref().map(|pairing| pairing.label.clone());
         let labels = [(ROLE_LABEL, role.and_then(Role::name).map(Text::from)), (PAIRED_AS_LABEL, paired_as)];
@@ -43,6 +46,9 @@ impl Identity {
     }
 
     /// The selectors for the scheduling rules of a member of this shard.
+    ///
+    /// Virtual clusters may put their pods in one namespace, so each selector is narrowed to the member's tenant: the
+    /// host or virtual cluster that the member belongs to.
     pub fn siblings(&self, membership: &Membership<impl Borrow<Slot>>, shard: &Shard<impl Borrow<Slot>>) -> Siblings {
         let Siblings { for_spreads, by_native_labels, sharding_fingerprint, workload, .. } =
             self.siblings_in_any_tenant(membership, shard);
@@ -52,11 +58,12 @@ impl Identity {
             by_native_labels: by_native_labels.map(|selector| tenant.narrow(selector)),
             sharding_fingerprint,
             workload: tenant.narrow(workload),
+            // A witness holds no copy of the data. These requirements let a rule count only the members that do.
             only_copies: self.exclude_witnesses().collect(),
         }
     }
 
-    /// The cases, in the order in which they are tried:
+    /// The selectors before they are narrowed to a tenant. The cases, in the order in which they are tried:
     ///
     /// | The shard | Spreads count | Anti-affinity selects |
     /// | --- | --- | --- |
@@ -87,7 +94,8 @@ impl Identity {
             let for_spreads = by_native_labels.clone().unwrap_or(by_our_labels);
             return Siblings { for_spreads, by_native_labels, sharding_fingerprint, workload, ..Siblings::default() };
         }
-        // The database may pair its pods anew, and anti-affinity on an old pairing would bind for good.
+        // The database may divide its pods into other shards later. A running pod's anti-affinity cannot be edited, so
+        // it would go on repelling pods that are no longer siblings.
         if self.settings.shard_by == ShardBy::Later || membership.has_live_shards {
             return Siblings { for_spreads: by_our_labels, workload, ..Siblings::default() };
         }
@@ -96,6 +104,7 @@ impl Identity {
         let is_grouped = self.settings.group.is_some();
         // A Deployment's new pods start before its old pods go, so the two revisions must not see each other.
         if let Some(revision) = self.template.revision() {
+            // A preset has a `position` label where its operator makes one set for each member, so others may follow.
             let has_a_set_per_member = self.preset().is_some_and(|preset| preset.position.is_some());
             if membership.set_count > 1 || is_grouped || has_a_set_per_member {
                 return self.siblings_beside_other_sets(membership, by_preset.unwrap_or(by_our_labels), workload);
@@ -105,7 +114,8 @@ impl Identity {
         }
 
         let by_native_labels = by_preset.or_else(|| self.select_shard_by_names(shard));
-        // Another set of a group may be created at this moment, under names that are not known.
+        // The `group` setting joins several sets into one workload. Another of those sets may be created at this
+        // moment, under names that are not known, so the spreads count by our labels.
         let for_spreads = if is_grouped { by_our_labels } else { by_native_labels.clone().unwrap_or(by_our_labels) };
         Siblings {
             for_spreads,
@@ -271,6 +281,7 @@ fn select_names(mut names: Vec<Text>) -> Option<Selector> {
 /// Selects on the labels that all of the slots' sets select on. Sets that select `app=db,zone=a` and `app=db,zone=b`
 /// give `app in (db),zone in (a,b)`.
 fn select_as_sets_do<'a>(slots: impl Iterator<Item = &'a Slot>) -> Option<Selector> {
+    // `slot.set` is the record of the slot's owner. That record's `set` holds the owner's selector and pod template.
     let owners = slots.filter_map(|slot| slot.set.as_ref());
     let set_selectors: Vec<_> = owners.filter_map(|owner| owner.set.as_ref()).map(|set| &set.match_labels).collect();
     let mut selector = Selector::default();

@@ -1,4 +1,4 @@
-//! The flags of `plan`.
+//! The flags of `plan`, and the code that reads the files they name, runs the command and formats its result.
 
 use std::path::PathBuf;
 
@@ -86,7 +86,7 @@ impl NodeFlags {
         if let Some(path) = &self.nodes {
             return Ok(PlanNodes::Dump { file_name: display_name(path), manifests: read_manifests(path)? });
         }
-        // Without `--nodes`, clap has already required both numbers.
+        // Without `--nodes`, clap has already required both numbers, so the fallback of 1 is never used.
         Ok(PlanNodes::MadeUp(MadeUpNodes {
             zones: self.zones.unwrap_or(1),
             nodes_per_zone: self.nodes_per_zone.unwrap_or(1),

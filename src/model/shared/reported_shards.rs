@@ -10,7 +10,8 @@ use crate::model::{Pod, ROLE_LABEL, SHARD_LABEL, Text};
 #[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 pub struct ObservedShard {
     pub name: Text,
-    /// The names of the members' pods, the primary first. A server that is in no pod has an empty name.
+    /// The names of the members' pods, the primary first. An empty name stands for a server that matches no pod, such
+    /// as a failed server that the database still lists.
     pub pods: Vec<Text>,
     /// The members' IDs in the database, in the order of `pods`, where the IDs are known.
     #[serde(default)]
@@ -20,14 +21,14 @@ pub struct ObservedShard {
     pub lacking: usize,
 }
 
-/// The shards of one database, as the leader last learned them. Records outlive releases: fields may be added, but none
-/// may change its meaning.
+/// The shards of one database, as the leader last learned them. This record is stored in a Lease, which another release
+/// of shardspread may read. So fields may be added, but no field may change its meaning.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ReportedShards {
     /// The last shards that the database's servers agreed on. Empty if the servers have never agreed.
     pub shards: Vec<ObservedShard>,
-    /// Why those shards cannot be confirmed now.
+    /// Why `shards` cannot be confirmed now, and so may be out of date. None while the shards are confirmed.
     pub fault: Option<Text>,
 }
 
@@ -39,6 +40,7 @@ impl ReportedShards {
         if members.is_empty() {
             return None;
         }
+        // The sort makes each shard's members adjacent for `chunk_by`. False sorts first, so the primary leads them.
         members.sort_by_key(|member| (member.shard.natural_order(), member.is_replica, member.pod.natural_order()));
 
         let mut shards = Vec::new();

@@ -10,6 +10,8 @@ use super::level::DomainId;
 use super::nodes::NodeId;
 
 /// Open nodes, in an order that has no first node: a walk may start anywhere, and wraps around.
+///
+/// A node is open if it is Ready, is not cordoned, and suits at least one of the workload's slots.
 #[derive(Debug, Default)]
 pub struct Ring {
     /// Each zone's nodes, sorted. The nodes that have no zone are under None.
@@ -19,7 +21,7 @@ pub struct Ring {
 }
 
 impl Ring {
-    /// Takes the nodes in ascending order, each with its zone.
+    /// Takes the nodes in ascending order, each with its zone. `contains` needs that order for its binary search.
     pub fn new(nodes: impl Iterator<Item = (NodeId, Option<DomainId>)>) -> Self {
         let mut nodes_by_zone = BTreeMap::<_, Vec<_>>::new();
         for (node, zone) in nodes {
@@ -57,6 +59,8 @@ impl Ring {
             if round >= nodes.len() {
                 return None;
             }
+            // The quotient grows by one in each round, so the zone gives its nodes in turn. The quotient is used
+            // instead of `round` so that `start` also chooses the zone's first node.
             nodes.get((start + step) / zone_count % nodes.len()).copied()
         })
     }

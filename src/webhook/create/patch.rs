@@ -1,5 +1,7 @@
 //! Builds the narrowest JSON Patch that gives a pod its labels, rules and decision.
 //!
+//! A decision is the annotation in which we list the rules that we added to the pod.
+//!
 //! No subtree is ever replaced, since the pod has fields that we do not read. The only rules that are removed are
 //! those that an earlier decision on the same pod lists as ours.
 //!
@@ -32,8 +34,8 @@ pub struct WantedOnPod<'a> {
     pub decision: Option<&'a Decision>,
 }
 
-/// None if the pod's annotations have no room for the decision. Rules that no decision lists could never be told
-/// from the pod's own.
+/// The patch that gives `pod` what is `wanted`. None if the pod's annotations have no room for the decision: the rules
+/// are not added without the decision, because they could then never be told from the pod's own.
 pub fn build(pod: &PodManifest, wanted: WantedOnPod<'_>) -> Option<Patch> {
     let decision_json = wanted.decision.map(serde_json::to_string).transpose().ok()?;
     if let Some(json) = &decision_json
@@ -139,6 +141,7 @@ impl PatchBuilder<'_> {
         let pod = self.pod;
         let terms = pod.node_terms();
         let terms_path = below_spec(terms.path);
+        // `present` counts the keys of `path` that the pod has, so the list exists if the pod has every key.
         let has_list_of_terms = terms.present >= terms.path.len();
         if !has_list_of_terms {
             if !new.is_empty() {
@@ -148,6 +151,7 @@ impl PatchBuilder<'_> {
             return;
         }
 
+        // The pod's own terms are those that we did not make. `without_our_requirements` is None for a term we made.
         let has_own_terms = terms.items.iter().any(|term| pod.without_our_requirements(term).is_some());
         if !has_own_terms && !terms.items.is_empty() && new.is_empty() {
             // Every term is ours and must go. An empty list of terms is invalid, so the object around it goes too.
@@ -165,6 +169,7 @@ impl PatchBuilder<'_> {
             }
             let term_path = terms_path.with_trailing_token(position);
             if has_own_terms && pod.without_our_requirements(term).is_none() {
+                // A term that we made is an alternative to the pod's own terms, and would loosen them.
                 self.remove(term_path);
             } else {
                 self.edit_array(&term_path.with_trailing_token("matchExpressions"), &term.match_expressions, old, new);
@@ -174,6 +179,7 @@ impl PatchBuilder<'_> {
 
     /// Removes our rules that are no longer wanted from the array `items`, and appends those that are missing.
     fn edit_array<T: PartialEq + Clone + Serialize>(&mut self, path: &PointerBuf, items: &[T], old: &[T], new: &[T]) {
+        // An empty `items` may mean that the pod lacks the array, and JSON Patch cannot append to a missing array.
         if items.is_empty() && !new.is_empty() {
             self.add(path.clone(), json!(new));
             return;
@@ -195,6 +201,7 @@ impl PatchBuilder<'_> {
 
     /// Creates the objects that the pod lacks on the way to a list, such as `affinity` and `podAntiAffinity`.
     fn create_parents<T>(&mut self, list: &RuleList<'_, T>) {
+        // The range runs from the first key that the pod lacks to the list's parent. The caller adds the list itself.
         for depth in list.present + 1..list.path.len() {
             if let Some(parent) = list.path.get(..depth) {
                 self.create_object(below_spec(parent));
