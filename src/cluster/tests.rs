@@ -139,7 +139,7 @@ fn each_risk_has_its_fix() {
         ("a1 b1", "a1 b1", Health::Safe, "", false),
         ("a1 b1", "a1 b1?", Health::AtRisk, "zone a [Recovery], node a1 [Recovery]", true),
         ("a1 b1", "a1? b1?", Health::Down, "", false),
-        ("a1 a2 b1", "a1 a2", Health::AtRisk, "zone a [Layout]", true),
+        ("a1 a2 b1", "a1 a2", Health::AtRisk, "zone a [BetterSpread]", true),
         ("a1 a2", "a1 a2", Health::AtRisk, "zone a [ShardLacks(Domains(2), 1)]", false),
         (
             "a1 b1",
