@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
-use shardspread::{ApiClient, ReportedShards, Offline, Pod, Poll, WriteOutcome, milli_units};
+use shardspread::{ApiClient, Offline, Pod, Poll, ReportedShards, WriteOutcome, milli_units};
 
 static TARGET: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ_TARGET").expect("FUZZ_TARGET"));
 static WEBHOOK: LazyLock<Offline> = LazyLock::new(|| Offline::new("", include_str!("cluster.yaml")).unwrap());
@@ -53,12 +53,16 @@ fn admit_beside(text: &str) {
         let [version, kind] = ["apiVersion", "kind"].map(|field| object[field].as_str().unwrap_or_default());
         drop(WEBHOOK.observe(version, kind, &object.to_string(), is_deleted));
     };
-    for object in others.iter() { observe(object, false); }
+    for object in others.iter() {
+        observe(object, false);
+    }
     admit_pod(pod);
     observe(pod, false);
     WEBHOOK.lead(Instant::now(), Duration::ZERO, |_, _| WriteOutcome::Done);
     WEBHOOK.step_down();
-    for object in objects.iter() { observe(object, true); }
+    for object in objects.iter() {
+        observe(object, true);
+    }
 }
 
 /// Each paragraph is one round's `CLUSTER NODES`. Pod `db-N` gives the ID on line N. No pod ends in two shards.
