@@ -23,9 +23,13 @@ fn a_test_finds_nothing_of_the_one_before_it() {
 
     let second = Trial::on(first.into_plane().reuse());
     assert_eq!(second.plane.url, url, "it is the same API server");
-    for kind in ["nodes", "pods", "persistentvolumes", "persistentvolumeclaims", "events"] {
+    for kind in ["nodes", "pods", "persistentvolumes", "persistentvolumeclaims"] {
         assert_eq!(json!(second.api.list(&format!("/api/v1/{kind}"))), json!([]), "{kind}");
     }
+    // An API server may report on its own Service as it starts, which is before any test.
+    let mut events = second.api.list("/api/v1/events");
+    events.retain(|event| event["reportingComponent"] != "ipallocator-repair-controller");
+    assert_eq!(json!(events), json!([]), "events");
     for path in [CONFIGURATION, LEASE, SECRET, &second.path("statefulsets/orders")] {
         assert_eq!(second.api.raw("GET", path, "").0, 404, "{path}");
     }
