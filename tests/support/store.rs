@@ -24,6 +24,12 @@ const BATCH: usize = 100;
 /// Each key with its value, in base64.
 pub struct Snapshot(BTreeMap<String, String>);
 
+#[derive(Clone, Copy, PartialEq)]
+enum Fields {
+    Keys,
+    KeysAndValues,
+}
+
 pub struct Store(pub Api);
 
 fn base64(key: &str) -> ByteString {
@@ -32,8 +38,13 @@ fn base64(key: &str) -> ByteString {
 
 impl Store {
     pub fn snapshot(&self) -> Snapshot {
+        Snapshot(self.read(Fields::KeysAndValues))
+    }
+
+    /// The keys that the API server does not maintain by itself.
+    fn read(&self, fields: Fields) -> BTreeMap<String, String> {
         // `0` is the character after `/`.
-        let range = json!({"key": base64("/registry/"), "range_end": base64("/registry0")});
+        let range = json!({"key": base64("/registry/"), "range_end": base64("/registry0"), "keys_only": fields == Fields::Keys});
         let answer = self.0.call("POST", "/v3/kv/range", &range);
         let mut values = BTreeMap::new();
         for pair in answer["kvs"].as_array().unwrap() {
@@ -42,32 +53,29 @@ impl Store {
                 values.insert(key, text(&pair["value"]).to_owned());
             }
         }
-        Snapshot(values)
+        values
     }
 
     /// Repeats until nothing differs, since a write that was under way can land after the first round.
     pub fn restore(&self, wanted: &Snapshot) {
         until("etcd holds what it held before the first test", || {
-            let changes = changes(&self.snapshot(), wanted);
-            for batch in changes.chunks(BATCH) {
-                self.0.call("POST", "/v3/kv/txn", &json!({"success": batch}));
-            }
-            changes.is_empty()
+            // A test's own objects are deleted unread, because etcd's gateway sends at most 4 MiB.
+            let added = self.read(Fields::Keys).into_keys().filter(|key| !wanted.0.contains_key(key));
+            let deletions: Vec<_> = added.map(|key| json!({"request_delete_range": {"key": base64(&key)}})).collect();
+            self.write(&deletions);
+
+            let found = self.snapshot();
+            let changed = wanted.0.iter().filter(|(key, value)| found.0.get(*key) != Some(value));
+            let puts: Vec<_> =
+                changed.map(|(key, value)| json!({"request_put": {"key": base64(key), "value": value}})).collect();
+            self.write(&puts);
+            deletions.is_empty() && found.0 == wanted.0
         });
     }
-}
 
-fn changes(found: &Snapshot, wanted: &Snapshot) -> Vec<Value> {
-    let mut changes = Vec::new();
-    for key in found.0.keys() {
-        if !wanted.0.contains_key(key) {
-            changes.push(json!({"request_delete_range": {"key": base64(key)}}));
+    fn write(&self, operations: &[Value]) {
+        for batch in operations.chunks(BATCH) {
+            self.0.call("POST", "/v3/kv/txn", &json!({"success": batch}));
         }
     }
-    for (key, value) in &wanted.0 {
-        if found.0.get(key) != Some(value) {
-            changes.push(json!({"request_put": {"key": base64(key), "value": value}}));
-        }
-    }
-    changes
 }
