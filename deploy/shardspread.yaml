@@ -1,4 +1,20 @@
 ---
+# Source: shardspread/templates/priority-class.yaml
+# GKE allows the built-in system classes only in kube-system, so this is a class of our own.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: shardspread
+  labels:
+    app.kubernetes.io/name: shardspread
+    app.kubernetes.io/version: "0.2.0"
+description: Keeps shardspread's pods from being preempted, or evicted early when a node is short of memory.
+# The highest value that is not reserved for the system classes.
+value: 1000000000
+# A preemption is a plain delete, which would take a database pod past every guard.
+preemptionPolicy: Never
+
+---
 # Source: shardspread/templates/namespace.yaml
 apiVersion: v1
 kind: Namespace
@@ -235,6 +251,7 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: shardspread
+      priorityClassName: "shardspread"
       containers:
         - name: shardspread
           image: "shardspread:0.2.0"
@@ -313,7 +330,7 @@ webhooks:
           values: [kube-system, "shardspread"]
         - key: shardspread.io/on-failure
           operator: NotIn
-          values: [fail]
+          values: [fail, Fail, FAIL]
   - name: strict.pods.shardspread.io
     failurePolicy: Fail
     timeoutSeconds: 5
@@ -341,7 +358,7 @@ webhooks:
           values: [kube-system, "shardspread"]
         - key: shardspread.io/on-failure
           operator: In
-          values: [fail]
+          values: [fail, Fail, FAIL]
 ---
 # Source: shardspread/templates/webhook.yaml
 apiVersion: admissionregistration.k8s.io/v1

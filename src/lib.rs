@@ -22,9 +22,10 @@ pub use cli::main;
 // For this crate's own tests, benchmarks and fuzz targets.
 #[doc(hidden)]
 pub use {
-    cluster::ApiClient,
+    cluster::{ApiClient, parse_pod},
     databases::redis::Poll,
     leader::{Request, WriteKind as Verb, WriteOutcome},
-    model::{Pod, ReportedShards, milli_units},
+    model::{Pod, ReportedShards, Text, milli_units},
+    probes::{DatabaseClient, LayoutQuestion},
     server::Offline,
 };

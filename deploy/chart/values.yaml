@@ -21,6 +21,9 @@ webhook:
   failurePolicy: Ignore
   # The replicas' own port. 0 means 10250, or 10260 with hostNetwork.
   port: 0
+  # Calls from a pod's address are refused, unless the pod is in kube-system, on the host's network, or in one of
+  # these namespaces. List that of a proxy through which the API server calls. ["*"] refuses none.
+  callerNamespaces: []
   # For both webhook configurations, beside admissions.enforcer/disabled, which AKS needs.
   annotations: {}
 
@@ -79,6 +82,8 @@ resources:
   limits:
     memory: 256Mi
 
+# Make the PriorityClass "shardspread" for our pods, unless priorityClassName names another.
+createPriorityClass: true
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []

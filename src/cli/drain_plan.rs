@@ -136,6 +136,12 @@ fn bottleneck_note(namespace: &str, group: &Group) -> Option<String> {
         Group::Workload(name) => {
             Some(format!("The shards of {namespace}/{name} cannot be told, so its pods go one at a time."))
         }
+        Group::AssumedPairing(name) => {
+            Some(format!("The pairing of {namespace}/{name} is only assumed, so its nodes go one at a time."))
+        }
+        Group::LonePrimaries(name) => {
+            Some(format!("The primaries of {namespace}/{name} have no replicas, so they go one at a time."))
+        }
         Group::Shard => None,
     }
 }

@@ -39,6 +39,8 @@ use crate::commands::ExitStatus;
 
 /// More threads would only cost memory: a review takes microseconds.
 const MAX_THREADS: usize = 4;
+/// The watches can block one thread, and another must go on answering reviews.
+const MIN_THREADS: usize = 2;
 
 /// Keeps the members of each database shard on different nodes and zones
 #[derive(Parser)]
@@ -114,7 +116,7 @@ fn run(command: CliCommand) -> anyhow::Result<CommandOutput> {
 }
 
 fn runtime() -> io::Result<Runtime> {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).clamp(MIN_THREADS, MAX_THREADS);
     tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()
 }
 

@@ -37,6 +37,9 @@ pub struct ServeArgs {
     /// The name of the webhook configuration, the Service and the Lease; the Secret is NAME-ca and the ConfigMap NAME-waits
     #[arg(long, env = "SHARDSPREAD_NAME", default_value = "shardspread")]
     name: String,
+    /// Namespaces besides kube-system whose pods may call the webhook, such as that of a proxy for the API server. * is all
+    #[arg(long, env = "SHARDSPREAD_CALLER_NAMESPACES", value_name = "NAMES", value_delimiter = ',')]
+    caller_namespaces: Vec<String>,
     /// Which logs to write, as in "info" or "warn,shardspread=debug"
     #[arg(long, env = "SHARDSPREAD_LOG_LEVEL", value_name = "FILTER", default_value = "info")]
     log_level: String,
@@ -76,6 +79,11 @@ impl ServeArgs {
             certificate: self.certificate_source(),
             config,
             timings,
+            caller_namespaces: self
+                .caller_namespaces
+                .iter()
+                .map(|name| name.trim().to_ascii_lowercase().into())
+                .collect(),
             drain: self.drain,
             name: self.name,
             replica: own_pod_name(),

@@ -3,6 +3,10 @@
 //! [`ApiServer`] is the real client. Its calls are grouped in two traits, so that a test can stand in for the API
 //! server: [`ApiClient`] for the review of an eviction, and [`ApiWriter`] for what the leader decides.
 
+use std::time::Duration;
+
+use foldhash::HashSet;
+use futures::future::try_join_all;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
@@ -14,13 +18,20 @@ use kube::{Api, Client, Resource as _};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
+use super::watch::Pages;
 use super::{Cluster, MANAGED_BY, NO_BACKUP, Record, Resource, waits_entry};
-use crate::model::{self, EndedWait, Labels, OwnerRef, Selector, Text, UnixMillis};
+use crate::model::{self, EndedWait, Labels, OwnerRef, REPAIR_ANNOTATION, Selector, Text, UnixMillis};
 
-/// The calls that the review of an eviction makes, to the API server or to a test's model of it. Objects are JSON, and
-/// None stands for an object that does not exist.
+/// Up to this many pods are read one by one. For more, one list of the namespace costs the API server less.
+const MAX_PODS_READ_BY_NAME: usize = 32;
+/// How long a review waits for the index's lock in order to store a Lease, which only saves a later review one read.
+const WAIT_TO_LEARN_LEASE: Duration = Duration::from_millis(5);
+
+/// The calls that the review of an eviction makes, to the API server or to a test's model of it. Leases are JSON, and
+/// None stands for one that does not exist.
 pub trait ApiClient {
-    fn pod(&self, namespace: &str, name: &str) -> impl Future<Output = anyhow::Result<Option<Value>>> + Send;
+    /// Those of the named pods that exist and have not finished, as they are now.
+    fn pods(&self, namespace: &str, names: &[Text]) -> impl Future<Output = anyhow::Result<Vec<model::Pod>>> + Send;
 
     /// A Lease in shardspread's own namespace.
     fn lease(&self, name: &str) -> impl Future<Output = anyhow::Result<Option<Value>>> + Send;
@@ -39,7 +50,7 @@ pub trait ApiWriter {
     async fn label_pod(&self, namespace: &str, change: LabelChange<'_>) -> Self::Answer;
 
     /// Through the Eviction API, so that PodDisruptionBudgets apply.
-    async fn evict_pod(&self, namespace: &str, pod: &model::Pod) -> Self::Answer;
+    async fn evict_pod(&self, namespace: &str, eviction: Eviction<'_>) -> Self::Answer;
 
     /// Creates or replaces a PodDisruptionBudget.
     async fn apply_budget(&self, namespace: &str, budget: BudgetToApply<'_>) -> Self::Answer;
@@ -64,16 +75,25 @@ impl LabelChange<'_> {
     }
 }
 
-/// The `Eviction` object for a pod.
-pub fn eviction_manifest(namespace: &str, pod: &model::Pod) -> Value {
-    // A pod that was Pending must not have been scheduled since.
-    let resource_version = pod.unscheduled.as_ref().map(|unscheduled| &unscheduled.resource_version);
-    json!({
-        "apiVersion": "policy/v1",
-        "kind": "Eviction",
-        "metadata": {"name": pod.name, "namespace": namespace},
-        "deleteOptions": {"preconditions": {"uid": pod.uid.to_string(), "resourceVersion": resource_version}},
-    })
+pub struct Eviction<'a> {
+    pub pod: &'a model::Pod,
+    /// Whether it is to spread a shard. The eviction webhook then checks once more that the pod is no primary.
+    pub is_repair: bool,
+}
+
+impl Eviction<'_> {
+    pub fn to_manifest(&self, namespace: &str) -> Value {
+        let pod = self.pod;
+        // A pod that was Pending must not have been scheduled since.
+        let resource_version = pod.unscheduled.as_ref().map(|unscheduled| &unscheduled.resource_version);
+        let annotations = if self.is_repair { json!({REPAIR_ANNOTATION: "true"}) } else { json!({}) };
+        json!({
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": namespace, "annotations": annotations},
+            "deleteOptions": {"preconditions": {"uid": pod.uid.to_string(), "resourceVersion": resource_version}},
+        })
+    }
 }
 
 pub struct BudgetToApply<'a> {
@@ -148,6 +168,25 @@ impl ApiServer {
         Ok(())
     }
 
+    /// The pods of one list whose names are wanted, and that have not finished.
+    async fn list_pods(
+        &self,
+        namespace: &str,
+        params: ListParams,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> anyhow::Result<Vec<model::Pod>> {
+        let mut pages = Pages::new(&self.client, &Pod::url_path(&(), Some(namespace)), params);
+        let mut pods = Vec::new();
+        while let Some(page) = pages.next().await? {
+            for raw in page.iter().filter(|raw| is_wanted(raw.name())) {
+                if let Some(Record::Pod(pod)) = raw.read_as(Resource::Pod)?.record {
+                    pods.push(pod);
+                }
+            }
+        }
+        Ok(pods)
+    }
+
     fn lease_requests(&self) -> Request {
         Request::new(Lease::url_path(&(), Some(&self.namespace)))
     }
@@ -163,12 +202,19 @@ impl ApiServer {
 }
 
 impl ApiClient for ApiServer {
-    /// Lists the pods of that name, so that the permission which fills the cache is enough, and `get` is not needed.
-    async fn pod(&self, namespace: &str, name: &str) -> anyhow::Result<Option<Value>> {
-        let params = ListParams::default().fields(&format!("metadata.name={name}"));
-        let request = Request::new(Pod::url_path(&(), Some(namespace))).list(&params)?;
-        let Some(mut list) = self.request_json(request).await? else { return Ok(None) };
-        Ok(list.pointer_mut("/items/0").map(Value::take))
+    /// Even one pod is listed, so that the permission which fills the cache is enough, and `get` is not needed. A list
+    /// that states no resource version is never answered from an API server's lagging cache.
+    async fn pods(&self, namespace: &str, names: &[Text]) -> anyhow::Result<Vec<model::Pod>> {
+        if names.len() > MAX_PODS_READ_BY_NAME {
+            let wanted: HashSet<_> = names.iter().map(Text::as_str).collect();
+            return self.list_pods(namespace, ListParams::default(), |name| wanted.contains(name)).await;
+        }
+        let mut reads = Vec::new();
+        for name in names {
+            let params = ListParams::default().fields(&format!("metadata.name={name}"));
+            reads.push(self.list_pods(namespace, params, move |listed| listed == name.as_str()));
+        }
+        Ok(try_join_all(reads).await?.into_iter().flatten().collect())
     }
 
     async fn lease(&self, name: &str) -> anyhow::Result<Option<Value>> {
@@ -195,10 +241,11 @@ impl ApiWriter for ApiServer {
         Ok(())
     }
 
-    async fn evict_pod(&self, namespace: &str, pod: &model::Pod) -> kube::Result<()> {
+    async fn evict_pod(&self, namespace: &str, eviction: Eviction<'_>) -> kube::Result<()> {
         let pods = Api::<Pod>::namespaced(self.client.clone(), namespace);
-        let eviction = eviction_manifest(namespace, pod);
-        pods.create_subresource::<_, IgnoredAny>("eviction", &pod.name, &PostParams::default(), &eviction).await?;
+        let name = &eviction.pod.name;
+        let manifest = eviction.to_manifest(namespace);
+        pods.create_subresource::<_, IgnoredAny>("eviction", name, &PostParams::default(), &manifest).await?;
         Ok(())
     }
 
@@ -258,10 +305,9 @@ pub fn now() -> UnixMillis {
     UnixMillis(Timestamp::now().as_millisecond().unsigned_abs())
 }
 
-/// Reads a pod from the API server, and not from the cache. None if the pod does not exist, or has finished.
-pub async fn read_pod(api: &impl ApiClient, namespace: &str, name: &str) -> anyhow::Result<Option<model::Pod>> {
-    let Some(json) = api.pod(namespace, name).await? else { return Ok(None) };
-    match Resource::Pod.read(&json)?.record {
+/// The record of a pod, for a test that stands in for the API server. None if the pod has finished.
+pub fn parse_pod(json: &str) -> serde_json::Result<Option<model::Pod>> {
+    match Resource::Pod.read(&mut serde_json::Deserializer::from_str(json))?.record {
         Some(Record::Pod(pod)) => Ok(Some(pod)),
         _ => Ok(None),
     }
@@ -270,12 +316,14 @@ pub async fn read_pod(api: &impl ApiClient, namespace: &str, name: &str) -> anyh
 impl Cluster {
     /// Puts one of our Leases into the cache as the API server just returned it, ahead of the watch. If the watch then
     /// puts an older version in its place, the next swap only fails and reads the Lease again.
-    pub fn learn_lease(&self, name: &str, lease: Option<Value>) -> anyhow::Result<()> {
+    pub fn learn_lease(&self, name: &str, lease: Option<&Value>) -> anyhow::Result<()> {
         let record = match lease {
-            Some(lease) => Resource::Leases.read(&lease)?.record,
+            Some(lease) => Resource::Leases.read(lease)?.record,
             None => None,
         };
-        self.index.write().set(Resource::Leases, &"".into(), &name.into(), record);
+        if let Some(mut index) = self.index.try_write_for(WAIT_TO_LEARN_LEASE) {
+            index.set(Resource::Leases, &"".into(), &name.into(), record);
+        }
         Ok(())
     }
 }

@@ -22,8 +22,8 @@ mod tests;
 mod view_limits;
 mod watch;
 
-pub use api::{ApiClient, ApiServer, now, read_pod};
-pub use index::{Focus, Index};
+pub use api::{ApiClient, ApiServer, now, parse_pod};
+pub use index::{Focus, FreshFacts, Index};
 pub use our_labels::{MANAGED_BY, NO_BACKUP};
 pub use parse::{LayoutRecord, Manifests, Object, PodManifest, Record, RuleList, Stored, decode, waits_entry};
 pub use resource::Resource;

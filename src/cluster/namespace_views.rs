@@ -1,11 +1,11 @@
 //! Builds the views of every workload in a namespace, within `view_limits`.
 //!
-//! The cache's lock is taken for one workload at a time, and released before the costly part of each view, so that
+//! The cache's lock is taken for one view at a time, and released before the costly part of each view, so that
 //! the watches can go on writing.
 
 use std::sync::Arc;
 
-use super::index::{Focus, Index};
+use super::index::{ClusterSnapshot, Focus, Index};
 use super::resource::Resource;
 use super::view_limits::{self, MAX_UNSCHEDULABLE_PODS_PER_WORKLOAD, ViewLimits};
 use super::watch::Cluster;
@@ -64,6 +64,7 @@ impl Cluster {
         let records = index.namespace(name);
         let mut view = NamespaceView {
             name: name.clone(),
+            viewed_at: index.now(),
             has_opted_in: records.has_opted_in(),
             workloads: Vec::new(),
             workloads_without_pods: 0,
@@ -71,6 +72,7 @@ impl Cluster {
             budgets: records.budgets.clone(),
             labelled_non_members: Vec::new(),
             ended_waits: index.ended_waits(name).to_vec(),
+            misspelt_on_failure: records.misspelt_on_failure().cloned(),
         };
         if detail == NamespaceDetail::WithoutPods {
             return view;
@@ -92,10 +94,11 @@ impl Cluster {
             names.iter().filter_map(|name| self.measure_workload(namespace, name)).collect();
         smallest_first.sort_by_key(|workload| workload.podless_slots);
         let mut limits = ViewLimits::new();
+        let snapshot = self.index().snapshot(namespace);
         let mut workloads = Vec::with_capacity(smallest_first.len());
         for MeasuredWorkload { podless_slots, identity, overrides } in smallest_first {
             workloads.push(if limits.try_take_podless_slots(podless_slots) {
-                self.build_workload(namespace, identity, overrides, &mut limits)
+                self.build_workload(namespace, identity, overrides, &snapshot, &mut limits)
             } else {
                 Workload { identity, overrides, view: Err(NoRulesReason::NamespaceTooLarge), refused: Vec::new() }
             });
@@ -122,19 +125,44 @@ impl Cluster {
         namespace: &str,
         identity: Arc<Identity>,
         overrides: PodOverrides,
+        snapshot: &ClusterSnapshot,
         limits: &mut ViewLimits,
     ) -> Workload {
-        let index = self.index();
-        let whole_workload = index.view_inputs(namespace, Identity::clone(&identity), Focus::default());
-        let unschedulable = inputs_for_unschedulable_pods(&index, namespace, &overrides, limits);
-        drop(index);
-
+        let focus = Focus { snapshot: Some(snapshot), ..Focus::default() };
+        let whole_workload = self.index().view_inputs(namespace, Identity::clone(&identity), focus);
         Workload {
             view: whole_workload.map(|inputs| self.finish_view(inputs)),
-            refused: unschedulable.into_iter().map(|inputs| self.finish_view(inputs)).collect(),
+            refused: self.views_of_unschedulable_pods(namespace, &overrides, snapshot, limits),
             identity,
             overrides,
         }
+    }
+
+    /// One view around each pod that the scheduler has refused, under that pod's own settings.
+    fn views_of_unschedulable_pods(
+        &self,
+        namespace: &str,
+        overrides: &PodOverrides,
+        snapshot: &ClusterSnapshot,
+        limits: &mut ViewLimits,
+    ) -> Vec<WorkloadView> {
+        let pods = overrides.iter().filter(|(pod, identity)| is_unschedulable(pod) && is_our_concern(pod, identity));
+        let mut views = Vec::new();
+        for (pod, identity) in pods.take(MAX_UNSCHEDULABLE_PODS_PER_WORKLOAD) {
+            if !limits.allows_another_unschedulable_pod() {
+                break;
+            }
+            let index = self.index();
+            let workload_slots = index.estimated_slots(namespace, identity, pod);
+            let scope = view_limits::scope_for_unschedulable_pod(workload_slots);
+            let focus = Focus { snapshot: Some(snapshot), ..Focus::on(pod, scope) };
+            let inputs = index.view_inputs(namespace, identity.clone(), focus).ok();
+            limits.charge_unschedulable_pod(inputs.as_ref(), workload_slots, index.namespace(namespace).pod_count());
+            drop(index);
+
+            views.extend(inputs.map(|inputs| self.finish_view(inputs)));
+        }
+        views
     }
 }
 
@@ -154,31 +182,6 @@ fn labelled_non_members(index: &Index, namespace: &str) -> Vec<(Arc<Pod>, Vec<Se
     }
     pods.sort_by(|(a, _), (b, _)| a.name.cmp(&b.name));
     pods
-}
-
-/// The inputs of one view around each pod that the scheduler has refused, under that pod's own settings.
-fn inputs_for_unschedulable_pods(
-    index: &Index,
-    namespace: &str,
-    overrides: &PodOverrides,
-    limits: &mut ViewLimits,
-) -> Vec<ViewInputs> {
-    let namespace_pods = index.namespace(namespace).pod_count();
-    let pods = overrides.iter().filter(|(pod, identity)| is_unschedulable(pod) && is_our_concern(pod, identity));
-    let mut all_inputs = Vec::new();
-    for (pod, identity) in pods.take(MAX_UNSCHEDULABLE_PODS_PER_WORKLOAD) {
-        if !limits.allows_another_unschedulable_pod() {
-            break;
-        }
-        let workload_slots = index.estimated_slots(namespace, identity, pod);
-        let focus = Focus::on(pod, view_limits::scope_for_unschedulable_pod(workload_slots));
-        let inputs = index.view_inputs(namespace, identity.clone(), focus).ok();
-        limits.charge_unschedulable_pod(inputs.as_ref(), workload_slots, namespace_pods);
-        if let Some(inputs) = inputs {
-            all_inputs.push(inputs);
-        }
-    }
-    all_inputs
 }
 
 fn is_unschedulable(pod: &Pod) -> bool {

@@ -110,6 +110,12 @@ impl Resource {
         self.is_custom() || matches!(self, Self::EndedWaits | Self::Leases)
     }
 
+    /// Whether nothing may be evicted or written while the records of this kind are out of date. What we keep of a
+    /// volume or a storage class never changes, and one that we have yet to see is already treated with caution.
+    pub fn must_be_current(self) -> bool {
+        !self.is_optional() && !matches!(self, Self::StorageClass | Self::Volume)
+    }
+
     pub fn is_namespaced(self) -> bool {
         !matches!(
             self,

@@ -1,7 +1,5 @@
 //! What is kept of a PodDisruptionBudget, and how many evictions the budget allows.
 
-use std::sync::Arc;
-
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::{Pod, Selector, Text};
@@ -42,15 +40,9 @@ impl Budget {
         self.selector.as_ref().is_some_and(|selector| selector.matches(|key| pod.label(key)))
     }
 
-    /// Whether the budget refuses the eviction of every Ready pod. A budget's status lags behind its pods, so both the
-    /// status and our own count of `pods` must say so.
-    pub fn is_spent<'a>(&self, pods: impl Iterator<Item = &'a Arc<Pod>>) -> bool {
-        if self.status.is_none_or(|status| status.disruptions_allowed > 0) {
-            return false;
-        }
-        let selected: Vec<_> = pods.filter(|pod| self.selects(pod)).collect();
-        let unready = selected.iter().filter(|pod| !pod.is_ready()).count();
-        unready >= self.allowance.disruptions(selected.len())
+    /// Whether the budget refuses the eviction of every Ready pod. The API server goes by the status alone.
+    pub fn is_spent(&self) -> bool {
+        self.status.is_some_and(|status| status.disruptions_allowed == 0)
     }
 }
 

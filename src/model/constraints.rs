@@ -12,6 +12,7 @@ pub struct Constraints {
     pub preferred_affinity: Vec<WeightedPodTerm>,
     pub unmodelled: Vec<Unmodelled>,
     pub has_host_path: bool,
+    pub has_empty_dir: bool,
 }
 
 /// Something in a pod that the scheduler enforces, and that our plans do not take into account.

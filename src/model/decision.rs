@@ -14,6 +14,9 @@ pub struct Decision {
     pub shard: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preset: Option<Text>,
+    /// Whether the pod had a scheduling gate when it was admitted.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub gated: bool,
     /// The reasons, in words for the workload's owner.
     pub why: Vec<String>,
     /// Exactly the rules that we added. A rule that the pod already had is not listed.

@@ -7,12 +7,13 @@
 //! | --- | --- |
 //! | Basic values | `text`, `uid`, `resources`, `labels` (with selectors), `label_index`, `names` (our label keys) |
 //! | Nodes | `node`, `taint`, `level` (zone, rack or node), `node_filter` (which nodes a pod accepts) |
-//! | Pods | `pod`, `template` (what sibling pods have in common), `constraints`, `role` |
+//! | Pods | `pod`, `template` (what sibling pods have in common), `constraints`, `role`, `addresses` |
 //! | Scheduling rules | `rules`, and `decision`, the annotation that lists the rules we added |
 //! | Other objects | `owner` (controllers), `shape` (what a custom resource asks for), `storage`, `budget` |
 //! | What shardspread pods tell each other | `shared/` |
 //! | Bounds | `limits` on the size of a record, and `timings` |
 
+mod addresses;
 mod budget;
 mod constraints;
 mod decision;
@@ -37,6 +38,7 @@ mod text;
 mod timings;
 mod uid;
 
+pub use self::addresses::Addresses;
 pub use self::budget::{Allowance, Budget, BudgetStatus};
 pub use self::constraints::{Constraints, Unmodelled};
 pub use self::decision::Decision;
@@ -48,13 +50,14 @@ pub use self::labels::{
 pub use self::level::LevelKind;
 pub use self::limits::{MAX_CLAIMS, MAX_FILTER, MAX_RECORD_BYTES, OverLimit, SMALL_RECORD_BYTES, estimated_bytes};
 pub use self::names::{
-    DECISION_ANNOTATION, INSTANCE_LABEL, ON_FAILURE_LABEL, OPT_IN_LABEL, PAIRED_AS_LABEL, POD_INDEX_LABEL,
-    POD_NAME_LABEL, PREFIX, ROLE_LABEL, SHARD_LABEL, TEMPLATE_HASH_LABEL, WORKLOAD_LABEL, split_ordinal,
+    DECISION_ANNOTATION, FAIL_CLOSED_VALUES, INSTANCE_LABEL, ON_FAILURE_LABEL, OPT_IN_LABEL, PAIRED_AS_LABEL,
+    POD_INDEX_LABEL, POD_NAME_LABEL, PREFIX, REPAIR_ANNOTATION, ROLE_LABEL, SHARD_LABEL, TEMPLATE_HASH_LABEL,
+    WORKLOAD_LABEL, split_ordinal,
 };
 pub use self::node::Node;
 pub use self::node_filter::{NodeAvailability, NodeFilter, NodeTerm, PodNeeds, WeightedNodeTerm};
-pub use self::owner::{CustomKind, CustomResourceApi, Owner, OwnerKind, Owners, Replicas, Set};
-pub use self::pod::{InjectedRules, Pod, PodState, Unscheduled};
+pub use self::owner::{CustomKind, CustomResourceApi, Owner, OwnerKind, Owners, Replicas, Set, claim_names};
+pub use self::pod::{InjectedRules, Pod, PodState, SchedulingGate, Unscheduled};
 pub use self::resources::{Resources, milli_units};
 pub use self::role::Role;
 pub use self::rules::{NodeInclusion, PodTerm, Rules, Spread, WeightedPodTerm};

@@ -3,9 +3,11 @@
 /// What our annotations and labels begin with.
 pub const PREFIX: &str = "shardspread.io/";
 pub const OPT_IN_LABEL: &str = "shardspread.io/enabled";
-/// Where a namespace has this label with the value `fail`, the chart makes the API server refuse the namespace's pods
-/// while the webhook is down.
+/// Where a namespace has this label with one of `FAIL_CLOSED_VALUES`, the chart makes the API server refuse the
+/// namespace's pods while the webhook is down.
 pub const ON_FAILURE_LABEL: &str = "shardspread.io/on-failure";
+/// A label selector cannot ignore letter case, so the chart lists these spellings, and no other counts.
+pub const FAIL_CLOSED_VALUES: [&str; 3] = ["fail", "Fail", "FAIL"];
 pub const WORKLOAD_LABEL: &str = "shardspread.io/workload";
 pub const SHARD_LABEL: &str = "shardspread.io/shard";
 /// A member's role. It is written only where the leader asks the database for its shards, as with a Redis Cluster.
@@ -15,6 +17,8 @@ pub const ROLE_LABEL: &str = "shardspread.io/role";
 pub const PAIRED_AS_LABEL: &str = "shardspread.io/paired-as";
 /// On each admitted member: what the webhook decided for the pod, and why.
 pub const DECISION_ANNOTATION: &str = "shardspread.io/decision";
+/// On the `Eviction` object of a repair, so that the eviction webhook can tell it from a drain's.
+pub const REPAIR_ANNOTATION: &str = "shardspread.io/repair";
 
 pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 pub const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";

@@ -19,6 +19,11 @@ impl Node {
         self.labels.get(HOSTNAME)
     }
 
+    /// Whether the node is a spot machine that the cloud is about to take back.
+    pub fn has_termination_notice(&self) -> bool {
+        self.taints.iter().any(Taint::is_termination_notice)
+    }
+
     /// None if the node has no zone label, or the label names no real zone.
     pub fn zone(&self) -> Option<&Text> {
         let label = self.labels.get(ZONE).or_else(|| self.labels.get(LEGACY_ZONE))?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Labels, OwnerRef, Shape, Template, Text};
+use super::{Labels, OwnerRef, Shape, Template, Text, split_ordinal};
 
 /// The kinds of owner that we read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -85,6 +85,32 @@ pub struct Set {
     pub is_rolling: bool,
     /// Whether the set's spec has changed since the set was created.
     pub was_edited: bool,
+    /// The set's `minReadySeconds`: how long a pod must have been Ready before it counts as available.
+    pub min_ready_seconds: u32,
+}
+
+impl Set {
+    /// The claims that the set makes for the pod of this name. None if the set asks for no such pod.
+    pub fn claims_of_declared_pod(&self, pod_name: &str) -> Option<Vec<Text>> {
+        match &self.replicas {
+            Replicas::Numbered { first, count, claim_templates } => {
+                let (_, ordinal) = split_ordinal(pod_name)?;
+                let set_name = &self.template.owner.as_ref()?.name;
+                let is_declared =
+                    (*first..first + count).contains(&ordinal) && pod_name == format!("{set_name}-{ordinal}");
+                is_declared.then(|| claim_names(claim_templates, pod_name).into())
+            }
+            Replicas::Named(pods) => {
+                pods.iter().find(|(name, _)| *name == *pod_name).map(|(_, claims)| claims.to_vec())
+            }
+            Replicas::Nameless(_) => None,
+        }
+    }
+}
+
+/// The claims that a StatefulSet makes for one pod: `data-db-0` for the template `data` and the pod `db-0`.
+pub fn claim_names(claim_templates: &[Text], pod_name: &str) -> Box<[Text]> {
+    claim_templates.iter().map(|template| format!("{template}-{pod_name}").into()).collect()
 }
 
 /// A controller's object, such as a StatefulSet or an operator's custom resource.

@@ -1,9 +1,8 @@
 //! What is kept of a pod. There is one such record for every pod in the cluster, so it must stay small.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
-use super::{PodTerm, Rules, Template, Text, Uid, split_ordinal};
+use super::{ADMITTED_LABEL, Addresses, PodTerm, Rules, Template, Text, Uid, split_ordinal};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum PodState {
@@ -30,6 +29,19 @@ pub struct Unscheduled {
     pub resource_version: Text,
     /// The scheduler's message, once the scheduler has tried and found no node.
     pub scheduler_message: Option<Text>,
+    /// Since when the scheduler has found no node, in seconds since 1970. None if the pod's status does not say.
+    pub refused_since: Option<u32>,
+    pub gate: SchedulingGate,
+}
+
+/// A scheduling gate keeps a pod from the scheduler. Whoever lifts it may first narrow the pod's choice of nodes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
+pub enum SchedulingGate {
+    #[default]
+    None,
+    Closed,
+    /// The pod had a gate when we gave it its rules, and has none now.
+    Lifted,
 }
 
 /// A pod that has not finished.
@@ -40,12 +52,14 @@ pub struct Pod {
     pub uid: Uid,
     pub template: Arc<Template>,
     pub node: Option<Text>,
-    pub ip: Option<IpAddr>,
+    pub addresses: Addresses,
     /// The names of the persistent volume claims that the pod mounts.
     pub claims: Box<[Text]>,
     pub state: PodState,
     /// In seconds since 1970. A pod that is being admitted counts as the newest.
     pub created_at: u32,
+    /// When the pod last became Ready, in seconds since 1970. Zero if it is not Ready, or its status does not say.
+    pub ready_since: u32,
     pub injected: InjectedRules,
     /// The required anti-affinity among our rules, which keeps other pods away for as long as this pod runs.
     pub our_anti_affinity: Option<Arc<Vec<PodTerm>>>,
@@ -69,6 +83,12 @@ impl Pod {
 
     pub fn has_our_rules(&self) -> bool {
         self.injected != InjectedRules::None
+    }
+
+    /// Whether a member was created without a call to our webhook. The webhook leaves a pod that is over a size limit
+    /// unchanged, so such a pod proves nothing.
+    pub fn has_missed_webhook(&self) -> bool {
+        !self.has_our_rules() && self.label(ADMITTED_LABEL).is_none() && self.template.over_limit.is_none()
     }
 
     pub fn is_ready(&self) -> bool {

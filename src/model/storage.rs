@@ -14,6 +14,7 @@ pub struct Claim {
     pub class: Option<Text>,
     /// The index keeps the labels only if they say which member the claim belongs to.
     pub labels: Labels,
+    pub is_being_deleted: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -18,6 +18,9 @@ const TEMPORARY_TAINT_PREFIXES: [&str; 11] = [
     "cloud.google.com/impending-node-termination",
     "readiness.k8s.io/",
 ];
+/// The taints by which a node is told that the cloud will take its machine within a minute or two.
+const TERMINATION_NOTICE_TAINTS: [&str; 2] =
+    ["aws-node-termination-handler/spot-itn", "cloud.google.com/impending-node-termination"];
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -32,6 +35,10 @@ impl Taint {
     /// The taint that the scheduler takes `spec.unschedulable` to mean.
     pub fn cordon() -> Self {
         Self { key: CORDON_TAINT.into(), value: Text::default(), effect: "NoSchedule".into() }
+    }
+
+    pub(super) fn is_termination_notice(&self) -> bool {
+        TERMINATION_NOTICE_TAINTS.contains(&self.key.as_str())
     }
 
     /// Whether the taint marks a temporary state. Any other taint is taken to reserve the node for other pods.

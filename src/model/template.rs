@@ -33,6 +33,8 @@ pub struct Template {
     pub requests: Resources,
     /// Whether the pod is named `SET-ORDINAL`, and carries that name as a label.
     pub is_numbered: bool,
+    /// Whether the pod has `hostNetwork`, and so its node's addresses.
+    pub is_on_host_network: bool,
     pub redis_script: Option<RedisScript>,
     pub containers: Arc<[Container]>,
     /// Set if the pod was too large to keep whole.

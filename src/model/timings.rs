@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 
 /// The API server gives up on a request after this long.
 const API_REQUEST_LIFE: Duration = Duration::from_mins(1);
-/// cluster-autoscaler asks again this long after an eviction was refused.
-const AUTOSCALER_RETRY: Duration = Duration::from_secs(10);
+/// The longest `timeoutSeconds` that the API server accepts for a webhook.
+const SLOWEST_WEBHOOK: Duration = Duration::from_secs(30);
+/// Cluster API asks again this long after an eviction was refused. No drainer that we know of is slower.
+const SLOWEST_DRAINER_RETRY: Duration = Duration::from_secs(20);
 
 /// Only `repair_after` is a setting. Tests replace the others by name, with the hidden flag `--timing`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,16 +20,21 @@ pub struct Timings {
     pub repair_after: Duration,
 
     // The eviction webhook. A grant is the record, in a Lease, of an eviction that was allowed.
-    /// How long the review of an eviction may take. The chart's default webhook timeout is one second longer.
+    /// The longest that the review of an eviction may take. A shorter webhook timeout shortens it.
     pub eviction_deadline: Duration,
-    /// With a cache older than this, evictions are allowed unchecked, with a warning.
+    /// With a cache older than this, the eviction of a member is refused.
     pub eviction_max_cache_age: Duration,
+    /// With a cache older than this a replica turns unready, so that it stops refusing evictions.
+    pub unready_cache_age: Duration,
     /// A pod that is still there this long after its grant is taken to have been refused by something else.
     pub grant_lapse: Duration,
-    /// For this long after a grant, its pod is read from the API server, in case the cache has not seen it go.
-    pub grant_reread_for: Duration,
-    /// How long a grant stays in its Lease.
+    /// For this long after a pod's first grant, the grant is renewed even if a sibling waits. It covers one retry of
+    /// `kubectl drain`, so that a passing refusal by a budget does not cost the pod its turn.
+    pub grant_retry_window: Duration,
+    /// How long a grant stays in its Lease, and so how long it can hold the siblings of a member that is not back.
     pub grants_kept: Duration,
+    /// The same for a grant that says which node is being drained. The drain of one node can take this long.
+    pub drained_node_kept: Duration,
     /// A pod that is refused because a sibling has a grant is next in line for this long. Otherwise a sibling that
     /// is granted again and again, and never goes, could keep the pod waiting for ever.
     pub turn_kept: Duration,
@@ -92,31 +99,29 @@ pub struct Timings {
     pub redis_question_time: Duration,
     /// A layout that has not changed is stored again, with a new time, after this long.
     pub layout_renewal: Duration,
-    /// The commands call a layout outdated once its time is this old.
+    /// A layout counts as outdated once its time is this old.
     pub layout_outdated_after: Duration,
 
     // The certificate.
     /// The pause between two reads of the self-managed CA's Secret.
     pub ca_poll_pause: Duration,
-    /// The time that every API server gets to see a new CA, before a certificate from that CA is served.
+    /// The least time that API servers get to see a new CA, before a certificate from that CA is served.
     pub ca_propagation: Duration,
+    /// The time that they get where a certificate from the old CA can be served meanwhile. One may lag for minutes.
+    pub ca_overlap: Duration,
 }
 
 /// Something that must be true of the timings. Its message says what would go wrong otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TimingRule {
-    #[error("grant_lapse must exceed eviction_deadline, or a grant could lapse before its answer is sent")]
-    GrantOutlastsReview,
-    #[error("grant_lapse must cover a whole API request, or a sibling is allowed while an eviction is under way")]
-    GrantOutlastsEvictionRequest,
-    #[error("grant_reread_for must cover grant_lapse and eviction_max_cache_age, or an evicted pod can look ready")]
-    RereadOutlastsOldCache,
-    #[error("grant_reread_for must cover grant_lapse and watch_silence, or an evicted pod can look ready")]
-    RereadOutlastsSilentWatch,
-    #[error("grants_kept must cover grant_reread_for and failover_pause, which both need the grant")]
+    #[error("grant_lapse must outlast our review and any other webhook's, or two evictions can be under way at once")]
+    GrantOutlastsOtherWebhooks,
+    #[error("grants_kept must cover grant_lapse and failover_pause, and drained_node_kept must cover grants_kept")]
     GrantIsKeptWhileNeeded,
-    #[error("turn_kept must exceed grant_lapse and cluster-autoscaler's retry, or a waiting pod loses its turn")]
+    #[error("turn_kept must exceed the slowest drainer's retry, or a waiting pod loses its turn")]
     TurnOutlastsRetry,
+    #[error("unready_cache_age must cover eviction_max_cache_age, or a replica that can still judge is not asked")]
+    UnreadyOnlyWhenUnsure,
     #[error("watch_silence must exceed watch_length, or an idle watch is taken for dead")]
     IdleWatchIsNotSilent,
     #[error("each limit on the cache's age must cover two probe_intervals, or a healthy cache looks old")]
@@ -131,12 +136,6 @@ pub enum TimingRule {
     EndedWaitIsSeenInTime,
     #[error("layout_outdated_after must cover two renewals of a layout, or a cluster that answers looks outdated")]
     LayoutIsRenewedInTime,
-}
-
-impl TimingRule {
-    /// The shipped timings break these, so they do not stop a start. Each is a race in the eviction guard, which
-    /// `docs/testing.md` describes. A longer `grant_lapse` alone would stall a drain after every refused eviction.
-    const KNOWN_EXCEPTIONS: [Self; 2] = [Self::GrantOutlastsEvictionRequest, Self::RereadOutlastsSilentWatch];
 }
 
 /// With the default of `--repair-after`.
@@ -155,10 +154,12 @@ impl Timings {
 
             eviction_deadline: seconds(4),
             eviction_max_cache_age: seconds(10),
-            grant_lapse: seconds(5),
-            grant_reread_for: seconds(20),
-            grants_kept: seconds(60),
-            turn_kept: seconds(12),
+            unready_cache_age: seconds(300),
+            grant_lapse: seconds(35),
+            grant_retry_window: seconds(6),
+            grants_kept: seconds(300),
+            drained_node_kept: seconds(3600),
+            turn_kept: seconds(30),
             failover_pause: seconds(30).min(repair_after),
             drain_held_event_delay: seconds(120).min(repair_after),
 
@@ -191,6 +192,7 @@ impl Timings {
 
             ca_poll_pause: seconds(2),
             ca_propagation: seconds(2),
+            ca_overlap: seconds(300),
         }
     }
 
@@ -201,10 +203,10 @@ impl Timings {
         serde_json::from_value(fields).ok()
     }
 
-    /// The first broken rule that is not a known exception.
+    /// Fails with the first rule that is broken.
     pub fn check(&self) -> Result<(), TimingRule> {
-        match self.broken_rules().into_iter().find(|rule| !TimingRule::KNOWN_EXCEPTIONS.contains(rule)) {
-            Some(rule) => Err(rule),
+        match self.broken_rules().first() {
+            Some(rule) => Err(*rule),
             None => Ok(()),
         }
     }
@@ -216,15 +218,13 @@ impl Timings {
                 broken.push(rule);
             }
         };
-        require(TimingRule::GrantOutlastsReview, self.grant_lapse > self.eviction_deadline);
-        require(TimingRule::GrantOutlastsEvictionRequest, self.grant_lapse >= API_REQUEST_LIFE);
+        require(TimingRule::GrantOutlastsOtherWebhooks, self.grant_lapse > self.eviction_deadline + SLOWEST_WEBHOOK);
         require(
-            TimingRule::RereadOutlastsOldCache,
-            self.grant_reread_for >= self.grant_lapse + self.eviction_max_cache_age,
+            TimingRule::GrantIsKeptWhileNeeded,
+            [self.grant_lapse.max(self.failover_pause), self.grants_kept, self.drained_node_kept].is_sorted(),
         );
-        require(TimingRule::RereadOutlastsSilentWatch, self.grant_reread_for >= self.grant_lapse + self.watch_silence);
-        require(TimingRule::GrantIsKeptWhileNeeded, self.grants_kept >= self.grant_reread_for.max(self.failover_pause));
-        require(TimingRule::TurnOutlastsRetry, self.turn_kept > self.grant_lapse.max(AUTOSCALER_RETRY));
+        require(TimingRule::TurnOutlastsRetry, self.turn_kept > SLOWEST_DRAINER_RETRY);
+        require(TimingRule::UnreadyOnlyWhenUnsure, self.unready_cache_age >= self.eviction_max_cache_age);
         require(TimingRule::IdleWatchIsNotSilent, self.watch_silence > self.watch_length);
         require(
             TimingRule::HealthyCacheIsFresh,
@@ -254,24 +254,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn under_any_repair_after_only_the_known_exceptions_are_broken() {
+    fn under_any_repair_after_no_rule_is_broken() {
         for seconds in [0, 1, 29, 600, 876_000 * 3600] {
-            let timings = Timings::new(Duration::from_secs(seconds));
-            let known = [TimingRule::GrantOutlastsEvictionRequest, TimingRule::RereadOutlastsSilentWatch];
-            assert_eq!(timings.broken_rules(), known, "{seconds}s");
-            assert_eq!(TimingRule::KNOWN_EXCEPTIONS, known);
-            assert_eq!(timings.check(), Ok(()));
+            assert_eq!(Timings::new(Duration::from_secs(seconds)).broken_rules(), [], "{seconds}s");
         }
     }
 
     #[test]
     fn a_timing_that_breaks_a_rule_is_refused_with_that_rule() {
         for (field, seconds, rule) in [
-            ("grant_lapse", 4, TimingRule::GrantOutlastsReview),
-            ("grant_reread_for", 14, TimingRule::RereadOutlastsOldCache),
-            ("grants_kept", 29, TimingRule::GrantIsKeptWhileNeeded),
-            ("grant_reread_for", 61, TimingRule::GrantIsKeptWhileNeeded),
-            ("turn_kept", 10, TimingRule::TurnOutlastsRetry),
+            ("grant_lapse", 34, TimingRule::GrantOutlastsOtherWebhooks),
+            ("grants_kept", 34, TimingRule::GrantIsKeptWhileNeeded),
+            ("drained_node_kept", 299, TimingRule::GrantIsKeptWhileNeeded),
+            ("turn_kept", 20, TimingRule::TurnOutlastsRetry),
+            ("unready_cache_age", 9, TimingRule::UnreadyOnlyWhenUnsure),
             ("watch_silence", 30, TimingRule::IdleWatchIsNotSilent),
             ("probe_interval", 3, TimingRule::HealthyCacheIsFresh),
             ("leader_max_cache_age", 4, TimingRule::NewLeaderCanWrite),
@@ -284,19 +280,6 @@ mod tests {
             let timings = Timings::default().with(field, Duration::from_secs(seconds)).unwrap();
             assert_eq!(timings.check(), Err(rule), "{field}={seconds}s");
         }
-    }
-
-    #[test]
-    fn the_known_exceptions_can_be_met() {
-        let (minute, shipped) = (Duration::from_mins(1), Timings::default());
-        let longer = Timings {
-            grant_lapse: minute,
-            turn_kept: minute * 2,
-            grant_reread_for: minute * 2,
-            grants_kept: minute * 2,
-            ..shipped
-        };
-        assert_eq!(longer.broken_rules(), []);
     }
 
     #[test]

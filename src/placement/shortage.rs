@@ -168,6 +168,23 @@ impl Problem {
         usable.map(|(_, node)| &node.name).collect()
     }
 
+    /// The zones and racks of the cluster in which the slot can use no node, and that its workload has not given up.
+    pub fn unusable_domains(&self, id: SlotId) -> Vec<Awaited> {
+        let Some(slot) = self.slot(id) else { return Vec::new() };
+        let mut unusable = Vec::new();
+        for (depth, level) in self.topology.levels.iter().enumerate() {
+            for name in &level.domain_names {
+                if slot.usable.why_counts(depth, name, Guesses::Excluded).is_none()
+                    && !self.topology.policy.has_stopped_waiting_for(&level.kind, name)
+                {
+                    unusable.push(Awaited::Domain(level.kind.clone(), name.clone()));
+                }
+            }
+        }
+        unusable.truncate(MAX_AWAITED);
+        unusable
+    }
+
     /// Whether nothing but a guess says that the awaited domain can get a node.
     pub fn is_guessed(&self, id: SlotId, awaited: &Awaited) -> bool {
         match awaited {
@@ -222,6 +239,13 @@ impl Problem {
             }
         }
         names.len()
+    }
+
+    /// The most members of a shard that can run: one on each usable node, and one in each domain of a `required` level.
+    pub fn most_members(&self, shard: usize) -> usize {
+        let levels = self.topology.levels.iter();
+        let with_one_each = levels.filter(|level| level.kind == LevelKind::Node || level.mode == Mode::Required);
+        with_one_each.map(|level| self.domain_count(shard, &level.kind)).min().unwrap_or(UNLIMITED)
     }
 
     /// The zones in which one more node would be a place for a slot.

@@ -3,7 +3,8 @@
 //! In go a workload's pods, the name of the Secret to log in with, and limits on connections. Out comes what the
 //! database says of itself. The leader chooses when to ask and stores the result, and `databases` reads the replies.
 //!
-//! - `redis` asks a Redis Cluster for its layout. Each engine has one such file.
+//! - `redis` asks a Redis Cluster for its layout. Each engine has one such file. `resp` speaks Redis's protocol.
+//! - `on_demand` asks for the review of an eviction, which needs an answer that is newer than the leader's.
 //! - `connections` puts one question to many pods, within the limits.
 //! - `secret` reads the Secret that holds a login, and `tls` makes a TLS client from its certificates.
 //!
@@ -16,10 +17,13 @@
 //! 3. Export the probe below, and start it from `leader/run/databases.rs`.
 
 mod connections;
+mod on_demand;
 mod redis;
+mod resp;
 mod secret;
 mod tls;
 
 pub use self::connections::ConnectionLimits;
+pub use self::on_demand::{DatabaseClient, LayoutQuestion, OnDemandProbes};
 pub use self::redis::LayoutProbe;
 pub use self::secret::SecretReader;

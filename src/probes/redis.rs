@@ -11,14 +11,13 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 use futures::StreamExt;
-use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, ErrorKind, RedisConnectionInfo, RedisError};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
 use super::connections::ConnectionLimits;
+use super::resp::{RespConnection, RespError};
 use super::secret::SecretReader;
 use super::tls;
 use crate::databases::redis::{MAX_SERVERS, Poll, Reply};
@@ -28,7 +27,9 @@ use crate::workload::SecretKey;
 /// How long one server has to accept a connection and answer. The message in `ask_server` repeats the figure.
 const SERVER_DEADLINE: Duration = Duration::from_secs(2);
 /// `CLUSTER NODES` has a line of some 150 bytes for each server. The message in `describe_error` repeats the figure.
-const MAX_REPLY_BYTES: u64 = 1 << 20;
+const MAX_NODES_REPLY_BYTES: u32 = 1 << 20;
+/// A node ID has 40 characters.
+const MAX_ID_REPLY_BYTES: u32 = 64;
 
 /// With `AUTH`, these are the only commands that we ever send.
 #[derive(Clone, Copy)]
@@ -88,13 +89,13 @@ async fn ask_both_questions(
     pods.sort_by_key(|pod| (!pod.is_ready(), pods_in_known_shards.contains(&pod.name)));
     let mut poll = Poll::new(last_shards, &pods);
 
-    let ask_for_id = |address| ask_server(address, login, ClusterCommand::MyId);
+    let ask_for_id = |address| ask_server(address, login, ClusterCommand::MyId, limits);
     let mut ids = pin!(limits.ask_pods(pods.iter().collect(), Template::redis_port, ask_for_id));
     while let Some((pod_name, reply)) = ids.next().await {
         poll.record_id_reply(pod_name, reply);
     }
 
-    let ask_for_nodes = |address| ask_server(address, login, ClusterCommand::Nodes);
+    let ask_for_nodes = |address| ask_server(address, login, ClusterCommand::Nodes, limits);
     let mut node_lists = pin!(limits.ask_pods(poll.pods_that_answered(), Template::redis_port, ask_for_nodes));
     while !poll.is_settled()
         && let Some((pod_name, reply)) = node_lists.next().await
@@ -105,8 +106,12 @@ async fn ask_both_questions(
 }
 
 /// It has no `Debug`, so that the password cannot reach a log.
+#[derive(Default)]
 struct Login {
-    credentials: RedisConnectionInfo,
+    /// None for Redis's default user.
+    username: Option<String>,
+    /// None if no password is needed.
+    password: Option<String>,
     /// None unless the Secret has a `ca.crt`.
     tls: Option<TlsConnector>,
 }
@@ -114,35 +119,28 @@ struct Login {
 impl Login {
     /// Fails with a sentence that holds none of the Secret's data.
     async fn read(secrets: &SecretReader, secret: Option<&SecretKey>) -> Result<Self, String> {
-        let mut credentials = RedisConnectionInfo::default().set_skip_set_lib_name();
-        let Some(SecretKey { name, key }) = secret else { return Ok(Self { credentials, tls: None }) };
+        let Some(SecretKey { name, key }) = secret else { return Ok(Self::default()) };
         let data = secrets.read(name).await?;
 
         let Some(password) = data.line(key) else { return Err(format!("Secret {name} has no key {key}")) };
-        if !password.is_empty() {
-            credentials = credentials.set_password(password);
-        }
-        if let Some(username) = data.line("username")
-            && !username.is_empty()
-        {
-            credentials = credentials.set_username(username);
-        }
+        let password = if password.is_empty() { None } else { Some(password) };
+        let username = data.line("username").filter(|username| !username.is_empty());
 
-        let Some(ca) = data.bytes("ca.crt") else { return Ok(Self { credentials, tls: None }) };
+        let Some(ca) = data.bytes("ca.crt") else { return Ok(Self { username, password, tls: None }) };
         match tls::connector(ca, data.bytes("tls.crt"), data.bytes("tls.key")) {
-            Some(connector) => Ok(Self { credentials, tls: Some(connector) }),
+            Some(connector) => Ok(Self { username, password, tls: Some(connector) }),
             None => Err(format!("the ca.crt, tls.crt or tls.key of Secret {name} cannot be used")),
         }
     }
 }
 
-/// The connection is made here, and not by the client library, so that no reply can redirect it.
-async fn ask_server(address: SocketAddr, login: &Login, command: ClusterCommand) -> Reply {
+/// Only this address is dialled, whatever a reply says.
+async fn ask_server(address: SocketAddr, login: &Login, command: ClusterCommand, limits: &ConnectionLimits) -> Reply {
     let asking = async {
         let Ok(stream) = TcpStream::connect(address).await else { return Err("cannot be reached") };
-        let Some(tls) = &login.tls else { return send_command(stream, login, command).await };
+        let Some(tls) = &login.tls else { return send_command(stream, login, command, limits).await };
         match tls.connect(address.ip().into(), stream).await {
-            Ok(tls_stream) => send_command(tls_stream, login, command).await,
+            Ok(tls_stream) => send_command(tls_stream, login, command, limits).await,
             Err(_) => Err("failed the TLS handshake under the Secret's ca.crt"),
         }
     };
@@ -150,35 +148,36 @@ async fn ask_server(address: SocketAddr, login: &Login, command: ClusterCommand)
 }
 
 async fn send_command(
-    stream: impl AsyncRead + AsyncWrite + Send + 'static,
+    stream: impl AsyncRead + AsyncWrite + Unpin,
     login: &Login,
     command: ClusterCommand,
+    limits: &ConnectionLimits,
 ) -> Reply {
-    let (reader, writer) = tokio::io::split(stream);
-    let limited_stream = tokio::io::join(reader.take(MAX_REPLY_BYTES), writer);
-    let config = AsyncConnectionConfig::new().set_response_timeout(None);
-    let logging_in = MultiplexedConnection::new_with_config(&login.credentials, limited_stream, config);
-    let (mut connection, driver) = logging_in.await.map_err(|error| describe_error(&error))?;
-
-    let mut request = redis::cmd("CLUSTER");
-    request.arg(match command {
-        ClusterCommand::MyId => "MYID",
-        ClusterCommand::Nodes => "NODES",
-    });
-    // `driver` moves the bytes. It ends when `connection` is dropped, which is why the query owns the connection.
-    let query = async move { request.query_async(&mut connection).await };
-    let (reply, ()) = tokio::join!(query, driver);
-    reply.map_err(|error| describe_error(&error))
+    let mut connection = RespConnection::new(stream);
+    if let Some(password) = &login.password {
+        let words: Vec<_> = ["AUTH"].into_iter().chain(login.username.as_deref()).chain([password.as_str()]).collect();
+        match connection.expect_ok(&words).await {
+            Ok(()) => {}
+            Err(RespError::Refused(_)) => return Err("refused the password"),
+            Err(error) => return Err(describe_error(&error)),
+        }
+    }
+    let (subcommand, max_bytes) = match command {
+        ClusterCommand::MyId => ("MYID", MAX_ID_REPLY_BYTES),
+        ClusterCommand::Nodes => ("NODES", MAX_NODES_REPLY_BYTES),
+    };
+    connection.query_text(&["CLUSTER", subcommand], max_bytes, limits).await.map_err(|error| describe_error(&error))
 }
 
 /// Reads as the end of "cache-0 …". A server's own words are never passed on, since they can repeat the password.
-fn describe_error(error: &RedisError) -> &'static str {
-    match (error.kind(), error.code()) {
-        (ErrorKind::AuthenticationFailed, _) | (_, Some("WRONGPASS")) => "refused the password",
-        (_, Some("NOAUTH")) => "wants a password; set shardspread.io/redis-secret",
-        (_, Some("NOPERM")) => "does not let this user run CLUSTER MYID and CLUSTER NODES",
-        (_, Some("LOADING")) => "is still loading its data",
-        (_, Some(_)) => "answered with an error; is cluster mode on?",
-        _ => "closed the connection, or sent over 1 MiB or no Redis reply; does it need TLS?",
+fn describe_error(error: &RespError) -> &'static str {
+    let RespError::Refused(code) = error else {
+        return "closed the connection, or sent over 1 MiB or no Redis reply; does it need TLS?";
+    };
+    match code.as_str() {
+        "NOAUTH" => "wants a password; set shardspread.io/redis-secret",
+        "NOPERM" => "does not let this user run CLUSTER MYID and CLUSTER NODES",
+        "LOADING" => "is still loading its data",
+        _ => "answered with an error; is cluster mode on?",
     }
 }

@@ -1,7 +1,7 @@
 //! `/healthz` and `/readyz` for the kubelet, and `/metrics` for Prometheus.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::extract::State;
@@ -21,6 +21,7 @@ pub struct AdminRoutes {
     pub metrics: Arc<Metrics>,
     pub held_evictions: Arc<HeldEvictions>,
     pub phase: PhaseWatch,
+    pub unready_cache_age: Duration,
 }
 
 impl AdminRoutes {
@@ -32,13 +33,18 @@ impl AdminRoutes {
             .with_state(Arc::new(self))
     }
 
-    /// A cache that is out of date is no reason to be unready: it gives better rules than none.
     fn why_not_ready(&self) -> Option<String> {
         if self.phase.is_shutting_down() {
             return Some("shutting down".into());
         }
         if let Some(why_cache_is_unfilled) = self.cluster.not_ready_reason() {
             return Some(why_cache_is_unfilled);
+        }
+        // For some minutes an old cache gives better rules than none. But the replica refuses every member's eviction
+        // meanwhile, so in the end it leaves the reviews to its peer, or to the PodDisruptionBudgets.
+        let cache_age = self.cluster.age_of_essentials();
+        if cache_age > self.unready_cache_age {
+            return Some(format!("the cache is {} s old", cache_age.as_secs()));
         }
         if !self.certificate.is_installed() {
             return Some("waiting for a certificate".into());

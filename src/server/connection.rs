@@ -1,5 +1,6 @@
 //! Serves one connection: the TLS handshake, and then HTTP/1.1 until the client leaves or the server closes.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,6 +16,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
+use super::callers::CallerFilter;
 use super::phase::{PhaseWatch, ServerPhase};
 
 /// The API server allows its own handshakes as long.
@@ -48,8 +50,22 @@ impl IdleSince {
     }
 }
 
+/// The other end of a connection.
+pub struct Caller {
+    pub address: IpAddr,
+    /// None if anyone may call.
+    pub filter: Option<Arc<CallerFilter>>,
+}
+
+impl Caller {
+    pub fn is_turned_away(&self) -> bool {
+        self.filter.as_ref().is_some_and(|filter| filter.turns_away(self.address))
+    }
+}
+
 pub struct ClientConnection {
     pub routes: Router,
+    pub caller: Caller,
     pub idle_since: IdleSince,
     pub phase: PhaseWatch,
 }
@@ -70,19 +86,21 @@ impl ClientConnection {
         let routes = TowerToHyperService::new(self.routes);
         let idle_since = &self.idle_since;
         let phase = &self.phase;
+        let caller = &self.caller;
         let service = service_fn(|mut request: hyper::Request<hyper::body::Incoming>| {
             request.extensions_mut().insert(idle_since.clone());
-            let response = routes.call(request);
+            // A new pod can connect before the cache knows its address, so the caller is checked at each request.
+            let answering = if caller.is_turned_away() { None } else { Some(routes.call(request)) };
             async move {
-                let mut response = response.await;
+                // An error closes the connection with no answer.
+                let Some(answering) = answering else { return Err("the caller is a pod") };
+                let Ok(mut response) = answering.await;
                 idle_since.end_answer();
                 // The API server keeps using its connection to this pod. Closing makes it dial the Service again.
-                if phase.is_shutting_down()
-                    && let Ok(response) = &mut response
-                {
+                if phase.is_shutting_down() {
                     response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
                 }
-                response
+                Ok(response)
             }
         });
         let mut http = http1::Builder::new();

@@ -4,6 +4,7 @@
 //! the connection that has been idle longest is closed to make room. A connection whose review is being answered is
 //! never closed.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
@@ -13,7 +14,8 @@ use tokio::task::{self, AbortHandle, JoinSet};
 use tokio::time::sleep;
 use tokio_rustls::TlsAcceptor;
 
-use super::connection::{ClientConnection, IdleSince};
+use super::callers::CallerFilter;
+use super::connection::{Caller, ClientConnection, IdleSince};
 use super::phase::{PhaseWatch, ServerPhase};
 
 /// A connection is closed to make room only after it has been idle this long, so that a new one can send its request.
@@ -26,6 +28,8 @@ const PAUSE_AFTER_ACCEPT_ERROR: Duration = Duration::from_millis(250);
 pub struct Listener {
     socket: TcpListener,
     tls: Option<TlsAcceptor>,
+    /// None if anyone may call.
+    callers: Option<Arc<CallerFilter>>,
     max_connections: usize,
     phase: PhaseWatch,
     /// One task for each connection.
@@ -40,7 +44,20 @@ struct ConnectionHandle {
 
 impl Listener {
     pub fn new(socket: TcpListener, tls: Option<TlsAcceptor>, max_connections: usize, phase: PhaseWatch) -> Self {
-        Self { socket, tls, max_connections, phase, tasks: JoinSet::new(), connections: HashMap::default() }
+        Self {
+            socket,
+            tls,
+            callers: None,
+            max_connections,
+            phase,
+            tasks: JoinSet::new(),
+            connections: HashMap::default(),
+        }
+    }
+
+    #[must_use]
+    pub fn with_caller_filter(self, callers: CallerFilter) -> Self {
+        Self { callers: Some(Arc::new(callers)), ..self }
     }
 
     /// Returns once the server is closing and every answer that was under way has been sent.
@@ -51,9 +68,13 @@ impl Listener {
                 () = self.phase.reached(ServerPhase::Closing) => break,
             };
             match accepted {
-                Ok((stream, _)) => {
-                    self.make_room().await;
-                    self.spawn_connection(stream, routes.clone());
+                Ok((stream, address)) => {
+                    let caller = Caller { address: address.ip(), filter: self.callers.clone() };
+                    // A caller that is turned away must not take the place of another's connection.
+                    if !caller.is_turned_away() {
+                        self.make_room().await;
+                        self.spawn_connection(stream, caller, routes.clone());
+                    }
                 }
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
@@ -96,9 +117,9 @@ impl Listener {
         if idle_since.elapsed() > MIN_IDLE_TO_CLOSE { self.connections.remove(&id) } else { None }
     }
 
-    fn spawn_connection(&mut self, stream: TcpStream, routes: Router) {
+    fn spawn_connection(&mut self, stream: TcpStream, caller: Caller, routes: Router) {
         let idle_since = IdleSince::now();
-        let connection = ClientConnection { routes, idle_since: idle_since.clone(), phase: self.phase.clone() };
+        let connection = ClientConnection { routes, caller, idle_since: idle_since.clone(), phase: self.phase.clone() };
         let task = self.tasks.spawn(connection.serve(stream, self.tls.clone()));
         self.connections.insert(task.id(), ConnectionHandle { idle_since, task });
     }

@@ -3,7 +3,7 @@
 //!
 //! - `serve.rs` starts everything, and stops it. Start there.
 //! - `tasks.rs` notices when a background task ends, and `phase.rs` tells every task how far the shutdown has got.
-//! - `listener.rs` accepts connections, and `connection.rs` speaks HTTP on one.
+//! - `listener.rs` accepts connections, and `connection.rs` speaks HTTP on one. `callers.rs` turns pods away.
 //! - `webhook_routes.rs` serves `/mutate` and `/evict`, whose bodies `body.rs` reads.
 //! - `admin_routes.rs` serves `/healthz`, `/readyz` and `/metrics`.
 //! - `tls/` keeps the serving certificate current.
@@ -12,6 +12,7 @@
 
 mod admin_routes;
 mod body;
+mod callers;
 mod connection;
 mod election;
 mod listener;

@@ -10,14 +10,15 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use crate::cluster::api::{ApiWriter, BudgetToApply, EndedWaitsUpdate, LabelChange, eviction_manifest};
+use crate::cluster::api::{ApiWriter, BudgetToApply, EndedWaitsUpdate, Eviction, LabelChange};
 use crate::cluster::{ApiClient, Cluster, Index, Manifests, Resource};
 use crate::leader::{
     Action, DecisionInputs, Request, Timers, WriteKind, WriteOutcome, WriteTarget, call_api, decide, record_outcome,
 };
-use crate::model::{OwnerRef, Pod, Text, Timings, UnixMillis};
+use crate::model::{OwnerRef, Text, Timings, UnixMillis};
+use crate::probes::DatabaseClient;
 use crate::telemetry::{EventNote, Events, Metrics};
-use crate::webhook::{Admitter, Evictor};
+use crate::webhook::{Admitter, Answer, Evictor, TimeLimit};
 use crate::workload::Config;
 
 /// Answers reviews and makes the leader's decisions in this process, from objects that it is given.
@@ -40,6 +41,13 @@ struct NamespaceMemory {
 
 fn describe_event(event: &EventNote) -> String {
     format!("{:?}: {}", event.reason, event.text)
+}
+
+fn body_of(answer: Answer) -> anyhow::Result<Vec<u8>> {
+    match answer {
+        Answer::Decided(body) | Answer::RefusedInDoubt(body) => Ok(body),
+        Answer::Unavailable(why) => Err(anyhow::anyhow!(why)),
+    }
 }
 
 fn find_resource(api_version: &str, kind: &str) -> anyhow::Result<Resource> {
@@ -107,22 +115,25 @@ impl Offline {
 
     /// The answer to the `AdmissionReview` of a new pod. Fails if the body is no `AdmissionReview`.
     pub async fn review(&self, body: &[u8]) -> anyhow::Result<Vec<u8>> {
-        Ok(self.admitter.review(body).await?)
+        body_of(self.admitter.review(body, TimeLimit::default()).await?)
     }
 
-    /// The answer to the review of an eviction. `now` is the time since 1970.
+    /// Sets the wall clock, as the time since 1970. Until this is called, it is the system's.
+    pub fn set_time(&self, now: Duration) {
+        self.cluster.state_time(UnixMillis(now.as_millis().try_into().unwrap_or(u64::MAX)));
+    }
+
+    /// The answer to the review of an eviction. `outside` stands in for the API server and the databases.
     pub async fn review_eviction(
         &self,
         body: &[u8],
-        api: &impl ApiClient,
-        now: Duration,
+        outside: &(impl ApiClient + DatabaseClient),
         repair_after: Duration,
     ) -> anyhow::Result<Vec<u8>> {
-        let now = UnixMillis(now.as_millis().try_into()?);
         let events = Arc::new(Events::discarding());
         let evictor =
             Evictor::new(self.cluster.clone(), self.metrics.clone(), events, "shardspread", Timings::new(repair_after));
-        Ok(evictor.review(body, api, || now).await?)
+        body_of(evictor.review(body, TimeLimit::default(), outside, outside).await?)
     }
 
     /// The waves in which `drain-plan` would put every node.
@@ -192,8 +203,12 @@ impl ApiWriter for RequestRecorder {
         Request { verb: WriteKind::PatchPod, name: change.pod.name.to_string(), body: change.to_patch() }
     }
 
-    async fn evict_pod(&self, namespace: &str, pod: &Pod) -> Request {
-        Request { verb: WriteKind::EvictPod, name: pod.name.to_string(), body: eviction_manifest(namespace, pod) }
+    async fn evict_pod(&self, namespace: &str, eviction: Eviction<'_>) -> Request {
+        Request {
+            verb: WriteKind::EvictPod,
+            name: eviction.pod.name.to_string(),
+            body: eviction.to_manifest(namespace),
+        }
     }
 
     async fn apply_budget(&self, _namespace: &str, budget: BudgetToApply<'_>) -> Request {

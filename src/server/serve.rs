@@ -5,12 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use kube::Client;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
 use super::admin_routes::AdminRoutes;
+use super::callers::CallerFilter;
 use super::election::Election;
 use super::listener::Listener;
 use super::phase::{PhaseWatch, ServerPhase};
@@ -19,7 +22,8 @@ use super::tls::{CertificateSource, ServingCertificate};
 use super::webhook_routes::WebhookRoutes;
 use crate::cluster::{ApiServer, Cluster, EndedWaitsLocation, Index, Resource};
 use crate::leader::Leader;
-use crate::model::Timings;
+use crate::model::{Text, Timings};
+use crate::probes::OnDemandProbes;
 use crate::telemetry::{Events, Metrics};
 use crate::webhook::{Admitter, Evictor};
 use crate::workload::Config;
@@ -39,6 +43,8 @@ pub struct ServerOptions {
     pub certificate: CertificateSource,
     pub config: Config,
     pub timings: Timings,
+    /// The namespaces besides `kube-system` whose pods may call the webhook.
+    pub caller_namespaces: Vec<Text>,
     /// How long to keep serving after SIGTERM.
     pub drain: Duration,
     /// The name of the webhook configurations and the election's Lease. Our other objects' names begin with it.
@@ -51,8 +57,18 @@ pub struct ServerOptions {
 
 /// Returns after SIGTERM or SIGINT, and fails if any task ends before that.
 pub async fn serve(client: Client, options: ServerOptions) -> anyhow::Result<()> {
-    let ServerOptions { listen, admin_listen, certificate: source, config, timings, drain, name, replica, namespace } =
-        options;
+    let ServerOptions {
+        listen,
+        admin_listen,
+        certificate: source,
+        config,
+        timings,
+        caller_namespaces,
+        drain,
+        name,
+        replica,
+        namespace,
+    } = options;
     let mut sigterm = signal(SignalKind::terminate())?;
     let mut sigint = signal(SignalKind::interrupt())?;
     let (phase_sender, phase) = PhaseWatch::new();
@@ -65,14 +81,17 @@ pub async fn serve(client: Client, options: ServerOptions) -> anyhow::Result<()>
     tasks.spawn("keeps the certificate", renewal);
 
     // The cache.
-    let cluster = Cluster::new(Index::new(config), Some(client.clone()));
+    let cluster = Cluster::new(Index::new(config).with_trusted_callers(caller_namespaces), Some(client.clone()));
     let waits = EndedWaitsLocation { namespace: namespace.clone(), name: format!("{name}-waits") };
+    let mut watches = Vec::new();
     for resource in Resource::watched() {
         let progress = metrics.watch_progress(resource.to_string());
-        let watch = cluster.clone().watch(client.clone(), resource, waits.clone(), timings.into(), progress);
-        tasks.spawn(format!("watches {resource}"), watch);
+        watches.push(cluster.clone().watch(client.clone(), resource, waits.clone(), timings.into(), progress).boxed());
     }
-    tasks.spawn("tends the cache", cluster.clone().probe_and_sweep(client.clone(), timings.into()));
+    watches.push(cluster.clone().probe_and_sweep(client.clone(), timings.into()).boxed());
+    // A watch blocks its thread while it waits for the index's lock. As one task they can block only one of the
+    // threads that answer reviews, and the cache cannot be called fresh while they are blocked.
+    tasks.spawn("keeps the cache", FuturesUnordered::from_iter(watches).into_future());
 
     // Events.
     let (events, event_writer) = Events::new(client.clone(), replica.clone());
@@ -84,9 +103,12 @@ pub async fn serve(client: Client, options: ServerOptions) -> anyhow::Result<()>
     let evictor = Evictor::new(cluster.clone(), metrics.clone(), events.clone(), &name, timings);
     let held_evictions = evictor.held_evictions();
     let api = ApiServer { client: client.clone(), namespace: namespace.clone() };
+    let databases = OnDemandProbes::new(client.clone(), namespace.clone(), name.clone());
+    let callers = CallerFilter::new(cluster.clone(), metrics.clone(), timings.eviction_max_cache_age);
     let socket = bind(listen).await?;
     let listener = Listener::new(socket, Some(certificate.acceptor()?), MAX_WEBHOOK_CONNECTIONS, phase.clone());
-    let mut webhook = tokio::spawn(listener.serve(WebhookRoutes::new(admitter, evictor, api).into_router()));
+    let routes = WebhookRoutes::new(admitter, evictor, api, databases);
+    let mut webhook = tokio::spawn(listener.with_caller_filter(callers).serve(routes.into_router()));
 
     // The listener for health and metrics.
     let admin_routes = AdminRoutes {
@@ -95,6 +117,7 @@ pub async fn serve(client: Client, options: ServerOptions) -> anyhow::Result<()>
         metrics: metrics.clone(),
         held_evictions,
         phase: phase.clone(),
+        unready_cache_age: timings.unready_cache_age,
     };
     let admin_listener = Listener::new(bind(admin_listen).await?, None, MAX_ADMIN_CONNECTIONS, phase.clone());
     tasks.spawn("serves health", admin_listener.serve(admin_routes.into_router()));

@@ -4,26 +4,28 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
+use axum::http::{StatusCode, Uri, header};
+use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Extension, Router};
 
 use super::body::{BodyReader, HttpError};
 use super::connection::IdleSince;
-use crate::cluster::{ApiServer, now};
-use crate::webhook::{Admitter, Evictor, NotAReview};
+use crate::cluster::ApiServer;
+use crate::probes::OnDemandProbes;
+use crate::webhook::{Admitter, Answer, Evictor, NotAReview, TimeLimit};
 
 pub struct WebhookRoutes {
     admitter: Admitter,
     evictor: Evictor,
     api: ApiServer,
+    databases: OnDemandProbes,
     body_reader: BodyReader,
 }
 
 impl WebhookRoutes {
-    pub fn new(admitter: Admitter, evictor: Evictor, api: ApiServer) -> Self {
-        Self { admitter, evictor, api, body_reader: BodyReader::new() }
+    pub fn new(admitter: Admitter, evictor: Evictor, api: ApiServer, databases: OnDemandProbes) -> Self {
+        Self { admitter, evictor, api, databases, body_reader: BodyReader::new() }
     }
 
     pub fn into_router(self) -> Router {
@@ -34,24 +36,38 @@ impl WebhookRoutes {
 async fn mutate(
     State(routes): State<Arc<WebhookRoutes>>,
     Extension(idle_since): Extension<IdleSince>,
+    uri: Uri,
     body: Body,
-) -> Result<impl IntoResponse, HttpError> {
+) -> Result<Response, HttpError> {
     let body = routes.body_reader.read(body).await?;
     idle_since.begin_answer();
-    json_response(routes.admitter.review(&body.bytes).await)
+    http_response(routes.admitter.review(&body.bytes, time_limit(&uri)).await)
 }
 
 async fn evict(
     State(routes): State<Arc<WebhookRoutes>>,
     Extension(idle_since): Extension<IdleSince>,
+    uri: Uri,
     body: Body,
-) -> Result<impl IntoResponse, HttpError> {
+) -> Result<Response, HttpError> {
     let body = routes.body_reader.read(body).await?;
     idle_since.begin_answer();
-    json_response(routes.evictor.review(&body.bytes, &routes.api, now).await)
+    http_response(routes.evictor.review(&body.bytes, time_limit(&uri), &routes.api, &routes.databases).await)
 }
 
-fn json_response(answer: Result<Vec<u8>, NotAReview>) -> Result<impl IntoResponse, HttpError> {
-    let answer = answer.map_err(|error| (StatusCode::BAD_REQUEST, format!("{error}\n")))?;
-    Ok(([(header::CONTENT_TYPE, "application/json")], answer))
+fn time_limit(uri: &Uri) -> TimeLimit {
+    TimeLimit::from_query(uri.query().unwrap_or_default())
+}
+
+fn http_response(answer: Result<Answer, NotAReview>) -> Result<Response, HttpError> {
+    let json = (header::CONTENT_TYPE, "application/json");
+    let close = (header::CONNECTION, "close");
+    match answer {
+        Ok(Answer::Decided(body)) => Ok(([json], body).into_response()),
+        Ok(Answer::RefusedInDoubt(body)) => Ok(([json, close], body).into_response()),
+        Ok(Answer::Unavailable(why)) => {
+            Ok((StatusCode::SERVICE_UNAVAILABLE, [close], format!("{why}\n")).into_response())
+        }
+        Err(error) => Err((StatusCode::BAD_REQUEST, format!("{error}\n"))),
+    }
 }

@@ -29,7 +29,7 @@ pub enum EvictionOutcome {
     Refused,
     /// Allowed, since it was not ours to judge.
     Ignored,
-    /// Allowed, since it could not be judged.
+    /// Refused, since it could not be judged.
     Unsure,
 }
 

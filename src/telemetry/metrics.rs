@@ -60,6 +60,7 @@ pub struct Metrics {
     admissions: Family<MetricLabel, Counter>,
     admission_duration: Histogram,
     evictions: Family<MetricLabel, Counter>,
+    callers_refused: Counter,
     drain_held: Gauge,
     cache_age: Gauge,
     cache_objects: Family<ResourceLabel, Gauge>,
@@ -103,6 +104,7 @@ impl Default for Metrics {
             admissions: builder.add("admissions", "Pod reviews, by outcome"),
             admission_duration: builder.add_durations("admission_duration_seconds", "Time to answer a review"),
             evictions: builder.add("evictions", "Eviction reviews, by outcome"),
+            callers_refused: builder.add("callers_refused", "Connections that were closed, as they came from a pod"),
             drain_held: builder.add("drain_held_seconds", "The longest that one pod's eviction has been refused"),
             cache_age: builder.add("cache_age_seconds", "Time since the cache was last known to be current"),
             cache_objects: builder.add("cache_objects", "Objects that the watch has seen, by resource"),
@@ -160,6 +162,10 @@ impl Metrics {
 
     pub fn count_eviction(&self, outcome: EvictionOutcome) {
         self.evictions.get_or_create(&label("outcome", outcome)).inc();
+    }
+
+    pub fn count_refused_caller(&self) {
+        self.callers_refused.inc();
     }
 
     pub fn count_move(&self, cause: MoveCause) {

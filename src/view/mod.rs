@@ -24,9 +24,9 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-pub use self::build::{ClusterInputs, Storage, ViewInputs};
+pub use self::build::{ClusterInputs, SharedPods, Storage, ViewInputs};
 pub use self::disruption::{Cause, EvictionInputs, Hold, KeepsVolume, Ruling};
-pub use self::disruption::{Coverage, Covering, Protection, Unguarded, other_budgets_will_refuse};
+pub use self::disruption::{Coverage, Covering, Protection, Unguarded, refusal_by_budgets};
 pub use self::disruption::{DrainPlan, Group, OnNode};
 pub use self::health::{AfterLoss, FailedDomain, ShardAfterLoss, Survival};
 pub use self::health::{Health, Losses, PairingTrust, PrimariesLeft, Risk, RiskFix, ShardLoss};
@@ -36,7 +36,7 @@ pub use self::moves::{MissingSetup, MoveAdvice, NewVolumeAdvice};
 pub use self::moves::{Move, Reassignment, RestartPriority, eviction_command};
 pub use self::namespace::{NamespaceView, PodOverrides, Workload};
 pub use self::scheduling::{Diagnosis, Obstacle, Obstacles, Recreation, RuleOwner, SlotRules, Until};
-use crate::model::{Awaited, Node, OwnerRef, Pod, Template, Text, Unmodelled};
+use crate::model::{Awaited, Node, OwnerRef, Pod, Template, Text, UnixMillis, Unmodelled};
 use crate::placement::{AllowedNodes, NodeId, Plan, Problem, Quorum, Shortage, SlotId, Violation, WhyDomainCounts};
 use crate::workload::{Identity, Membership, MembershipSource, ShardBy};
 
@@ -53,6 +53,8 @@ pub struct WorkloadView {
     immediate_class: Option<Text>,
     /// Whether the namespace refuses new pods while the webhook is down.
     fails_closed: bool,
+    /// When the view was made.
+    now: UnixMillis,
 }
 
 impl WorkloadView {

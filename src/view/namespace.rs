@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::WorkloadView;
-use crate::model::{Budget, EndedWait, Pod, PodState, Text};
+use crate::model::{Budget, EndedWait, Pod, PodState, Text, UnixMillis};
 use crate::workload::{
     Enabled, Identity, IdentityContext, NoRulesReason, Recognition, SettingError, Settings, ShardBy, Switch,
 };
@@ -14,6 +14,7 @@ use crate::workload::{
 /// What the leader decides by, and what `drain-plan` plans by.
 pub struct NamespaceView {
     pub name: Text,
+    pub viewed_at: UnixMillis,
     pub has_opted_in: bool,
     /// Sorted by name.
     pub workloads: Vec<Workload>,
@@ -25,6 +26,8 @@ pub struct NamespaceView {
     /// Pods that carry our labels and are no members, each with the annotations that may have been meant to make it one.
     pub labelled_non_members: Vec<(Arc<Pod>, Vec<SettingError>)>,
     pub ended_waits: Vec<EndedWait>,
+    /// The value of the namespace's `on-failure` label, if it means nothing.
+    pub misspelt_on_failure: Option<Text>,
 }
 
 pub struct Workload {
@@ -108,9 +111,8 @@ impl PodOverrides {
         self.settings(pod).is_some_and(|settings| settings.enabled == Enabled::True && settings.budget == Switch::On)
     }
 
-    /// Whether every one of these pods wants a budget. A stand-in has no say.
-    pub fn all_want_budget<'a>(&self, mut pods: impl Iterator<Item = &'a Arc<Pod>>) -> bool {
-        let is_stand_in = |pod: &Pod| self.identity(pod).is_some_and(|identity| identity.is_stand_in(&pod.template));
-        pods.all(|pod| is_stand_in(pod) || self.wants_budget(pod))
+    /// Whether the pod's own settings leave its eviction unguarded. A stand-in is never guarded.
+    pub fn is_exempt(&self, pod: &Pod) -> bool {
+        !self.wants_budget(pod) || self.identity(pod).is_some_and(|identity| identity.is_stand_in(&pod.template))
     }
 }

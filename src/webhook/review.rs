@@ -18,6 +18,17 @@ const MAX_WARNINGS: usize = 8;
 #[error("the body is not an AdmissionReview with a request and a uid: {0}")]
 pub struct NotAReview(#[from] serde_json::Error);
 
+/// What to send back for a review.
+pub enum Answer {
+    /// The body of an `AdmissionReview`.
+    Decided(Vec<u8>),
+    /// The body of a refusal by a replica that could not check. The connection must then be closed, since the API
+    /// server would otherwise send the retry to the same replica.
+    RefusedInDoubt(Vec<u8>),
+    /// With the reason. The call must fail, so that the webhook's `failurePolicy` decides what becomes of the pod.
+    Unavailable(&'static str),
+}
+
 // `expecting` is the wording in the message of `NotAReview`, which clients see.
 #[derive(Deserialize)]
 #[serde(expecting = "struct Review")]

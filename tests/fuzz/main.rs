@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
-use shardspread::{ApiClient, Offline, Pod, Poll, ReportedShards, WriteOutcome, milli_units};
+use shardspread::{ApiClient, DatabaseClient, LayoutQuestion, Offline, Pod, Poll, ReportedShards, Text, WriteOutcome, milli_units, parse_pod};
 
 static TARGET: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ_TARGET").expect("FUZZ_TARGET"));
 static WEBHOOK: LazyLock<Offline> = LazyLock::new(|| Offline::new("", include_str!("cluster.yaml")).unwrap());
@@ -86,12 +86,22 @@ fn poll(text: &str) {
 /// An API server that has this Lease under any name, and has every pod running.
 struct Stored(Option<Value>);
 
+fn running_pod(name: &Text) -> Option<Pod> {
+    let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+    let uid = format!("00000000-0000-0000-0000-00000000000{}", if *name == *"bills-0" { 1 } else { 2 });
+    let metadata = json!({"name": name, "uid": uid, "labels": {"application": "spilo", "cluster-name": "bills"}});
+    parse_pod(&json!({"metadata": metadata, "spec": {"nodeName": "a1"}, "status": status}).to_string()).unwrap()
+}
+
+impl DatabaseClient for Stored {
+    async fn layout(&self, question: LayoutQuestion) -> ReportedShards {
+        ReportedShards { shards: question.last_shards, fault: None }
+    }
+}
+
 impl ApiClient for Stored {
-    async fn pod(&self, _: &str, name: &str) -> anyhow::Result<Option<Value>> {
-        let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
-        let uid = format!("00000000-0000-0000-0000-00000000000{}", if name == "bills-0" { 1 } else { 2 });
-        let metadata = json!({"name": name, "uid": uid, "labels": {"application": "spilo", "cluster-name": "bills"}});
-        Ok(Some(json!({"metadata": metadata, "spec": {"nodeName": "a1"}, "status": status})))
+    async fn pods(&self, _: &str, names: &[Text]) -> anyhow::Result<Vec<Pod>> {
+        Ok(names.iter().filter_map(running_pod).collect())
     }
 
     async fn lease(&self, _: &str) -> anyhow::Result<Option<Value>> {
@@ -108,7 +118,8 @@ impl ApiClient for Stored {
 fn evict(text: &str) {
     let (review, lease) = text.split_once('\n').unwrap_or((text, ""));
     let (api, minute) = (Stored(serde_json::from_str(lease).ok()), Duration::from_secs(60));
-    if let Ok(answer) = RUNTIME.block_on(WEBHOOK.review_eviction(review.as_bytes(), &api, minute, minute)) {
+    WEBHOOK.set_time(minute);
+    if let Ok(answer) = RUNTIME.block_on(WEBHOOK.review_eviction(review.as_bytes(), &api, minute)) {
         let response = serde_json::from_slice::<Value>(&answer).unwrap()["response"].take();
         assert!((response["allowed"] == true) != (response["status"]["code"] == 429), "{response}");
     }

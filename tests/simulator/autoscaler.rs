@@ -15,7 +15,7 @@ impl World {
         let pool = (self.autoscaler == Autoscaler::Karpenter).then(|| ("karpenter.sh/nodepool", "default".to_owned()));
         let labels = [(HOST, format!("{name}.host")), (ZONE, zone.into())].into_iter().chain(pool);
         let labels = labels.map(|(key, value)| (key.into(), value)).collect();
-        Node { name, labels, cores, is_cordoned: false, is_down: false, drain: Drain::None, recovered_at: 0 }
+        Node { name, labels, cores, is_cordoned: false, is_down: false, drain: Drain::None }
     }
 
     pub fn add_node(&mut self, zone: &str, cores: i64) {

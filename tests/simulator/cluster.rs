@@ -39,8 +39,6 @@ pub struct Node {
     pub is_cordoned: bool,
     pub is_down: bool,
     pub drain: Drain,
-    /// The cluster's version when it last came back from an outage.
-    pub recovered_at: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -238,9 +236,6 @@ impl Cluster {
     pub fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Node)) {
         let mut node = self.nodes[name].clone();
         edit(&mut node);
-        if self.nodes[name].is_down && !node.is_down {
-            node.recovered_at = self.version + 1;
-        }
         for pod in self.pods_on(name) {
             if node.is_down && self.is_ready(&pod) {
                 self.stop_member(&pod, StopCause::Other, Some(Reason::Excused(Excuse::NotADisruption)));

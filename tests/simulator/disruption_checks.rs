@@ -1,11 +1,14 @@
 //! The checks on taking a member down on purpose. They are judged at the delete, by what is true in the model.
 
+use std::collections::BTreeSet;
+
 use super::checks::{Broken, Check, Reason, Violation};
-use super::cluster::{Cluster, Pod, Stop, StopCause};
+use super::cluster::{Cluster, Pod, Stop, StopCause, zone_of};
 use super::database::{MemberState, Quorum, Shard, Succession};
 use super::excuses::Excuse;
 use super::history::Disk;
 use super::known_faults::KnownFault;
+use super::placement_checks::has_ended_wait;
 use super::reviews::{Passage, Review};
 use super::scheduler::{Attempt, Rules};
 use super::watches::{Kind, Seen};
@@ -14,12 +17,6 @@ use super::world::World;
 
 /// The seconds that the product gives a Redis Cluster to fail over.
 const FAILOVER_PAUSE: u64 = 30;
-/// The seconds after which the product takes a granted pod that is still there to have been refused.
-const GRANT_LAPSES_AFTER: u64 = 5;
-/// The seconds for which the product asks the API server about a pod that it let go.
-const GRANT_REREAD_FOR: u64 = 20;
-/// A leader that polls knows of a promotion within this many seconds.
-const PROMOTION_KNOWN_WITHIN: u64 = 15;
 
 impl World {
     /// Deletes a pod for an eviction or a rollout, and checks that its database could spare it.
@@ -63,6 +60,17 @@ impl World {
         self.record(Check::NoWriteIsLost, Some(Violation { reason, how }))
     }
 
+    /// Our webhook has let the leader evict this pod. It must not be the primary of a database that we follow.
+    pub fn check_repair_spares_primary(&mut self, name: &str) -> Result<(), Broken> {
+        let workload = self.cluster.workload_of(&self.cluster.pods[name]);
+        if !workload.is_live() || !self.cluster.is_running(name) {
+            return Ok(());
+        }
+        let is_primary = workload.database.shard_of(name).is_some_and(|shard| shard.primary == name);
+        let violation = is_primary.then(|| Violation::unexplained(format!("{name}, a primary, is moved")));
+        self.record(Check::RepairIsAllowed, violation)
+    }
+
     /// The leader asks for the eviction of a pod that has a node. `seen` is what it knew when it decided.
     pub fn check_repair(&mut self, name: &str, seen: &Seen) -> Result<(), Broken> {
         let pod = self.cluster.pods[name].clone();
@@ -81,32 +89,15 @@ impl World {
     }
 }
 
-/// The leader moves a member only under `repair: on`, and never the primary of a database that it follows.
+/// The leader moves a member only under `repair: on`.
 fn forbidden_repair(cluster: &Cluster, pod: &Pod, seen: &Seen) -> Option<Violation> {
     let workload = cluster.workload_of(pod);
-    if workload.setting("repair", "off") != "on" {
-        let knew = seen.includes(Kind::StatefulSet, workload.configured_at);
-        let reason = if knew { Reason::Unexplained } else { Reason::Excused(Excuse::SettingChanged) };
-        return Some(Violation { reason, how: format!("{} is moved with repair off", pod.name) });
-    }
-    let shard = workload.database.shard_of(&pod.name)?;
-    if !workload.is_live() || shard.primary != pod.name {
+    if workload.setting("repair", "off") == "on" {
         return None;
     }
-    let reason = outdated_role(workload, shard, seen, cluster.second).map_or(Reason::Unexplained, Reason::Known);
-    Some(Violation { reason, how: format!("{}, a primary, is moved", pod.name) })
-}
-
-/// The fault by which a replica took another member for this shard's primary at the second `now`, if it did.
-fn outdated_role(workload: &Workload, shard: &Shard, seen: &Seen, now: u64) -> Option<KnownFault> {
-    let layout = workload.layout_seen(seen)?;
-    if layout.shards.iter().any(|pods| pods[0] == shard.primary) {
-        None
-    } else if now >= shard.promoted_at + PROMOTION_KNOWN_WITHIN {
-        Some(KnownFault::RolesOfAnyAgeTrusted)
-    } else {
-        Some(KnownFault::PromotionNotYetPolled)
-    }
+    let knew = seen.includes(Kind::StatefulSet, workload.configured_at);
+    let reason = if knew { Reason::Unexplained } else { Reason::Excused(Excuse::SettingChanged) };
+    Some(Violation { reason, how: format!("{} is moved with repair off", pod.name) })
 }
 
 /// A member that runs, just before it is deleted.
@@ -163,9 +154,39 @@ impl<'a> Disruption<'a> {
     fn sibling_down(&self) -> Option<Violation> {
         let down = self.shard.members.iter().filter(|member| !member.is_running());
         Violation::gravest(down.map(|member| {
-            let reason = self.why_unjudged().unwrap_or_else(|| self.why_stop_unnoticed(&member.pod));
+            let reason = self.why_unjudged().unwrap_or_else(|| {
+                if self.has_no_node_to_wait_for(&member.pod) {
+                    Reason::Excused(Excuse::MoreMembersThanNodes)
+                } else {
+                    self.why_stop_unnoticed(&member.pod)
+                }
+            });
             self.violation(reason, &format!("{} is down", member.pod))
         }))
+    }
+
+    /// Whether a sibling has neither a node nor a volume, in a shard that asks for more members than there are places
+    /// for, and that keeps a copy and any majority without it.
+    fn has_no_node_to_wait_for(&self, sibling: &str) -> bool {
+        let Some(review) = self.review else { return false };
+        let nodes = review.seen.nodes(self.cluster);
+        let is_in_service = |name: &&&str| {
+            let is_open = self.cluster.nodes.get(**name).is_some_and(|node| !node.is_down && !node.is_cordoned);
+            is_open || !has_ended_wait(self.cluster, self.workload, &review.seen)
+        };
+        let nodes = nodes.iter().filter(is_in_service);
+        let places = if self.workload.setting("zone", "balanced") == "required" {
+            nodes.map(|name| zone_of(name)).collect::<BTreeSet<_>>().len()
+        } else {
+            nodes.count()
+        };
+        let others_running = self.shard.running_members() - 1;
+        let needed =
+            if self.workload.database.quorum == Quorum::Members { self.shard.members.len() / 2 + 1 } else { 1 };
+        self.shard.members.len() > places
+            && others_running >= needed
+            && self.cluster.volume(sibling).is_none()
+            && !self.cluster.is_ready(sibling)
     }
 
     fn sibling_behind(&self) -> Option<Violation> {
@@ -224,15 +245,10 @@ impl<'a> Disruption<'a> {
     /// Why the product did not weigh this member against its true shard at all, if it did not.
     fn why_unjudged(&self) -> Option<Reason> {
         let Some(review) = self.review else { return Some(Reason::Known(KnownFault::RolloutsAreUnguarded)) };
-        let node = self.cluster.node_of(self.pod).unwrap();
         match review.passage {
             Passage::WebhookDown => Some(Reason::Excused(Excuse::WebhookWasDown)),
             _ if !review.was_running => Some(Reason::Excused(Excuse::StartedAfterReview)),
-            Passage::Unchecked => Some(Reason::Known(KnownFault::OldCacheAllowsUnchecked)),
             _ if !self.workload.are_shards_seen(&review.seen) => Some(Reason::Excused(Excuse::ShardsChanged)),
-            Passage::Ignored if !review.seen.includes(Kind::Node, node.recovered_at) && node.recovered_at > 0 => {
-                Some(Reason::Known(KnownFault::NodeRecoveryNotYetInCache))
-            }
             Passage::Ignored | Passage::Granted => None,
         }
     }
@@ -242,44 +258,32 @@ impl<'a> Disruption<'a> {
         let (Some(review), Some(stop)) = (self.review, self.cluster.stops.get(other)) else {
             return Reason::Unexplained;
         };
-        let stopped_after_review = stop.version > review.seen.version;
-        let was_in_cache = stop.shown_at.is_some_and(|version| review.seen.includes(Kind::Pod, version));
-        if was_in_cache {
+        // Every eviction that we grant is in the Lease, which the review cannot miss.
+        if self.grant_behind(stop).is_some() {
             return Reason::Unexplained;
         }
-        if let Some(theirs) = self.grant_behind(stop) {
-            let seconds_apart = review.second.abs_diff(theirs.second);
-            return if stopped_after_review && seconds_apart >= GRANT_LAPSES_AFTER {
-                Reason::Known(KnownFault::GrantLapsesInFlight)
-            } else if !stopped_after_review && seconds_apart >= GRANT_REREAD_FOR {
-                Reason::Known(KnownFault::LaggingWatchOutlastsGrant)
-            } else {
-                Reason::Unexplained
-            };
+        if stop.version > review.seen.version {
+            return Reason::Excused(Excuse::FailedAfterReview);
         }
-        if stopped_after_review {
-            Reason::Excused(Excuse::FailedAfterReview)
-        } else if matches!(stop.cause, StopCause::NodeDeleted) && review.seen.includes(Kind::Node, stop.version) {
-            Reason::Known(KnownFault::PodOnDeletedNodeCounts)
-        } else {
-            Reason::Known(KnownFault::SiblingFailureNotYetInCache)
+        let was_pod_ready = stop.shown_at.is_none_or(|version| version > review.seen.version);
+        if matches!(stop.cause, StopCause::NodeDeleted)
+            && was_pod_ready
+            && !review.seen.includes(Kind::Node, stop.version)
+        {
+            return Reason::Excused(Excuse::NodeDeletionNotYetInCache);
         }
+        Reason::Unexplained
     }
 
     /// Why the review missed that this member is a primary, or that another shard has none.
     fn why_lost_primary_unnoticed(&self, other: &Shard) -> Reason {
         let Some(review) = self.review else { return Reason::Unexplained };
-        if self.shard.members.len() == 1 || other.members.len() == 1 {
-            return Reason::Known(KnownFault::LonePrimaryNotCounted);
+        if [self.shard, other].iter().any(|shard| shard.promoted_at >= review.second) {
+            return Reason::Excused(Excuse::PromotedAfterReview);
         }
-        let has_roles = self.workload.layout_seen(&review.seen).is_some_and(|layout| layout.is_confirmed);
-        if has_roles {
-            for shard in [self.shard, other] {
-                if let Some(fault) = outdated_role(self.workload, shard, &review.seen, review.second) {
-                    return Reason::Known(fault);
-                }
-            }
-        } else if !self.is_within_failover_pause(&other.primary) {
+        let has_roles = self.workload.layout_seen(&review.seen).is_some_and(|layout| layout.is_confirmed)
+            && self.workload.database.has_majority_of_primaries();
+        if !has_roles && !self.is_within_failover_pause(&other.primary) {
             if other.running_members() > 0 {
                 return Reason::Excused(Excuse::RolesNotKnown);
             }

@@ -80,18 +80,21 @@ impl World {
     }
 
     pub fn drain_pod(&mut self, pod: &str) {
-        if let Err(why) = self.begin_eviction(pod, json!({"uid": self.cluster.pods[pod].uid})) {
+        let preconditions = json!({"uid": self.cluster.pods[pod].uid});
+        let eviction = json!({"metadata": {"name": pod}, "deleteOptions": {"preconditions": preconditions}});
+        if let Err(why) = self.begin_eviction(pod, &eviction) {
             self.note_refusal(pod, why);
         }
     }
 
     /// The leader's evictions pass our own webhook too. It gets no answer to one that another webhook holds up.
-    pub fn evict_for_leader(&mut self, pod: &str, preconditions: &Value) -> Result<WriteOutcome, Broken> {
+    pub fn evict_for_leader(&mut self, pod: &str, eviction: &Value) -> Result<WriteOutcome, Broken> {
         self.cluster.note(&format!("the leader asks to evict {pod}"));
-        if let Err(why) = self.begin_eviction(pod, preconditions.clone()) {
+        if let Err(why) = self.begin_eviction(pod, eviction) {
             return Ok(WriteOutcome::Refused(why));
         }
         let index = self.drains.in_flight.len() - 1;
+        self.check_repair_spares_primary(pod)?;
         if self.drains.in_flight[index].due_at > self.cluster.second {
             return Ok(WriteOutcome::Unknown);
         }
@@ -104,8 +107,8 @@ impl World {
     }
 
     /// Fails with our webhook's refusal.
-    fn begin_eviction(&mut self, pod: &str, preconditions: Value) -> Result<(), String> {
-        let review = self.review_eviction(pod)?;
+    fn begin_eviction(&mut self, pod: &str, eviction: &Value) -> Result<(), String> {
+        let review = self.review_eviction(eviction)?;
         let now = self.cluster.second;
         let SlowWebhook { longest, until } = self.drains.other_webhook;
         let delay = if now < until { self.rng.u64(..=longest) } else { 0 };
@@ -114,7 +117,7 @@ impl World {
         }
         self.drains.in_flight.push(InFlight {
             pod: pod.into(),
-            preconditions,
+            preconditions: eviction["deleteOptions"]["preconditions"].clone(),
             review: review.into(),
             next_step: Step::BudgetCheck,
             due_at: now + delay,

@@ -28,6 +28,12 @@ pub enum Excuse {
     StartedAfterReview,
     /// The other member was running when the eviction was reviewed, and no eviction that we granted stopped it.
     FailedAfterReview,
+    /// The other member's Node had been deleted, its pod still read Ready, and the watch of nodes lagged.
+    NodeDeletionNotYetInCache,
+    /// The member, or another shard's, became a primary between the review and the delete.
+    PromotedAfterReview,
+    /// The other member has no volume and no node to wait for, and enough members remain without it.
+    MoreMembersThanNodes,
     /// A Redis primary is down while its replica runs, and the replica had no roles to go by.
     RolesNotKnown,
     /// A crash, a person or a lost node stopped the primary or the member that would have replaced it.

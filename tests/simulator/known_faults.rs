@@ -6,25 +6,6 @@
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum KnownFault {
-    /// A replica re-reads a pod that it let go for only 20 seconds. If its pod watch lags for longer, the cache
-    /// still shows that pod Ready, and a sibling is let go too.
-    LaggingWatchOutlastsGrant,
-    /// A replica judges siblings by its cache, so it misses one that has just crashed or been deleted.
-    SiblingFailureNotYetInCache,
-    /// The cache shows the pod's node as not ready although it is back, so the pod goes as if it were down.
-    NodeRecoveryNotYetInCache,
-    /// A replica that knows its cache to be old allows every eviction, with a warning.
-    OldCacheAllowsUnchecked,
-    /// A pod that still reads Ready counts as serving although its Node has been deleted.
-    PodOnDeletedNodeCounts,
-    /// A grant lapses after five seconds, while another webhook may still be holding up that eviction.
-    GrantLapsesInFlight,
-    /// The stored roles of a Redis Cluster are believed however long ago the database was asked.
-    RolesOfAnyAgeTrusted,
-    /// The database is not asked before an eviction, so a replica that was promoted seconds ago goes as a replica.
-    PromotionNotYetPolled,
-    /// A Redis primary with no replica is neither held for the majority of primaries nor counted against it.
-    LonePrimaryNotCounted,
     /// A sibling that is Ready counts as a copy while it is still catching up.
     ReadyTakenForInSync,
     /// The primary is evicted while every sibling is Ready and behind, and one of those is promoted.
@@ -40,16 +21,7 @@ pub enum KnownFault {
 }
 
 impl KnownFault {
-    pub const ALL: [Self; 15] = [
-        Self::LaggingWatchOutlastsGrant,
-        Self::SiblingFailureNotYetInCache,
-        Self::NodeRecoveryNotYetInCache,
-        Self::OldCacheAllowsUnchecked,
-        Self::PodOnDeletedNodeCounts,
-        Self::GrantLapsesInFlight,
-        Self::RolesOfAnyAgeTrusted,
-        Self::PromotionNotYetPolled,
-        Self::LonePrimaryNotCounted,
+    pub const ALL: [Self; 6] = [
         Self::ReadyTakenForInSync,
         Self::EvictionLosesWrites,
         Self::PrimaryReturnsEmpty,

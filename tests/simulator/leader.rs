@@ -112,6 +112,7 @@ impl World {
         let product = leader.product.clone();
         let seen = leader.watches.seen(&self.cluster);
         let deliveries = leader.watches.deliveries();
+        product.set_time(Duration::from_secs(self.cluster.second));
         let mut requests = Vec::new();
         let mut broken = None;
         let events = product.lead(self.product_clock(), REPAIR_AFTER, |_, request| {
@@ -149,7 +150,7 @@ impl World {
                 if cluster.pods[name].node.is_some() {
                     self.check_repair(name, seen)?;
                 }
-                return self.evict_for_leader(name, &body["deleteOptions"]["preconditions"]);
+                return self.evict_for_leader(name, body);
             }
             Verb::ApplyBudget => cluster.apply_budget(name, body),
             Verb::DeleteBudget

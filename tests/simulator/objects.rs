@@ -28,9 +28,13 @@ pub fn waits_record(data: &Value) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "shardspread-waits"}, "data": data})
 }
 
+/// Takes each shard's pods, with its primary first.
+pub fn reported_shards(shards: &[Vec<String>]) -> Value {
+    shards.iter().enumerate().map(|(number, pods)| json!({"name": number.to_string(), "pods": pods})).collect()
+}
+
 pub fn layout_record(workload: &Workload, layout: &StoredLayout) -> Value {
-    let shards = layout.shards.iter().enumerate();
-    let shards: Vec<_> = shards.map(|(number, pods)| json!({"name": number.to_string(), "pods": pods})).collect();
+    let shards = reported_shards(&layout.shards);
     let fault = if layout.is_confirmed { None } else { Some("no majority of its primaries agrees on a layout") };
     let record = json!({
         "version": 1, "namespace": NAMESPACE, "workload": workload.product_name(),

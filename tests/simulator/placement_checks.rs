@@ -134,7 +134,7 @@ impl World {
 }
 
 /// Whether the record in a replica's cache has an ended wait of this workload.
-fn has_ended_wait(cluster: &Cluster, workload: &Workload, seen: &Seen) -> bool {
+pub fn has_ended_wait(cluster: &Cluster, workload: &Workload, seen: &Seen) -> bool {
     let Some(change) = seen.changes(cluster, Kind::Waits).last() else { return false };
     let config_map: Value = serde_json::from_str(&change.json).unwrap();
     let Some(entry) = config_map["data"][NAMESPACE].as_str() else { return false };

@@ -2,7 +2,7 @@
 
 use super::checks::{Broken, Check, Reason, Violation};
 use super::cluster::{Cluster, Drain, HOST, Phase, Pod};
-use super::database::Quorum;
+use super::database::{Quorum, Shard};
 use super::excuses::Excuse;
 use super::history::{Event, NodeEvent, OwnRule, ZONES};
 use super::known_faults::KnownFault;
@@ -118,6 +118,10 @@ impl Cluster {
             && database.shards.iter().all(|shard| shard.primary != pod.name);
         if database.quorum == Quorum::Primaries && !is_known_replica {
             awaited.extend(database.shards.iter().map(|shard| shard.primary.clone()));
+        }
+        // Where the pairing is only assumed, any member may be the real sibling.
+        if database.quorum == Quorum::Primaries && !workload.is_live() {
+            awaited.extend(database.shards.iter().flat_map(Shard::pods));
         }
         awaited.retain(|other| !self.is_running(other));
         let reasons = awaited.iter().map(|other| self.why_member_is_down(pod.slot.workload, other, node));

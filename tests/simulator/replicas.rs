@@ -59,6 +59,7 @@ impl World {
         let current = self.cluster.changes[&kind].iter().rfind(|change| change.name == *name).unwrap();
         product.set_readable_owner(kind.api_version(), kind.api_name(), &current.json).unwrap();
         product.set_cache_age(Duration::from_secs(watches.believed_age(self.cluster.second)));
+        product.set_time(Duration::from_secs(self.cluster.second));
         let admitted = review(product, pod);
         self.record(Check::NoPodIsHarmed, admitted.as_ref().err().cloned().map(Violation::unexplained))?;
         Ok(admitted.unwrap())

@@ -1,4 +1,4 @@
-//! A replica's review of an eviction, and the calls that it makes to the API server.
+//! A replica's review of an eviction, and the calls that it makes to the API server and to the database.
 
 use std::collections::BTreeMap;
 use std::future::ready;
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use shardspread::{ApiClient, Offline};
+use shardspread::{ApiClient, DatabaseClient, LayoutQuestion, Offline, Pod, ReportedShards, Text, parse_pod};
 
 use super::cluster::Cluster;
 use super::objects::{self, NAMESPACE};
@@ -23,6 +23,15 @@ impl Leases {
         self.0.lock().get(name).cloned()
     }
 
+    /// Changes every Lease, as a person or another release might.
+    pub fn edit_all(&self, change: &Value) {
+        let leases = self.0.lock().clone();
+        for (name, mut lease) in leases {
+            json_patch::merge(&mut lease, change);
+            self.swap(&name, lease);
+        }
+    }
+
     /// Compare-and-swap. None if another write came first.
     pub fn swap(&self, name: &str, mut lease: Value) -> Option<Value> {
         let mut leases = self.0.lock();
@@ -37,7 +46,7 @@ impl Leases {
     }
 }
 
-/// The model's API server during one review.
+/// The model's API server and databases during one review.
 struct ApiServer<'a> {
     cluster: &'a Cluster,
     leases: &'a Leases,
@@ -45,8 +54,9 @@ struct ApiServer<'a> {
 }
 
 impl ApiClient for ApiServer<'_> {
-    fn pod(&self, _: &str, name: &str) -> impl Future<Output = anyhow::Result<Option<Value>>> + Send {
-        ready(Ok(self.cluster.pods.get(name).map(|pod| serde_json::from_str(&objects::stored_pod(pod)).unwrap())))
+    fn pods(&self, _: &str, names: &[Text]) -> impl Future<Output = anyhow::Result<Vec<Pod>>> + Send {
+        let pods = names.iter().filter_map(|name| self.cluster.pods.get(name.as_str()));
+        ready(Ok(pods.filter_map(|pod| parse_pod(&objects::stored_pod(pod)).unwrap()).collect()))
     }
 
     fn lease(&self, name: &str) -> impl Future<Output = anyhow::Result<Option<Value>>> + Send {
@@ -60,6 +70,18 @@ impl ApiClient for ApiServer<'_> {
     }
 }
 
+impl DatabaseClient for ApiServer<'_> {
+    fn layout(&self, question: LayoutQuestion) -> impl Future<Output = ReportedShards> + Send {
+        let workload = self.cluster.workloads.iter().find(|workload| question.workload == *workload.product_name());
+        let database = &workload.unwrap().database;
+        ready(if database.has_majority_of_primaries() {
+            serde_json::from_value(json!({"shards": objects::reported_shards(&database.layout())})).unwrap()
+        } else {
+            ReportedShards { shards: question.last_shards, fault: Some("no majority".into()) }
+        })
+    }
+}
+
 /// How an eviction got past our webhook.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Passage {
@@ -67,8 +89,6 @@ pub enum Passage {
     Granted,
     /// It was allowed as none of our business.
     Ignored,
-    /// It was allowed with a warning that the cache is too old.
-    Unchecked,
     WebhookDown,
 }
 
@@ -80,22 +100,30 @@ pub struct Review {
     pub was_running: bool,
 }
 
-/// The `response` of a replica to the review of a pod's eviction.
-pub fn ask(product: &Offline, api: &impl ApiClient, pod: &str, now: Duration, repair_after: Duration) -> Value {
+/// The `response` of a replica to the review of this `Eviction`, at the time `now`.
+pub fn ask(
+    product: &Offline,
+    outside: &(impl ApiClient + DatabaseClient),
+    eviction: &Value,
+    now: Duration,
+    repair_after: Duration,
+) -> Value {
     let request = json!({
-        "uid": "1", "namespace": NAMESPACE, "name": pod, "operation": "CREATE", "subResource": "eviction", "object": {},
+        "uid": "1", "namespace": NAMESPACE, "operation": "CREATE", "subResource": "eviction", "object": eviction,
     });
     let body = json!({"request": request}).to_string();
+    product.set_time(now);
     let answer =
-        RUNTIME.with(|runtime| runtime.block_on(product.review_eviction(body.as_bytes(), api, now, repair_after)));
+        RUNTIME.with(|runtime| runtime.block_on(product.review_eviction(body.as_bytes(), outside, repair_after)));
     let response = serde_json::from_slice::<Value>(&answer.unwrap()).unwrap()["response"].take();
     assert!((response["allowed"] == true) != (response["status"]["code"] == 429), "{response}");
     response
 }
 
 impl World {
-    /// Either replica reviews the pod's eviction. Fails with the refusal.
-    pub fn review_eviction(&mut self, pod: &str) -> Result<Review, String> {
+    /// Either replica reviews an `Eviction`. Fails with the refusal.
+    pub fn review_eviction(&mut self, eviction: &Value) -> Result<Review, String> {
+        let pod = eviction["metadata"]["name"].as_str().unwrap();
         let replica = &self.replicas[self.rng.usize(..2)];
         let second = self.cluster.second;
         let mut review = Review {
@@ -110,7 +138,7 @@ impl World {
         let cache_age = replica.watches.believed_age(second);
         replica.product.set_cache_age(Duration::from_secs(cache_age));
         let api = ApiServer { cluster: &self.cluster, leases: &self.drains.leases, written: Mutex::default() };
-        let response = ask(&replica.product, &api, pod, Duration::from_secs(second), REPAIR_AFTER);
+        let response = ask(&replica.product, &api, eviction, Duration::from_secs(second), REPAIR_AFTER);
         let written = api.written.into_inner();
         for lease in &written {
             self.cluster.publish(Kind::Lease, lease);
@@ -118,15 +146,7 @@ impl World {
         if let Some(refusal) = response["status"]["message"].as_str() {
             return Err(refusal.into());
         }
-        review.passage = if !response["warnings"].is_null() {
-            // The model's API server always answers, so an old cache is the only cause for doubt.
-            assert!(cache_age > 0, "{response}");
-            Passage::Unchecked
-        } else if written.is_empty() {
-            Passage::Ignored
-        } else {
-            Passage::Granted
-        };
+        review.passage = if written.is_empty() { Passage::Ignored } else { Passage::Granted };
         Ok(review)
     }
 }

@@ -52,40 +52,46 @@ pub fn scale_out_unseen() -> History {
     script(6, postgres, &[(silence(Kind::StatefulSet), 0), (grow, 10)])
 }
 
+/// Races in which a careless eviction webhook lets too much go. Each is named for what the webhook must not trust.
+pub fn eviction_races() -> [(&'static str, History); 9] {
+    let zookeeper = || database(Engine::ZooKeeper);
+    let drain_all = (Event::DrainAll, 50);
+    let switch_over = Event::Workload(0, WorkloadEvent::SwitchOver);
+    let unseen_restart = [(silence(Kind::Pod), 0), (Event::Restart { pod: 0 }, 0), (Event::DrainAll, 5)];
+    let unseen_recovery = [
+        (node(0, NodeEvent::Lose), 1),
+        (node(1, NodeEvent::Lose), 1),
+        (silence(Kind::Node), 0),
+        (node(0, NodeEvent::Restore), 5),
+        (node(0, NodeEvent::Drain), 5),
+    ];
+    let stall = Event::StallPolling { seconds: 180 };
+    let with_lone_primary = database(Engine::LiveRedis { replicas: 1, lacks_last_pod: true });
+    [
+        (
+            "a cache that has not seen an eviction",
+            script(3, zookeeper(), &[(silence(Kind::Pod), 0), (Event::DrainAll, 30)]),
+        ),
+        ("a cache that has not seen a crash", script(3, zookeeper(), &unseen_restart)),
+        ("a cache that has not seen a node recover", script(3, zookeeper(), &unseen_recovery)),
+        ("a cache that is known to be old", script(3, zookeeper(), &[(silence(Kind::Pod), 40), drain_all])),
+        ("a Ready pod on a deleted node", script(3, zookeeper(), &[(node(0, NodeEvent::Delete), 1), drain_all])),
+        (
+            "a pod that another webhook holds up",
+            script(3, zookeeper(), &[(Event::SlowOtherWebhook { seconds: 10 }, 0), drain_all]),
+        ),
+        ("roles that are minutes old", script(3, database(LIVE_REDIS), &[(stall, 0), (switch_over, 100), drain_all])),
+        ("roles that are seconds old", script(3, database(LIVE_REDIS), &[(switch_over, 0), drain_all])),
+        ("a primary with no replica", script(3, with_lone_primary, &[drain_all])),
+    ]
+}
+
 impl KnownFault {
     /// A history that shows the fault under some of the values of `order`.
     pub fn script(self) -> History {
         let zookeeper = database(Engine::ZooKeeper);
         let drain_all = (Event::DrainAll, 50);
-        let switch_over = Event::Workload(0, WorkloadEvent::SwitchOver);
         match self {
-            Self::LaggingWatchOutlastsGrant => script(3, zookeeper, &[(silence(Kind::Pod), 0), (Event::DrainAll, 30)]),
-            Self::SiblingFailureNotYetInCache => {
-                script(3, zookeeper, &[(silence(Kind::Pod), 0), (Event::Restart { pod: 0 }, 0), (Event::DrainAll, 5)])
-            }
-            Self::NodeRecoveryNotYetInCache => {
-                let events = [
-                    (node(0, NodeEvent::Lose), 1),
-                    (node(1, NodeEvent::Lose), 1),
-                    (silence(Kind::Node), 0),
-                    (node(0, NodeEvent::Restore), 5),
-                    (node(0, NodeEvent::Drain), 5),
-                ];
-                script(3, zookeeper, &events)
-            }
-            Self::OldCacheAllowsUnchecked => script(3, zookeeper, &[(silence(Kind::Volume), 40), drain_all]),
-            Self::PodOnDeletedNodeCounts => script(3, zookeeper, &[(node(0, NodeEvent::Delete), 1), drain_all]),
-            Self::GrantLapsesInFlight => {
-                script(3, zookeeper, &[(Event::SlowOtherWebhook { seconds: 10 }, 0), drain_all])
-            }
-            Self::RolesOfAnyAgeTrusted => {
-                let stall = Event::StallPolling { seconds: 180 };
-                script(3, database(LIVE_REDIS), &[(stall, 0), (switch_over, 100), drain_all])
-            }
-            Self::PromotionNotYetPolled => script(3, database(LIVE_REDIS), &[(switch_over, 0), drain_all]),
-            Self::LonePrimaryNotCounted => {
-                script(3, database(Engine::LiveRedis { replicas: 1, lacks_last_pod: true }), &[drain_all])
-            }
             Self::ReadyTakenForInSync | Self::EvictionLosesWrites => {
                 let pace = Pace { start: 2, catch_up: 90, failover: 10 };
                 let pair = WorkloadSpec { size: 1, pace, ..database(Engine::Postgres) };

@@ -189,13 +189,13 @@ impl Watches {
     }
 
     /// The age that the product gives its cache, in seconds. A watch that only lags looks healthy to it, and so does
-    /// a silent one at first. Our own records do not count towards the age.
+    /// a silent one at first. Our own records, and volumes, do not count towards the age.
     pub fn believed_age(&self, now: u64) -> u64 {
         let mut age = 0;
         for (kind, trouble) in &self.troubles {
             if let Trouble::Silence { since, until } = *trouble
                 && (since + SILENCE_NOTICED_AFTER..until).contains(&now)
-                && !matches!(kind, Kind::Waits | Kind::Lease)
+                && !matches!(kind, Kind::Waits | Kind::Lease | Kind::Volume)
             {
                 age = age.max(now - since);
             }

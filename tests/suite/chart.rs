@@ -71,7 +71,8 @@ fn the_schema_refuses_mistakes() {
 
 #[test]
 fn values_reach_the_webhook_and_the_replicas() {
-    let objects = documents(&render("webhook.timeoutSeconds=9,webhook.failurePolicy=Fail,image.tag=20261225,tls.mode=secret,tls.secretName=mine,config.defaults.zone=required").ok());
+    let objects = documents(&render("webhook.timeoutSeconds=9,webhook.failurePolicy=Fail,image.tag=20261225,tls.mode=secret,tls.secretName=mine,webhook.callerNamespaces={a,b},config.defaults.zone=required").ok());
+    assert!(find(&objects, "Deployment").to_string().contains("--caller-namespaces=a,b"));
     let hook = &find(&objects, "MutatingWebhookConfiguration")["webhooks"][0];
     assert_eq!((&hook["timeoutSeconds"], &hook["failurePolicy"]), (&json!(9), &json!("Fail")));
     let pod = &find(&objects, "Deployment")["spec"]["template"]["spec"];
@@ -117,6 +118,19 @@ fn the_defaults_suit_openshift_private_gke_and_aks_and_values_suit_the_rest() {
         assert_eq!(*annotations, json!({"admissions.enforcer/disabled": "true", "team": "db"}));
     }
     assert!(render("admissionPolicy=false").ok().contains("# No admission policy confines this role"));
+}
+
+#[test]
+fn the_replicas_get_a_priority_class_of_our_own_unless_values_say_otherwise() {
+    for (values, name, is_created) in [
+        ("replicas=2", json!("shardspread"), true),
+        ("priorityClassName=mine", json!("mine"), false),
+        ("createPriorityClass=false", Value::Null, false),
+    ] {
+        let objects = documents(&render(values).ok());
+        assert_eq!(find(&objects, "Deployment")["spec"]["template"]["spec"]["priorityClassName"], name, "{values}");
+        assert_eq!(objects.iter().any(|object| object["kind"] == "PriorityClass"), is_created, "{values}");
+    }
 }
 
 #[test]

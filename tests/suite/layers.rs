@@ -125,9 +125,10 @@ fn the_leader_decides_with_no_client_and_no_clock() {
 }
 
 #[test]
-fn only_the_views_members_file_reads_a_reported_role() {
+fn only_the_views_members_folder_reads_a_reported_role() {
     for file in files(&repository("src")) {
-        let is_allowed = file.path.starts_with(repository("src/workload")) || file.path.ends_with("view/members.rs");
+        let is_allowed =
+            file.path.starts_with(repository("src/workload")) || file.path.starts_with(repository("src/view/members"));
         assert!(is_allowed || !file.text.contains(".reported_role"), "{} reads a reported role", file.path.display());
     }
 }

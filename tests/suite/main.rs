@@ -20,11 +20,13 @@ mod admission {
 
 mod guard {
     mod budgets;
+    mod drain;
     mod evictions;
     pub mod leader;
     mod missed;
     mod operators;
     mod pairing;
+    mod primaries;
     mod repair;
     mod waits;
 }

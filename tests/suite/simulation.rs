@@ -40,6 +40,15 @@ fn each_known_fault_is_still_found() {
 }
 
 #[test]
+fn no_race_lets_an_eviction_take_too_much() {
+    for (race, history) in scripts::eviction_races() {
+        for run in in_each_order(history, None).take(8) {
+            assert_eq!(run.broken, None, "{race}:\n{}", run.log.join("\n"));
+        }
+    }
+}
+
+#[test]
 fn an_admission_reads_a_statefulset_that_its_watch_has_not_delivered() {
     let run = play(&scripts::scale_out_unseen(), None, End::LastEvent);
     assert_eq!(run.broken, None);

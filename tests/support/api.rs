@@ -14,13 +14,14 @@ pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     Runtime::new().unwrap()
 });
 
-pub const CLUSTER_SCOPED: [&str; 13] = [
+pub const CLUSTER_SCOPED: [&str; 14] = [
     "Node",
     "NodePool",
     "EC2NodeClass",
     "Namespace",
     "PersistentVolume",
     "StorageClass",
+    "PriorityClass",
     "CustomResourceDefinition",
     "ClusterRole",
     "ClusterRoleBinding",

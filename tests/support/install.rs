@@ -22,7 +22,8 @@ const SERVICE: &str = "/api/v1/namespaces/shardspread/services/shardspread";
 pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/shardspread/leases/shardspread";
 
 /// Pauses that most tests would only sit through. A test's own flags come after these, and so replace them.
-const SHORT_TIMINGS: [&str; 6] = [
+const SHORT_TIMINGS: [&str; 7] = [
+    "--timing=ca_overlap=0s",
     "--timing=ca_propagation=0s",
     "--timing=ca_poll_pause=1s",
     "--timing=lease_retry=1s",
@@ -37,6 +38,10 @@ pub fn documents(yaml: &str) -> Vec<Value> {
 
 pub fn shipped() -> Vec<Value> {
     documents(&std::fs::read_to_string(repository("deploy/shardspread.yaml")).unwrap())
+}
+
+pub fn our_namespace() -> Value {
+    shipped().into_iter().find(|object| object["kind"] == "Namespace").unwrap()
 }
 
 /// Less the addresses, which each replica here has its own of.

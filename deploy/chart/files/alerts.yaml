@@ -66,10 +66,10 @@ groups:
         annotations:
           summary: "Database pods that are Pending to keep their shard apart: {{ $value }}. Their MemberWaiting Events say what each needs."
       - alert: ShardspreadDrainHeld
-        expr: max(shardspread_drain_held_seconds) >= 900
+        expr: max(shardspread_drain_held_seconds) >= 300
         labels: {severity: warning}
         annotations:
-          summary: shardspread has refused a database pod's eviction for 15 minutes. Its DrainHeld Event names the member that is down.
+          summary: shardspread has refused a database pod's eviction for five minutes, and EKS gives up on a node after fifteen. The pod's DrainHeld Event says what the drain waits for.
       - alert: ShardspreadMembersWithoutRules
         expr: max(shardspread_members_without_rules) > 0
         for: 1h

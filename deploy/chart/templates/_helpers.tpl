@@ -50,3 +50,8 @@ annotations:
 {{- $wish := toString .Values.admissionPolicy }}
 {{- if or (eq $wish "true") (and (eq $wish "auto") $isServed) }}yes{{ end }}
 {{- end }}
+
+{{/* Empty for none. */}}
+{{- define "shardspread.priorityClassName" -}}
+{{ .Values.priorityClassName | default (ternary "shardspread" "" .Values.createPriorityClass) }}
+{{- end }}

@@ -63,7 +63,7 @@ spec:
             matchLabels:
               {{- include "shardspread.selector" $ | nindent 14 }}
         {{- end }}
-      {{- range $field, $value := dict "imagePullSecrets" .Values.image.pullSecrets "nodeSelector" .Values.nodeSelector "priorityClassName" .Values.priorityClassName "tolerations" .Values.tolerations }}
+      {{- range $field, $value := dict "imagePullSecrets" .Values.image.pullSecrets "nodeSelector" .Values.nodeSelector "priorityClassName" (include "shardspread.priorityClassName" .) "tolerations" .Values.tolerations }}
       {{- if $value }}
       {{ $field }}: {{ toJson $value }}
       {{- end }}
@@ -79,6 +79,9 @@ spec:
             - --repair-after={{ .Values.repairAfter }}
             - {{ printf "--log-level=%s" .Values.log.level | quote }}
             - --log-format={{ .Values.log.format }}
+            {{- with .Values.webhook.callerNamespaces }}
+            - {{ printf "--caller-namespaces=%s" (join "," .) | quote }}
+            {{- end }}
             {{- if .Values.config }}
             - --config=/etc/shardspread/config/config.yaml
             {{- end }}

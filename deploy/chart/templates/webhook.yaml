@@ -31,7 +31,7 @@ webhooks:
           values: [kube-system, {{ $.Release.Namespace | quote }}]
         - key: shardspread.io/on-failure
           operator: {{ $isStrict | ternary "In" "NotIn" }}
-          values: [fail]
+          values: [fail, Fail, FAIL]
   {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

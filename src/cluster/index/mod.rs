@@ -7,8 +7,11 @@
 //! - `update` adds, replaces and removes records.
 //! - `last_good_shape` is the one rule by which an update keeps part of the old record.
 //! - `intern` lets equal parts of records share memory.
+//! - `callers` knows which addresses are pods', and `counts` helps it and `namespace` to count.
 //! - `views` copies out what a view is made of.
 
+mod callers;
+mod counts;
 mod intern;
 mod last_good_shape;
 mod namespace;
@@ -17,4 +20,4 @@ mod update;
 mod views;
 
 pub use records::Index;
-pub use views::Focus;
+pub use views::{ClusterSnapshot, Focus, FreshFacts};

@@ -4,12 +4,12 @@
 //! every pod of the namespace. The assignment can depend on the object's owners, so a change to an owner repeats it.
 
 use std::collections::BTreeMap;
-use std::hash::Hash;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use foldhash::{HashMap, HashSet};
 
-use crate::cluster::parse::{MemoryQuota, NamespaceRecord};
+use super::counts::count_one_less;
+use crate::cluster::parse::{MemoryQuota, NamespaceRecord, OnFailure};
 use crate::cluster::resource::Resource;
 use crate::model::{Budget, Claim, Labels, Owner, OwnerKind, Owners, Pod, PodTerm, Template, Text};
 use crate::workload::{Config, IdentityContext};
@@ -40,15 +40,17 @@ pub struct NamespaceIndex {
     /// The pods whose anti-affinity can keep a pod that we admit off a node.
     repelling_pod_names: HashSet<Text>,
     /// Each distinct list of required anti-affinity terms that we added, with how many pods carry that list.
-    our_terms: HashMap<Arc<Vec<PodTerm>>, usize>,
+    our_terms: HashMap<Arc<Vec<PodTerm>>, u32>,
     /// The templates of the pods that run a sentinel, each with how many pods it has.
-    pub(super) sentinels: HashMap<Arc<Template>, usize>,
+    pub(super) sentinels: HashMap<Arc<Template>, u32>,
     /// How many pods vCluster has copied into this namespace.
     virtual_pod_count: usize,
     pub(super) owners: Owners,
     /// The workload of each set, by `address_of` the set's record.
     workload_of_set: HashMap<usize, Text>,
     pub(super) claims: HashMap<Text, Claim>,
+    /// These are not among `claims`. Such a claim ties its member to no node, since the member will get a new one.
+    pub(super) claims_being_deleted: HashSet<Text>,
     pub budgets: BTreeMap<Text, Budget>,
     pub(super) workloads: HashMap<Text, WorkloadRecords>,
     pub(super) quota: MemoryQuota,
@@ -62,15 +64,6 @@ pub struct NamespaceIndex {
 struct SharedPodLists {
     all: OnceLock<Arc<[Arc<Pod>]>>,
     repelling: OnceLock<Arc<[Arc<Pod>]>>,
-}
-
-/// Forgets the key when its count reaches zero.
-fn count_one_less<K: Eq + Hash>(counts: &mut HashMap<K, usize>, key: &K) {
-    if let Some((key, count)) = counts.remove_entry(key)
-        && count > 1
-    {
-        counts.insert(key, count - 1);
-    }
 }
 
 /// Identifies a record for as long as the index holds it, in less memory than a kind and a name would take.
@@ -94,7 +87,15 @@ impl NamespaceIndex {
     }
 
     pub(super) fn fails_closed(&self) -> bool {
-        self.namespace_object.as_ref().is_some_and(|record| record.fails_closed)
+        self.namespace_object.as_ref().is_some_and(|record| record.on_failure == OnFailure::Reject)
+    }
+
+    /// The value of the namespace's `on-failure` label, if it means nothing.
+    pub(in crate::cluster) fn misspelt_on_failure(&self) -> Option<&Text> {
+        match &self.namespace_object.as_ref()?.on_failure {
+            OnFailure::Misspelt(value) => Some(value),
+            OnFailure::Admit | OnFailure::Reject => None,
+        }
     }
 
     pub(super) fn has_budget_of_ours(&self) -> bool {
@@ -174,7 +175,7 @@ impl NamespaceIndex {
     /// The names of the records of one kind.
     pub(super) fn names(&self, resource: Resource) -> Box<dyn Iterator<Item = &Text> + '_> {
         match resource {
-            Resource::Claim => Box::new(self.claims.keys()),
+            Resource::Claim => Box::new(self.claims.keys().chain(&self.claims_being_deleted)),
             Resource::Budget => Box::new(self.budgets.keys()),
             Resource::Pod => Box::new(self.pods.keys()),
             Resource::Owner(wanted) => {
@@ -198,6 +199,7 @@ impl NamespaceIndex {
         self.namespace_object.is_none()
             && self.pods.is_empty()
             && self.claims.is_empty()
+            && self.claims_being_deleted.is_empty()
             && self.budgets.is_empty()
             && self.owners.iter().next().is_none()
     }
@@ -271,7 +273,12 @@ impl NamespaceIndex {
         {
             self.remove_from_workload(&workload, |records| records.claims.retain(|other| other != name));
         }
+        self.claims_being_deleted.remove(name);
         let Some(mut claim) = claim else { return };
+        if claim.is_being_deleted {
+            self.claims_being_deleted.insert(name.clone());
+            return;
+        }
         if let Some(workload) = self.context(config).workload_of_claim(&claim.labels) {
             self.add_to_workload(workload, |records| records.claims.push(name.clone()));
         } else {

@@ -5,11 +5,15 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use foldhash::HashMap;
 
+use super::callers::Callers;
 use super::intern::Interner;
 use super::namespace::NamespaceIndex;
+use crate::cluster::api::now;
 use crate::cluster::parse::{LayoutRecord, NODE_POOL_LABEL, NodePoolRecord, Stored};
 use crate::cluster::resource::NodeClassKind;
-use crate::model::{EndedWait, Grants, Node, ReportedShards, StorageClass, Text, Volume};
+use crate::model::{
+    EndedWait, Grants, Node, ObservedShard, Pod, ReportedShards, StorageClass, Text, UnixMillis, Volume,
+};
 use crate::placement::{Load, NodePool, Topologies};
 use crate::workload::{Config, IdentityContext};
 
@@ -40,6 +44,9 @@ pub struct Index {
     pub(super) storage_classes: HashMap<Text, StorageClass>,
     pub(super) namespaces: HashMap<Text, NamespaceIndex>,
     pub(super) interner: Interner,
+    pub callers: Callers,
+    /// The time that a test has set. None stands for the system's clock.
+    pub stated_time: Option<UnixMillis>,
     /// How many updates there have been. This is the clock that `changed_at` is read on.
     pub(super) update_count: u64,
     /// The `update_count` of the last change that concerns every namespace.
@@ -49,6 +56,17 @@ pub struct Index {
 impl Index {
     pub fn new(config: Config) -> Self {
         Self { config, ..Self::default() }
+    }
+
+    /// Pods in `kube-system` and in these namespaces may call the webhook.
+    #[must_use]
+    pub fn with_trusted_callers(self, namespaces: Vec<Text>) -> Self {
+        Self { callers: Callers::trusting(namespaces), ..self }
+    }
+
+    /// The time by which the age of a record is judged.
+    pub fn now(&self) -> UnixMillis {
+        self.stated_time.unwrap_or_else(now)
     }
 
     pub fn config(&self) -> &Config {
@@ -99,13 +117,24 @@ impl Index {
         self.namespace(namespace).changed_at.max(self.all_changed_at)
     }
 
+    /// What the next question to a database starts from. The last known shards come from its Lease or, if there is
+    /// none, from the labels that we put on the pods.
+    pub fn pods_and_last_shards(&self, namespace: &str, workload: &str) -> (Vec<Arc<Pod>>, Vec<ObservedShard>) {
+        let pods: Vec<_> = self.namespace(namespace).members(workload).cloned().collect();
+        let last_shards = match self.layout(namespace, workload) {
+            Some(record) => record.layout.shards.clone(),
+            None => ReportedShards::from_labels(pods.iter()).unwrap_or_default().shards,
+        };
+        (pods, last_shards)
+    }
+
     /// The shards that the workload's database last reported.
-    pub fn layout(&self, namespace: &str, workload: &str) -> Option<&ReportedShards> {
+    pub fn layout(&self, namespace: &str, workload: &str) -> Option<&LayoutRecord> {
         // Building the key allocates, which a cluster with no layouts is spared.
         if self.layouts.is_empty() {
             return None;
         }
         let lease_name = self.layout_lease_names.get(&(namespace.into(), workload.into()))?;
-        Some(&self.layouts.get(lease_name)?.record.layout)
+        Some(&self.layouts.get(lease_name)?.record)
     }
 }

@@ -206,6 +206,7 @@ impl Index {
         }
         let (records, _) = self.edit_namespace(namespace);
         if let Some(old) = records.remove_pod(name) {
+            self.callers.remove_pod(namespace, &old);
             self.add_load(old.node.as_ref(), Resources::default() - old.template.requests);
         }
         let Some(pod) = pod else { return };
@@ -215,6 +216,7 @@ impl Index {
             node: pod.node.map(|node| self.interner.text(&node)),
             ..pod
         };
+        self.callers.add_pod(namespace, &pod);
         self.add_load(pod.node.as_ref(), pod.template.requests);
         let (records, config) = self.edit_namespace(namespace);
         records.insert_pod(config, Arc::new(pod));

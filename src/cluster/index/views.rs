@@ -3,10 +3,32 @@
 use std::cell::LazyCell;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::records::Index;
-use crate::model::{ObservedShard, Pod};
-use crate::view::{ClusterInputs, Obstacles, PodOverrides, Storage, ViewInputs};
+use crate::model::{ObservedShard, Pod, ReportedShards, Text};
+use crate::placement::{Load, Topologies};
+use crate::view::{ClusterInputs, Obstacles, PodOverrides, SharedPods, Storage, ViewInputs};
 use crate::workload::{Enabled, Identity, MAX_SLOTS, MembershipScope, NoRulesReason, Recognition, WorkloadObjects};
+
+/// What has just been read from the API server and from the database. In a view, it outranks the index.
+#[derive(Default)]
+pub struct FreshFacts {
+    /// By name. None stands for a pod that does not exist.
+    pub pods: HashMap<Text, Option<Arc<Pod>>>,
+    pub layout: Option<ReportedShards>,
+}
+
+/// The large parts of a view, as they were at one moment.
+///
+/// A view holds on to these, and the index makes a new copy at the next change. If each of a namespace's views held
+/// the copy of its own moment, a busy cluster would multiply their memory by the number of workloads.
+pub struct ClusterSnapshot {
+    topologies: Arc<Topologies>,
+    load: Arc<Load>,
+    all_pods: SharedPods,
+    repelling_pods: SharedPods,
+}
 
 /// Which view of a workload is wanted. The default is the whole workload, as it stands.
 #[derive(Clone, Copy, Default)]
@@ -18,6 +40,8 @@ pub struct Focus<'a> {
     pub scope: MembershipScope,
     /// The shards as the database reported them, where the caller has that from elsewhere.
     pub observed: Option<&'a [ObservedShard]>,
+    pub fresh: Option<&'a FreshFacts>,
+    pub snapshot: Option<&'a ClusterSnapshot>,
 }
 
 impl<'a> Focus<'a> {
@@ -38,8 +62,16 @@ impl Index {
         let records = self.namespace(namespace);
         let of_workload = records.workloads.get(workload);
         let claim_names = of_workload.into_iter().flat_map(|workload| &workload.claims);
+        let stored_layout = self.layout(namespace, workload).map(|record| record.layout_at(self.now()));
+        let fresh_layout = focus.fresh.and_then(|fresh| fresh.layout.as_ref());
+        let mut pods: Vec<_> = records.members(workload).collect();
+        if let Some(fresh) = focus.fresh {
+            pods.retain(|pod| !fresh.pods.contains_key(&pod.name));
+            pods.extend(fresh.pods.values().flatten().filter(|pod| self.is_in_workload(namespace, pod, workload)));
+            pods.sort_by(|a, b| a.name.cmp(&b.name));
+        }
         read(WorkloadObjects {
-            pods: records.members(workload).collect(),
+            pods,
             sets: of_workload.into_iter().flat_map(|workload| &workload.sets).collect(),
             claims: claim_names.filter_map(|name| Some((name, &records.claims.get(name)?.labels))).collect(),
             has_claim: &|name| records.claims.contains_key(name),
@@ -47,13 +79,33 @@ impl Index {
             companions: focus.companions,
             scope: focus.scope,
             observed: focus.observed,
-            layout: self.layout(namespace, workload),
+            layout: fresh_layout.or(stored_layout.as_deref()),
             sentinels: &records.sentinels,
         })
     }
 
+    fn is_in_workload(&self, namespace: &str, pod: &Pod, workload: &str) -> bool {
+        self.context(namespace).workload(&pod.name, &pod.template).is_some_and(|name| name == *workload)
+    }
+
     pub(in crate::cluster) fn storage(&self, namespace: &str) -> Storage<'_> {
-        Storage { claims: &self.namespace(namespace).claims, volumes: &self.volumes, classes: &self.storage_classes }
+        let records = self.namespace(namespace);
+        Storage {
+            claims: &records.claims,
+            claims_being_deleted: &records.claims_being_deleted,
+            volumes: &self.volumes,
+            classes: &self.storage_classes,
+        }
+    }
+
+    pub(in crate::cluster) fn snapshot(&self, namespace: &str) -> ClusterSnapshot {
+        let records = self.namespace(namespace);
+        ClusterSnapshot {
+            topologies: self.topologies().clone(),
+            load: self.load.clone(),
+            all_pods: records.all_pods(),
+            repelling_pods: records.repelling_pods(),
+        }
     }
 
     /// About how many slots a pod's workload has, without building them. A pod `db-6` implies at least seven.
@@ -115,16 +167,24 @@ impl Index {
         let records = self.namespace(namespace);
         let workload = identity.workload.clone();
         let ended_waits = self.ended_waits(namespace).iter().filter(|wait| wait.workload == workload);
+        let outsider = |name: &str| match focus.fresh.and_then(|fresh| fresh.pods.get(name)) {
+            Some(fresh_pod) => fresh_pod.clone().filter(|pod| !self.is_in_workload(namespace, pod, &workload)),
+            None => records.pod_outside_workload(name, &workload).cloned(),
+        };
+        let snapshot = focus.snapshot;
         let cluster = ClusterInputs {
             namespace,
+            now: self.now(),
             fails_closed: records.fails_closed(),
             storage: self.storage(namespace),
-            topologies: self.topologies().clone(),
-            load: self.load.clone(),
+            topologies: snapshot.map_or_else(|| self.topologies(), |snapshot| &snapshot.topologies).clone(),
+            load: snapshot.map_or(&self.load, |snapshot| &snapshot.load).clone(),
             ended_waits: ended_waits.map(|wait| wait.awaited.clone()).collect(),
-            outsider: &|name| records.pod_outside_workload(name, &workload).cloned(),
-            all_pods: &|| records.all_pods(),
-            repelling_pods: &|| records.repelling_pods(),
+            outsider: &outsider,
+            all_pods: &|| snapshot.map_or_else(|| records.all_pods(), |snapshot| snapshot.all_pods.clone()),
+            repelling_pods: &|| {
+                snapshot.map_or_else(|| records.repelling_pods(), |snapshot| snapshot.repelling_pods.clone())
+            },
         };
         self.with_objects(namespace, &workload, focus, |objects| ViewInputs::new(identity, objects, cluster))
     }

@@ -15,8 +15,8 @@ mod raw;
 
 pub use files::{Manifests, decode};
 pub use manifest::{
-    LayoutRecord, NODE_POOL_LABEL, NamespaceRecord, NodePoolRecord, Object, PodManifest, RECORD_LABEL, Record,
-    RuleList, Stored, waits_entry,
+    LayoutRecord, NODE_POOL_LABEL, NamespaceRecord, NodePoolRecord, Object, OnFailure, PodManifest, RECORD_LABEL,
+    Record, RuleList, Stored, waits_entry,
 };
 pub use quota::MemoryQuota;
 pub use raw::RawObject;

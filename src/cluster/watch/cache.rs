@@ -14,10 +14,12 @@ use super::state::WatchStates;
 use crate::cluster::index::Index;
 use crate::cluster::parse::RawObject;
 use crate::cluster::resource::Resource;
-use crate::model::OwnerKind;
+use crate::model::{OwnerKind, UnixMillis};
 
 /// A burst of new pods must not become a burst of reads of the API server.
 const MAX_CONCURRENT_READS: usize = 8;
+/// How long a reader of the index stands back for a writer that is waiting. Few readers hold the lock this long.
+const GIVE_WAY_TO_WRITER: Duration = Duration::from_millis(25);
 
 /// The cache of one shardspread pod.
 pub struct Cluster {
@@ -78,9 +80,15 @@ impl Cluster {
         Ok(())
     }
 
-    /// Locks the index for reading. This does not queue behind a waiting writer, so one long reader holds up no other.
+    /// Sets the time by which the age of grants and layouts is judged.
+    pub fn state_time(&self, time: UnixMillis) {
+        self.index.write().stated_time = Some(time);
+    }
+
+    /// Locks the index for reading. A reader first lets a waiting writer pass, so that readers which overlap cannot
+    /// starve the watches. It does not wait long, so that one slow reader cannot hold up every review.
     pub fn index(&self) -> RwLockReadGuard<'_, Index> {
-        self.index.read_recursive()
+        self.index.try_read_for(GIVE_WAY_TO_WRITER).unwrap_or_else(|| self.index.read_recursive())
     }
 
     /// Why the cache is not filled yet, such as "listing pods". None once it has been filled.
@@ -100,9 +108,14 @@ impl Cluster {
         if self.client.is_some() { self.watch_states.lock().age() } else { self.simulated.lock().age }
     }
 
-    /// Whether the cache is filled, and no older than `max_age`.
+    /// As `age`, for only the kinds that a decision cannot do without.
+    pub fn age_of_essentials(&self) -> Duration {
+        if self.client.is_some() { self.watch_states.lock().age_of_essentials() } else { self.simulated.lock().age }
+    }
+
+    /// Whether the cache is filled, and its essentials are no older than `max_age`.
     pub fn is_fresh(&self, max_age: Duration) -> bool {
-        self.not_ready_reason().is_none() && self.age() <= max_age
+        self.not_ready_reason().is_none() && self.age_of_essentials() <= max_age
     }
 
     /// Whether the cache is up to date on one kind of owner. The cache's age leaves out the watches of custom kinds.

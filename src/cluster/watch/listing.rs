@@ -7,8 +7,8 @@ use kube::{Api, Client, Resource as _, ResourceExt};
 use super::installed::our_webhooks;
 use super::pages::{PageError, Pages};
 use crate::cluster::parse::{RECORD_LABEL, RawObject};
-use crate::cluster::{Index, Record, Resource, Stored, now};
-use crate::model::{DECISION_ANNOTATION, Decision, Timings};
+use crate::cluster::{Index, Resource};
+use crate::model::{DECISION_ANNOTATION, Decision};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ListError {
@@ -122,17 +122,12 @@ pub async fn read_decision(client: &Client, namespace: &str, pod: &str) -> Resul
     Ok(pods.iter().find_map(|pod| serde_json::from_str(pod.annotations().get(DECISION_ANNOTATION)?).ok()))
 }
 
-/// Adds the layouts that the leader keeps, if the user may read them. A layout that the leader has not renewed lately
-/// is marked as out of date.
+/// Adds the layouts that the leader keeps, if the user may read them.
 pub async fn read_layouts(client: &Client, index: &mut Index) {
     for raw in list_layout_leases(client).await.unwrap_or_default() {
-        let Ok(mut object) = raw.read_as(Resource::Leases) else { continue };
-        if let Some(Record::ReportedShards(Stored { record, .. })) = &mut object.record
-            && record.asked_at.apart_from(now()) > Timings::default().layout_outdated_after
-        {
-            record.layout.fault = Some("shardspread has not asked the database for some minutes".into());
+        if let Ok(object) = raw.read_as(Resource::Leases) {
+            index.apply(object);
         }
-        index.apply(object);
     }
 }
 

@@ -26,3 +26,4 @@ pub use cache::Cluster;
 pub use follow::EndedWaitsLocation;
 pub use installed::{InstalledWebhooks, our_webhooks};
 pub use listing::{ListingGaps, list_once, read_decision, read_layouts};
+pub(super) use pages::Pages;

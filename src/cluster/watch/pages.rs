@@ -28,7 +28,7 @@ const SHRINK_FACTOR: u32 = 6;
 #[derive(Debug, thiserror::Error)]
 pub enum PageError {
     #[error(transparent)]
-    CustomResourceApi(#[from] kube::Error),
+    Api(#[from] kube::Error),
     #[error("the API server did not answer in time")]
     TimedOut,
     #[error("an object is over {} MiB", MAX_OBJECT_BYTES >> 20)]
@@ -37,7 +37,7 @@ pub enum PageError {
 
 impl PageError {
     pub fn http_status(&self) -> Option<u16> {
-        if let Self::CustomResourceApi(kube::Error::Api(status)) = self { Some(status.code) } else { None }
+        if let Self::Api(kube::Error::Api(status)) = self { Some(status.code) } else { None }
     }
 }
 

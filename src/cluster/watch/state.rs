@@ -31,6 +31,8 @@ pub struct WatchStates {
     by_resource: HashMap<Resource, WatchState>,
     /// When the API server last answered while every required watch was live.
     up_to_date_at: Instant,
+    /// The same for only those kinds that must be current.
+    essentials_up_to_date_at: Instant,
 }
 
 impl WatchStates {
@@ -38,6 +40,7 @@ impl WatchStates {
         Self {
             by_resource: Resource::watched().map(|resource| (resource, WatchState::Starting)).collect(),
             up_to_date_at: Instant::now(),
+            essentials_up_to_date_at: Instant::now(),
         }
     }
 
@@ -78,6 +81,9 @@ impl WatchStates {
         if Resource::all().all(|resource| resource.is_optional() || self.is_current(resource)) {
             self.up_to_date_at = Instant::now();
         }
+        if Resource::all().all(|resource| !resource.must_be_current() || self.is_current(resource)) {
+            self.essentials_up_to_date_at = Instant::now();
+        }
     }
 
     /// A watch that proves dead may have been so since its last event, so the cache is at least that old.
@@ -85,9 +91,43 @@ impl WatchStates {
         if !resource.is_optional() {
             self.up_to_date_at = self.up_to_date_at.min(last_event_at);
         }
+        if resource.must_be_current() {
+            self.essentials_up_to_date_at = self.essentials_up_to_date_at.min(last_event_at);
+        }
     }
 
     pub fn age(&self) -> Duration {
         self.up_to_date_at.elapsed()
+    }
+
+    pub fn age_of_essentials(&self) -> Duration {
+        self.essentials_up_to_date_at.elapsed()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failing_watch_ages_the_essentials_only_if_its_kind_must_be_current() {
+        let minute = Duration::from_mins(1);
+        for (failing, is_essential) in [
+            (Resource::StorageClass, false),
+            (Resource::Volume, false),
+            (Resource::Pod, true),
+            (Resource::Node, true),
+            (Resource::Claim, true),
+        ] {
+            let mut states = WatchStates::new();
+            for resource in Resource::watched() {
+                states.set(resource, WatchState::Live);
+            }
+            states.set(failing, WatchState::Failing { error: String::new(), has_listed: true });
+            states.note_watch_dead_since(failing, Instant::now().checked_sub(minute).unwrap());
+            states.note_api_server_answered();
+            assert!(states.age() >= minute, "{failing}");
+            assert_eq!(states.age_of_essentials() >= minute, is_essential, "{failing}");
+        }
     }
 }

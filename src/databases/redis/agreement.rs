@@ -8,6 +8,7 @@
 //! are kept, with the reason why they could not be confirmed.
 
 use std::collections::BTreeSet;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -19,14 +20,15 @@ use crate::model::{ObservedShard, Pod, ReportedShards, Text};
 /// One reply of a server, or why there was none. The reason is in our words, and never in the server's.
 pub type Reply = Result<String, &'static str>;
 
-/// The node IDs of each shard, sorted so that two replies which list the same shards compare equal. Hash slots are
-/// left out, so that a reshard is no disagreement.
-type ShardsByNodeId = BTreeSet<Vec<Text>>;
+/// A hash of one way of dividing the servers into shards. Hash slots are left out, so that a reshard is no disagreement.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct LayoutKey(u64);
 
-/// One way of dividing the servers into shards, and the primaries that reported it.
-struct VotedLayout {
-    first_reply: RedisNodes,
-    votes: usize,
+/// The primaries that reported one layout.
+struct Votes {
+    count: usize,
+    /// How many shards, and so how many primaries, the layout has.
+    shards: usize,
 }
 
 /// Why one pod gave no usable reply. These are ordered by the pod's name first.
@@ -41,13 +43,22 @@ pub struct Poll<'a> {
     previous_shards: &'a [ObservedShard],
     pods: &'a [Arc<Pod>],
     node_id_by_pod: HashMap<&'a Text, Text>,
-    layouts: HashMap<ShardsByNodeId, VotedLayout>,
+    votes: HashMap<LayoutKey, Votes>,
+    /// A reply that has the layout which was last agreed on. No other reply is kept, since each may be large.
+    leading_reply: Option<RedisNodes>,
     failure: Option<FailedQuestion<'a>>,
 }
 
 impl<'a> Poll<'a> {
     pub fn new(previous_shards: &'a [ObservedShard], pods: &'a [Arc<Pod>]) -> Self {
-        Self { previous_shards, pods, node_id_by_pod: HashMap::default(), layouts: HashMap::default(), failure: None }
+        Self {
+            previous_shards,
+            pods,
+            node_id_by_pod: HashMap::default(),
+            votes: HashMap::default(),
+            leading_reply: None,
+            failure: None,
+        }
     }
 
     /// Keeps only the failure of the first pod by name, so that the same trouble reads the same in each round.
@@ -86,33 +97,38 @@ impl<'a> Poll<'a> {
         };
         let Some(node_id) = self.node_id_by_pod.get(pod) else { return };
         let is_primary = nodes.shards.iter().filter_map(|servers| servers.first()).any(|first| first.id == *node_id);
-        if is_primary {
-            let layout = self.layouts.entry(shards_by_node_id(&nodes));
-            layout.or_insert(VotedLayout { first_reply: nodes, votes: 0 }).votes += 1;
+        if !is_primary {
+            return;
+        }
+        let key = LayoutKey(self.votes.hasher().hash_one(shards_by_node_id(&nodes)));
+        self.votes.entry(key).or_insert(Votes { count: 0, shards: nodes.shards.len() }).count += 1;
+        if self.agreed_layout().is_some_and(|(agreed, _)| agreed == key) {
+            self.leading_reply = Some(nodes);
         }
     }
 
-    /// Of the layouts that most of their own primaries voted for, the one with the most votes. None if two tie.
-    fn agreed_layout(&self) -> Option<&VotedLayout> {
-        let with_majority = self.layouts.values().filter(|layout| layout.votes * 2 > layout.first_reply.shards.len());
-        let best = with_majority.clone().max_by_key(|layout| layout.votes)?;
-        let is_tie = with_majority.filter(|layout| layout.votes == best.votes).count() > 1;
-        if is_tie { None } else { Some(best) }
+    /// Of the layouts that most of their own primaries voted for, the one with the most votes, and how many those are.
+    /// None if two tie.
+    fn agreed_layout(&self) -> Option<(LayoutKey, usize)> {
+        let with_majority = self.votes.iter().filter(|(_, votes)| votes.count * 2 > votes.shards);
+        let (key, best) = with_majority.clone().max_by_key(|(_, votes)| votes.count)?;
+        let is_tie = with_majority.filter(|(_, votes)| votes.count == best.count).count() > 1;
+        if is_tie { None } else { Some((*key, best.count)) }
     }
 
     /// Whether no further reply could change the result.
     pub fn is_settled(&self) -> bool {
         !self.previous_shards.is_empty()
-            && self.agreed_layout().is_some_and(|layout| layout.votes * 2 > self.previous_shards.len())
+            && self.agreed_layout().is_some_and(|(_, votes)| votes * 2 > self.previous_shards.len())
     }
 
     /// The agreed shards or, if there are none, the previous shards and the reason.
     pub fn finish(self) -> ReportedShards {
-        if let Some(layout) = self.agreed_layout()
-            && self.outvotes_silent_primaries(layout)
+        if let Some((_, votes)) = self.agreed_layout()
+            && let Some(reply) = &self.leading_reply
+            && votes > self.count_silent_shards_left_out(reply)
         {
-            let mut shards =
-                layout.first_reply.shards_of_polled_pods(self.pods, &self.node_id_by_pod, self.previous_shards);
+            let mut shards = reply.shards_of_polled_pods(self.pods, &self.node_id_by_pod, self.previous_shards);
             name_shards(&mut shards, self.previous_shards);
             shards.sort_by(|a, b| a.name.natural_order().cmp(&b.name.natural_order()));
             return ReportedShards { shards, fault: None };
@@ -121,16 +137,16 @@ impl<'a> Poll<'a> {
     }
 
     /// A stray server that has given itself every hash slot is a majority of one. So a layout also needs more votes
-    /// than there are previous primaries which it leaves out, and whose pods still exist but did not answer.
-    fn outvotes_silent_primaries(&self, layout: &VotedLayout) -> bool {
-        let listed_ids: HashSet<_> = layout.first_reply.servers_in_shards().map(|server| &server.id).collect();
-        let primaries = self.previous_shards.iter().filter_map(|shard| shard.pods.first().zip(shard.ids.first()));
-        let silent_primaries = primaries.filter(|(pod_name, node_id)| {
-            !listed_ids.contains(node_id)
-                && !self.node_id_by_pod.contains_key(pod_name)
-                && self.pods.iter().any(|pod| pod.name == **pod_name)
-        });
-        silent_primaries.count() < layout.votes
+    /// than there are previous shards which it leaves out, and whose primary's pod still exists but did not answer.
+    /// A shard whose replica has taken over from a dead primary is not left out.
+    fn count_silent_shards_left_out(&self, reply: &RedisNodes) -> usize {
+        let listed_ids: HashSet<_> = reply.servers_in_shards().map(|server| &server.id).collect();
+        let is_left_out = |shard: &&ObservedShard| {
+            !shard.ids.is_empty() && !shard.ids.iter().any(|node_id| listed_ids.contains(node_id))
+        };
+        let is_silent =
+            |name: &&Text| !self.node_id_by_pod.contains_key(name) && self.pods.iter().any(|pod| pod.name == **name);
+        self.previous_shards.iter().filter(is_left_out).filter_map(|shard| shard.pods.first()).filter(is_silent).count()
     }
 
     fn why_not_agreed(&self) -> String {
@@ -148,7 +164,8 @@ impl<'a> Poll<'a> {
     }
 }
 
-fn shards_by_node_id(nodes: &RedisNodes) -> ShardsByNodeId {
+/// The node IDs of each shard, sorted so that two replies which list the same shards compare equal.
+fn shards_by_node_id(nodes: &RedisNodes) -> BTreeSet<Vec<Text>> {
     let mut shards = BTreeSet::new();
     for servers in &nodes.shards {
         let mut ids: Vec<_> = servers.iter().map(|server| server.id.clone()).collect();
@@ -203,6 +220,10 @@ mod tests {
             ("bc=ef cd ba", "0:ba 1:cd 2:ef"),
             ("bc=b cd ef !a", "0:ba 1:cd 2:ef"),
             ("bc=b cd ef !a, A=A", "0:b+1 1:cd 2:ef"),
+            ("bde=b d ef !a !c", "0:ba 1:dc 2:ef"),
+            ("bd=b d ef !a !c", "0:ba 1:dc 2:ef"),
+            ("bdf=b d f !a !c !e", "0:ba 1:dc 2:fe"),
+            ("b=b !a !c !e", "kept"),
             ("ac=ad cb ef, e=ab cd ef", "0:ad 1:cb 2:ef"),
             ("ace=b a cd ef", "0:a 1:cd 2:ef 3:b"),
             ("ace=a cd ef", "0:a 1:cd 2:ef"),
@@ -218,5 +239,13 @@ mod tests {
             let spelt = spelt.collect::<Vec<_>>().join(" ").replace("+0", "");
             assert_eq!(if fault.is_some() && shards == first.shards { "kept" } else { &spelt }, expected, "{answers}");
         }
+    }
+
+    #[test]
+    fn the_pod_of_a_failed_server_is_noted() {
+        let first = poll(&ReportedShards::default(), "abcdef=ab cd ef");
+        let failed: Vec<_> =
+            poll(&first, "bc=b cd ef !a").shards.into_iter().map(|shard| shard.failed.concat()).collect();
+        assert_eq!(failed, ["a", "", ""]);
     }
 }

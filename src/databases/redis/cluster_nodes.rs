@@ -171,7 +171,7 @@ impl ListedServer {
 
     /// Whether the server has the pod's IP address, or announces the pod's name.
     pub fn is_at_address_of(&self, pod: &Pod) -> bool {
-        (self.ip.is_some() && self.ip == pod.ip) || self.host.as_deref() == Some(&pod.name)
+        pod.addresses.iter().any(|address| Some(address) == self.ip) || self.host.as_deref() == Some(&pod.name)
     }
 }
 

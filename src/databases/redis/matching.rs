@@ -37,8 +37,12 @@ impl<'a> ServerMatcher<'a> {
     /// that has no pod gets an empty pod name.
     fn shard_of<'s>(&self, servers: impl Iterator<Item = &'s ListedServer>) -> ObservedShard {
         let mut members = Vec::new();
+        let mut failed = Vec::new();
         for server in servers {
             let pod = self.pod_by_node_id.get(&server.id).copied().cloned().unwrap_or_default();
+            if server.has_failed && !pod.is_empty() {
+                failed.push(pod.clone());
+            }
             members.push((pod, server.id.clone()));
         }
         if let Some((_primary, replicas)) = members.split_first_mut() {
@@ -47,7 +51,8 @@ impl<'a> ServerMatcher<'a> {
             });
         }
         let (pods, ids) = members.into_iter().unzip();
-        ObservedShard { pods, ids, ..ObservedShard::default() }
+        failed.sort();
+        ObservedShard { pods, ids, failed, ..ObservedShard::default() }
     }
 }
 
@@ -141,7 +146,11 @@ mod tests {
 
     #[test]
     fn cluster_nodes_gives_the_pairing_by_address_or_host_name() {
-        let pod = |name: &str, ip: &str| Pod { name: name.into(), ip: ip.parse().ok(), ..Pod::default() };
+        let pod = |name: &str, ip: &str| Pod {
+            name: name.into(),
+            addresses: ip.parse().into_iter().collect(),
+            ..Pod::default()
+        };
         let pods = [
             pod("c-leader-0", "127.0.0.1"),
             pod("c-leader-1", "::1"),

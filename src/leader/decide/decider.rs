@@ -90,17 +90,21 @@ impl<'a> Decider<'a> {
 
     /// An Event on the workload's owner or, if the workload has none, on its Namespace.
     pub fn workload_event(&self, identity: &Identity, reason: EventReason, text: String) -> EventNote {
-        let namespace = self.namespace.name.clone();
-        if let Some(subject) = identity.origin.event_target(&identity.template) {
-            return EventNote { namespace, subject, reason, text };
+        match identity.origin.event_target(&identity.template) {
+            Some(subject) => EventNote { namespace: self.namespace.name.clone(), subject, reason, text },
+            None => self.namespace_event(reason, format!("{}: {text}", identity.workload)),
         }
+    }
+
+    pub fn namespace_event(&self, reason: EventReason, text: String) -> EventNote {
+        let namespace = self.namespace.name.clone();
         let subject = OwnerRef {
             api_version: "v1".into(),
             kind: "Namespace".into(),
             name: namespace.clone(),
             ..OwnerRef::default()
         };
-        EventNote { namespace, subject: Arc::new(subject), reason, text: format!("{}: {text}", identity.workload) }
+        EventNote { namespace, subject: Arc::new(subject), reason, text }
     }
 
     /// An Event on the StatefulSet, or other set, that makes this member's pod.

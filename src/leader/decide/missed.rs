@@ -5,7 +5,7 @@
 
 use super::decider::Decider;
 use super::timers::{NewestPods, TimedCondition};
-use crate::model::{ADMITTED_LABEL, Pod};
+use crate::model::Pod;
 use crate::telemetry::EventReason;
 use crate::view::NamespaceView;
 use crate::workload::Enabled;
@@ -21,7 +21,7 @@ pub(super) fn count_missed_members(decider: &mut Decider<'_>) {
     }
     let Some(previous_newest) = decider.timers.newest_pods.replace(newest_pods(namespace)) else { return };
     for (pod, identity) in namespace.workloads.iter().flat_map(|workload| workload.overrides.iter()) {
-        if identity.settings.enabled == Enabled::True && is_newer(pod, &previous_newest) && missed_webhook(pod) {
+        if identity.settings.enabled == Enabled::True && is_newer(pod, &previous_newest) && pod.has_missed_webhook() {
             decider.decision.missed_members += 1;
             let text = "a pod was created without rules, as the API server did not reach shardspread, which was ready. \
                         Run `shardspread status`, mend the network path, and then evict the pod";
@@ -38,9 +38,4 @@ fn newest_pods(namespace: &NamespaceView) -> NewestPods {
 
 fn is_newer(pod: &Pod, newest: &NewestPods) -> bool {
     pod.created_at > newest.created_at || (pod.created_at == newest.created_at && !newest.uids.contains(&pod.uid))
-}
-
-/// The webhook leaves a pod that is over a size limit unchanged, so such a pod proves nothing.
-fn missed_webhook(pod: &Pod) -> bool {
-    !pod.has_our_rules() && pod.label(ADMITTED_LABEL).is_none() && pod.template.over_limit.is_none()
 }

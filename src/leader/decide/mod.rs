@@ -33,7 +33,7 @@ mod report;
 mod timers;
 mod waits;
 
-pub use self::action::{Action, Write, WriteKind, WriteOutcome};
+pub use self::action::{Action, EvictionPurpose, Write, WriteKind, WriteOutcome};
 pub use self::decider::{DecisionInputs, LiveWorkload, NamespaceDecision};
 pub use self::namespace::decide;
 pub use self::outcome::record_outcome;

@@ -19,6 +19,7 @@ pub fn decide(
     timers.retain_workloads(|name| find_workload(namespace, name).is_some());
 
     let mut decider = Decider { namespace, timers, inputs, now, decision: NamespaceDecision::default() };
+    report::report_namespace(&mut decider);
     let mut expired_waits = Vec::new();
     for workload in &namespace.workloads {
         report::report_workload(&mut decider, workload);

@@ -10,7 +10,7 @@ use super::action::{EvictionPurpose, PlannedEviction, Write};
 use super::decider::Decider;
 use super::timers::TimedCondition;
 use super::waits::{self, ExpiredWaits};
-use crate::model::{OwnerKind, Pod};
+use crate::model::{OwnerKind, Pod, SchedulingGate};
 use crate::telemetry::EventReason;
 use crate::view::{Diagnosis, Recreation, WorkloadView};
 use crate::workload::{Identity, Wait};
@@ -19,17 +19,28 @@ use crate::workload::{Identity, Wait};
 pub(super) fn handle_pending_member(decider: &mut Decider<'_>, view: &WorkloadView) -> Option<ExpiredWaits> {
     let diagnosis = view.diagnosis()?;
     let (_, pod) = view.subject()?;
+    // The scheduler has yet to try a pod that has a gate, so the pod waits for no zone or node.
+    let is_gated = pod.unscheduled.as_ref().is_some_and(|unscheduled| unscheduled.gate == SchedulingGate::Closed);
+    if is_gated && diagnosis.recreation != Some(Recreation::GetsRules) {
+        return None;
+    }
     if let Some(text) = diagnosis.advice_on_old_rules(&decider.namespace.name, &pod.name) {
         decider.publish_if_persistent(decider.workload_event(view.identity(), EventReason::HeldByOldRules, text));
     }
     // Nothing is changed on an outdated membership, unless the database is one that we ask. Such a database may be
     // silent for lack of this very member, which serves nothing while it is Pending.
     let may_act = view.identity().settings.wants_live_membership || view.is_membership_current();
+    if may_act && !diagnosis.lost_at_gate.is_empty() {
+        return waits::give_up_domains_lost_at_gate(decider, view, &diagnosis);
+    }
     if may_act
         && let Some(recreation) = diagnosis.recreation
         && is_recreation_due(decider, view.identity(), pod, &diagnosis, recreation)
     {
         recreate(decider, view, pod, recreation);
+    }
+    if is_gated {
+        return None;
     }
     // The wait is timed and reported even while it may not be ended.
     let expired = waits::check_wait(decider, view, &diagnosis);
@@ -43,10 +54,15 @@ fn is_recreation_due(
     diagnosis: &Diagnosis,
     recreation: Recreation,
 ) -> bool {
+    // Once the webhook has been switched off or cannot answer, the next pod would miss it too.
+    let is_webhook_in_place = decider.inputs.owner.is_some() && decider.inputs.can_answer_reviews;
+    if recreation == Recreation::GetsRules && !is_webhook_in_place {
+        return false;
+    }
     let timings = decider.timings();
     let has_wait_just_ended = waits::has_wait_just_ended(decider, &identity.workload);
-    let delay = if recreation == Recreation::KeepsVolumesPlace {
-        // The sibling may restart at any moment, and this pod would then take the place of the sibling's volume.
+    let delay = if recreation.is_precaution() {
+        // A node may open at any moment, and this pod would then take a place that cannot be undone.
         Duration::ZERO
     } else if has_wait_just_ended {
         timings.ended_wait_propagation
@@ -68,7 +84,7 @@ fn recreate(decider: &mut Decider<'_>, view: &WorkloadView, pod: &Arc<Pod>, recr
     if !has_known_controller {
         // A stand-in is a Job's pod. A Job counts a deleted pod as a failure and soon gives up, so a stand-in is
         // evicted only when that lets it run, and not as a precaution.
-        if recreation == Recreation::KeepsVolumesPlace {
+        if recreation.is_precaution() {
             return;
         }
         if !identity.is_stand_in(&pod.template) {
@@ -85,6 +101,7 @@ fn recreate(decider: &mut Decider<'_>, view: &WorkloadView, pod: &Arc<Pod>, recr
     let Some(shard) = view.membership().shards.get(id.shard) else { return };
     let why = match recreation {
         Recreation::KeepsVolumesPlace => "and could have taken the place of a sibling's volume",
+        Recreation::GetsRules => "with no rules, as it had missed the webhook",
         Recreation::OpensNode | Recreation::OpensZone => "on rules that no longer fit the cluster",
     };
     let text = format!("recreated {}, which was Pending {why}", pod.name);

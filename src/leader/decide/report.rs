@@ -1,9 +1,20 @@
 //! Counts a workload and its members for the metrics, and publishes Events about its settings and its membership.
 
 use super::decider::{Decider, LiveWorkload};
+use crate::model::ON_FAILURE_LABEL;
 use crate::telemetry::{EventReason, LeaderTotals};
 use crate::view::{Health, PairingTrust, Workload, WorkloadView};
 use crate::workload::{Enabled, MembershipSource};
+
+pub(super) fn report_namespace(decider: &mut Decider<'_>) {
+    if let Some(value) = &decider.namespace.misspelt_on_failure {
+        let text = format!(
+            "the label {ON_FAILURE_LABEL}={value} has no effect, so pods are admitted without rules while \
+             shardspread is down. Its value must be fail or ignore"
+        );
+        decider.publish(decider.namespace_event(EventReason::BadSetting, text));
+    }
+}
 
 pub(super) fn report_workload(decider: &mut Decider<'_>, workload: &Workload) {
     count_members(&mut decider.decision.findings, workload);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::action::Write;
 use super::decider::{Decider, find_workload};
 use super::timers::TimedCondition;
-use crate::model::{Awaited, EndedWait, Pod, Text, Timings};
+use crate::model::{Awaited, EndedWait, Pod, Text, Timings, UnixMillis};
 use crate::placement::SlotId;
 use crate::telemetry::{EventNote, EventReason};
 use crate::view::{Diagnosis, NamespaceView, WorkloadView};
@@ -23,6 +23,22 @@ const MAX_ENDED_WAITS_PER_NAMESPACE: usize = 100;
 pub(super) struct ExpiredWaits {
     waits: Vec<EndedWait>,
     event: EventNote,
+}
+
+impl ExpiredWaits {
+    /// For the view's subject. `text` is the Event's.
+    fn new(decider: &Decider<'_>, view: &WorkloadView, expired: Vec<Awaited>, text: String) -> Option<Self> {
+        let identity = view.identity();
+        let (id, _) = view.subject()?;
+        let shard = &view.membership().shards.get(id.shard)?.name;
+        let waits = expired.into_iter().map(|awaited| EndedWait {
+            workload: identity.workload.clone(),
+            awaited,
+            shard: shard.clone(),
+            position: id.position,
+        });
+        Some(Self { waits: waits.collect(), event: decider.workload_event(identity, EventReason::WaitEnded, text) })
+    }
 }
 
 /// How long a member waits under `wait: auto`.
@@ -58,7 +74,9 @@ pub(super) fn check_wait(
     decider.decision.findings.members_waiting += 1;
 
     let waiting = TimedCondition::MemberWaiting { pod: pod.uid, is_unexplained: diagnosis.is_unexplained };
-    let waiting_since = decider.timers.observe(&waiting, decider.now);
+    let time_already_waited = time_waited_under_earlier_leader(decider, pod);
+    let waiting_since =
+        decider.timers.observe(&waiting, decider.now.checked_sub(time_already_waited).unwrap_or(decider.now));
     let mut expired = Vec::new();
     let mut shortest_limit = None;
     for (awaited, is_guessed) in &diagnosis.awaited {
@@ -84,13 +102,32 @@ pub(super) fn check_wait(
         pod.name,
         how_to_spread_later(diagnosis, identity.settings.repair)
     );
-    let waits = expired.into_iter().map(|awaited| EndedWait {
-        workload: identity.workload.clone(),
-        awaited,
-        shard: shard.clone(),
-        position: id.position,
-    });
-    Some(ExpiredWaits { waits: waits.collect(), event: decider.workload_event(identity, EventReason::WaitEnded, text) })
+    ExpiredWaits::new(decider, view, expired, text)
+}
+
+/// A new leader has no timers. So that it does not start every wait again, its first decision goes by the pod's status.
+/// The pod may have been Pending for another reason, so a short wait is always left.
+fn time_waited_under_earlier_leader(decider: &Decider<'_>, pod: &Pod) -> Duration {
+    let refused_since = pod.unscheduled.as_ref().and_then(|unscheduled| unscheduled.refused_since);
+    let (Some(refused_since), 1) = (refused_since, decider.timers.decision_count) else { return Duration::ZERO };
+    let most = default_wait(decider.timings()).saturating_sub(decider.timings().shortest_default_wait);
+    decider.namespace.viewed_at.since(UnixMillis::from_seconds(refused_since)).min(most)
+}
+
+/// `view` is built around a member whose node selector was narrowed as its scheduling gate was lifted. The zones and
+/// racks that it lost will never come, so the wait for them ends at once.
+pub(super) fn give_up_domains_lost_at_gate(
+    decider: &Decider<'_>,
+    view: &WorkloadView,
+    diagnosis: &Diagnosis,
+) -> Option<ExpiredWaits> {
+    let (_, pod) = view.subject()?;
+    let text = format!(
+        "stopped waiting for {}, which {} cannot use since its scheduling gate was lifted",
+        Awaited::any_of(&diagnosis.lost_at_gate),
+        pod.name
+    );
+    ExpiredWaits::new(decider, view, diagnosis.lost_at_gate.clone(), text)
 }
 
 /// For a member that waits for no zone or node in particular, because the cluster has too few nodes for its shard.

@@ -9,21 +9,19 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use serde_json::json;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::task::{AbortHandle, JoinError, JoinSet};
 use tokio::time::{sleep, timeout};
 
 use super::context::{API_DEADLINE, Leader};
 use crate::cluster::api::owner_references;
 use crate::cluster::{ApiClient, LayoutRecord, now};
-use crate::model::{ObservedShard, OwnerRef, Pod, ReportedShards, Text, stable_hash};
+use crate::model::{OwnerRef, ReportedShards, Text, stable_hash};
 use crate::probes::{ConnectionLimits, LayoutProbe, SecretReader};
 use crate::workload::SecretKey;
 
 /// Bounds the open files and the memory for replies, however many databases there are.
 const MAX_CONNECTIONS: usize = 256;
-/// A database whose servers all hang holds only a sixteenth of the connections.
-const MAX_CONNECTIONS_PER_DATABASE: usize = 16;
 /// How often the tasks are compared with the list of databases. It is short beside the pause between two rounds.
 const SUPERVISION_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -47,11 +45,7 @@ pub(super) async fn follow_databases(
     leader: Arc<Leader>,
     live: watch::Receiver<LiveDatabases>,
 ) -> Result<Infallible, JoinError> {
-    let limits = ConnectionLimits {
-        all_databases: Arc::new(Semaphore::new(MAX_CONNECTIONS)),
-        per_database: MAX_CONNECTIONS_PER_DATABASE,
-        time_per_question: leader.timings.redis_question_time,
-    };
+    let limits = ConnectionLimits::new(MAX_CONNECTIONS, leader.timings.redis_question_time);
     let mut tasks = JoinSet::new();
     let mut task_by_database = HashMap::<LiveDatabase, AbortHandle>::default();
     loop {
@@ -96,8 +90,8 @@ impl LayoutPoller {
         let mut did_last_store_fail = false;
         loop {
             // In an old cache, a member's address may belong to some other pod by now.
-            if leader.cluster.age() <= leader.timings.leader_max_cache_age {
-                let (pods, last_shards) = self.pods_and_last_shards();
+            if leader.has_fresh_cache() {
+                let (pods, last_shards) = leader.cluster.index().pods_and_last_shards(namespace, workload);
                 let layout = probe.ask(pods, last_shards).await;
                 let storing = timeout(API_DEADLINE, self.store(&lease_name, layout));
                 let result = storing.await.unwrap_or_else(|timed_out| Err(timed_out.into()));
@@ -111,16 +105,6 @@ impl LayoutPoller {
         }
     }
 
-    /// The last known shards come from the Lease or, if there is none, from the labels that we put on the pods.
-    fn pods_and_last_shards(&self) -> (Vec<Arc<Pod>>, Vec<ObservedShard>) {
-        let LiveDatabase { namespace, workload, .. } = &self.database;
-        let index = self.leader.cluster.index();
-        let pods: Vec<_> = index.namespace(namespace).members(workload).cloned().collect();
-        let last_layout =
-            index.layout(namespace, workload).cloned().or_else(|| ReportedShards::from_labels(pods.iter()));
-        (pods, last_layout.unwrap_or_default().shards)
-    }
-
     /// Writes the Lease if the layout has changed, or its time is due to be renewed.
     async fn store(&self, lease_name: &str, layout: ReportedShards) -> anyhow::Result<()> {
         let cluster = &self.leader.cluster;
@@ -132,7 +116,7 @@ impl LayoutPoller {
 
         let LiveDatabase { namespace, workload, .. } = &self.database;
         let record = LayoutRecord { namespace: namespace.clone(), workload: workload.clone(), asked_at: now(), layout };
-        let mut lease = stored.replacement_lease(lease_name, record);
+        let mut lease = stored.replacement_lease(lease_name, record, now());
         let owners = owner_references(self.live.borrow().owner.as_ref());
         json_patch::merge(&mut lease, &json!({"metadata": {"ownerReferences": owners}}));
 
@@ -142,6 +126,6 @@ impl LayoutPoller {
             // Another write came first. The next round starts from what that one stored.
             None => api.lease(lease_name).await?,
         };
-        cluster.learn_lease(lease_name, current_lease)
+        cluster.learn_lease(lease_name, current_lease.as_ref())
     }
 }

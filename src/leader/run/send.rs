@@ -3,8 +3,8 @@
 use tokio::time::timeout;
 
 use super::context::Leader;
-use crate::cluster::api::{ApiWriter, BudgetToApply, EndedWaitsUpdate, LabelChange};
-use crate::leader::decide::{Write, WriteOutcome};
+use crate::cluster::api::{ApiWriter, BudgetToApply, EndedWaitsUpdate, Eviction, LabelChange};
+use crate::leader::decide::{EvictionPurpose, Write, WriteOutcome};
 use crate::model::OwnerRef;
 
 /// What a [`Write`] does not say itself.
@@ -48,15 +48,14 @@ pub(super) async fn send_write(
 }
 
 /// Makes the one call that stands for this write.
-pub async fn call_api<CustomResourceApi: ApiWriter>(
-    api: &CustomResourceApi,
-    target: WriteTarget<'_>,
-    write: &Write,
-) -> CustomResourceApi::Answer {
+pub async fn call_api<Writer: ApiWriter>(api: &Writer, target: WriteTarget<'_>, write: &Write) -> Writer::Answer {
     let namespace = target.namespace;
     match write {
         Write::LabelPod { pod, labels } => api.label_pod(namespace, LabelChange { pod, labels }).await,
-        Write::EvictPod(eviction) => api.evict_pod(namespace, &eviction.pod).await,
+        Write::EvictPod(eviction) => {
+            let is_repair = matches!(eviction.purpose, EvictionPurpose::Repair { .. });
+            api.evict_pod(namespace, Eviction { pod: &eviction.pod, is_repair }).await
+        }
         Write::ApplyBudget(budget) => {
             let budget = BudgetToApply {
                 name: &budget.name,

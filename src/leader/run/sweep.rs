@@ -50,14 +50,18 @@ fn find_unneeded_leases(
     let index = leader.cluster.index();
     let mut unneeded = Vec::new();
     for (name, stored) in &index.grants {
-        if stored.record.has_expired(now(), &leader.timings) {
+        if stored.record.has_expired(now(), &leader.timings)
+            && !stored.is_in_use_in_other_format(now(), leader.timings.grants_kept)
+        {
             unneeded.push(UnneededLease { name: name.clone(), resource_version: stored.resource_version.clone() });
         }
     }
 
     let previous_counts = std::mem::take(sweeps_unused);
     for (name, stored) in &index.layouts {
-        if is_layout_used(&stored.record, &index, live) {
+        if is_layout_used(&stored.record, &index, live)
+            || stored.is_in_use_in_other_format(now(), leader.timings.layout_outdated_after)
+        {
             continue;
         }
         let sweeps = previous_counts.get(name).copied().unwrap_or(0) + 1;

@@ -13,7 +13,7 @@ use super::sweep::sweep_leases;
 
 impl Leader {
     /// Runs until it is dropped, or one of its tasks panics. A term starts with no timers, so a new leader waits out
-    /// every delay afresh.
+    /// every delay afresh, except the waits of Pending members.
     pub async fn lead(self: Arc<Self>) -> Result<Infallible, JoinError> {
         // The decisions find the databases to ask, and the other two loops read that list.
         let (sender, live_databases) = watch::channel(LiveDatabases::default());

@@ -10,13 +10,13 @@ use super::queue::{DecisionCost, WorkQueue};
 use super::send::send_write;
 use crate::cluster::{self, Cluster};
 use crate::leader::decide::{
-    Action, DecisionInputs, LiveWorkload, NamespaceDecision, Timers, Write, decide, record_outcome,
+    Action, DecisionInputs, LiveWorkload, NamespaceDecision, Timers, Write, WriteKind, decide, record_outcome,
 };
 use crate::model::{Text, UnixMillis};
 use crate::telemetry::LeaderTotals;
 
-/// A turn starts no write after this long, which is time for 25. If the namespace has changed meanwhile, its next turn
-/// replaces the remaining writes with those of a new decision.
+/// A turn starts no write after this long, which is time for 25. If the namespace has changed meanwhile, its next
+/// decision replaces the remaining writes.
 const MAX_WRITING_TIME: Duration = Duration::from_millis(500);
 
 /// What a namespace's last decision found, besides its actions.
@@ -99,9 +99,17 @@ impl NamespaceState {
             let ((state, decision), cost) = queue.run_decision(last_cost, job).await?;
             self = Self { cost, ..state };
             self.accept_decision(leader, namespace, decision);
+        } else if self.needs_decision(change_count, inputs) {
+            self.drop_unsent_evictions();
         }
         self.send_writes(leader, queue, namespace, inputs).await;
         Ok(self)
+    }
+
+    /// While a namespace that has changed rests, its old decision may be wrong, as after `repair: off`. A label or a
+    /// budget can be put right afterwards, and an eviction cannot. The next decision repeats those that still apply.
+    fn drop_unsent_evictions(&mut self) {
+        self.unsent_writes.retain(|write| write.kind() != WriteKind::EvictPod);
     }
 
     /// The job runs on another thread, so it takes the state along and gives it back beside the decision.

@@ -11,13 +11,22 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Role, Text, Timings, Uid};
 
 /// A waiting eviction is recorded again at most this often, which saves a write for each of Karpenter's rapid retries.
-const WAITING_REWRITE_INTERVAL: Duration = Duration::from_secs(1);
+const WAITING_REWRITE_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Milliseconds since 1970, by the clock of the shardspread pod that wrote the value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct UnixMillis(pub u64);
 
 impl UnixMillis {
+    pub fn from_seconds(seconds: u32) -> Self {
+        Self(u64::from(seconds) * 1000)
+    }
+
+    /// Zero if `earlier` is in fact later.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0))
+    }
+
     /// The absolute difference, so that a grant stamped by a fast clock still expires.
     pub fn apart_from(self, other: Self) -> Duration {
         Duration::from_millis(self.0.abs_diff(other.0))
@@ -29,7 +38,7 @@ impl UnixMillis {
 #[serde(default)]
 pub struct Grants {
     pub granted: Vec<Grant>,
-    /// The evictions that were refused for the sake of a pod which is granted again and again, and does not go.
+    /// The evictions that were refused because another pod has a grant and has yet to go.
     pub waiting: Vec<WaitingEviction>,
 }
 
@@ -45,6 +54,27 @@ pub struct Grant {
     pub first: UnixMillis,
     /// When this pod's eviction was last allowed.
     pub last: UnixMillis,
+    /// How many members of the shard were serving, this one included.
+    #[serde(default)]
+    pub serving: usize,
+    /// Whether the pod was not Ready, so that its eviction took nothing that was serving.
+    #[serde(default)]
+    pub unready: bool,
+    /// The pod's node. It is recorded only where evictions must come from one node at a time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<Text>,
+}
+
+impl Grant {
+    /// The time since the pod's eviction was last allowed.
+    pub fn age(&self, now: UnixMillis) -> Duration {
+        self.last.apart_from(now)
+    }
+
+    fn has_expired(&self, now: UnixMillis, timings: &Timings) -> bool {
+        let kept_for = if self.node.is_some() { timings.drained_node_kept } else { timings.grants_kept };
+        self.age(now) >= kept_for
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,7 +97,7 @@ impl Grants {
     /// A copy without the entries that have expired.
     pub fn without_old(&self, now: UnixMillis, timings: &Timings) -> Self {
         let mut kept = self.clone();
-        kept.granted.retain(|grant| grant.last.apart_from(now) < timings.grants_kept);
+        kept.granted.retain(|grant| !grant.has_expired(now, timings));
         kept.waiting.retain(|waiting| waiting.asked.apart_from(now) < timings.turn_kept);
         kept
     }

@@ -19,6 +19,9 @@ pub struct ObservedShard {
     /// How many members the shard has lost since it was last whole.
     #[serde(default)]
     pub lacking: usize,
+    /// The pods whose servers the database takes for failed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed: Vec<Text>,
 }
 
 /// The shards of one database, as the leader last learned them. This record is stored in a Lease, which another release

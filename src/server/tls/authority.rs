@@ -2,7 +2,7 @@
 //! the caller gives them.
 //!
 //! Say that a CA lives for 360 days and a leaf for 6. A pod replaces its leaf every 4 days. On day 240 a new CA is
-//! made, and the bundle holds both. After day 246 no leaf of the old CA can still be valid, so that CA is dropped.
+//! made, and the bundle holds both. The old CA goes on signing for some minutes, since an API server may lag. After day 246 no leaf of the old CA can still be valid, so that CA is dropped.
 
 use std::time::Duration;
 
@@ -24,6 +24,21 @@ const CLOCK_SKEW_SECONDS: i64 = 300;
 pub struct CertificateLifetimes {
     pub ca: Duration,
     pub leaf: Duration,
+}
+
+impl CertificateLifetimes {
+    /// How long an old CA goes on signing: `wanted`, or half of the life that it has left if that is less.
+    pub fn overlap(self, wanted: Duration) -> Duration {
+        wanted.min(self.ca / 6)
+    }
+}
+
+/// How long API servers get to see a new CA before it signs.
+#[derive(Clone, Copy)]
+pub struct TrustWaits {
+    pub least: Duration,
+    /// Where the old CA can sign meanwhile.
+    pub overlap: Duration,
 }
 
 fn add_duration(time: i64, duration: Duration) -> i64 {
@@ -48,6 +63,10 @@ impl Validity {
     /// A certificate is renewed after two thirds of its life.
     pub fn is_due_for_renewal(self, now: i64) -> bool {
         now >= self.issued + (self.expires - self.issued) * 2 / 3
+    }
+
+    fn covers(self, time: i64) -> bool {
+        (self.issued - CLOCK_SKEW_SECONDS..self.expires).contains(&time)
     }
 
     fn certificate_params(self, common_name: &str) -> anyhow::Result<CertificateParams> {
@@ -77,6 +96,8 @@ pub struct Authority {
     validity: Validity,
     /// These stay trusted, since a shardspread pod may still serve a leaf that one of them signed.
     earlier_cas: Vec<CertificateDer<'static>>,
+    /// The key of the first of `earlier_cas`, for a pod that starts before every API server trusts the new CA.
+    pub previous_key_pem: Option<String>,
 }
 
 /// The certificate that one shardspread pod serves.
@@ -99,6 +120,7 @@ impl Authority {
             key_pem: key.serialize_pem(),
             validity,
             earlier_cas: readable_certificates(trusted_pem).collect(),
+            previous_key_pem: None,
         })
     }
 
@@ -114,7 +136,34 @@ impl Authority {
         );
         let may_sign = parsed.key_usage()?.is_none_or(|usage| usage.value.key_cert_sign());
         ensure!(parsed.is_ca() && may_sign, "its certificate is not a CA's");
-        Ok(Self { validity: Validity::of(&certificate)?, certificate, key_pem, earlier_cas: certificates.collect() })
+        let validity = Validity::of(&certificate)?;
+        Ok(Self { validity, certificate, key_pem, earlier_cas: certificates.collect(), previous_key_pem: None })
+    }
+
+    /// The CA that this one replaced, while its key is kept.
+    fn previous(&self) -> Option<Self> {
+        let bundle = to_pem(self.earlier_cas.iter().cloned());
+        Self::parse(bundle.as_bytes(), self.previous_key_pem.as_ref()?.as_bytes()).ok()
+    }
+
+    /// The newest CA that every API server can be expected to trust, once this one has been in the `caBundle` for
+    /// `published_for`. `served_issuer` signed the leaf that this pod serves. None if no CA can be trusted yet.
+    pub fn choose_issuer(
+        &self,
+        published_for: Duration,
+        served_issuer: Option<&Self>,
+        waits: TrustWaits,
+        now: i64,
+    ) -> Option<Self> {
+        // A pod that starts just after the CA was replaced finds the old CA in the Secret.
+        let old = served_issuer.cloned().or_else(|| self.previous());
+        let can_old_sign =
+            old.as_ref().is_some_and(|old| self.earlier_cas.contains(&old.certificate) && old.validity.covers(now));
+        let wait = if can_old_sign { waits.overlap.max(waits.least) } else { waits.least };
+        if published_for >= wait {
+            return Some(self.clone());
+        }
+        if can_old_sign || served_issuer.is_some() { old } else { None }
     }
 
     /// Every CA that must be trusted, as PEM text. The CA that signs is first.
@@ -125,16 +174,20 @@ impl Authority {
     /// What the Secret should hold now, which is usually what it already holds.
     ///
     /// The CA is replaced if it is due for renewal, or is not valid yet because a wrong clock made it. An earlier CA is
-    /// dropped once it, or every leaf that it signed, has expired.
-    pub fn renewed(&self, now: i64, lifetimes: CertificateLifetimes) -> anyhow::Result<Self> {
+    /// dropped once it, or every leaf that it signed, has expired. Its key is kept only for `overlap`.
+    pub fn renewed(&self, now: i64, lifetimes: CertificateLifetimes, overlap: Duration) -> anyhow::Result<Self> {
         let is_from_the_future = now < self.validity.issued - 2 * CLOCK_SKEW_SECONDS;
         let mut next = if self.validity.is_due_for_renewal(now) || is_from_the_future {
-            Self::create(now, lifetimes, self.bundle().as_bytes())?
+            let new = Self::create(now, lifetimes, self.bundle().as_bytes())?;
+            Self { previous_key_pem: Some(self.key_pem.clone()), ..new }
         } else {
             self.clone()
         };
-        let earlier_leaves_expire =
-            add_duration(next.validity.issued, lifetimes.leaf).saturating_add(CLOCK_SKEW_SECONDS);
+        let overlap_ends = add_duration(next.validity.issued, overlap);
+        if now >= overlap_ends {
+            next.previous_key_pem = None;
+        }
+        let earlier_leaves_expire = add_duration(overlap_ends, lifetimes.leaf).saturating_add(CLOCK_SKEW_SECONDS);
         if now > earlier_leaves_expire {
             next.earlier_cas.clear();
         }
@@ -162,6 +215,7 @@ mod tests {
     use super::*;
 
     const DAY: i64 = 86_400;
+    const OVERLAP: Duration = Duration::from_mins(5);
     const START: i64 = 1_800_000_000;
     const LIFETIMES: CertificateLifetimes =
         CertificateLifetimes { ca: Duration::from_hours(24 * 360), leaf: Duration::from_hours(24 * 6) };
@@ -173,11 +227,41 @@ mod tests {
     #[test]
     fn the_ca_is_replaced_at_two_thirds_and_stays_trusted_until_its_leaves_expire() {
         let first = stored(&Authority::create(START, LIFETIMES, b"").unwrap());
-        assert!(first.renewed(START + 240 * DAY - 1, LIFETIMES).unwrap() == first);
-        let second = stored(&first.renewed(START + 240 * DAY, LIFETIMES).unwrap());
+        assert!(first.renewed(START + 240 * DAY - 1, LIFETIMES, OVERLAP).unwrap() == first);
+        let second = stored(&first.renewed(START + 240 * DAY, LIFETIMES, OVERLAP).unwrap());
         assert_ne!(second.certificate, first.certificate);
-        assert_eq!(second.renewed(START + 246 * DAY, LIFETIMES).unwrap().earlier_cas, [first.certificate]);
-        assert_eq!(second.renewed(START + 247 * DAY, LIFETIMES).unwrap().earlier_cas, []);
+        assert_eq!(second.renewed(START + 246 * DAY, LIFETIMES, OVERLAP).unwrap().earlier_cas, [first.certificate]);
+        assert_eq!(second.renewed(START + 247 * DAY, LIFETIMES, OVERLAP).unwrap().earlier_cas, []);
+    }
+
+    #[test]
+    fn the_old_ca_can_sign_until_the_overlap_ends() {
+        let first = Authority::create(START, LIFETIMES, b"").unwrap();
+        let replaced_at = START + 240 * DAY;
+        let second = first.renewed(replaced_at, LIFETIMES, OVERLAP).unwrap();
+        let previous_after = |seconds| second.renewed(replaced_at + seconds, LIFETIMES, OVERLAP).unwrap().previous();
+        assert!(previous_after(299) == Some(first.clone()) && previous_after(300).is_none());
+    }
+
+    #[test]
+    fn a_new_ca_signs_late_where_the_old_one_can_sign_meanwhile() {
+        let now = START + 240 * DAY;
+        let old = Authority::create(START, LIFETIMES, b"").unwrap();
+        let new = old.renewed(now, LIFETIMES, OVERLAP).unwrap();
+        let unrelated = Authority::create(now, LIFETIMES, b"").unwrap();
+        let waits = TrustWaits { least: Duration::from_secs(2), overlap: OVERLAP };
+        for (case, latest, seconds, served, now, expected) in [
+            ("a pod that serves", &new, 299, Some(&old), now, Some(&old)),
+            ("a pod that starts", &new, 0, None, now, Some(&old)),
+            ("after the overlap", &new, 300, Some(&old), now, Some(&new)),
+            ("the old CA has expired", &new, 2, Some(&old), START + 360 * DAY, Some(&new)),
+            ("the old CA is out of the bundle", &unrelated, 2, Some(&old), now, Some(&unrelated)),
+            ("a first CA, at once", &old, 1, None, START, None),
+            ("a first CA", &old, 2, None, START, Some(&old)),
+        ] {
+            let issuer = latest.choose_issuer(Duration::from_secs(seconds), served, waits, now);
+            assert_eq!(issuer.as_ref().map(|ca| &ca.certificate), expected.map(|ca| &ca.certificate), "{case}");
+        }
     }
 
     #[test]
@@ -198,7 +282,7 @@ mod tests {
         let key = KeyPair::generate().unwrap();
         let leaf = CertificateParams::default().self_signed(&key).unwrap();
         assert!(Authority::parse(leaf.pem().as_bytes(), key.serialize_pem().as_bytes()).is_err());
-        assert_ne!(authority.renewed(START - DAY, LIFETIMES).unwrap().certificate, authority.certificate);
+        assert_ne!(authority.renewed(START - DAY, LIFETIMES, OVERLAP).unwrap().certificate, authority.certificate);
     }
 
     #[test]

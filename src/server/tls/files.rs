@@ -2,7 +2,7 @@
 //! ends when the kubelet swaps the symlink of a mounted Secret.
 //!
 //! Say that cert-manager replaces the CA, the certificate and the key. The next poll publishes the new CA beside the
-//! old one, and goes on serving the old certificate. Once API servers have had `ca_propagation` to see the new CA, a
+//! old one, and goes on serving the old certificate. Once API servers have had `ca_overlap` to see the new CA, a
 //! later poll installs the new certificate. The three files may change in any order.
 
 use std::convert::Infallible;
@@ -22,6 +22,7 @@ use tokio::time::{sleep, timeout};
 use super::authority::{readable_certificates, to_pem};
 use super::bundle::CaBundles;
 use super::serving::{ServingCertificate, certified_key};
+use crate::model::Timings;
 
 /// Short beside the minute that a kubelet can take to update a mounted Secret.
 const POLL_PAUSE: Duration = Duration::from_secs(1);
@@ -34,7 +35,7 @@ pub struct FileCertificate {
     /// None if something else keeps the `caBundle` current.
     ca_path: Option<PathBuf>,
     serving: Arc<ServingCertificate>,
-    ca_propagation: Duration,
+    timings: Timings,
     /// The files as they were last installed or found unusable, so that each change is tried and reported once.
     last_handled: Option<CertAndKeyPem>,
     published_ca: Option<PublishedCaFile>,
@@ -51,6 +52,8 @@ struct PublishedCaFile {
     pem: Vec<u8>,
     /// When these contents were first known to be in the `caBundle`.
     since: Instant,
+    /// Whether the file had other contents before.
+    is_replacement: bool,
 }
 
 impl FileCertificate {
@@ -60,10 +63,10 @@ impl FileCertificate {
         key_path: PathBuf,
         ca_path: Option<PathBuf>,
         serving: Arc<ServingCertificate>,
-        ca_propagation: Duration,
+        timings: &Timings,
     ) -> anyhow::Result<Self> {
         let mut certificate =
-            Self { cert_path, key_path, ca_path, serving, ca_propagation, last_handled: None, published_ca: None };
+            Self { cert_path, key_path, ca_path, serving, timings: *timings, last_handled: None, published_ca: None };
         let files = certificate.read_cert_and_key()?;
         let certified_key = certificate.parse(&files)?;
         if certificate.ca_path.is_none() {
@@ -95,7 +98,8 @@ impl FileCertificate {
         let pem = read_file(path)?;
         add_to_bundles(&parse_certificates(&pem, path)?, bundles).await?;
         if self.published_ca.as_ref().is_none_or(|published| published.pem != pem) {
-            self.published_ca = Some(PublishedCaFile { pem, since: Instant::now() });
+            let is_replacement = self.published_ca.is_some();
+            self.published_ca = Some(PublishedCaFile { pem, since: Instant::now(), is_replacement });
         }
         Ok(())
     }
@@ -113,7 +117,7 @@ impl FileCertificate {
                 return Err(error);
             }
         };
-        let trusted_ca = self.published_ca.as_ref().filter(|ca| ca.since.elapsed() >= self.ca_propagation);
+        let trusted_ca = self.published_ca.as_ref().filter(|ca| ca.since.elapsed() >= self.time_to_be_seen(ca));
         let is_trusted =
             self.ca_path.is_none() || trusted_ca.is_some_and(|ca| is_signed_by(&certified_key.cert, &ca.pem));
         // With nothing valid to serve, and no CA about to be trusted, a doubtful certificate is better than none.
@@ -125,6 +129,13 @@ impl FileCertificate {
             bail!("{} is not signed by the CA that is published", self.cert_path.display());
         }
         Ok(())
+    }
+
+    /// API servers get longer to see a CA if the certificate from the old one can be served meanwhile.
+    fn time_to_be_seen(&self, ca: &PublishedCaFile) -> Duration {
+        let overlap =
+            if ca.is_replacement && self.serving.is_valid_now() { self.timings.ca_overlap } else { Duration::ZERO };
+        overlap.max(self.timings.ca_propagation)
     }
 
     fn read_cert_and_key(&self) -> anyhow::Result<CertAndKeyPem> {

@@ -3,7 +3,7 @@
 //!
 //! No leader is needed. Say that the CA is due for renewal, and two pods each make a new one. The first to write the
 //! Secret wins. The other's write fails, and in its next round it adopts what the first wrote. Both publish the new CA
-//! beside the old one, and neither signs with it until API servers have had `ca_propagation` to see it.
+//! beside the old one, and neither signs with it until API servers have had `ca_overlap` to see it.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -18,7 +18,7 @@ use kube::api::{Patch, PatchParams, PostParams};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use super::authority::{Authority, CertificateLifetimes, Validity};
+use super::authority::{Authority, CertificateLifetimes, TrustWaits, Validity};
 use super::bundle::{CaBundles, PublishedBundles};
 use super::serving::{ServingCertificate, certified_key};
 use crate::cluster::MANAGED_BY;
@@ -29,6 +29,7 @@ const SYNC_DEADLINE: Duration = Duration::from_secs(10);
 // The keys in the Secret's `data`.
 const CA_CERTIFICATES_FIELD: &str = "ca.crt";
 const CA_PRIVATE_KEY_FIELD: &str = "ca.key";
+const PREVIOUS_PRIVATE_KEY_FIELD: &str = "previous-ca.key";
 
 pub struct ManagedCertificate {
     secrets: Api<Secret>,
@@ -103,7 +104,7 @@ impl ManagedCertificate {
         let secret = self.secrets.get_opt(&self.secret_name).await?;
         let stored = secret.as_ref().and_then(|secret| self.parse_secret(secret));
         let wanted = if let Some(stored) = &stored {
-            stored.renewed(now, self.lifetimes)?
+            stored.renewed(now, self.lifetimes, self.overlap())?
         } else {
             // The Secret may have been lost while other pods still serve leaves of its CA, so that CA stays trusted.
             let trusted = published.iter().find(|bundle| !bundle.is_empty()).unwrap_or_default();
@@ -119,7 +120,11 @@ impl ManagedCertificate {
     fn parse_secret(&self, secret: &Secret) -> Option<Authority> {
         match Authority::parse(secret_field(secret, CA_CERTIFICATES_FIELD), secret_field(secret, CA_PRIVATE_KEY_FIELD))
         {
-            Ok(authority) => Some(authority),
+            Ok(mut authority) => {
+                let previous_key = String::from_utf8(secret_field(secret, PREVIOUS_PRIVATE_KEY_FIELD).to_vec());
+                authority.previous_key_pem = previous_key.ok().filter(|pem| !pem.is_empty());
+                Some(authority)
+            }
             Err(error) => {
                 tracing::warn!(%error, secret = self.secret_name, "replacing a CA that cannot be used");
                 None
@@ -129,10 +134,13 @@ impl ManagedCertificate {
 
     /// Fails with a conflict if another pod has written the Secret since `existing` was read.
     async fn store(&self, existing: Option<Secret>, authority: &Authority) -> kube::Result<Secret> {
-        let data = BTreeMap::from([
+        let mut data = BTreeMap::from([
             (CA_CERTIFICATES_FIELD.to_owned(), ByteString(authority.bundle().into_bytes())),
             (CA_PRIVATE_KEY_FIELD.to_owned(), ByteString(authority.key_pem.clone().into_bytes())),
         ]);
+        if let Some(pem) = &authority.previous_key_pem {
+            data.insert(PREVIOUS_PRIVATE_KEY_FIELD.to_owned(), ByteString(pem.clone().into_bytes()));
+        }
         if let Some(existing) = existing {
             let secret = Secret { data: Some(data), ..existing };
             return self.secrets.replace(&self.secret_name, &PostParams::default(), &secret).await;
@@ -155,22 +163,24 @@ impl ManagedCertificate {
         let Some(issuer) = self.issuer_of_next_leaf(now) else { return Ok(()) };
         let leaf = issuer.issue(&self.host, now, self.lifetimes)?;
         self.serving.install(certified_key(vec![leaf.certificate], leaf.key)?)?;
-        self.served_leaf = Some(ServedLeaf { issuer: issuer.clone(), validity: leaf.validity });
+        self.served_leaf = Some(ServedLeaf { issuer, validity: leaf.validity });
         Ok(())
     }
 
+    fn overlap(&self) -> Duration {
+        self.lifetimes.overlap(self.timings.ca_overlap)
+    }
+
     /// The CA that should sign a new leaf now. None if no new leaf is needed, or no CA is trusted yet.
-    fn issuer_of_next_leaf(&self, now: i64) -> Option<&Authority> {
-        if let Some(latest) = &self.latest_ca
-            && latest.since.elapsed() >= self.timings.ca_propagation
-            && self.served_leaf.as_ref().is_none_or(|leaf| leaf.issuer.certificate != latest.authority.certificate)
-        {
-            return Some(&latest.authority);
-        }
-        match &self.served_leaf {
-            Some(leaf) if leaf.validity.is_due_for_renewal(now) => Some(&leaf.issuer),
-            _ => None,
-        }
+    fn issuer_of_next_leaf(&self, now: i64) -> Option<Authority> {
+        let latest = self.latest_ca.as_ref()?;
+        let served_issuer = self.served_leaf.as_ref().map(|leaf| &leaf.issuer);
+        let waits = TrustWaits { least: self.timings.ca_propagation, overlap: self.overlap() };
+        let issuer = latest.authority.choose_issuer(latest.since.elapsed(), served_issuer, waits, now)?;
+        let is_served = self.served_leaf.as_ref().is_some_and(|leaf| {
+            leaf.issuer.certificate == issuer.certificate && !leaf.validity.is_due_for_renewal(now)
+        });
+        if is_served { None } else { Some(issuer) }
     }
 }
 

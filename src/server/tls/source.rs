@@ -35,7 +35,7 @@ impl CertificateSource {
         let bundles = CaBundles::new(client.clone(), configuration_name);
         match self {
             Self::Files { cert, key, ca } => {
-                let certificate = FileCertificate::load(cert, key, ca, serving, timings.ca_propagation)?;
+                let certificate = FileCertificate::load(cert, key, ca, serving, timings)?;
                 Ok(certificate.run(bundles).boxed())
             }
             Self::Managed { secret, service, lifetimes } => {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::storage::{Storage, VolumeAffinity};
-use crate::model::{Awaited, OwnerKind, Pod, PodNeeds, Template, Text, stable_hash};
+use crate::model::{Awaited, OwnerKind, Pod, PodNeeds, Template, Text, UnixMillis, stable_hash};
 use crate::placement::{Load, SlotId, Topologies};
 use crate::workload::{Identity, Membership, MembershipScope, MembershipSource, NoRulesReason, Slot, WorkloadObjects};
 
@@ -19,6 +19,7 @@ pub type SharedPods = Arc<[Arc<Pod>]>;
 /// The cluster around a workload.
 pub struct ClusterInputs<'a> {
     pub namespace: &'a str,
+    pub now: UnixMillis,
     /// Whether the namespace refuses new pods while the webhook is down.
     pub fails_closed: bool,
     pub storage: Storage<'a>,
@@ -59,7 +60,7 @@ pub struct ViewInputs {
     pub(super) leftovers: Vec<Vec<VolumeAffinity>>,
     /// The pods of the namespace whose labels or rules can matter to a member.
     pub(super) other_pods: SharedPods,
-    /// The workload's cached pods, unless `other_pods` has them all.
+    /// The workload's pods. They outrank those of the same name in `other_pods`, which may be older.
     pub(super) own_pods: Vec<Arc<Pod>>,
     pub(super) outsiders: HashMap<usize, Vec<Arc<Pod>>>,
     pub(super) immediate_class: Option<Text>,
@@ -67,6 +68,7 @@ pub struct ViewInputs {
     pub(super) topologies: Arc<Topologies>,
     pub(super) load: Arc<Load>,
     pub(super) seed: u64,
+    pub(super) now: UnixMillis,
 }
 
 impl ViewInputs {
@@ -103,16 +105,14 @@ impl ViewInputs {
         // A stored pod may have missed the webhook, and is then bound by terms of ours that spare every other pod.
         let needs_all_pods = subject.is_some_and(|pod| pod.is_stored())
             || membership.members().any(|(_, member)| member.template.constraints.depends_on_other_pods());
-        let (other_pods, own_pods) = if needs_all_pods {
-            ((around.all_pods)(), Vec::new())
-        } else {
-            ((around.repelling_pods)(), cached_pods.into_iter().cloned().collect())
-        };
+        let other_pods = if needs_all_pods { (around.all_pods)() } else { (around.repelling_pods)() };
+        let own_pods = cached_pods.into_iter().cloned().collect();
         Ok(Self {
             immediate_class: subject.and_then(|pod| storage.immediate_class(identity.origin.own_set(), pod)),
             fails_closed: around.fails_closed,
             topologies: around.topologies,
             load: around.load,
+            now: around.now,
             identity,
             membership,
             needs,

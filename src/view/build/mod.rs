@@ -11,16 +11,15 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use self::inputs::MemberInputs;
-pub(super) use self::inputs::SharedPods;
-pub use self::inputs::{ClusterInputs, ViewInputs};
+pub use self::inputs::{ClusterInputs, SharedPods, ViewInputs};
 pub use self::storage::Storage;
-pub(super) use self::storage::VolumeAffinity;
+pub(super) use self::storage::{ClaimState, VolumeAffinity};
 use super::members::Outages;
 use super::scheduling::Neighbours;
 use super::{Member, WorkloadView};
 use crate::model::{InjectedRules, Pod, Resources};
 use crate::placement::{NodeId, Problem, Separation, ShardToPlace, SlotId, SlotToPlace, Topology};
-use crate::workload::{Membership, Shard, ShardStage};
+use crate::workload::{Membership, MembershipSource, Shard, ShardStage};
 
 impl ViewInputs {
     pub fn into_view(self) -> WorkloadView {
@@ -31,8 +30,11 @@ impl ViewInputs {
         let released = room_of_replaced_pod(&membership, &topology).into_iter().collect();
         let neighbours = Neighbours::new(self.other_pods, self.own_pods, replaced_pod(&membership).cloned());
 
+        let is_report_current = !matches!(membership.source, MembershipSource::Outdated(_));
         let membership = membership.map_members(|_, inputs| {
-            let MemberInputs { slot, template, volumes, outgoing_pod, .. } = inputs;
+            let MemberInputs { mut slot, template, volumes, outgoing_pod, .. } = inputs;
+            // A database that cannot be asked could never take back its word that a server has failed.
+            slot.is_reported_failed &= is_report_current;
             Member::new(slot, template, volumes, outgoing_pod, &identity, &topology.nodes)
         });
         let mut view = WorkloadView {
@@ -44,6 +46,7 @@ impl ViewInputs {
             outages: Outages::default(),
             immediate_class: self.immediate_class,
             fails_closed: self.fails_closed,
+            now: self.now,
         };
         for shard in 0..view.problem.shards.len() {
             view.allow_replacement(shard);

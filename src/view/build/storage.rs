@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::model::{Claim, NodeFilter, NodeTerm, Operator, Pod, Requirement, Set, StorageClass, Text, Volume};
 
@@ -24,12 +24,24 @@ pub(in crate::view) struct VolumeAffinity {
     /// Whether a filter comes from a claim's selected node, so that the volume may yet be made elsewhere.
     pub is_provisional: bool,
     pub has_host_path: bool,
+    /// The state of the claim that has got furthest.
+    pub claim_state: ClaimState,
+}
+
+/// In the order in which they follow each other.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::view) enum ClaimState {
+    #[default]
+    WithoutVolume,
+    Bound,
+    BeingDeleted,
 }
 
 /// One namespace's claims, and the cluster's volumes and classes, by name.
 #[derive(Clone, Copy)]
 pub struct Storage<'a> {
     pub claims: &'a HashMap<Text, Claim>,
+    pub claims_being_deleted: &'a HashSet<Text>,
     pub volumes: &'a HashMap<Text, Volume>,
     pub classes: &'a HashMap<Text, StorageClass>,
 }
@@ -39,10 +51,21 @@ impl<'a> Storage<'a> {
         self.volumes.get(claim.volume.as_ref()?)
     }
 
+    fn state_of(self, claim_name: &Text) -> ClaimState {
+        if self.claims_being_deleted.contains(claim_name) {
+            ClaimState::BeingDeleted
+        } else if self.claims.get(claim_name).is_some_and(|claim| claim.volume.is_some()) {
+            ClaimState::Bound
+        } else {
+            ClaimState::WithoutVolume
+        }
+    }
+
     pub(in crate::view) fn affinity(self, claims: &[Text]) -> VolumeAffinity {
         let mut affinity = VolumeAffinity::default();
         for name in claims {
             let claim = self.claims.get(name);
+            affinity.claim_state = affinity.claim_state.max(self.state_of(name));
             if let Some(volume) = claim.and_then(|claim| self.volume_of(claim)) {
                 if let Some(allowed_nodes) = &volume.allowed_nodes {
                     affinity.filters.push(allowed_nodes.clone());

@@ -1,9 +1,10 @@
 //! What guards a shard against evictions: our eviction webhook, and PodDisruptionBudgets.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-use super::Coverage;
+use super::{Coverage, Hold};
 use crate::model::{Budget, Pod, Text};
+use crate::placement::Quorum;
 use crate::view::{Member, PodOverrides, WorkloadView};
 use crate::workload::{Shard, ShardStage};
 
@@ -28,13 +29,29 @@ pub struct Protection {
 impl WorkloadView {
     /// Whether the eviction webhook guards this shard, in a namespace that has opted in.
     pub fn check_guarded(&self, shard: &Shard<Member>, overrides: &PodOverrides) -> Result<(), Unguarded> {
+        let is_switched_off = || {
+            let mut pods = shard.pods().filter(|pod| !self.identity.is_stand_in(&pod.template)).peekable();
+            pods.peek().is_some() && pods.all(|pod| overrides.is_exempt(pod))
+        };
         match shard.stage {
             ShardStage::Witnesses => Err(Unguarded::NoData),
             ShardStage::Forming | ShardStage::Undivided => Err(Unguarded::ShardsUnknown),
-            ShardStage::Formed if !self.has_siblings(shard) => Err(Unguarded::ShardOfOne),
-            ShardStage::Formed if !overrides.all_want_budget(shard.pods()) => Err(Unguarded::SwitchedOff),
+            ShardStage::Formed if !self.has_siblings(shard) && !self.needs_most_primaries() => {
+                Err(Unguarded::ShardOfOne)
+            }
+            ShardStage::Formed if is_switched_off() => Err(Unguarded::SwitchedOff),
             ShardStage::Formed => Ok(()),
         }
+    }
+
+    /// Whether a member's eviction bears on other shards, so that even a primary with no replica is guarded.
+    pub fn needs_most_primaries(&self) -> bool {
+        self.quorum() == Quorum::Primaries && self.membership.shards.len() > 1
+    }
+
+    /// Whether every shard is one primary with no replica, in a database that needs most of them.
+    pub fn has_only_lone_primaries(&self) -> bool {
+        self.needs_most_primaries() && !self.membership.shards.iter().any(|shard| self.has_siblings(shard))
     }
 
     pub fn protection(
@@ -58,18 +75,12 @@ impl WorkloadView {
     }
 }
 
-/// Whether the API server will refuse a pod's eviction because of budgets that are not ours. It takes all the budgets
-/// and pods of the namespace.
-pub fn other_budgets_will_refuse<'a>(
-    pod: &Pod,
-    budgets: impl Iterator<Item = &'a Budget>,
-    pods: impl Iterator<Item = &'a Arc<Pod>>,
-) -> bool {
-    let mut over_pod = budgets.filter(|budget| budget.our_owner_uid.is_none() && budget.selects(pod));
-    match (over_pod.next(), over_pod.next()) {
-        (None, _) => false,
-        (Some(only), None) => only.is_spent(pods),
-        // The eviction of a pod under two budgets always fails.
-        (Some(_), Some(_)) => true,
+/// Why the API server would refuse the eviction of a Ready pod, if it would. `budgets` are those of its namespace.
+pub fn refusal_by_budgets(pod: &Pod, budgets: &BTreeMap<Text, Budget>) -> Option<Hold> {
+    let over_pod: Vec<_> = budgets.iter().filter(|(_, budget)| budget.selects(pod)).collect();
+    match over_pod.as_slice() {
+        [] => None,
+        [(name, budget)] => budget.is_spent().then(|| Hold::BudgetSpent((*name).clone())),
+        several => Some(Hold::SeveralBudgets(several.iter().map(|(name, _)| (*name).clone()).collect())),
     }
 }

@@ -2,20 +2,28 @@
 //!
 //! In go a member and a [`Cause`], and out comes a [`Ruling`]. [`WorkloadView::may_take_down`] is the only function
 //! that decides this: the eviction webhook, repair, `drain-plan`, the advice on moves and the sizes of our
-//! PodDisruptionBudgets all call it. The other files here serve it, or describe what guards a shard.
+//! PodDisruptionBudgets all call it.
+//!
+//! - `siblings` has the rule that every cause shares, and `assumed` the rule for a pairing that is only assumed.
+//! - `eviction` adds the rules for an eviction that is asked for now, from what `grants` says of the earlier ones.
+//! - `ruling` has the answers, and their wording.
+//! - `guard` and `coverage` say what guards a shard, and `drain/` plans the drain of many nodes.
 
+mod assumed;
 mod coverage;
 mod drain;
+mod eviction;
 mod grants;
 mod guard;
 mod ruling;
+mod siblings;
 
 pub use self::coverage::{Coverage, Covering};
 pub use self::drain::{DrainPlan, Group, OnNode};
-pub use self::grants::EvictionInputs;
-pub use self::guard::{Protection, Unguarded, other_budgets_will_refuse};
+pub use self::eviction::EvictionInputs;
+pub use self::guard::{Protection, Unguarded, refusal_by_budgets};
 pub use self::ruling::{Hold, KeepsVolume, Ruling};
-use super::{DownMember, Member, WorkloadView};
+use super::{Member, WorkloadView};
 use crate::model::{PodState, Role, Text};
 use crate::placement::{MemberAfterFailure, Quorum, SlotId, is_majority};
 use crate::workload::{Shard, ShardStage};
@@ -40,27 +48,28 @@ pub enum Cause<'a> {
 
 impl WorkloadView {
     pub fn may_take_down(&self, id: SlotId, cause: Cause<'_>) -> Ruling {
-        let down_member = match cause {
-            Cause::Budget { members_down: 0 } => None,
-            Cause::Budget { .. } => Some(DownMember::UNNAMED),
-            _ => self.down_member(id.shard).cloned(),
-        };
-        // The rule that every cause shares: only one member of a shard is down at a time.
-        let whole_shard = down_member.map_or(Ok(()), |down| Err(Hold::SiblingDown(down)));
+        let whole_shard = || self.down_member(id.shard).map_or(Ok(()), |down| Err(Hold::SiblingDown(down.clone())));
         // Moving the member that is down takes nothing more from its shard.
         let is_already_down = !self.is_member_serving(id);
 
         match cause {
-            Cause::Eviction(inputs) if whole_shard.is_ok() => self.judge_beside_other_grants(id, inputs),
+            Cause::Eviction(inputs) => self.judge_eviction(id, inputs),
+            Cause::PlannedDrain => self.check_planned_drain(id).into(),
+            Cause::Budget { members_down } => self.check_count_of_members_down(id.shard, members_down).into(),
             Cause::Move if is_already_down => Ruling::Allow,
-            Cause::Eviction(_) | Cause::Move | Cause::Budget { .. } => whole_shard.into(),
-            Cause::PlannedDrain => whole_shard.and_then(|()| self.check_primaries(self.confirmed_role(id), &[])).into(),
-            Cause::Repair => whole_shard.and_then(|()| self.check_nothing_is_changing(id.shard)).into(),
+            Cause::Move => whole_shard().into(),
+            Cause::Repair => whole_shard().and_then(|()| self.check_nothing_is_changing(id.shard)).into(),
             Cause::NewVolume => {
-                let keeps_shard_up = is_already_down || whole_shard.is_ok();
+                let keeps_shard_up = is_already_down || whole_shard().is_ok();
                 self.check_data_outlives_volume(id, keeps_shard_up).map_err(Hold::KeepsVolume).into()
             }
         }
+    }
+
+    fn check_planned_drain(&self, id: SlotId) -> Result<(), Hold> {
+        self.check_siblings(id)?;
+        self.check_one_node_at_a_time(id, None)?;
+        self.check_primaries(id, self.confirmed_role(id), &[])
     }
 
     /// Whether repair may take down a member of this shard. Which member does not matter to that.
@@ -79,12 +88,14 @@ impl WorkloadView {
 
     /// Under `quorum: primaries` a replica is promoted only while most primaries are up, so a member that may be a primary must
     /// leave that majority. `failing_over` names further shards whose primary was just evicted.
-    fn check_primaries(&self, role: Role, failing_over: &[&Text]) -> Result<(), Hold> {
+    fn check_primaries(&self, id: SlotId, role: Role, failing_over: &[&Text]) -> Result<(), Hold> {
         if self.quorum() != Quorum::Primaries || role == Role::Replica {
             return Ok(());
         }
         let without_primary = self.shards_without_primary();
         let mut away: Vec<_> = without_primary.iter().chain(failing_over.iter().copied()).collect();
+        // The member's own shard is counted below, whether or not its primary is down already.
+        away.retain(|name| self.membership.shards.get(id.shard).is_none_or(|own| own.name != **name));
         away.sort();
         away.dedup();
         // With no primary down one may always go. Otherwise a cluster of two shards could never be drained.

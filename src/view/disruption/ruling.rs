@@ -40,6 +40,22 @@ pub enum Hold {
     SiblingDown(DownMember),
     /// The eviction of this sibling was allowed, and we have not seen it go yet.
     SiblingLeaving(Text),
+    /// This sibling was evicted, and the shard has fewer serving members than it had then.
+    SiblingNotBack(Text),
+    /// The member is not Ready, but it is the last that still runs from before this sibling was evicted.
+    LastCopy {
+        evicted: Text,
+    },
+    /// The pairing is only assumed, and this member of what we take for another shard is down.
+    PossibleSiblingDown(DownMember),
+    /// The pairing is only assumed, and the eviction of this pod on another node was allowed.
+    OtherNodeFirst(Text),
+    /// This PodDisruptionBudget allows no eviction now.
+    BudgetSpent(Text),
+    /// The API server fails the eviction of a pod that is under several PodDisruptionBudgets.
+    SeveralBudgets(Vec<Text>),
+    /// Repair would move the member, and the database does not confirm that it is a replica.
+    MayBePrimary,
     /// An evicted pod of another shard may have been a primary, and its shard is given time to replace it.
     FailoverUnderWay {
         evicted: Text,
@@ -54,6 +70,21 @@ pub enum Hold {
     KeepsVolume(KeepsVolume),
 }
 
+impl Hold {
+    /// The pod whose grant is the cause, if the hold would end with that grant.
+    pub(super) fn granted_pod(&self) -> Option<&Text> {
+        match self {
+            Self::SiblingLeaving(pod) | Self::OtherNodeFirst(pod) | Self::FailoverUnderWay { evicted: pod, .. } => {
+                Some(pod)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The end of a sentence about a pod of a Redis Cluster that we have not asked for its pairs.
+pub(super) const MAY_BE_SIBLING: &str = "and may be in the same shard, as the pairing is only assumed";
+
 impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const MAJORITY: &str = "the cluster needs most of its primaries";
@@ -62,6 +93,25 @@ impl fmt::Display for Hold {
             Self::SiblingLeaving(pod) => {
                 write!(f, "{pod} is being evicted, and is in the same shard. Try again once it is back and ready")
             }
+            Self::SiblingNotBack(pod) => {
+                write!(f, "{pod} was evicted, and is in the same shard. Try again once it is back and ready")
+            }
+            Self::LastCopy { evicted } => write!(
+                f,
+                "it is not ready, but it may have the only running copy since {evicted} was evicted. \
+                 Try again once {evicted} is back and ready"
+            ),
+            Self::PossibleSiblingDown(down) => write!(f, "{down}, {MAY_BE_SIBLING}. Try again once it is ready"),
+            Self::OtherNodeFirst(pod) => {
+                write!(f, "{pod} is being evicted, {MAY_BE_SIBLING}. Try again once it is back and ready")
+            }
+            Self::BudgetSpent(name) => write!(f, "its PodDisruptionBudget {name} allows no eviction now"),
+            Self::SeveralBudgets(names) => write!(
+                f,
+                "it is under the PodDisruptionBudgets {}, and Kubernetes evicts no pod that has two. Remove one",
+                names.join(" and ")
+            ),
+            Self::MayBePrimary => f.write_str("it may have become the primary, which repair never moves"),
             Self::FailoverUnderWay { evicted, time_left } => {
                 write!(f, "{evicted} has just been evicted, and {MAJORITY}. Try again in {}s", time_left.as_secs() + 1)
             }
@@ -70,7 +120,7 @@ impl fmt::Display for Hold {
                 write!(f, "the primary of shard {shards} is down, and {MAJORITY}. Try again once it has one")
             }
             Self::SiblingsTurn(pod) => {
-                write!(f, "something else has refused its eviction, so {pod} has the next turn. Try again in 10s")
+                write!(f, "something else has refused its eviction, so {pod} has the next turn")
             }
             Self::StillChanging => f.write_str("the workload's pods are still changing"),
             Self::KeepsVolume(why) => why.fmt(f),

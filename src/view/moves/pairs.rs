@@ -74,6 +74,7 @@ impl WorkloadView {
             ids: vec![shard.primary_id.clone()?],
             // `lacking` counts the members that the shard has lost. Pairs change only while every member serves.
             lacking: 0,
+            failed: Vec::new(),
         })
     }
 

@@ -45,12 +45,17 @@ impl WorkloadView {
         // A set whose template has changed would make another pod than the one that we have judged. A slot
         // shares its pod's template unless the set now allows other nodes, so comparing the pointers is enough.
         let is_template_current = Arc::ptr_eq(self.template(id), &pod.template);
+        // With no claim, an emptyDir holds the data and the server's identity, and the next pod comes back as a
+        // stranger. The exception is an operator that pairs its pods after they run, and so takes in each new one.
+        let is_taken_in_anew = self.identity.has_operator_that_pairs_pods();
+        let lives_in_empty_dir = constraints.has_empty_dir && pod.claims.is_empty() && !is_taken_in_anew;
         // `unmodelled` lists the pod's scheduling rules that the planner does not take into account.
         let may_restart = would_be_recreated
             && self.live_role(id) != Some(Role::Primary)
             && is_template_current
             && are_volumes_known
             && !constraints.has_host_path
+            && !lives_in_empty_dir
             && constraints.unmodelled.is_empty();
         if may_restart { self.restart_priority_by_role(id) } else { RestartPriority::Never }
     }

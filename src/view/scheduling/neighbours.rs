@@ -42,10 +42,10 @@ impl WorkloadView {
         let slots_by_pod: HashMap<_, _> = (self.membership.members())
             .filter_map(|(id, member)| Some((Arc::as_ptr(member.slot.pod.as_ref()?), id)))
             .collect();
-        // A member that has anti-affinity is in both lists, and must be counted once.
+        // A member may be in both lists, and must be counted once.
         let listed_as_own: HashSet<_> =
-            if other_pods.is_empty() { HashSet::default() } else { own_pods.iter().map(Arc::as_ptr).collect() };
-        let others = other_pods.iter().filter(|pod| !listed_as_own.contains(&Arc::as_ptr(pod)));
+            if other_pods.is_empty() { HashSet::default() } else { own_pods.iter().map(|pod| &pod.name).collect() };
+        let others = other_pods.iter().filter(|pod| !listed_as_own.contains(&pod.name));
 
         let mut neighbours = Vec::new();
         for pod in own_pods.iter().chain(others) {

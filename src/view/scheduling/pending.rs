@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::model::{Awaited, HOSTNAME, Rules, Text};
+use crate::model::{Awaited, HOSTNAME, Rules, SchedulingGate, Text};
 use crate::placement::{Injection, NodeId, Shortage, SlotId, SlotToPlace};
 use crate::view::{Obstacle, Obstacles, RuleOwner, SlotRules, WorkloadView, eviction_command};
 use crate::workload::Enabled;
@@ -20,6 +20,15 @@ pub enum Recreation {
     OpensZone,
     /// Its rules predate a sibling's volume, and would let it take that place while the sibling restarts.
     KeepsVolumesPlace,
+    /// It missed the webhook, and could bind its volume beside a sibling's.
+    GetsRules,
+}
+
+impl Recreation {
+    /// Whether the pod is recreated to keep it out of a wrong place, and not so that it can run.
+    pub fn is_precaution(self) -> bool {
+        matches!(self, Self::KeepsVolumesPlace | Self::GetsRules)
+    }
 }
 
 pub struct Diagnosis {
@@ -36,6 +45,9 @@ pub struct Diagnosis {
     pub shortage: Option<Shortage>,
     /// Whether it is about to bind a new volume. If it then shared a zone with a sibling, that would be for good.
     pub binds_new_volume: bool,
+    /// The zones and racks that it was shut out of when its scheduling gate was lifted. Its next pod will be gated
+    /// too, so that pod's rules would count on them again.
+    pub lost_at_gate: Vec<Awaited>,
     /// Whether the scheduler has refused it though no rule that we model closes every node.
     pub is_unexplained: bool,
 }
@@ -79,7 +91,9 @@ impl WorkloadView {
             slot.volume.is_none() && self.volumes(id).is_some_and(|volumes| !volumes.filters.is_empty());
         let can_use_any_zone = slot.volume.is_none() && !is_volume_lost;
 
-        let recreation = if self.could_take_place_of_siblings_volume(slot, carried_rules, &today) {
+        let recreation = if pod.has_missed_webhook() && !today.rules.hard().is_empty() {
+            Some(Recreation::GetsRules)
+        } else if self.could_take_place_of_siblings_volume(slot, carried_rules, &today) {
             Some(Recreation::KeepsVolumesPlace)
         } else if has_no_node && today_opens_a_node {
             Some(Recreation::OpensNode)
@@ -98,7 +112,13 @@ impl WorkloadView {
                 awaited = self.awaited(id, &refused_nodes);
             }
         }
+        let would_run_without_gate = matches!(recreation, Some(Recreation::OpensNode | Recreation::OpensZone));
+        let mut lost_at_gate = Vec::new();
+        if unscheduled.gate == SchedulingGate::Lifted && would_run_without_gate {
+            lost_at_gate = self.problem.unusable_domains(id);
+        }
         Some(Diagnosis {
+            lost_at_gate,
             obstacles,
             recreation,
             todays_rules: today.rules.hard(),

@@ -17,24 +17,35 @@ use super::verdict::Verdict;
 use crate::cluster::Cluster;
 use crate::model::OwnerRef;
 use crate::telemetry::{AdmissionOutcome, EventNote, EventReason, Events, Metrics};
+use crate::webhook::TimeLimit;
 use crate::webhook::queue::{JobKind, Queue};
-use crate::webhook::review::{self, NotAReview};
+use crate::webhook::review::{self, Answer, NotAReview};
 
-/// A review that is not decided after this long gets the fallback. That leaves two seconds of the chart's default
-/// timeout.
-const REVIEW_DEADLINE: Duration = Duration::from_secs(3);
-/// How long a large plan waits for its turn. The other half of `REVIEW_DEADLINE` is left for the plan itself.
-const LARGE_PLAN_WAIT: Duration = Duration::from_millis(1500);
-/// How long a costly fallback waits for its turn: half of the two seconds that are left.
-const FALLBACK_WAIT: Duration = Duration::from_secs(1);
+/// The longest that a review takes, which is a second less than the chart's default timeout.
+const LONGEST_REVIEW: Duration = Duration::from_secs(4);
+
+/// When each step of a review must be over. The times in the comments are those of `LONGEST_REVIEW`.
+#[derive(Clone, Copy)]
+struct Deadlines {
+    /// How long a large plan waits for its turn: 1.5 seconds, which leaves as long for the plan itself.
+    large_plan_wait: Duration,
+    /// A review that is not decided by now gets the fallback: after 3 seconds.
+    fall_back_at: Instant,
+    /// How long a costly fallback waits for its turn: 1 second.
+    fallback_wait: Duration,
+}
+
+impl Deadlines {
+    fn new(started: Instant, time: Duration) -> Self {
+        Self { large_plan_wait: time * 3 / 8, fall_back_at: started + time * 3 / 4, fallback_wait: time / 4 }
+    }
+}
 
 /// The mutating webhook for pods.
 pub struct Admitter {
     cluster: Arc<Cluster>,
     metrics: Arc<Metrics>,
     events: Arc<Events>,
-    /// `REVIEW_DEADLINE`, except in tests.
-    review_deadline: Duration,
     queue: Queue,
     batches: Arc<Batches>,
 }
@@ -43,15 +54,16 @@ impl Admitter {
     pub fn new(cluster: Arc<Cluster>, metrics: Arc<Metrics>, events: Arc<Events>) -> Self {
         let queue = Queue::default();
         let batches = Arc::new(Batches::new(queue.clone()));
-        Self { cluster, metrics, events, review_deadline: REVIEW_DEADLINE, queue, batches }
+        Self { cluster, metrics, events, queue, batches }
     }
 
-    /// Takes the body of an `AdmissionReview`, and returns the body of the answer.
-    pub async fn review(&self, body: &[u8]) -> Result<Vec<u8>, NotAReview> {
+    /// Takes the body of an `AdmissionReview`.
+    pub async fn review(&self, body: &[u8], time_limit: TimeLimit) -> Result<Answer, NotAReview> {
         let started = Instant::now();
+        let deadlines = Deadlines::new(started, time_limit.at_most(LONGEST_REVIEW));
         let (uid, operation) = request::parse(body)?;
         let verdict = match operation {
-            PodOperation::Create(request) => self.admit(request.into(), started + self.review_deadline).await,
+            PodOperation::Create(request) => self.admit(request.into(), deadlines).await,
             PodOperation::Other => Verdict::unchanged(AdmissionOutcome::Ignored),
             PodOperation::Unreadable(cause) => {
                 tracing::warn!(uid, cause, "cannot read a review as a pod; allowing it unchanged");
@@ -61,36 +73,40 @@ impl Admitter {
                 )
             }
         };
-        let answer = review::allow(&uid, &verdict.patch, verdict.warnings.iter().map(|warning| warning.text.as_str()));
         self.metrics.count_admission(verdict.outcome, started.elapsed());
-        Ok(answer)
+        if let Some(why) = verdict.why_undecided {
+            return Ok(Answer::Unavailable(why));
+        }
+        let warnings = verdict.warnings.iter().map(|warning| warning.text.as_str());
+        Ok(Answer::Decided(review::allow(&uid, &verdict.patch, warnings)))
     }
 
-    async fn admit(&self, request: Arc<CreateRequest>, deadline: Instant) -> Verdict {
+    async fn admit(&self, request: Arc<CreateRequest>, deadlines: Deadlines) -> Verdict {
         let pod = Arc::new(request.manifest.pod());
         // The kubelet never sees changes to a mirror pod, and a DaemonSet's pod is pinned to its node.
         if request.manifest.is_mirror() || pod.template.is_owned_by("DaemonSet") {
             return Verdict::unchanged(AdmissionOutcome::Ignored);
         }
         if self.cluster.not_ready_reason().is_some() {
-            return Verdict::unprotected("left unchanged, as this replica is still starting".into());
+            return Verdict::undecided("this replica is still starting");
         }
         let incoming = IncomingPod { cluster: self.cluster.clone(), request, pod };
-        let verdict = self.decide(&incoming, deadline).await;
+        let verdict = self.decide(&incoming, deadlines).await;
         if !incoming.request.is_dry_run {
             self.report(&incoming, &verdict);
         }
         verdict
     }
 
-    async fn decide(&self, incoming: &IncomingPod, deadline: Instant) -> Verdict {
+    async fn decide(&self, incoming: &IncomingPod, deadlines: Deadlines) -> Verdict {
+        let deadline = deadlines.fall_back_at;
         let mut state = incoming.first_state();
         loop {
             let next_state = match state {
                 ReviewState::Decided(verdict) => return *verdict,
-                ReviewState::NeedsFallback => return self.fall_back(incoming).await,
+                ReviewState::NeedsFallback => return self.fall_back(incoming, deadlines.fallback_wait).await,
                 ReviewState::NeedsOwners => timeout_at(deadline, self.read_owners(incoming)).await,
-                ReviewState::NeedsPlan(member, kind) => timeout_at(deadline, self.plan(*member, kind, deadline)).await,
+                ReviewState::NeedsPlan(member, kind) => timeout_at(deadline, self.plan(*member, kind, deadlines)).await,
             };
             state = next_state.unwrap_or(ReviewState::NeedsFallback);
         }
@@ -102,19 +118,21 @@ impl Admitter {
         incoming.try_inline(CachedOwners::Final)
     }
 
-    async fn plan(&self, member: IncomingMember, kind: JobKind, deadline: Instant) -> ReviewState {
-        let wait_until = if kind == JobKind::LargePlan { Instant::now() + LARGE_PLAN_WAIT } else { deadline };
+    async fn plan(&self, member: IncomingMember, kind: JobKind, deadlines: Deadlines) -> ReviewState {
+        let wait_until = if kind == JobKind::LargePlan {
+            Instant::now() + deadlines.large_plan_wait
+        } else {
+            deadlines.fall_back_at
+        };
         self.batches.plan(member, kind, wait_until).await
     }
 
-    async fn fall_back(&self, incoming: &IncomingPod) -> Verdict {
+    async fn fall_back(&self, incoming: &IncomingPod, wait: Duration) -> Verdict {
         let Some(job) = incoming.costly_fallback_job() else { return incoming.fall_back() };
         let incoming = incoming.clone();
-        match self.queue.run(&job, Instant::now() + FALLBACK_WAIT, move || incoming.fall_back()).await {
+        match self.queue.run(&job, Instant::now() + wait, move || incoming.fall_back()).await {
             Some(verdict) => verdict,
-            None => {
-                Verdict::unprotected("no rules were added: too many large plans of its namespace are waiting".into())
-            }
+            None => Verdict::undecided("too many large plans of its namespace are waiting"),
         }
     }
 
@@ -169,11 +187,11 @@ mod tests {
 - {apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data-db-41, namespace: n, annotations: {volume.kubernetes.io/selected-node: b1}}}
 ";
 
-    async fn hard_rules(admitter: &Admitter) -> Rules {
+    async fn hard_rules(admitter: &Admitter, time: Duration) -> Rules {
         let pod = json!({"metadata": {"name": "db-21", "labels": {"statefulset.kubernetes.io/pod-name": "db-21"}}, "spec": {}});
         let request =
             CreateRequest { namespace: "n".into(), is_dry_run: true, manifest: serde_json::from_value(pod).unwrap() };
-        admitter.admit(request.into(), Instant::now() + admitter.review_deadline).await.decision.unwrap().rules.hard()
+        admitter.admit(request.into(), Deadlines::new(Instant::now(), time)).await.decision.unwrap().rules.hard()
     }
 
     #[tokio::test]
@@ -182,17 +200,16 @@ mod tests {
         for (object, _) in Manifests::parse(CLUSTER).unwrap().objects {
             index.apply(object);
         }
-        let mut admitter = Admitter::new(Cluster::new(index, None), Arc::default(), Arc::new(Events::discarding()));
-        let in_time = hard_rules(&admitter).await;
+        let admitter = Admitter::new(Cluster::new(index, None), Arc::default(), Arc::new(Events::discarding()));
+        let in_time = hard_rules(&admitter, LONGEST_REVIEW).await;
         assert_eq!((in_time.spread.len(), in_time.anti_affinity.len(), in_time.node_requirements.len()), (2, 1, 2));
 
         // The workload's turn is held until the review has been answered.
-        admitter.review_deadline = Duration::from_millis(20);
         let (release, released) = std::sync::mpsc::channel::<()>();
         let job = Job { kind: JobKind::LargePlan, namespace: "n".into(), workload: "db".into() };
-        let blocker = admitter.queue.run(&job, Instant::now() + REVIEW_DEADLINE, move || released.recv());
+        let blocker = admitter.queue.run(&job, Instant::now() + LONGEST_REVIEW, move || released.recv());
         let review = async {
-            let late = hard_rules(&admitter).await;
+            let late = hard_rules(&admitter, Duration::from_millis(20)).await;
             drop(release);
             late
         };

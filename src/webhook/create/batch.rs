@@ -3,6 +3,9 @@
 //! A StatefulSet creates 200 pods at once. The first review opens a batch and queues a job. The other reviews join
 //! that batch while the job waits. When the job's turn comes the batch is closed, and one plan answers all of its
 //! pods. A pod that arrives after that opens the next batch.
+//!
+//! Anyone may post a review of a pod that will never exist, so one review must not change the rules of another pod.
+//! Only pods that their set already declares share a view, since they tell it nothing that it did not know.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -27,33 +30,35 @@ struct BatchKey {
     /// A dry run must not change what a real pod is given.
     is_dry_run: bool,
     owners: CachedOwners,
-    /// Keeps a pod that needs a view of its own out of the batches of other pods.
-    sole_pod: Option<SolePod>,
+    /// The name of a pod that needs a view of its own.
+    sole_pod: Option<Text>,
+    /// The claims that the pod mounts besides those that its set makes for it.
+    other_claims: Vec<Text>,
     node: Option<Text>,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct SolePod {
-    name: Text,
-    claims: Box<[Text]>,
 }
 
 impl BatchKey {
     fn new(member: &IncomingMember, kind: JobKind) -> Self {
         let IncomingPod { cluster, request, pod } = &member.incoming;
         let origin = &member.identity.origin;
-        // Pods with no name yet cannot be told apart. And only a view's subject can take the place of a cached pod,
-        // which a pod does if it has the same name, or may do if its preset names members by a label.
-        let needs_own_view = pod.name.is_empty()
+        let declared_claims = origin.own_set().and_then(|set| set.claims_of_declared_pod(&pod.name));
+        let is_as_declared =
+            declared_claims.as_ref().is_some_and(|declared| declared.iter().all(|claim| pod.claims.contains(claim)));
+        // Only a view's subject can take the place of a cached pod, which a pod does if it has the same name, or may
+        // do if its preset names members by a label.
+        let needs_own_view = !is_as_declared
+            || pod.node.is_some()
             || origin.preset.as_ref().is_some_and(|preset| preset.member.is_some())
             || cluster.index().namespace(&request.namespace).pod(&pod.name).is_some();
+        let declared_claims = if is_as_declared { declared_claims.unwrap_or_default() } else { Vec::new() };
         Self {
             job: member.job(kind),
             template: pod.template.clone(),
             set: origin.set_key.clone(),
             is_dry_run: request.is_dry_run,
             owners: member.owners,
-            sole_pod: needs_own_view.then(|| SolePod { name: pod.name.clone(), claims: pod.claims.clone() }),
+            sole_pod: needs_own_view.then(|| pod.name.clone()),
+            other_claims: pod.claims.iter().filter(|claim| !declared_claims.contains(claim)).cloned().collect(),
             node: pod.node.clone(),
         }
     }

@@ -10,13 +10,15 @@ use crate::telemetry::{AdmissionOutcome, EventReason};
 use crate::view::{SlotRules, WorkloadView};
 use crate::workload::{Enabled, Identity, NoRulesReason, SettingError};
 
-/// The result of a pod's review. The pod is allowed whatever this holds.
+/// The result of a pod's review. We never refuse the pod.
 pub struct Verdict {
     pub outcome: AdmissionOutcome,
     pub patch: Patch,
     pub warnings: Vec<AdmissionWarning>,
     /// What the patch writes to the pod's decision annotation.
     pub decision: Option<Decision>,
+    /// Set if this replica could not look at the pod. Allowing it would then defeat a namespace that fails closed.
+    pub why_undecided: Option<&'static str>,
 }
 
 /// Goes into the answer, and is also published as an Event.
@@ -57,12 +59,16 @@ fn rules_for_slot(
 
 impl Verdict {
     pub(super) fn unchanged(outcome: AdmissionOutcome) -> Self {
-        Self { outcome, patch: Patch::default(), warnings: Vec::new(), decision: None }
+        Self { outcome, patch: Patch::default(), warnings: Vec::new(), decision: None, why_undecided: None }
     }
 
     /// For a pod that may need rules, and is left unchanged all the same.
     pub(super) fn unprotected(warning: String) -> Self {
         Self::unchanged(AdmissionOutcome::Unprotected).with_warning(EventReason::NoRules, warning)
+    }
+
+    pub(super) fn undecided(why: &'static str) -> Self {
+        Self { why_undecided: Some(why), ..Self::unprotected(format!("no rules were added: {why}")) }
     }
 
     pub(super) fn with_warning(mut self, reason: EventReason, text: String) -> Self {
@@ -160,21 +166,28 @@ impl Verdict {
             warnings.push(AdmissionWarning { reason: EventReason::PromiseWeakened, text });
         }
         let preset = identity.origin.preset.as_ref().map(|preset| preset.name.text().clone());
-        let decision =
-            Decision { version: Decision::VERSION, workload: identity.workload.clone(), shard, preset, why, rules };
+        let decision = Decision {
+            version: Decision::VERSION,
+            workload: identity.workload.clone(),
+            shard,
+            preset,
+            gated: pod.has_scheduling_gate(),
+            why,
+            rules,
+        };
 
         // An owner that sets our labels itself may select on them, so the value that it gave the admitted label stays.
         let owner_sets_admitted = labels.is_none() && has_admitted_label(pod);
         let admitted = if owner_sets_admitted { None } else { Some(admitted.as_str()) };
         if let Some(patch) = patch::build(pod, WantedOnPod { labels, admitted, decision: Some(&decision) }) {
-            return Self { outcome, patch, warnings, decision: Some(decision) };
+            return Self { outcome, patch, warnings, decision: Some(decision), why_undecided: None };
         }
 
         // With no room for the decision the pod gets no rules. It still needs the admitted label, or the
         // anti-affinity of its siblings would keep it away.
         let patch = Self::left_alone(pod, &[], !owner_sets_admitted).patch;
         let warning = "no rules were added: the pod's annotations leave no room for the decision";
-        Self { outcome: AdmissionOutcome::Unprotected, patch, warnings, decision: None }
+        Self { outcome: AdmissionOutcome::Unprotected, patch, warnings, decision: None, why_undecided: None }
             .with_warning(EventReason::NoRules, warning.into())
     }
 }

@@ -3,21 +3,23 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::anyhow;
 use json_patch::Patch;
 use tokio::time::timeout;
 
 use super::holds::HeldEvictions;
 use super::judge::{EvictionJudge, ReviewResult};
-use super::request::{self, EvictionRequest};
+use super::request::{self, EvictionOperation, EvictionRequest};
 use crate::cluster::{ApiClient, Cluster};
-use crate::model::{Text, Timings, UnixMillis};
+use crate::model::{Text, Timings};
+use crate::probes::DatabaseClient;
 use crate::telemetry::{EventNote, EventReason, Events, EvictionOutcome, Metrics};
-use crate::view::WorkloadView;
-use crate::webhook::review::{self, NotAReview};
+use crate::view::{Hold, WorkloadView};
+use crate::webhook::TimeLimit;
+use crate::webhook::review::{self, Answer, NotAReview};
 
 /// The validating webhook for evictions.
 pub struct Evictor {
+    cluster: Arc<Cluster>,
     judge: EvictionJudge,
     metrics: Arc<Metrics>,
     events: Arc<Events>,
@@ -35,8 +37,8 @@ impl Evictor {
         lease_prefix: &str,
         timings: Timings,
     ) -> Self {
-        let judge = EvictionJudge::new(cluster, lease_prefix, &timings);
-        Self { judge, metrics, events, timings, held_evictions: Arc::default() }
+        let judge = EvictionJudge::new(cluster.clone(), lease_prefix, &timings);
+        Self { cluster, judge, metrics, events, timings, held_evictions: Arc::default() }
     }
 
     /// For the metric `drain_held_seconds`, which is worked out at each scrape.
@@ -44,46 +46,62 @@ impl Evictor {
         self.held_evictions.clone()
     }
 
-    /// Takes the body of an `AdmissionReview`, and returns the body of the answer.
+    /// Takes the body of an `AdmissionReview`.
     pub async fn review(
         &self,
         body: &[u8],
+        time_limit: TimeLimit,
         api: &impl ApiClient,
-        clock: impl Fn() -> UnixMillis,
-    ) -> Result<Vec<u8>, NotAReview> {
-        let (uid, request) = request::parse(body)?;
-        let request = match request {
-            Ok(request) => request,
-            Err(cause) => {
+        databases: &impl DatabaseClient,
+    ) -> Result<Answer, NotAReview> {
+        let (uid, operation) = request::parse(body)?;
+        let request = match operation {
+            EvictionOperation::Evict(request) => request,
+            EvictionOperation::Other => {
+                self.metrics.count_eviction(EvictionOutcome::Ignored);
+                return Ok(allow(&uid));
+            }
+            EvictionOperation::Unreadable(cause) => {
                 self.metrics.count_eviction(EvictionOutcome::Unsure);
-                return Ok(allow_unchecked(&uid, None, &anyhow!("the review cannot be read: {cause}")));
+                return Ok(refuse_in_doubt(&uid, "the pod", &format!("the review cannot be read: {cause}")));
             }
         };
-        let judgement = match timeout(self.timings.eviction_deadline, self.judge.judge(&request, api, clock)).await {
-            Ok(judgement) => judgement,
-            Err(_elapsed) => Err(anyhow!("it could not be judged in time")),
-        };
-        let (outcome, answer) = match judgement {
-            Ok(ReviewResult::Ignored) => (EvictionOutcome::Ignored, allow(&uid, None)),
-            Ok(ReviewResult::Granted(pod_uid)) => {
-                if !request.is_dry_run {
-                    self.held_evictions.forget(pod_uid);
-                }
-                (EvictionOutcome::Granted, allow(&uid, None))
-            }
-            Ok(ReviewResult::Refused(view, hold)) => {
-                let why = format!("{} must stay for now: {hold}", request.pod_name);
-                if !request.is_dry_run {
-                    self.report_refusal(&request.namespace, &view, &why);
-                }
-                (EvictionOutcome::Refused, review::refuse_for_now(&uid, &why))
-            }
-            Err(cause) => (EvictionOutcome::Unsure, allow_unchecked(&uid, Some(&request), &cause)),
+        let time = time_limit.at_most(self.timings.eviction_deadline);
+        let judgement = match timeout(time, self.judge.judge(&request, time, api, databases)).await {
+            Ok(judgement) => judgement.map_err(|cause| format!("{cause:#}")),
+            Err(_elapsed) => Err("the check took too long".into()),
         };
         if !request.is_dry_run {
-            self.metrics.count_eviction(outcome);
+            self.report(&request, &judgement);
         }
-        Ok(answer)
+        Ok(match judgement {
+            Ok(ReviewResult::Ignored | ReviewResult::Granted(_)) => allow(&uid),
+            Ok(ReviewResult::Refused(_, hold)) => {
+                Answer::Decided(review::refuse_for_now(&uid, &describe_hold(&request, &hold)))
+            }
+            Err(cause) => refuse_in_doubt(&uid, &request.pod_name, &cause),
+        })
+    }
+
+    fn report(&self, request: &EvictionRequest, judgement: &Result<ReviewResult, String>) {
+        let outcome = match judgement {
+            Ok(ReviewResult::Ignored) => EvictionOutcome::Ignored,
+            Ok(ReviewResult::Granted(pod_uid)) => {
+                self.held_evictions.forget(*pod_uid);
+                EvictionOutcome::Granted
+            }
+            Ok(ReviewResult::Refused(view, hold)) => {
+                self.report_refusal(&request.namespace, view, &describe_hold(request, hold));
+                EvictionOutcome::Refused
+            }
+            Err(_) => {
+                if let Some(pod) = self.cluster.index().namespace(&request.namespace).pod(&request.pod_name) {
+                    self.held_evictions.note_refusal(pod.uid, Instant::now());
+                }
+                EvictionOutcome::Unsure
+            }
+        };
+        self.metrics.count_eviction(outcome);
     }
 
     /// Most refusals end once a sibling has restarted, so only one that lasts gets the `DrainHeld` Event.
@@ -107,13 +125,17 @@ impl Evictor {
     }
 }
 
-fn allow(uid: &str, warning: Option<&str>) -> Vec<u8> {
-    review::allow(uid, &Patch::default(), warning)
+fn describe_hold(request: &EvictionRequest, hold: &Hold) -> String {
+    format!("{} must stay for now: {hold}", request.pod_name)
 }
 
-/// An eviction that cannot be judged is allowed, with a warning. The PodDisruptionBudgets still apply to it.
-fn allow_unchecked(uid: &str, request: Option<&EvictionRequest>, cause: &anyhow::Error) -> Vec<u8> {
-    let warning = format!("allowed this eviction without checking its shard, as {cause:#}");
-    tracing::warn!(pod = request.map(|request| format!("{}/{}", request.namespace, request.pod_name)), warning);
-    allow(uid, Some(&warning))
+fn allow(uid: &str) -> Answer {
+    Answer::Decided(review::allow(uid, &Patch::default(), None))
+}
+
+/// A 429 costs a drainer a few seconds, and a wrong yes can cost a database.
+fn refuse_in_doubt(uid: &str, pod: &str, cause: &str) -> Answer {
+    tracing::warn!(pod, cause, "refused an eviction that could not be checked");
+    let why = format!("{pod} must stay for now: shardspread could not check its shard, as {cause}. Try again");
+    Answer::RefusedInDoubt(review::refuse_for_now(uid, &why))
 }

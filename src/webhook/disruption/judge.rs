@@ -1,29 +1,34 @@
 //! Gathers the facts about one eviction, asks the view for its ruling, and records the grant.
 //!
+//! The cache is enough to refuse an eviction, and never to allow one. Before that, the shard's pods are read from the
+//! API server and the database is asked again.
+//!
 //! A grant is the record, in a Lease, of an eviction that we allowed. It is written by compare-and-swap, so that two
 //! shardspread pods cannot each allow a member of the same shard. Say that one is asked for orders-0 and the other for
 //! orders-1. Both read version 7 of the shard's Lease, and both rulings are to allow. The first write succeeds. The
 //! second fails, so that pod reads version 8, judges again, finds the grant for orders-0, and refuses.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use futures::future::try_join_all;
+use futures::future::{OptionFuture, join};
 use tokio::time::{Instant, timeout};
 
+use super::guarded::GuardedMember;
 use super::request::EvictionRequest;
-use crate::cluster::{ApiClient, Cluster, Focus, read_pod};
-use crate::model::{Pod, Text, Timings, Uid, UnixMillis, stable_hash};
-use crate::placement::{Quorum, SlotId};
-use crate::view::{Cause, EvictionInputs, Hold, PodOverrides, Ruling, WorkloadView, other_budgets_will_refuse};
+use crate::cluster::{ApiClient, Cluster, FreshFacts, Stored};
+use crate::model::{Grants, Pod, PodState, Timings, Uid, UnixMillis};
+use crate::probes::{DatabaseClient, LayoutQuestion};
+use crate::view::{Cause, EvictionInputs, Hold, Ruling, WorkloadView, refusal_by_budgets};
 use crate::webhook::queue::{INLINE_EVICTION_SLOTS, Job, JobKind, Queue};
-use crate::workload::{Identity, MembershipScope, Recognition};
+use crate::workload::Recognition;
 
-/// Each failed swap means that another shardspread pod's swap succeeded, so only a fault can reach this limit.
-const MAX_SWAP_ATTEMPTS: usize = 200;
+/// Each failed swap means that another shardspread pod's swap succeeded. After this many, the drainer tries again.
+const MAX_SWAP_ATTEMPTS: usize = 16;
 
 pub enum ReviewResult {
-    /// Allowed with no grant, as for a pod that is no serving member of a guarded shard.
+    /// Allowed with no grant, as for a pod that is no member of a guarded shard.
     Ignored,
     /// Allowed, and the pod with this uid has a grant, unless this is a dry run.
     Granted(Uid),
@@ -38,13 +43,15 @@ pub struct EvictionJudge {
     queue: Queue,
 }
 
-/// A serving member of a shard whose evictions we guard.
-struct GuardedMember {
-    /// The member's pod is its subject.
-    view: WorkloadView,
-    slot: SlotId,
-    /// The end of the name of the Lease that holds the member's grant.
-    lease_hash: u64,
+/// One eviction that is being judged.
+struct Hearing<'a, Api, Databases> {
+    judge: &'a EvictionJudge,
+    request: &'a EvictionRequest,
+    api: &'a Api,
+    databases: &'a Databases,
+    began: Instant,
+    /// How long the whole review may take.
+    time: Duration,
 }
 
 impl EvictionJudge {
@@ -52,166 +59,209 @@ impl EvictionJudge {
         Self { cluster, lease_prefix: lease_prefix.into(), timings: *timings, queue: Queue::default() }
     }
 
-    /// Fails if the eviction cannot be judged. The error reads as the end of "allowed without checking, as …".
+    /// Fails if the eviction cannot be judged. The error reads as the end of "could not check its shard, as …".
     pub async fn judge(
         &self,
         request: &EvictionRequest,
+        time: Duration,
         api: &impl ApiClient,
-        clock: impl Fn() -> UnixMillis,
+        databases: &impl DatabaseClient,
     ) -> anyhow::Result<ReviewResult> {
         ensure!(self.cluster.not_ready_reason().is_none(), "this replica is still starting");
-        ensure!(self.cluster.age() <= self.timings.eviction_max_cache_age, "this replica's cache is out of date");
-        let Some(pod) = self.find_ready_pod(request, api).await? else { return Ok(ReviewResult::Ignored) };
-        let Some(member) = self.find_guarded_member(&request.namespace, &pod).await? else {
+        let hearing = Hearing { judge: self, request, api, databases, began: Instant::now(), time };
+        let Some(pod) = hearing.find_pod().await? else { return Ok(ReviewResult::Ignored) };
+        let Some(member) = hearing.find_guarded_member(pod, None).await? else { return Ok(ReviewResult::Ignored) };
+        if member.is_exempt {
+            // The grant only holds the pod's siblings, so the pod goes even if none can be written.
+            let _ = timeout(time / 2, hearing.rule_and_record(member)).await;
             return Ok(ReviewResult::Ignored);
-        };
-        // Reviews under one Lease take turns, or each swap would make all the others fail. A dry run swaps nothing.
-        let _permit = if request.is_dry_run { None } else { Some(self.queue.wait_for_lease(member.lease_hash).await) };
-        self.rule_and_record(request, &pod, member, api, clock).await
+        }
+        ensure!(self.is_cache_current(), "this replica's cache is out of date");
+        hearing.rule_and_record(member).await
     }
 
-    /// The pod to be evicted, if it is Ready and may be a member.
-    ///
-    /// Unless the cache shows the pod as Ready, the API server is asked. The pod may have become Ready since, and
-    /// another shardspread pod could already be counting on that.
-    async fn find_ready_pod(
-        &self,
-        request: &EvictionRequest,
-        api: &impl ApiClient,
-    ) -> anyhow::Result<Option<Arc<Pod>>> {
-        let EvictionRequest { namespace, pod_name, pod_uid, .. } = request;
-        let is_ready_and_requested = |pod: &Arc<Pod>| pod.is_ready() && pod_uid.is_none_or(|uid| uid == pod.uid);
+    fn is_cache_current(&self) -> bool {
+        self.cluster.is_fresh(self.timings.eviction_max_cache_age)
+    }
+}
+
+impl<Api: ApiClient, Databases: DatabaseClient> Hearing<'_, Api, Databases> {
+    /// Whether the request means this very pod, and its eviction could stop a running process.
+    fn would_stop(&self, pod: &Pod) -> bool {
+        pod.node.is_some()
+            && pod.state != PodState::Terminating
+            && self.request.pod_uid.is_none_or(|uid| uid == pod.uid)
+    }
+
+    /// The pod to be evicted. None if it is no member, or its eviction stops nothing.
+    async fn find_pod(&self) -> anyhow::Result<Option<Arc<Pod>>> {
+        let EvictionRequest { namespace, pod_name, .. } = self.request;
+        let is_cache_current = self.judge.is_cache_current();
         // The block releases the index's lock before the call to the API server.
         {
-            let index = self.cluster.index();
+            let index = self.judge.cluster.index();
             let records = index.namespace(namespace);
-            if !records.has_opted_in() {
+            if is_cache_current && records.has_opted_out() {
                 return Ok(None);
             }
             if let Some(cached_pod) = records.pod(pod_name) {
                 if index.context(namespace).workload(pod_name, &cached_pod.template).is_none() {
                     return Ok(None);
                 }
-                if is_ready_and_requested(cached_pod) {
+                if is_cache_current && self.would_stop(cached_pod) {
                     return Ok(Some(cached_pod.clone()));
                 }
             }
         }
-        Ok(read_pod(api, namespace, pod_name).await?.map(Arc::new).filter(is_ready_and_requested))
+        let mut pods = self.api.pods(namespace, std::slice::from_ref(pod_name)).await?;
+        Ok(pods.pop().filter(|pod| self.would_stop(pod)).map(Arc::new))
     }
 
     /// Builds the pod's view: inline for a small workload, and through the queue for a large one.
-    async fn find_guarded_member(&self, namespace: &Text, pod: &Arc<Pod>) -> anyhow::Result<Option<GuardedMember>> {
+    async fn find_guarded_member(
+        &self,
+        pod: Arc<Pod>,
+        fresh: Option<FreshFacts>,
+    ) -> anyhow::Result<Option<GuardedMember>> {
+        let cluster = self.judge.cluster.clone();
+        let namespace = self.request.namespace.clone();
         let (identity, estimated_slots) = {
-            let index = self.cluster.index();
-            let Recognition::Member(identity) = index.context(namespace).identify(&pod.name, &pod.template) else {
+            let index = cluster.index();
+            let Recognition::Member(identity) = index.context(&namespace).identify(&pod.name, &pod.template) else {
                 return Ok(None);
             };
-            let estimated_slots = index.estimated_slots(namespace, &identity, pod);
+            let estimated_slots = index.estimated_slots(&namespace, &identity, &pod);
             (*identity, estimated_slots)
         };
-        if estimated_slots <= INLINE_EVICTION_SLOTS {
-            return Ok(GuardedMember::find(&self.cluster, namespace, pod, identity));
-        }
         let job =
             Job { kind: JobKind::EvictionView, namespace: namespace.clone(), workload: identity.workload.clone() };
-        let cluster = self.cluster.clone();
-        let namespace = namespace.clone();
-        let pod = pod.clone();
-        let find = move || GuardedMember::find(&cluster, &namespace, &pod, identity);
-        let until = Instant::now() + self.timings.eviction_deadline;
-        self.queue.run(&job, until, find).await.context("too many reviews of its namespace are waiting")
+        let find = move || GuardedMember::find(&cluster, &namespace, &pod, identity, fresh.as_ref());
+        if estimated_slots <= INLINE_EVICTION_SLOTS {
+            return Ok(find());
+        }
+        let found = self.judge.queue.run(&job, self.began + self.time, find).await;
+        found.context("too many reviews of its namespace are waiting")
     }
 
     /// Rules on the eviction by the grants in the Lease, and starts again if the Lease changes before ours is written.
-    async fn rule_and_record(
-        &self,
-        request: &EvictionRequest,
-        pod: &Pod,
-        member: GuardedMember,
-        api: &impl ApiClient,
-        clock: impl Fn() -> UnixMillis,
-    ) -> anyhow::Result<ReviewResult> {
-        let GuardedMember { view, slot, lease_hash } = member;
-        let lease_name = format!("{}-grants-{lease_hash:016x}", self.lease_prefix);
+    async fn rule_and_record(&self, mut member: GuardedMember) -> anyhow::Result<ReviewResult> {
+        let cluster = &self.judge.cluster;
+        let lease_hash = member.lease_hash;
+        let lease_name = format!("{}-grants-{lease_hash:016x}", self.judge.lease_prefix);
+        // Reviews under one Lease take turns, or each swap would make all the others fail. A dry run swaps nothing.
+        let is_dry_run = self.request.is_dry_run;
+        let _permit = if is_dry_run { None } else { Some(self.judge.queue.wait_for_lease(lease_hash).await) };
+
+        let mut stored = cluster.index().grants.get(lease_name.as_str()).cloned().unwrap_or_default();
         for _ in 0..MAX_SWAP_ATTEMPTS {
-            let stored = self.cluster.index().grants.get(lease_name.as_str()).cloned().unwrap_or_default();
-            let pods_to_reread = view.pods_to_reread(&stored.record, clock(), &self.timings);
-            let gone_pods = find_gone_pods(api, &request.namespace, pods_to_reread).await?;
-            let inputs = EvictionInputs {
-                grants: &stored.record,
-                gone_pods: &gone_pods,
-                other_budget_will_refuse: self.other_budgets_will_refuse(&request.namespace, pod),
-                now: clock(),
-                timings: &self.timings,
-            };
-            let new_grants = match view.may_take_down(slot, Cause::Eviction(inputs)) {
-                Ruling::Allow => return Ok(ReviewResult::Ignored),
-                Ruling::AllowAfterRecording(_) if request.is_dry_run => return Ok(ReviewResult::Granted(pod.uid)),
-                Ruling::AllowAfterRecording(grants) => grants,
-                Ruling::Refuse(hold) => return Ok(ReviewResult::Refused(view.into(), hold)),
-                Ruling::RefuseAndQueue(hold, grants) => {
-                    // The write notes in the Lease that this pod is waiting. If it fails, the drain's next attempt
-                    // makes it again. It gets only part of the deadline, since a late refusal would become an allow.
-                    if !request.is_dry_run {
-                        let write = api.swap_lease(&lease_name, stored.replacement_lease(&lease_name, grants));
-                        let _ = timeout(self.timings.eviction_deadline / 4, write).await;
-                    }
-                    return Ok(ReviewResult::Refused(view.into(), hold));
-                }
-            };
-            if let Some(written) =
-                api.swap_lease(&lease_name, stored.replacement_lease(&lease_name, new_grants)).await?
-            {
-                self.cluster.learn_lease(&lease_name, Some(written))?;
-                return Ok(ReviewResult::Granted(pod.uid));
+            // The time is taken before the pods are read, so that no grant lapses between the two.
+            let now = cluster.index().now();
+            ensure!(
+                !stored.is_in_use_in_other_format(now, self.judge.timings.grants_kept),
+                "another release of shardspread has just recorded an eviction in a form that this one cannot read"
+            );
+            let mut ruling = self.rule(&member, &stored.record, now);
+            if ruling.is_allowed() {
+                let Some(fresh_member) = self.refresh(member, &stored.record).await? else {
+                    return Ok(ReviewResult::Ignored);
+                };
+                member = fresh_member;
+                ensure!(member.lease_hash == lease_hash, "its shard has just changed");
+                ruling = self.rule(&member, &stored.record, now);
             }
-            let newer_lease = api.lease(&lease_name).await?;
-            self.cluster.learn_lease(&lease_name, newer_lease)?;
+            let (new_grants, hold) = match ruling {
+                Ruling::Allow => return Ok(ReviewResult::Ignored),
+                Ruling::Refuse(hold) => (None, Some(hold)),
+                Ruling::RefuseAndQueue(hold, grants) => (Some(grants), Some(hold)),
+                Ruling::AllowAfterRecording(grants) => (Some(grants), None),
+            };
+            if let Some(grants) = new_grants
+                && !is_dry_run
+                && let Some(newer) = self.swap(&lease_name, &stored, grants, now).await?
+            {
+                stored = newer;
+                continue;
+            }
+            return Ok(match hold {
+                Some(hold) => ReviewResult::Refused(member.view.into(), hold),
+                None => ReviewResult::Granted(member.pod.uid),
+            });
         }
-        bail!("its grant could not be written")
+        bail!("other replicas keep changing its grants")
     }
 
-    fn other_budgets_will_refuse(&self, namespace: &str, pod: &Pod) -> bool {
-        let index = self.cluster.index();
-        let records = index.namespace(namespace);
-        other_budgets_will_refuse(pod, records.budgets.values(), records.pods())
+    fn rule(&self, member: &GuardedMember, grants: &Grants, now: UnixMillis) -> Ruling {
+        let by_budgets =
+            refusal_by_budgets(&member.pod, &self.judge.cluster.index().namespace(&self.request.namespace).budgets);
+        let inputs = EvictionInputs {
+            grants,
+            refusal_by_budgets: by_budgets.as_ref(),
+            is_exempt: member.is_exempt,
+            is_repair: self.request.is_repair,
+            now,
+            timings: &self.judge.timings,
+        };
+        member.view.may_take_down(member.slot, Cause::Eviction(inputs))
     }
-}
 
-/// Reads the named pods from the API server, all at once. Returns the names of those that are gone or not Ready.
-async fn find_gone_pods(api: &impl ApiClient, namespace: &str, names: Vec<&Text>) -> anyhow::Result<Vec<Text>> {
-    let reads: Vec<_> = names.iter().map(|name| read_pod(api, namespace, name)).collect();
-    let pods = try_join_all(reads).await?;
-    let mut gone_pods = Vec::new();
-    for (name, pod) in names.into_iter().zip(pods) {
-        if pod.is_none_or(|pod| !pod.is_ready()) {
-            gone_pods.push(name.clone());
+    /// The member as the API server and the database show it now. None if its eviction needs no guard any more.
+    async fn refresh(&self, member: GuardedMember, grants: &Grants) -> anyhow::Result<Option<GuardedMember>> {
+        let names = member.pods_to_read(grants);
+        let question = self.question_for_database(&member);
+        let asking = OptionFuture::from(question.map(|question| self.databases.layout(question)));
+        let (pods, layout) = join(self.api.pods(&self.request.namespace, &names), asking).await;
+
+        let mut fresh = FreshFacts { pods: names.into_iter().map(|name| (name, None)).collect(), layout };
+        for pod in pods? {
+            fresh.pods.insert(pod.name.clone(), Some(Arc::new(pod)));
+        }
+        let pod = fresh.pods.get(&self.request.pod_name).cloned().flatten();
+        match pod.filter(|pod| self.would_stop(pod)) {
+            Some(pod) => self.find_guarded_member(pod, Some(fresh)).await,
+            None => Ok(None),
         }
     }
-    Ok(gone_pods)
-}
 
-impl GuardedMember {
-    /// None if the pod is not a serving member, or its shard is not guarded.
-    fn find(cluster: &Cluster, namespace: &str, pod: &Arc<Pod>, identity: Identity) -> Option<Self> {
-        // Where a majority of the primaries must stay up, an eviction depends on every shard. The view then covers the
-        // whole workload, and all of its shards share one Lease.
-        let scope =
-            if identity.quorum() == Quorum::Primaries { MembershipScope::Workload } else { MembershipScope::Shard };
-        let inputs = cluster.index().view_inputs(namespace, identity, Focus::on(pod, scope)).ok()?;
-        let view = cluster.finish_view(inputs);
-        let (slot, _) = view.subject()?;
-        if !view.is_member_serving(slot) {
+    /// None for a database that is not asked. Nor is one asked that did not answer the leader's last question: its
+    /// roles count as unknown already, and each review would only wait for it in vain.
+    fn question_for_database(&self, member: &GuardedMember) -> Option<LayoutQuestion> {
+        let identity = member.view.identity();
+        let namespace = &self.request.namespace;
+        let index = self.judge.cluster.index();
+        let is_silent = index.layout(namespace, &identity.workload).is_some_and(|stored| stored.layout.fault.is_some());
+        if !identity.settings.wants_live_membership || is_silent {
             return None;
         }
-        let shard = view.membership().shards.get(slot.shard)?;
-        let overrides = PodOverrides::new(cluster.index().context(namespace), shard.pods());
-        if view.check_guarded(shard, &overrides).is_err() {
-            return None;
+        let (pods, last_shards) = index.pods_and_last_shards(namespace, &identity.workload);
+        Some(LayoutQuestion {
+            namespace: namespace.clone(),
+            workload: identity.workload.clone(),
+            secret: identity.settings.redis_secret.clone(),
+            pods,
+            last_shards,
+            not_before: self.began,
+            // A question that is under way may have to end first, and time must be left to write the grant.
+            time_per_command: self.time / 5,
+        })
+    }
+
+    /// Writes the grants over the version in `stored`. If another write came first, returns what that one stored.
+    async fn swap(
+        &self,
+        lease_name: &str,
+        stored: &Stored<Grants>,
+        grants: Grants,
+        now: UnixMillis,
+    ) -> anyhow::Result<Option<Stored<Grants>>> {
+        let cluster = &self.judge.cluster;
+        if let Some(written) =
+            self.api.swap_lease(lease_name, stored.replacement_lease(lease_name, grants, now)).await?
+        {
+            cluster.learn_lease(lease_name, Some(&written))?;
+            return Ok(None);
         }
-        let shard_name = if view.quorum() == Quorum::Primaries { "" } else { &shard.name };
-        let lease_hash = stable_hash(&[namespace, &view.identity().workload, shard_name]);
-        Some(Self { view, slot, lease_hash })
+        let newer = self.api.lease(lease_name).await?;
+        cluster.learn_lease(lease_name, newer.as_ref())?;
+        Ok(Some(Stored::from_lease(newer.as_ref())?))
     }
 }

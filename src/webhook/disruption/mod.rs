@@ -5,10 +5,12 @@
 //!
 //! - `request.rs` reads the review.
 //! - `evictor.rs` sets the deadline, words the answer and reports it. Start there.
-//! - `judge.rs` finds the pod and its view, asks for the ruling, and records the grant in a Lease.
+//! - `guarded.rs` builds the view of a pod whose eviction we guard.
+//! - `judge.rs` reads the shard afresh, asks for the ruling, and records the grant in a Lease.
 //! - `holds.rs` remembers how long each pod has been refused.
 
 mod evictor;
+mod guarded;
 mod holds;
 mod judge;
 mod request;

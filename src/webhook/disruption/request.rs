@@ -1,6 +1,7 @@
 //! Reads the review of an eviction.
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::model::{Text, Uid};
 use crate::webhook::review::{self, NotAReview, ParsedRequest};
@@ -12,22 +13,30 @@ struct EvictionFields {
     namespace: Text,
     name: Option<Text>,
     operation: Text,
-    sub_resource: Text,
+    sub_resource: Option<Text>,
     dry_run: Option<bool>,
-    object: EvictionObject,
+    object: Option<EvictionObject>,
 }
 
 /// The `Eviction` that the caller posted.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct EvictionObject {
-    metadata: Option<Named>,
+    metadata: Option<EvictionMeta>,
     delete_options: Option<DeleteOptions>,
 }
 
-#[derive(Deserialize)]
-struct Named {
+#[derive(Default, Deserialize)]
+struct EvictionMeta {
     name: Option<Text>,
+    annotations: Option<EvictionAnnotations>,
+}
+
+#[derive(Deserialize)]
+struct EvictionAnnotations {
+    /// `REPAIR_ANNOTATION`.
+    #[serde(rename = "shardspread.io/repair")]
+    repair: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -49,27 +58,40 @@ pub struct EvictionRequest {
     /// Which pod of that name the caller means, if the caller says.
     pub pod_uid: Option<Uid>,
     pub is_dry_run: bool,
+    /// Whether our own leader asks, in order to spread a shard. Anyone can claim that, and it only makes us stricter.
+    pub is_repair: bool,
 }
 
-/// Returns the review's uid, and either the request or the reason why the review is not of an eviction.
-pub fn parse(body: &[u8]) -> Result<(String, Result<EvictionRequest, String>), NotAReview> {
+/// What a review that was sent to `/evict` asks about.
+pub enum EvictionOperation {
+    Evict(EvictionRequest),
+    /// Anything but the eviction of a named pod.
+    Other,
+    /// With the cause.
+    Unreadable(String),
+}
+
+/// Returns the review's uid, and what the review asks about.
+pub fn parse(body: &[u8]) -> Result<(String, EvictionOperation), NotAReview> {
     let fields: EvictionFields = match review::parse(body)? {
         ParsedRequest::Readable(fields) => fields,
-        ParsedRequest::Unreadable { uid, cause } => return Ok((uid, Err(cause))),
+        ParsedRequest::Unreadable { uid, cause } => return Ok((uid, EvictionOperation::Unreadable(cause))),
     };
-    let is_eviction = fields.operation == *"CREATE" && fields.sub_resource == *"eviction";
-    let name_in_object = fields.object.metadata.and_then(|metadata| metadata.name);
-    let pod_name = match fields.name.filter(|name| !name.is_empty()).or(name_in_object) {
+    let is_eviction = fields.operation == *"CREATE" && fields.sub_resource.is_some_and(|name| name == *"eviction");
+    let object = fields.object.unwrap_or_default();
+    let metadata = object.metadata.unwrap_or_default();
+    let pod_name = match fields.name.filter(|name| !name.is_empty()).or(metadata.name) {
         Some(name) if is_eviction => name,
-        _ => return Ok((fields.uid, Err("it does not evict a named pod".into()))),
+        _ => return Ok((fields.uid, EvictionOperation::Other)),
     };
-    let options = fields.object.delete_options.unwrap_or_default();
+    let options = object.delete_options.unwrap_or_default();
     let request = EvictionRequest {
         namespace: fields.namespace,
         pod_name,
         pod_uid: options.preconditions.and_then(|preconditions| preconditions.uid),
         // `kubectl drain --dry-run=server` says so only in the Eviction's own options.
         is_dry_run: fields.dry_run == Some(true) || options.dry_run.is_some_and(|stages| !stages.is_empty()),
+        is_repair: metadata.annotations.is_some_and(|annotations| annotations.repair.is_some()),
     };
-    Ok((fields.uid, Ok(request)))
+    Ok((fields.uid, EvictionOperation::Evict(request)))
 }

@@ -11,7 +11,7 @@
 //! 3. **No kind of job waits for another kind.** Each `JobKind` has its own lines and threads.
 //! 4. **A burst of like pods is planned once.** `create/batch.rs` queues one job for the whole burst.
 //! 5. **No review waits past its deadline.** A job leaves its lines when its time is up. A pod's creation then gets
-//!    the fallback, and an eviction is allowed with a warning.
+//!    the fallback, and an eviction is told to try again.
 //! 6. **Reviews under one Lease take turns,** in a line for that Lease.
 //! 7. **Threads and memory are bounded.** Each kind of job runs on at most half of the cores, even if clients hang up.
 //!    A line exists only while something is in it, and the listener limits how many reviews are under way.

@@ -76,6 +76,11 @@ impl Identity {
         self.settings.shard_by.is_by_ordinal() && self.reader().is_some() && !self.settings.user_sets_shard_by()
     }
 
+    /// Whether an operator puts each pod in a shard after the pod has started.
+    pub fn has_operator_that_pairs_pods(&self) -> bool {
+        matches!(self.origin.resource_shape(), Some(Shape::Later { .. }))
+    }
+
     /// The shards and members that the custom resource states for this workload. None if the user sets `shard-by`,
     /// since the shards are then not those of the resource.
     pub(in crate::workload) fn resource_grid(&self) -> Option<&Grid> {

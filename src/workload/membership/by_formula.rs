@@ -17,7 +17,7 @@ use foldhash::HashMap;
 use super::objects::{MembershipScope, WorkloadObjects};
 use super::shard_builder::{RankedSlot, ShardBuilder};
 use super::shards::{Membership, MembershipSource, NoRulesReason, ShardStage, Slot, UNASSIGNED_SHARD};
-use crate::model::{Labels, Owner, Pod, PodState, Replicas, Shape, Template, Text};
+use crate::model::{Labels, Owner, Pod, PodState, Replicas, Shape, Template, Text, claim_names};
 use crate::workload::identity::Identity;
 use crate::workload::settings::{MAX_SLOTS, ONLY_SHARD, ShardBy};
 
@@ -369,11 +369,6 @@ impl MembershipBuilder<'_> {
         }
         Ok(self.membership)
     }
-}
-
-/// The claims that a StatefulSet makes for one pod: `data-db-0` for the template `data` and the pod `db-0`.
-fn claim_names(claim_templates: &[Text], pod_name: &str) -> Box<[Text]> {
-    claim_templates.iter().map(|template| format!("{template}-{pod_name}").into()).collect()
 }
 
 /// The subject counts as the newest pod, and a pod that is leaving as older than any that is not.

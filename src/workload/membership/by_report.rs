@@ -92,7 +92,7 @@ impl UnlistedMembers<'_> {
         for (rank, name) in reported.pods.iter().enumerate() {
             if let Some(slot) = self.take(identity, name) {
                 let reported_role = if rank == 0 { Role::Primary } else { Role::Replica };
-                members.push(Slot { reported_role, ..slot });
+                members.push(Slot { reported_role, is_reported_failed: reported.failed.contains(name), ..slot });
             }
         }
         Shard { name: reported.name.clone(), members, primary_id: reported.ids.first().cloned(), ..Shard::default() }

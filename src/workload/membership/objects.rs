@@ -35,7 +35,7 @@ pub struct WorkloadObjects<'a> {
     /// The shards that the leader last published, for a workload with `membership: live`.
     pub layout: Option<&'a ReportedShards>,
     /// The templates of the namespace's Redis sentinels, each with how many pods it has.
-    pub sentinels: &'a HashMap<Arc<Template>, usize>,
+    pub sentinels: &'a HashMap<Arc<Template>, u32>,
 }
 
 impl<'a> WorkloadObjects<'a> {

@@ -40,6 +40,8 @@ pub struct Slot {
     /// Whether we put the pod in this shard because no other is short of a member. The database has yet to
     /// confirm that.
     pub is_presumed: bool,
+    /// Whether the database's last report took this member's server for failed.
+    pub is_reported_failed: bool,
 }
 
 /// Pods that hold the same data.

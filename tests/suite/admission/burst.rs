@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::webhook::Webhook;
 use crate::support::api::RUNTIME;
-use crate::support::manifests::{member, merged, review, store, with_settings};
+use crate::support::manifests::{member, merged, review, store, with_settings, with_volumes, zonal_volume};
 
 #[test]
 fn members_that_arrive_together_are_steered_evenly_and_each_keeps_its_own_rules() {
@@ -45,5 +45,27 @@ fn bare_pods_that_have_not_seen_each_other_are_steered_apart_by_their_ordinals()
         };
         let hosts: BTreeSet<_> = (0..6).map(steered).collect();
         assert_eq!(hosts.len(), 6, "{shard_by}: {hosts:?}");
+    }
+}
+
+#[test]
+fn a_review_of_a_pod_that_will_never_exist_changes_no_other_pods_rules() {
+    let set = with_volumes(store(12, 3), "zonal");
+    let objects = [&[set.clone()][..], &zonal_volume("anothers", "a")].concat();
+    let webhook = Webhook::on("a1 a2 b1 b2 c1 c2", "", &objects);
+    let others_claim =
+        json!({"spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "anothers"}}]}});
+    let real = review("shop", &member(&set, 11)).to_string();
+    let alone = RUNTIME.block_on(webhook.0.review(real.as_bytes())).unwrap();
+    for (case, forged) in [
+        ("beyond the set's size", member(&set, 1199)),
+        ("a sibling with another volume", merged(member(&set, 23), &others_claim)),
+        ("the same name with another volume", merged(member(&set, 11), &others_claim)),
+    ] {
+        // The first review takes the workload's turn, so that the other three wait together.
+        let [first, forged] = [member(&set, 0), forged].map(|pod| review("shop", &pod).to_string());
+        let reviews = [&first, &forged, &real, &forged].map(|review| webhook.0.review(review.as_bytes()));
+        let answers = RUNTIME.block_on(join_all(reviews));
+        assert_eq!(String::from_utf8_lossy(answers[2].as_ref().unwrap()), String::from_utf8_lossy(&alone), "{case}");
     }
 }

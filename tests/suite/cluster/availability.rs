@@ -36,6 +36,7 @@ fn no_create_fails_through_a_leaf_renewal_a_ca_rotation_and_a_rolling_restart() 
         "--leaf-lifetime=21s",
         "--drain=5s",
         // As shipped.
+        "--timing=ca_overlap=5m",
         "--timing=ca_propagation=2s",
         "--timing=ca_poll_pause=2s",
     ]);

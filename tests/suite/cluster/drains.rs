@@ -30,7 +30,7 @@ fn await_only_their_budget(trial: &Trial, healthy: usize) {
 
 #[test]
 fn evictions_at_once_through_two_replicas_take_one_member_of_each_shard() {
-    let trial = Trial::with_timings(&["grant_reread_for=15s", "grants_kept=15s"]);
+    let trial = Trial::with_timings(&["grants_kept=35s"]);
     trial.add_nodes("a1 b1 c1");
     loose_budget(&trial, "app=store");
     trial.create(&store(8, 3));
@@ -127,7 +127,7 @@ fn as_shipped_a_redis_cluster_gets_thirty_seconds_to_fail_over() {
     let trial = Trial::with_flags(&[]);
     trial.add_nodes("a1 a2 b1 b2 c1 c2");
     loose_budget(&trial, "app.kubernetes.io/name=redis-cluster");
-    trial.create(&bitnami_redis(6, 1));
+    trial.create(&with_settings(bitnami_redis(6, 1), "shard-by=list:0,4;1,5;2,3"));
     trial.expect(6, 0);
     await_only_their_budget(&trial, 6);
 

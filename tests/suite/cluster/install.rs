@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::support::api::Api;
-use crate::support::install::{CONFIGURATION, Replica, bundle, shipped};
+use crate::support::install::{CONFIGURATION, Replica, bundle, our_namespace};
 use crate::support::manifests::*;
 use crate::support::process::{run, tool};
 use crate::support::trial::{Trial, crowding, together};
@@ -16,7 +16,7 @@ fn helm_installs_upgrades_and_uninstalls() {
     let trial = Trial::bare(&[]);
     let helm = |arguments| trial.helm(arguments);
     trial.add_nodes("a1*256 a2*1");
-    trial.create(&shipped()[0]);
+    trial.create(&our_namespace());
     helm("install shardspread deploy/chart -n shardspread --set monitoring.dashboard=true,networkPolicy.enabled=true");
     // The namespace enforces the restricted profile, so pods exist only if they meet it.
     until("both replicas have a node of their own", || {
@@ -104,8 +104,14 @@ fn with_the_webhook_down_a_namespace_fails_open_unless_it_chooses_otherwise() {
     assert_eq!(crowding(&trial.expect(3, 0), together).0, 1);
     assert!(trial.pod(&moved)["spec"]["affinity"].is_null());
 
-    for (namespace, is_allowed) in [("shop", false), ("kube-system", true), ("shardspread", true)] {
-        trial.api.patch(&format!("/api/v1/namespaces/{namespace}"), &json!({"metadata": {"labels": merged(settings("enabled=true on-failure=fail"), &labels("pod-security.kubernetes.io/enforce=baseline"))}}));
+    for (namespace, value, is_allowed) in [
+        ("shop", "fail", false),
+        ("shop", "Fail", false),
+        ("shop", "Ignore", true),
+        ("kube-system", "fail", true),
+        ("shardspread", "fail", true),
+    ] {
+        trial.api.patch(&format!("/api/v1/namespaces/{namespace}"), &json!({"metadata": {"labels": merged(settings(&format!("enabled=true on-failure={value}")), &labels("pod-security.kubernetes.io/enforce=baseline"))}}));
         trial.catch_up();
         assert_eq!(
             trial

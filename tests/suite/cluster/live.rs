@@ -18,12 +18,14 @@ const LAYOUTS: &str =
     "/apis/coordination.k8s.io/v1/namespaces/shardspread/leases?labelSelector=shardspread.io/record=layout";
 const AS_CREATED: &str = "0:*0,4 1:*1,5 2:*2,3";
 
+/// The cluster must have been created. If we saw it while it formed, its shards could get their numbers in any order.
 fn follow(redis: &Redis, set: Value, settings: &str) -> Trial {
     // One test kills the leader, and waits for the next.
     let trial = Trial::with_timings(&["lease_renew_deadline=7s", "lease_duration=8s"]);
     trial.add_nodes("a1 a2 b1 b2 c1 c2");
     trial.create(&with_settings(set, &format!("membership=live {settings}")));
     trial.expect(6, 0);
+    assert!(!json!(trial.pods()).to_string().contains("DoNotSchedule"), "a pod that has not joined has a hard rule");
     redis.stand_behind(&trial);
     trial
 }
@@ -59,9 +61,8 @@ fn workload(trial: &Trial) -> Value {
 
 fn the_layout_is_followed_through_its_changes(program: &'static str) {
     let mut redis = Redis::start(program, 7, "", "");
-    let mut trial = follow(&redis, redis.set(6, 1), "");
-    assert!(!json!(trial.pods()).to_string().contains("DoNotSchedule"), "a pod that has not joined has a hard rule");
     redis.create(6, 1);
+    let mut trial = follow(&redis, redis.set(6, 1), "");
     await_labels(&trial, AS_CREATED);
 
     redis.promote(4);
@@ -138,8 +139,8 @@ fn a_valkey_cluster_is_followed() {
 #[test]
 fn repair_moves_only_replicas_and_none_while_most_primaries_are_cut_off() {
     let redis = Redis::start("redis-server", 6, "", "");
-    let trial = follow(&redis, redis.set(6, 1), "");
     redis.create(6, 1);
+    let trial = follow(&redis, redis.set(6, 1), "");
     let layout = trial.layout();
     let zone = |server: usize| layout[&format!("cache-{server}")].as_ref().unwrap()[..1].to_owned();
     for replica in 3..6 {
@@ -166,6 +167,56 @@ fn repair_moves_only_replicas_and_none_while_most_primaries_are_cut_off() {
     });
     let moved: Vec<_> = (0..6).filter(|server| trial.uids()[*server] != before[*server]).collect();
     assert!(moved.len() == 3 && moved.iter().all(|server| redis.primary_of(*server) != *server), "{moved:?}");
+}
+
+#[test]
+fn a_takeover_in_every_shard_at_once_is_followed() {
+    let mut redis = Redis::start("redis-server", 6, "", "");
+    redis.create(6, 1);
+    let trial = follow(&redis, redis.set(6, 1), "");
+    await_labels(&trial, AS_CREATED);
+    for primary in 0..3 {
+        redis.kill(primary);
+    }
+    for replica in 3..6 {
+        assert_eq!(redis.ask(replica, "cluster failover takeover"), "OK");
+    }
+    await_labels(&trial, "0:0,*4 1:1,*5 2:2,*3");
+    // The dead primaries' pods still read Ready.
+    let path = trial.path("pods/cache-4/eviction?dryRun=All");
+    until("the old primary counts as failed", || {
+        trial.api.raw("POST", &path, eviction("cache-4").to_string()).1.contains("cache-0 is marked as failed")
+    });
+}
+
+#[test]
+fn replicas_that_were_promoted_since_the_last_round_do_not_go_together() {
+    let redis = Redis::start("redis-server", 6, "", "");
+    redis.create(6, 1);
+    let trial = Trial::with_flags(&["--timing=redis_poll_pause=10m", "--timing=layout_outdated_after=1h"]);
+    trial.add_nodes("a1 a2 b1 b2 c1 c2");
+    trial.create(&redis.set(6, 1));
+    trial.expect(6, 0);
+    redis.stand_behind(&trial);
+    // The leader's one round begins with this setting.
+    trial
+        .api
+        .patch(&trial.path("statefulsets/cache"), &json!({"metadata": {"annotations": settings("membership=live")}}));
+    await_labels(&trial, AS_CREATED);
+    for replica in 3..6 {
+        redis.promote(replica);
+    }
+    redis.await_agreement(6);
+    for node in trial.layout().values().flatten() {
+        trial.cordon(node, true);
+    }
+
+    until("one may go", || trial.evict("cache-3") == 201);
+    for pod in ["cache-4", "cache-5"] {
+        let (status, why) =
+            trial.api.raw("POST", &trial.path(&format!("pods/{pod}/eviction")), eviction(pod).to_string());
+        assert!(status == 429 && why.contains("most of its primaries"), "{pod}: {status} {why}");
+    }
 }
 
 #[test]

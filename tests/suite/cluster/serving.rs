@@ -2,17 +2,20 @@
 
 use std::fs;
 use std::io::Write;
-use std::net::TcpStream;
+use std::net::{Ipv4Addr, TcpStream};
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpSocket;
 
-use crate::support::api::Api;
+use crate::support::api::{Api, RUNTIME};
 use crate::support::install::{Replica, bundle, shipped};
-use crate::support::manifests::{pod, review};
+use crate::support::manifests::{member, pod, postgres, review};
 use crate::support::plane::Plane;
 use crate::support::process::{run, shardspread};
+use crate::support::trial::Trial;
 use crate::support::{repository, until};
 
 fn with_files(plane: &Plane, folder: &str, more: &[&str]) -> Replica {
@@ -39,8 +42,11 @@ fn certificate_files_reload_through_a_symlink_swap_and_a_bad_pair_is_ignored() {
         symlink(to, plane.file("next")).and_then(|()| fs::rename(plane.file("next"), plane.file("data"))).unwrap();
     };
     swap("first");
-    let replica =
-        with_files(&plane, "data", &["--tls-ca", plane.file("data/ca.crt").to_str().unwrap(), "--log-format=json"]);
+    let replica = with_files(
+        &plane,
+        "data",
+        &["--tls-ca", plane.file("data/ca.crt").to_str().unwrap(), "--log-format=json", "--timing=ca_overlap=3s"],
+    );
     let is_trusted_by = |ca: &str| Api::webhook(replica.port, ca).raw("POST", "/mutate", "").0 == 400;
     assert_eq!(bundle(&plane.api), first, "it is ready only once its CA is published");
 
@@ -125,4 +131,45 @@ fn a_replica_without_access_is_not_ready_and_says_why() {
         || matches!(replica.admin("/readyz"), (503, why) if why.contains("cannot list nodes") && why.contains("forbidden")),
     );
     assert_eq!(replica.admin("/healthz").0, 200);
+}
+
+#[test]
+fn a_replica_that_is_starting_leaves_a_new_pod_to_the_failure_policy() {
+    let plane = Plane::start(&[]);
+    until("there is an account", || {
+        plane.api.raw("GET", "/api/v1/namespaces/default/serviceaccounts/default", "").0 == 200
+    });
+    plane.kubeconfig("nobody", &plane.token("default", "default"));
+    let [cert, key] = ["tls.crt", "tls.key"].map(|name| plane.file(name).display().to_string());
+    let replica = Replica::start(&plane, "replica", "nobody", &["serve", "--tls-cert", &cert, "--tls-key", &key]);
+    let webhook = Api::new(&format!("https://127.0.0.1:{}", replica.port), &plane.ca, None);
+    let post = || webhook.raw("POST", "/mutate", review("shop", &member(&postgres(3), 0)).to_string());
+    until("it listens", || post().0 != 0);
+    assert_eq!(post(), (503, "this replica is still starting\n".into()));
+}
+
+#[test]
+fn a_connection_from_a_tenants_pod_is_closed() {
+    let trial = Trial::with_flags(&["--caller-namespaces=Proxy"]);
+    trial.add_nodes("a1");
+    let replica = &trial.install().replicas[0];
+    trial.api.create("", &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "proxy"}}));
+    for (namespace, address) in [("shop", "127.97.0.1"), ("proxy", "127.97.0.2")] {
+        let path = format!("/api/v1/namespaces/{namespace}/pods");
+        until("the namespace takes pods", || trial.api.try_call("POST", &path, &pod("web", &json!({}))).is_ok());
+        trial.api.patch(&format!("{path}/web/status"), &json!({"status": {"podIP": address}}));
+    }
+    trial.catch_up();
+
+    // Plain text is no TLS handshake, so a caller that is let in gets an alert back.
+    let is_answered = |source: &str| {
+        RUNTIME.block_on(async {
+            let socket = TcpSocket::new_v4().unwrap();
+            socket.bind((source.parse::<Ipv4Addr>().unwrap(), 0).into()).unwrap();
+            let mut stream = socket.connect((Ipv4Addr::LOCALHOST, replica.port).into()).await.unwrap();
+            stream.write_all(b"hello\n").await.is_ok() && stream.read_u8().await.is_ok()
+        })
+    };
+    assert_eq!(["127.97.0.1", "127.97.0.2", "127.97.0.3"].map(is_answered), [false, true, true]);
+    assert_eq!(replica.metric("callers_refused_total"), 1);
 }

@@ -2,14 +2,15 @@
 
 use std::fs;
 
+use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use crate::support::api::RUNTIME;
-use crate::support::install::{LEASE, Replica};
-use crate::support::manifests::postgres;
+use crate::support::api::{Api, RUNTIME};
+use crate::support::install::{LEASE, Replica, bundle};
+use crate::support::manifests::{postgres, store};
 use crate::support::process::{Process, free_port, tool};
 use crate::support::trial::Trial;
 use crate::support::until;
@@ -46,9 +47,11 @@ async fn relay(mut from: TcpStream, port: u16, mut is_stuck: watch::Receiver<boo
 }
 
 #[test]
-fn a_relist_that_never_comes_shows_its_age_and_costs_the_lease() {
+fn a_relist_that_never_comes_shows_its_age_refuses_evictions_and_costs_the_lease() {
     let mut trial = Trial::new();
     trial.add_nodes("a1 b1");
+    trial.create(&store(1, 2));
+    trial.expect(2, 0);
     let (upstream, (switch, is_stuck)) = (free_port(), watch::channel(false));
     let mut kubectl = trial.plane.as_admin(tool("kubectl"));
     let _plain = Process::start(
@@ -69,7 +72,7 @@ fn a_relist_that_never_comes_shows_its_age_and_costs_the_lease() {
     };
     relays.spawn_on(accept, RUNTIME.handle());
 
-    let stuck = Replica::start(&trial.plane, "stuck", "relayed", &["serve"]);
+    let stuck = Replica::start(&trial.plane, "stuck", "relayed", &["serve", "--timing=unready_cache_age=20s"]);
     stuck.await_ready();
     let (install, plane) = trial.install_mut();
     for replica in &install.replicas {
@@ -83,12 +86,22 @@ fn a_relist_that_never_comes_shows_its_age_and_costs_the_lease() {
     switch.send_replace(true);
     until("it shows its age", || stuck.metric("cache_age_seconds") >= 10);
     assert!(!stuck.admin("/readyz").1.contains(" 0 s"), "{:?}", stuck.admin("/readyz"));
+    let request =
+        json!({"uid": "1", "namespace": "shop", "name": "store-0", "operation": "CREATE", "subResource": "eviction"});
+    let request =
+        hyper::Request::post("/evict?timeout=1s").body(json!({"request": request}).to_string().into_bytes().into());
+    let answer = RUNTIME.block_on(Api::webhook(stuck.port, &bundle(&trial.api)).0.send(request.unwrap())).unwrap();
+    assert_eq!(answer.headers()["connection"], "close");
+    let body = RUNTIME.block_on(answer.into_body().collect_bytes()).unwrap();
+    assert_eq!(serde_json::from_slice::<Value>(&body).unwrap()["response"]["status"]["code"], 429);
+    until("it turns unready", || stuck.admin("/readyz").0 == 503);
     until("its peer leads", || trial.api.get(LEASE)["spec"]["holderIdentity"] == trial.install().replicas[0].name);
     assert_eq!(stuck.metric("leader"), 0);
     trial.create(&postgres(2));
-    until("the peer makes the budget", || !trial.api.list(&trial.path("poddisruptionbudgets")).is_empty());
+    until("the peer makes the budget", || trial.api.list(&trial.path("poddisruptionbudgets")).len() == 2);
 
     // The list that hangs is never answered, so only its deadline can end it.
     switch.send_replace(false);
     until("it has caught up", || stuck.metric("cache_age_seconds") <= 4);
+    stuck.await_ready();
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use time::{Duration, OffsetDateTime};
 
 use crate::support::api::Api;
-use crate::support::install::{CONFIGURATION, Install, SECRET, arguments_of, bundle, shipped};
+use crate::support::install::{CONFIGURATION, Install, SECRET, arguments_of, bundle, our_namespace};
 use crate::support::manifests::*;
 use crate::support::trial::{REPAIR_AFTER, Trial, crowding};
 use crate::support::{SetOnDrop, pause, text, until};
@@ -71,7 +71,7 @@ fn create_and_drain(api: &Api, load: &Load) {
 fn an_upgrade_from_the_first_release_restarts_nothing_adds_rules_and_guards_before_and_after() {
     let mut trial = Trial::bare(&[]);
     trial.add_nodes("a1 a2 b1 b2 c1 c2");
-    trial.create(&shipped()[0]);
+    trial.create(&our_namespace());
     trial.helm(&format!("install shardspread {FIXTURES}/chart -n shardspread -f {FIXTURES}/values.yaml"));
     let secret = trial.api.create("shardspread", &first_secret());
     let mut owner = owned_by(&trial.api.get(CONFIGURATION));

@@ -7,13 +7,29 @@ use crate::support::manifests::*;
 const NODES: &str = "a1 a2 b1 b2 c1 c2";
 
 #[test]
-fn budget_off_on_any_set_of_a_group_counts() {
-    for (first, second, budgets) in [("", "", 1), ("budget=off", "", 0), ("", "budget=off", 0)] {
+fn a_budget_leaves_out_the_pods_that_have_budget_off() {
+    for (first, second, expected) in [
+        ("", "", Some(("[east-0,east-1,west-0,west-1]", 3))),
+        ("budget=off", "", Some(("[west-0,west-1]", 1))),
+        ("", "budget=off", Some(("[east-0,east-1]", 1))),
+        ("budget=off", "budget=off", None),
+    ] {
         let set = |name: &str, own: &str| {
             with_settings(stateful_set(name, 2, &template(&json!({"app": name}), "1")), &format!("group=db {own}"))
         };
-        let objects = [placed(&set("east", first), "a1 b1"), placed(&set("west", second), "c1 a2")].concat();
-        assert_eq!(Leader::new(NODES, &objects).run(5).made(Verb::ApplyBudget).len(), budgets, "{first}, {second}");
+        let budgets = written(&[placed(&set("east", first), "a1 b1"), placed(&set("west", second), "c1 a2")].concat());
+        match (&budgets[..], expected) {
+            ([(selector, minimum)], Some((pods, expected))) => assert!(selector.contains(pods) && *minimum == expected),
+            (budgets, expected) => assert_eq!((budgets, expected), (&[][..], None), "{first}, {second}"),
+        }
+    }
+}
+
+#[test]
+fn a_budget_does_not_count_on_a_member_that_has_no_node_to_wait_for() {
+    for (size, pairs, minimum) in [(7, "", 5), (8, "", 5), (8, "quorum=members", 5), (11, "quorum=members", 10)] {
+        let budgets = written(&placed(&with_settings(postgres(size), pairs), NODES));
+        assert_eq!(budgets[0].1, minimum, "{size} members, {pairs}");
     }
 }
 

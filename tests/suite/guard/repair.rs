@@ -37,6 +37,7 @@ fn repair_evicts_only_a_member_that_is_sure_to_start_again() {
         ("a device", container(json!({"resources": {"limits": {"nvidia.com/gpu": "1"}}})), json!({}), false),
         ("another scheduler", json!({"schedulerName": "stork"}), json!({}), false),
         ("a hostPath", json!({"volumes": [{"name": "data", "hostPath": {"path": "/data"}}]}), json!({}), false),
+        ("an emptyDir and no claim", json!({"volumes": [{"name": "data", "emptyDir": {}}]}), json!({}), false),
     ] {
         let mut leader = leader(&[crowded(&spec), vec![web(neighbour)]].concat());
         assert_eq!(leader.run(300).first_evicted().is_some(), is_evicted, "{what}");

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use shardspread::Verb;
 
@@ -184,4 +186,40 @@ fn a_declared_zone_that_the_pod_rules_out_is_not_waited_for() {
         let (leader, _) = waiting("a1 a2 b1", std::slice::from_ref(&class), &set);
         assert_eq!(leader.webhook.admit(&member(&set, 2)).zone_cap(), cap);
     }
+}
+
+#[test]
+fn a_new_leader_does_not_start_a_wait_again() {
+    let set = postgres(3);
+    let (mut leader, pod) = waiting("a1 a2 b1", &[cordoned("c1")], &set);
+    let condition = json!({"lastTransitionTime": "1970-01-01T00:00:00Z"});
+    let condition = merged(pod["status"]["conditions"][0].clone(), &condition);
+    leader.put(&merged(pod, &json!({"status": {"conditions": [condition]}})));
+    leader.webhook.0.set_time(Duration::from_secs(7));
+    assert_eq!(ended_at(leader.run(60)), Some(REPAIR_AFTER - 7));
+}
+
+#[test]
+fn a_zone_that_is_lost_as_a_gate_is_lifted_is_not_awaited_by_the_next_pod() {
+    let set = with_volumes(postgres(3), "zonal");
+    let selector = json!({"spec": {"nodeSelector": {"pool": "db"}}});
+    let mut objects = vec![set.clone()];
+    objects.extend(
+        ["a7", "a8", "b7"].map(|name| merged(node(name, 16), &json!({"metadata": {"labels": {"pool": "db"}}}))),
+    );
+    for (ordinal, node) in [(0, "a7"), (1, "b7")] {
+        objects.push(running(node, merged(member(&set, ordinal), &selector)));
+    }
+    let mut leader = Leader::new("a1 b1 c1", &objects);
+    let gated = merged(member(&set, 2), &json!({"spec": {"schedulingGates": [{"name": "example.com/queue"}]}}));
+    let first = leader.webhook.admit(&gated);
+    assert_eq!(first.zone_cap(), 1);
+
+    let pod = refused(first.pod);
+    leader.put(&pod);
+    assert_eq!((ended_at(leader.run(60)), leader.first_evicted()), (None, None), "it is still gated");
+    leader.put(&merged(merged(pod, &selector), &json!({"spec": {"schedulingGates": null}})));
+    assert_eq!(leader.run(3).first_evicted(), Some("orders-2"));
+    assert!(leader.event("WaitEnded").unwrap().contains("a node in zone c, which orders-2 cannot use"));
+    assert_eq!(leader.webhook.admit(&gated).zone_cap(), 2);
 }

@@ -1,5 +1,6 @@
 //! What objects of every kind have in common.
 
+use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -28,12 +29,24 @@ pub struct Condition {
     pub status: Text,
     #[serde(deserialize_with = "text_prefix::<_, MAX_MESSAGE_BYTES>")]
     pub message: Text,
+    #[serde(rename = "lastTransitionTime")]
+    last_transition_time: Option<Text>,
 }
 
 impl Condition {
     pub fn is(&self, r#type: &str, status: &str) -> bool {
         self.r#type == *r#type && self.status == *status
     }
+
+    /// In seconds since 1970.
+    pub fn since(&self) -> Option<u32> {
+        unix_seconds(self.last_transition_time.as_ref()?)
+    }
+}
+
+/// Reads a time such as `2026-01-01T00:00:00Z`.
+pub fn unix_seconds(time: &str) -> Option<u32> {
+    time.parse::<Timestamp>().ok()?.as_second().try_into().ok()
 }
 
 /// What the reader of each kind returns.

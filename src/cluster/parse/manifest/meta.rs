@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use k8s_openapi::jiff::Timestamp;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::common::unix_seconds;
 use super::limited::{Limited, MAX_NAME_BYTES, fail_if_over, text_prefix, truncate_text};
 use crate::model::{CustomKind, DECISION_ANNOTATION, Decision, Labels, OwnerRef, PREFIX, Text};
 use crate::workload::value_limit;
@@ -67,8 +67,7 @@ impl Meta {
 
     /// In seconds since 1970. An object that has not been created yet counts as the newest.
     pub fn created_at(&self) -> u32 {
-        let time = self.creation_timestamp.as_ref().and_then(|text| text.parse::<Timestamp>().ok());
-        time.and_then(|time| time.as_second().try_into().ok()).unwrap_or(u32::MAX)
+        self.creation_timestamp.as_deref().and_then(unix_seconds).unwrap_or(u32::MAX)
     }
 
     /// Our annotations, without their prefix.

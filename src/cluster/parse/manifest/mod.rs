@@ -28,7 +28,7 @@ mod waits;
 
 pub use common::without_nulls;
 pub use leases::{LayoutRecord, RECORD_LABEL, Stored};
-pub use namespace::NamespaceRecord;
+pub use namespace::{NamespaceRecord, OnFailure};
 pub use node_pool::{NODE_POOL_LABEL, NodePoolRecord};
 pub use object::{Object, Record};
 pub use pod::{PodManifest, RuleList};

@@ -26,6 +26,7 @@ const MAX_CUSTOM_VALUES: usize = 100_000;
 #[serde(default, rename_all = "camelCase")]
 struct SetSpec {
     replicas: Option<u32>,
+    min_ready_seconds: u32,
     selector: Limited<Selector, 1000>,
     template: PodManifest,
     ordinals: Ordinals,
@@ -170,6 +171,7 @@ fn read_set(kind: OwnerKind, metadata: &Meta, spec: &SetSpec, status: &SetStatus
         parent: controller_kind(metadata),
         is_rolling: is_rolling(kind, metadata, status),
         was_edited: metadata.generation > 1,
+        min_ready_seconds: spec.min_ready_seconds,
     }
 }
 

@@ -82,15 +82,12 @@ pub fn read_class(manifest: StorageClassManifest) -> MetaAndRecord<StorageClass>
 }
 
 pub fn read_claim(Manifest { mut metadata, spec, .. }: Manifest<ClaimSpec>) -> MetaAndRecord<Claim> {
-    // A claim that is being deleted ties its member to no node, since the member will get a new claim.
-    if metadata.deletion_timestamp.is_some() {
-        return MetaAndRecord::ignored(metadata);
-    }
     let claim = Claim {
         volume: if spec.volume_name.is_empty() { None } else { Some(spec.volume_name) },
         selected_node: metadata.annotations.take().and_then(|annotations| annotations.selected_node),
         class: spec.storage_class_name,
         labels: metadata.labels.take().unwrap_or_default(),
+        is_being_deleted: metadata.deletion_timestamp.is_some(),
     };
     MetaAndRecord::kept(metadata, claim)
 }

@@ -10,7 +10,7 @@ use crate::leader::decide::decider::Decider;
 use crate::leader::decide::timers::TimedCondition;
 use crate::model::{Allowance, Pod, Selector, Text, stable_hash};
 use crate::telemetry::{EventNote, EventReason};
-use crate::view::{Coverage, Member, Workload, WorkloadView};
+use crate::view::{Coverage, Member, PodOverrides, Workload, WorkloadView};
 use crate::workload::{Identity, Shard, ShardStage, Slot};
 
 /// With the prefix and the hash, a budget's name then has at most 63 characters.
@@ -38,6 +38,7 @@ pub(super) struct NamespacePods<'a> {
 #[derive(Clone, Copy)]
 struct BudgetScope<'a> {
     view: &'a WorkloadView,
+    overrides: &'a PodOverrides,
     /// None for the whole workload.
     shard_index: Option<usize>,
 }
@@ -58,10 +59,15 @@ impl<'a> BudgetScope<'a> {
         }
     }
 
-    /// The pods that the budget must select. The pod of a Job that only prepares a member's volume is not among them.
+    /// The pods that the budget must select. A pod with `budget: off` is not among them, and nor is the pod of a Job
+    /// that only prepares a member's volume.
     fn pods(self) -> impl Iterator<Item = &'a Arc<Pod>> {
-        let identity = self.view.identity();
-        self.shards().iter().flat_map(Shard::pods).filter(|pod| !identity.is_stand_in(&pod.template))
+        self.shards().iter().flat_map(Shard::pods).filter(|pod| !self.overrides.is_exempt(pod))
+    }
+
+    /// Whether the pod's own settings take it out of the budget. A Job's pod only stands in for a member that wants one.
+    fn is_freed(self, pod: &Pod) -> bool {
+        self.overrides.is_exempt(pod) && !self.view.identity().is_stand_in(&pod.template)
     }
 
     /// The pods of the shard's sets that are not in this workload, as during a rollout that adds our annotation.
@@ -76,7 +82,10 @@ impl<'a> BudgetScope<'a> {
     fn slots(self) -> impl Iterator<Item = &'a Slot> + Clone {
         self.shards().iter().flat_map(move |shard| {
             let slots = self.view.expected_members(shard).map(|member| &member.slot);
-            slots.filter(move |slot| shard.stage != ShardStage::Forming || slot.pod.is_some())
+            slots.filter(move |slot| match &slot.pod {
+                Some(pod) => !self.is_freed(pod),
+                None => shard.stage != ShardStage::Forming,
+            })
         })
     }
 }
@@ -84,7 +93,7 @@ impl<'a> BudgetScope<'a> {
 /// None if the workload's shards cannot be told, so that the budgets which it has are the best that is known.
 pub(super) fn desired_budgets<'a>(
     decider: &mut Decider<'_>,
-    workload: &Workload,
+    workload: &'a Workload,
     view: &'a WorkloadView,
     pods: &NamespacePods<'_>,
 ) -> Option<Vec<DesiredBudget<'a>>> {
@@ -92,19 +101,22 @@ pub(super) fn desired_budgets<'a>(
         return None;
     }
     let shards = &view.membership().shards;
-    if !shards.iter().any(|shard| shard.stage == ShardStage::Formed) {
-        if has_shard_budgets(view, &pods.coverage) {
-            return None;
-        }
-        let whole_workload = BudgetScope { view, shard_index: None };
-        return Some(Vec::from_iter(desired_budget(decider, workload, whole_workload, pods)));
+    let overrides = &workload.overrides;
+    let has_formed_shard = shards.iter().any(|shard| shard.stage == ShardStage::Formed);
+    if !has_formed_shard && has_shard_budgets(view, &pods.coverage) {
+        return None;
+    }
+    // A budget over one pod would hold it for ever, so primaries that have no replicas share one.
+    if !has_formed_shard || view.has_only_lone_primaries() {
+        let whole_workload = BudgetScope { view, overrides, shard_index: None };
+        return Some(Vec::from_iter(desired_budget(decider, whole_workload, pods)));
     }
     // A budget over the whole workload is no longer desired, and is deleted before these are written.
     let mut budgets = Vec::new();
     for (index, shard) in shards.iter().enumerate() {
-        let scope = BudgetScope { view, shard_index: Some(index) };
+        let scope = BudgetScope { view, overrides, shard_index: Some(index) };
         if shard.stage == ShardStage::Formed
-            && let Some(budget) = desired_budget(decider, workload, scope, pods)
+            && let Some(budget) = desired_budget(decider, scope, pods)
         {
             budgets.push(budget);
         }
@@ -122,14 +134,11 @@ fn has_shard_budgets(view: &WorkloadView, coverage: &Coverage<'_>) -> bool {
 /// None if the scope should have no budget of ours.
 fn desired_budget<'a>(
     decider: &mut Decider<'_>,
-    workload: &Workload,
     scope: BudgetScope<'a>,
     pods: &NamespacePods<'_>,
 ) -> Option<DesiredBudget<'a>> {
     let view = scope.view;
-    if scope.pods().next().is_none() || !workload.overrides.all_want_budget(scope.pods()) {
-        return None;
-    }
+    scope.pods().next()?;
     if is_under_other_budget(scope, &pods.coverage) {
         if let Some(index) = scope.shard_index {
             others::report_if_too_loose(decider, view, index, &pods.coverage);
@@ -142,6 +151,11 @@ fn desired_budget<'a>(
     let first_shard = scope.shard_index.unwrap_or(0);
     let name = budget_name(&identity.workload, shard_name);
     let selector = choose_selector(scope, pods);
+    // Where no selector can leave out a pod that has `budget: off`, the eviction webhook alone guards its siblings.
+    let mut all_pods = scope.shards().iter().flat_map(Shard::pods);
+    if all_pods.any(|pod| scope.is_freed(pod) && selector.matches(|key| pod.label(key))) {
+        return None;
+    }
     let minimum_for_size = view.budget_minimum(first_shard, expected_pod_count(scope, &selector));
     let min_available = delay_shrinking(decider, view, &name, minimum_for_size);
     if min_available == 0 {

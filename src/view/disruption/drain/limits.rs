@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use itertools::Itertools;
 
 use super::result::{Blocker, Group};
 use crate::model::{Pod, PodState, Text};
@@ -89,7 +90,8 @@ impl<'a> DrainLimits<'a> {
 
     fn add_workload(&mut self, workload: &'a Workload, by_name: &PodsByName<'_>) {
         let index_of = |pod: &Arc<Pod>| by_name.get(&pod.name).copied();
-        let whole_workload = || Group::Workload(workload.identity.workload.clone());
+        let name = &workload.identity.workload;
+        let whole_workload = || Group::Workload(name.clone());
         let view = match &workload.view {
             Ok(view) if !workload.cannot_tell_any_pods_shard() => view,
             // Any two of its pods may be in one shard.
@@ -108,7 +110,9 @@ impl<'a> DrainLimits<'a> {
         for (shard_index, shard) in view.membership.shards.iter().enumerate() {
             if view.check_guarded(shard, &workload.overrides).is_ok() {
                 for (pod, blocker) in blocked_pods(view, shard_index) {
-                    if let Some(index) = index_of(pod) {
+                    if let Some(index) = index_of(pod)
+                        && !workload.overrides.is_exempt(pod)
+                    {
                         self.blocked.insert(index, blocker);
                     }
                 }
@@ -122,6 +126,15 @@ impl<'a> DrainLimits<'a> {
             };
             let pods = shard.pods().chain(view.outsiders(shard_index)).filter_map(index_of).collect();
             self.groups.push(GroupLimit { group, at_once: 1, pods });
+        }
+
+        let guarded_pods = view.membership.pods().filter(|pod| !workload.overrides.is_exempt(pod));
+        if view.has_only_lone_primaries() {
+            let pods = guarded_pods.filter_map(index_of).collect();
+            self.groups.push(GroupLimit { group: Group::LonePrimaries(name.clone()), at_once: 1, pods });
+        } else if view.is_pairing_only_assumed() {
+            let pods = guarded_pods.unique_by(|pod| &pod.node).filter_map(index_of).collect();
+            self.groups.push(GroupLimit { group: Group::AssumedPairing(name.clone()), at_once: 1, pods });
         }
     }
 
@@ -153,26 +166,29 @@ impl<'a> DrainLimits<'a> {
     }
 }
 
-/// The serving pods of a guarded shard that the eviction webhook would refuse now.
+/// The Ready pods of a guarded shard that the eviction webhook would refuse now.
 fn blocked_pods(view: &WorkloadView, shard: usize) -> Vec<(&Arc<Pod>, Blocker)> {
     let blocker_of = |id: SlotId| match view.may_take_down(id, Cause::PlannedDrain).into_result() {
         Err(Hold::SiblingDown(down)) => Some(Blocker::SiblingDown(down)),
+        Err(Hold::PossibleSiblingDown(down)) => Some(Blocker::PossibleSiblingDown(down)),
         Err(Hold::PrimariesDown(shards)) => Some(Blocker::Primaries(shards)),
         _ => None,
     };
     let mut blocked = Vec::new();
     for (id, member) in view.membership.members_of(shard) {
         if let Some(pod) = &member.slot.pod
-            && member.is_serving()
+            && pod.is_ready()
             && let Some(blocker) = blocker_of(id)
         {
             blocked.push((pod, blocker));
         }
     }
     // The old pods of a Deployment's rollout fill no slot. They are held while the shard is short of a member.
-    if let Some(blocker @ Blocker::SiblingDown(_)) = blocker_of(SlotId { shard, position: 0 }) {
+    if let Some(down) = view.down_member(shard) {
         let outgoing = view.membership.shards.get(shard).into_iter().flat_map(|shard| &shard.outgoing);
-        blocked.extend(outgoing.filter(|pod| view.is_pod_serving(pod)).map(|pod| (pod, blocker.clone())));
+        blocked.extend(
+            outgoing.filter(|pod| view.is_pod_serving(pod)).map(|pod| (pod, Blocker::SiblingDown(down.clone()))),
+        );
     }
     blocked
 }

@@ -3,12 +3,15 @@
 use std::fmt;
 
 use crate::model::Text;
+use crate::view::disruption::ruling::MAY_BE_SIBLING;
 use crate::view::{DownMember, Until};
 
 /// Why a pod's eviction would be refused for as long as a drain waits.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Blocker {
     SiblingDown(DownMember),
+    /// The pairing is only assumed, and this member of what we take for another shard is down.
+    PossibleSiblingDown(DownMember),
     /// The pod may be a primary, and these shards have lost their primary.
     Primaries(Vec<Text>),
     Budget(Text),
@@ -23,6 +26,10 @@ pub enum Group {
     Shard,
     /// A workload whose shards cannot be told.
     Workload(Text),
+    /// One pod on each node of a workload whose pairing is only assumed, so that its nodes go one at a time.
+    AssumedPairing(Text),
+    /// A workload that needs most of its primaries, and has no replica to promote.
+    LonePrimaries(Text),
     Budget(Text),
 }
 
@@ -30,6 +37,7 @@ impl fmt::Display for Blocker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::SiblingDown(down) => write!(f, "{down}, and is in the same shard"),
+            Self::PossibleSiblingDown(down) => write!(f, "{down}, {MAY_BE_SIBLING}"),
             Self::Primaries(shards) => {
                 write!(f, "the primary of shard {} is down, and the cluster needs most of them", shards.join(", "))
             }
@@ -39,7 +47,10 @@ impl fmt::Display for Blocker {
                 write!(f, "{pod} cannot start again off this node, and both are ")?;
                 match group {
                     Group::Shard => f.write_str("in one shard"),
-                    Group::Workload(name) => write!(f, "in {name}, whose shards cannot be told"),
+                    Group::Workload(name) | Group::AssumedPairing(name) => {
+                        write!(f, "in {name}, whose shards cannot be told")
+                    }
+                    Group::LonePrimaries(name) => write!(f, "primaries of {name}"),
                     Group::Budget(name) => write!(f, "under budget {name}"),
                 }
             }

@@ -95,7 +95,7 @@ fn observed_shards(status: &Value) -> Result<Vec<ObservedShard>, String> {
             name: hash_slot.to_string().into(),
             pods: group.servers.iter().map(|server| server.pod_name.clone()).collect(),
             ids: group.servers.iter().map(|server| server.id.clone()).collect(),
-            lacking: 0,
+            ..ObservedShard::default()
         };
         if by_hash_slot.insert(hash_slot, shard).is_some() {
             return Err("its status gives one hash slot to two primaries".into());

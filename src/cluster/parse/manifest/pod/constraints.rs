@@ -16,6 +16,7 @@ impl PodManifest {
             preferred_affinity: preferred_affinity.cloned().collect(),
             unmodelled: self.unmodelled_constraints(spec, &rules),
             has_host_path: spec.volumes.iter().any(|volume| volume.host_path.is_some()),
+            has_empty_dir: spec.volumes.iter().any(|volume| volume.empty_dir.is_some()),
             rules,
         }
     }

@@ -9,7 +9,7 @@ use crate::cluster::parse::manifest::common::Condition;
 use crate::cluster::parse::manifest::limited::{Limited, MAX_NAME_BYTES, text_prefix};
 use crate::cluster::parse::manifest::meta::{DecisionAnnotation, Meta};
 use crate::cluster::parse::manifest::quantities::Quantities;
-use crate::model::{Labels, MAX_CLAIMS, OverLimit, Spread, Text, Toleration};
+use crate::model::{Addresses, Labels, MAX_CLAIMS, OverLimit, Spread, Text, Toleration};
 
 /// A pod with more containers is over the limit, since each container is compared with each container status.
 pub const MAX_CONTAINERS: usize = 256;
@@ -38,6 +38,7 @@ pub struct PodSpec {
     pub init_containers: PodPart<Vec<ContainerSummary>>,
     pub host_network: bool,
     pub scheduler_name: Text,
+    pub scheduling_gates: Vec<IgnoredAny>,
     pub resource_claims: Vec<IgnoredAny>,
     pub resources: Requirements,
     pub overhead: Quantities,
@@ -48,6 +49,7 @@ pub struct PodSpec {
 #[serde(rename_all = "camelCase", expecting = "struct Volume")]
 pub struct PodVolume {
     pub host_path: Option<IgnoredAny>,
+    pub empty_dir: Option<IgnoredAny>,
     pub ephemeral: Option<IgnoredAny>,
     persistent_volume_claim: Option<ClaimSource>,
 }
@@ -64,10 +66,18 @@ struct ClaimSource {
 pub struct PodStatus {
     phase: Text,
     #[serde(rename = "podIP")]
-    pub pod_ip: Text,
+    pod_ip: Text,
+    #[serde(rename = "podIPs")]
+    pod_ips: Limited<Vec<PodIp>, 16>,
     conditions: Limited<Vec<Condition>, 2000>,
     pub container_statuses: PodPart<Vec<ContainerSummary>>,
     pub init_container_statuses: PodPart<Vec<ContainerSummary>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PodIp {
+    ip: Text,
 }
 
 impl PodSpec {
@@ -103,6 +113,11 @@ impl PodSpec {
 }
 
 impl PodStatus {
+    pub fn addresses(&self) -> Addresses {
+        let texts = [&self.pod_ip].into_iter().chain(self.pod_ips.iter().map(|entry| &entry.ip));
+        texts.filter_map(|text| text.parse().ok()).collect()
+    }
+
     pub fn find_condition(&self, r#type: &str, status: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.is(r#type, status))
     }
@@ -117,6 +132,10 @@ impl PodManifest {
     pub fn has_unread_rules(&self) -> bool {
         let Some(spec) = &self.spec else { return false };
         spec.affinity.is_over_limit || spec.topology_spread_constraints.is_over_limit
+    }
+
+    pub fn has_scheduling_gate(&self) -> bool {
+        self.spec.as_ref().is_some_and(|spec| !spec.scheduling_gates.is_empty())
     }
 
     pub fn has_spec(&self) -> bool {

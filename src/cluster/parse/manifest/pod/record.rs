@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::fields::{PodManifest, PodSpec};
 use super::requests::pod_requests;
+use crate::cluster::parse::manifest::common::Condition;
 use crate::model::{
     InjectedRules, Labels, MAX_FILTER, MAX_RECORD_BYTES, NodeFilter, OverLimit, OwnerRef, POD_INDEX_LABEL,
-    POD_NAME_LABEL, Pod, PodState, Rules, Template, Uid, Unscheduled, estimated_bytes,
+    POD_NAME_LABEL, Pod, PodState, Rules, SchedulingGate, Template, Uid, Unscheduled, estimated_bytes,
 };
 
 /// The cache keeps only a pod's first containers. A database is among the first, and sidecars follow.
@@ -23,10 +24,11 @@ impl PodManifest {
             name: self.metadata.name.clone(),
             uid: Uid::parse(&self.metadata.uid),
             template: Arc::new(template),
-            ip: self.status.pod_ip.parse().ok(),
+            addresses: self.status.addresses(),
             claims: self.claims(),
             state: self.state(),
             created_at: self.metadata.created_at(),
+            ready_since: self.status.find_condition("Ready", "True").and_then(Condition::since).unwrap_or(0),
             injected: summarize(&our_rules),
             our_anti_affinity,
             unscheduled: self.unscheduled(our_rules),
@@ -49,14 +51,24 @@ impl PodManifest {
         if self.node_name().is_some() {
             return None;
         }
+        let refusal = self.status.find_condition("PodScheduled", "False");
         Some(Box::new(Unscheduled {
             our_rules,
             resource_version: self.metadata.resource_version.clone(),
-            scheduler_message: self
-                .status
-                .find_condition("PodScheduled", "False")
-                .map(|condition| condition.message.clone()),
+            scheduler_message: refusal.map(|condition| condition.message.clone()),
+            refused_since: refusal.and_then(Condition::since),
+            gate: self.scheduling_gate(),
         }))
+    }
+
+    fn scheduling_gate(&self) -> SchedulingGate {
+        if self.has_scheduling_gate() {
+            SchedulingGate::Closed
+        } else if self.decision_annotation().is_some_and(|annotation| annotation.decision.gated) {
+            SchedulingGate::Lifted
+        } else {
+            SchedulingGate::None
+        }
     }
 
     /// The pod without our rules, and without what differs between the pods of a set. It is cut down if it is too
@@ -83,6 +95,7 @@ impl PodManifest {
             requests: self.spec.as_ref().map(|spec| pod_requests(spec, &self.status)).unwrap_or_default(),
             owner,
             is_numbered,
+            is_on_host_network: self.spec.as_ref().is_some_and(|spec| spec.host_network),
             redis_script: containers().find_map(|container| container.redis_script),
             containers: containers().take(MAX_KEPT_CONTAINERS).map(|container| container.record.clone()).collect(),
             over_limit: None,

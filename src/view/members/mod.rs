@@ -1,15 +1,22 @@
 //! The state of each member: whether it is serving, its role, and whether that knowledge is current.
 //!
-//! No other file reads a member's Ready condition, its node's, or its reported role to decide anything about the
-//! member. A new fact about members, such as whether one has caught up with its primary, belongs here.
+//! `readiness` judges one pod, and `shortfall` adds up what a shard is short of. No file outside this folder reads a
+//! member's Ready condition, its node's, or its reported role to judge whether the member is serving. A new fact about
+//! members, such as whether one has caught up with its primary, belongs here.
+
+mod readiness;
+mod shortfall;
 
 use std::borrow::Borrow;
-use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
+pub use self::readiness::WhyDown;
+use self::readiness::{Readiness, readiness_of};
+pub use self::shortfall::DownMember;
+pub(super) use self::shortfall::Outages;
 use super::WorkloadView;
-use super::build::VolumeAffinity;
-use crate::model::{Pod, PodState, Role, Template, Text};
+use super::build::{ClaimState, VolumeAffinity};
+use crate::model::{Pod, Role, Template};
 use crate::placement::{NodeId, Nodes, SlotId};
 use crate::workload::{Identity, MembershipSource, Shard, ShardStage, Slot};
 
@@ -28,76 +35,6 @@ pub struct Member {
     pub(super) has_vote: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Readiness {
-    /// Its pod is Ready, on a node that is Ready.
-    Serving,
-    Down(WhyDown),
-}
-
-/// Reads as the end of "orders-1 is …".
-#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
-pub enum WhyDown {
-    #[error("absent")]
-    Absent,
-    #[error("terminating")]
-    Terminating,
-    #[error("pending")]
-    Pending,
-    #[error("not ready")]
-    NotReady,
-    /// A pod stays Ready for a while after its node has stopped answering.
-    #[error("on a node that is not ready")]
-    NodeNotReady,
-    /// The pod is a Job's, which prepares the member's volume.
-    #[error("still being set up")]
-    BeingSetUp,
-    /// The pod runs, and the database has yet to confirm that it is in this shard.
-    #[error("not yet part of the database")]
-    NotJoined,
-}
-
-/// A member that is not serving.
-#[derive(Clone, Debug, PartialEq)]
-pub struct DownMember {
-    /// None if its pod has no name yet.
-    pub name: Option<Text>,
-    pub why: WhyDown,
-}
-
-impl DownMember {
-    pub(super) const UNNAMED: Self = Self { name: None, why: WhyDown::Absent };
-}
-
-impl fmt::Display for DownMember {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} is {}", self.name.as_deref().unwrap_or("a member"), self.why)
-    }
-}
-
-/// What is down in a whole workload. `drain-plan` asks once for each member, so each answer is worked out only once.
-#[derive(Default)]
-pub(super) struct Outages {
-    /// By shard.
-    down_members: OnceLock<Box<[Option<DownMember>]>>,
-    shards_without_primary: OnceLock<Box<[Text]>>,
-}
-
-fn readiness_of(pod: &Pod, identity: &Identity, nodes: &Nodes) -> Readiness {
-    if identity.is_stand_in(&pod.template) {
-        return Readiness::Down(WhyDown::BeingSetUp);
-    }
-    match (pod.state, &pod.node) {
-        (PodState::Terminating, _) => Readiness::Down(WhyDown::Terminating),
-        (_, None) => Readiness::Down(WhyDown::Pending),
-        (PodState::Unready, Some(_)) => Readiness::Down(WhyDown::NotReady),
-        (PodState::Ready, Some(node_name)) => match nodes.find(node_name).and_then(|id| nodes.get(id)) {
-            Some(node) if !node.ready => Readiness::Down(WhyDown::NodeNotReady),
-            _ => Readiness::Serving,
-        },
-    }
-}
-
 impl Member {
     pub(super) fn new(
         slot: Slot,
@@ -109,7 +46,11 @@ impl Member {
     ) -> Self {
         let current_pod = slot.pod.as_ref().or(outgoing_pod.as_ref());
         let node = current_pod.and_then(|pod| nodes.find(pod.node.as_ref()?));
-        let readiness = current_pod.map_or(Readiness::Down(WhyDown::Absent), |pod| readiness_of(pod, identity, nodes));
+        let readiness = match current_pod.map(|pod| readiness_of(pod, identity, nodes)) {
+            None => Readiness::Down(WhyDown::Absent),
+            Some(Readiness::Serving) if slot.is_reported_failed => Readiness::Down(WhyDown::ReportedFailed),
+            Some(readiness) => readiness,
+        };
         let has_vote = identity.origin.preset.as_ref().is_none_or(|preset| preset.has_vote(&template.labels));
         Self { slot, template, volumes, outgoing_pod, node, readiness, has_vote }
     }
@@ -119,7 +60,7 @@ impl Member {
         self.slot.pod.as_ref().or(self.outgoing_pod.as_ref())
     }
 
-    /// Whether its current pod is Ready, on a node that is Ready.
+    /// Whether its current pod is Ready, on a node that is Ready, and its database does not take it for failed.
     pub fn is_serving(&self) -> bool {
         self.readiness == Readiness::Serving
     }
@@ -127,6 +68,10 @@ impl Member {
     /// Whether the slot's own pod is serving, and not only an old pod in its place.
     pub fn is_own_pod_serving(&self) -> bool {
         self.slot.pod.is_some() && self.is_serving()
+    }
+
+    pub(super) fn claim_state(&self) -> ClaimState {
+        self.volumes.as_ref().map(|volumes| volumes.claim_state).unwrap_or_default()
     }
 
     /// The role that its labels or its database last gave it, which may be out of date. That is enough to show to
@@ -182,6 +127,13 @@ impl WorkloadView {
         !matches!(self.membership.source, MembershipSource::Outdated(_))
     }
 
+    /// Whether the shards follow from a preset's formula, and the database has never said how it pairs its pods.
+    pub(super) fn is_pairing_only_assumed(&self) -> bool {
+        self.identity.is_pairing_assumed()
+            && !self.membership.has_live_shards
+            && self.membership.source != MembershipSource::Observed
+    }
+
     /// For a pod that may fill no slot, such as an old pod of a rollout.
     pub fn is_pod_serving(&self, pod: &Pod) -> bool {
         readiness_of(pod, &self.identity, &self.problem.topology.nodes) == Readiness::Serving
@@ -227,68 +179,15 @@ impl WorkloadView {
         shard.stage == ShardStage::Formed && self.expected_members(shard).count() + shard.lacking > 1
     }
 
+    /// Whether the shard would show that it is short of a member. Where nothing states its size, or its pods have
+    /// lost their set, a shard is just the pods that exist.
+    pub fn is_size_known(&self, shard: &Shard<Member>) -> bool {
+        let is_orphan = |slot: &Slot| slot.is_numbered && slot.set.is_none();
+        self.membership.is_size_stated && !shard.slots().any(is_orphan)
+    }
+
     /// Pods of a shard's sets that are not in this workload, as when a canary is the first to carry our annotation.
     pub fn outsiders(&self, shard: usize) -> &[Arc<Pod>] {
         self.outsiders.get(&shard).map_or(&[], Vec::as_slice)
-    }
-
-    /// One member that the shard is short of. None if the shard is whole.
-    pub(super) fn down_member(&self, shard: usize) -> Option<&DownMember> {
-        let by_shard = self.outages.down_members.get_or_init(|| {
-            let shards = self.membership.shards.iter().enumerate();
-            shards.map(|(index, shard)| self.find_down_member(shard, self.outsiders(index))).collect()
-        });
-        by_shard.get(shard)?.as_ref()
-    }
-
-    /// A shard is whole if as many of its pods serve as it has members. In a rollout, old pods make up for new ones.
-    fn find_down_member(&self, shard: &Shard<Member>, outsiders: &[Arc<Pod>]) -> Option<DownMember> {
-        // While the database cannot be asked it can confirm no member, so we do not wait for it to.
-        let can_confirm = self.is_membership_current();
-        let is_up = |member: &Member| member.is_own_pod_serving() && !(member.slot.is_presumed && can_confirm);
-        let serving_members = shard.members.iter().filter(|member| is_up(member)).count();
-        let serving_others = shard.outgoing.iter().chain(outsiders).filter(|pod| self.is_pod_serving(pod)).count();
-        let needed = self.expected_members(shard).count() + if can_confirm { shard.lacking } else { 0 };
-        if serving_members + serving_others >= needed {
-            return None;
-        }
-
-        let mut down = Vec::new();
-        for member in self.expected_members(shard).filter(|member| !is_up(member)) {
-            let outsider = outsiders.iter().find(|pod| Some(&pod.name) == member.slot.name.as_ref());
-            let why = match (&member.slot.pod, member.readiness, outsider) {
-                (Some(_), Readiness::Serving, _) => WhyDown::NotJoined,
-                (Some(_), Readiness::Down(why), _) => why,
-                (None, _, None) => WhyDown::Absent,
-                (None, _, Some(pod)) => match readiness_of(pod, &self.identity, &self.problem.topology.nodes) {
-                    Readiness::Serving => continue,
-                    Readiness::Down(why) => why,
-                },
-            };
-            down.push(DownMember { name: member.slot.name.clone(), why });
-        }
-        // A member that has a name is more use in a message.
-        Some(down.into_iter().min_by_key(|down| down.name.is_none()).unwrap_or(DownMember::UNNAMED))
-    }
-
-    /// The names of the shards whose primary is down. Where no role can be relied on, those with no pod that serves.
-    ///
-    /// One-member shards are ignored. We always allow their eviction, and the pod may stay Pending until the drain
-    /// ends, so counting it would block that drain for ever.
-    pub(super) fn shards_without_primary(&self) -> &[Text] {
-        self.outages.shards_without_primary.get_or_init(|| {
-            let lacks_primary = |shard: &Shard<Member>| {
-                if shard.has_known_primary() && self.is_membership_current() {
-                    shard.serving_primary().is_none()
-                } else {
-                    !shard.pods().any(|pod| self.is_pod_serving(pod))
-                }
-            };
-            let shards = self.membership.shards.iter();
-            shards
-                .filter(|shard| self.has_siblings(shard) && lacks_primary(shard))
-                .map(|shard| shard.name.clone())
-                .collect()
-        })
     }
 }
