@@ -25,7 +25,7 @@ pub use {
     cluster::{ApiClient, parse_pod},
     databases::redis::Poll,
     leader::{Request, WriteKind as Verb, WriteOutcome},
-    model::{Pod, ReportedShards, Text, milli_units},
-    probes::{DatabaseClient, LayoutQuestion},
+    model::{Pod, ReportedShards, SyncReport, Text, milli_units},
+    probes::{DatabaseClient, LayoutQuestion, ShardQuestion},
     server::Offline,
 };

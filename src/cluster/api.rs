@@ -137,6 +137,7 @@ impl EndedWaitsUpdate<'_> {
 }
 
 /// The real API server.
+#[derive(Clone)]
 pub struct ApiServer {
     pub client: Client,
     /// The namespace that shardspread runs in.

@@ -23,10 +23,11 @@ mod view_limits;
 mod watch;
 
 pub use api::{ApiClient, ApiServer, now, parse_pod};
-pub use index::{Focus, FreshFacts, Index};
+pub use index::{Focus, FreshFacts, Index, PodSurroundings};
 pub use our_labels::{MANAGED_BY, NO_BACKUP};
-pub use parse::{LayoutRecord, Manifests, Object, PodManifest, Record, RuleList, Stored, decode, waits_entry};
+pub use parse::{DatabaseRecord, Manifests, Object, PodManifest, Record, RuleList, Stored, decode, waits_entry};
 pub use resource::Resource;
 pub use watch::{
-    Cluster, EndedWaitsLocation, InstalledWebhooks, ListingGaps, list_once, our_webhooks, read_decision, read_layouts,
+    Cluster, EndedWaitsLocation, InstalledWebhooks, ListingGaps, list_once, our_webhooks, read_database_records,
+    read_decision,
 };

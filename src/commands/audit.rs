@@ -12,7 +12,7 @@ use crate::cluster::{Focus, InstalledWebhooks, Resource};
 use crate::databases::redis::{RedisNodes, stated_as_list};
 use crate::model::{ObservedShard, Owner, Selector, Text};
 use crate::view::{FailedDomain, JudgedFor, Survival, ViewInputs};
-use crate::workload::{Identity, ShardBy};
+use crate::workload::{Identity, MembershipSetting, ShardBy};
 
 pub struct AuditOptions {
     /// `-l`: only workloads that have a pod with these labels.
@@ -195,7 +195,8 @@ impl Auditor<'_> {
         let unlisted_kind = self.unlisted_resource_kind(identity);
         let do_shards_come_from_resource = identity.settings.shard_by == ShardBy::Later
             && shards_in_file.is_none()
-            && !identity.settings.wants_live_membership;
+            && identity.settings.membership != MembershipSetting::Live
+            && index.database(namespace, workload).is_none_or(|record| record.layout.shards.is_empty());
         if let Some(kind) = unlisted_kind
             && do_shards_come_from_resource
         {

@@ -2,7 +2,7 @@
 
 use kube::Client;
 
-use crate::cluster::{Index, ListingGaps, Resource, list_once, read_layouts};
+use crate::cluster::{Index, ListingGaps, Resource, list_once, read_database_records};
 use crate::workload::Config;
 
 pub struct Snapshot {
@@ -16,7 +16,7 @@ impl Snapshot {
     pub async fn read(client: &Client, config: Config, namespace: Option<String>) -> anyhow::Result<Self> {
         let mut index = Index::new(config);
         let gaps = list_once(client, namespace.as_deref(), &mut index).await?;
-        read_layouts(client, &mut index).await;
+        read_database_records(client, &mut index).await;
         Ok(Self { index, namespace, gaps })
     }
 

@@ -5,26 +5,31 @@
 //!
 //! | Path | Job |
 //! | --- | --- |
-//! | `redis/` | One engine: Redis, and its fork Valkey |
+//! | `engine` | The engines that can be asked, and on which port |
+//! | `patroni`, `cloudnative_pg`, `zookeeper`, `clickhouse`, `redis/` | What one engine's replies mean |
+//! | `sync/` | For any engine: from one round of replies to each member's state |
 //! | `primaries/` | For any engine whose shards each have one primary: which role changes would spread it better |
 //! | `names` | For any engine: what the names of labels, containers and StatefulSets say about a database |
 //!
 //! # Adding an engine
 //!
-//! Each engine, such as Patroni or ZooKeeper, has code in three places:
-//!
-//! 1. A folder here, beside `redis/`, says what the engine's replies mean. Its tests need only text.
-//! 2. A file in `probes` connects to a pod and returns the reply, without interpreting it.
-//! 3. `view::members` reads the result. No other file decides what a member's state is.
-//!
-//! `docs/architecture.md` follows an answer from the probe to `view::members`.
+//! 1. Add it to [`Engine`]. The compiler then points to where its port, its request and its parser go.
+//! 2. Add a file here that parses its reply. If it has one primary and standbys, return a `Replication`, and the
+//!    rules in `sync/replication` apply. Its tests need only text.
+//! 3. Name it as the `engine` of its presets, in `workload/presets/presets.yaml`.
 //!
 //! A member's state is not membership. Only a Redis Cluster tells us which pod is in which shard. Other engines'
-//! shards follow from labels, so they need an entry in `workload/presets/presets.yaml` and no code in
-//! `workload::membership`.
+//! shards follow from labels, and need no code in `workload::membership`.
 
+mod clickhouse;
+pub mod cloudnative_pg;
+mod engine;
 mod names;
+pub mod patroni;
 pub mod primaries;
 pub mod redis;
+pub mod sync;
+mod zookeeper;
 
+pub use self::engine::{Engine, Protocol, SyncCheck};
 pub use self::names::{KIND_LABELS, database_name};

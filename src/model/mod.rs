@@ -57,12 +57,15 @@ pub use self::names::{
 pub use self::node::Node;
 pub use self::node_filter::{NodeAvailability, NodeFilter, NodeTerm, PodNeeds, WeightedNodeTerm};
 pub use self::owner::{CustomKind, CustomResourceApi, Owner, OwnerKind, Owners, Replicas, Set, claim_names};
-pub use self::pod::{InjectedRules, Pod, PodState, SchedulingGate, Unscheduled};
+pub use self::pod::{InjectedRules, PatroniState, PatroniStatus, Pod, PodState, SchedulingGate, Unscheduled};
 pub use self::resources::{Resources, milli_units};
 pub use self::role::Role;
 pub use self::rules::{NodeInclusion, PodTerm, Rules, Spread, WeightedPodTerm};
 pub use self::shape::{Grid, GridShard, Shape};
 pub use self::shared::{Awaited, EndedWait, Grant, Grants, ObservedShard, ReportedShards, UnixMillis};
+pub use self::shared::{
+    Doubt, Lag, MemberReport, MissingTables, NoAnswer, SyncReport, SyncState, SyncSummary, TableDifference, WhyUnknown,
+};
 pub use self::storage::{Claim, StorageClass, Volume};
 pub use self::taint::{Taint, Toleration};
 pub use self::template::{Container, OwnerRef, RedisScript, Template};

@@ -44,6 +44,29 @@ pub enum SchedulingGate {
     Lifted,
 }
 
+/// What Patroni last wrote in its pod's `status` annotation.
+///
+/// The numbers are kept coarse and wrap around. That keeps a pod's record small, and keeps it from changing with every
+/// write to the database. They are only ever compared with a sibling's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PatroniStatus {
+    pub state: PatroniState,
+    /// Zero if it is not stated.
+    pub timeline: u8,
+    /// The position in the write-ahead log, in segments of 16 MiB.
+    pub segment: u16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum PatroniState {
+    Primary,
+    Standby,
+    /// It runs, and the annotation gives no position.
+    WithoutPosition,
+    NotStreaming,
+    NotRunning,
+}
+
 /// A pod that has not finished.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
@@ -56,6 +79,9 @@ pub struct Pod {
     /// The names of the persistent volume claims that the pod mounts.
     pub claims: Box<[Text]>,
     pub state: PodState,
+    /// Whether its phase is `Running`.
+    pub is_running: bool,
+    pub patroni_status: Option<PatroniStatus>,
     /// In seconds since 1970. A pod that is being admitted counts as the newest.
     pub created_at: u32,
     /// When the pod last became Ready, in seconds since 1970. Zero if it is not Ready, or its status does not say.

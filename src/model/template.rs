@@ -55,6 +55,8 @@ pub struct Container {
     pub name: Text,
     /// Each port's name and number.
     pub ports: Box<[(Text, u16)]>,
+    /// A port that its probes or its arguments show to speak HTTPS.
+    pub https_port: Option<u16>,
 }
 
 impl Template {
@@ -81,6 +83,15 @@ impl Template {
             POD_INDEX_LABEL if self.is_numbered => name.rsplit('-').next(),
             _ => self.labels.value(key),
         }
+    }
+
+    /// The name and number of each port that its containers declare.
+    pub fn ports(&self) -> impl Iterator<Item = &(Text, u16)> + Clone {
+        self.containers.iter().flat_map(|container| &container.ports)
+    }
+
+    pub fn speaks_https_on(&self, port: u16) -> bool {
+        self.containers.iter().any(|container| container.https_port == Some(port))
     }
 
     pub fn is_owned_by(&self, kind: &str) -> bool {

@@ -91,16 +91,22 @@ pub struct Timings {
     /// The pause between two searches for Leases that are no longer needed.
     pub sweep_interval: Duration,
 
-    // Asking a Redis Cluster for its layout.
-    /// The pause between two rounds of questions.
-    pub redis_poll_pause: Duration,
-    /// The time for each of a round's two questions. A change that just misses one round is known by the end
-    /// of the next: at worst after four questions and one pause, which is 15 seconds.
-    pub redis_question_time: Duration,
-    /// A layout that has not changed is stored again, with a new time, after this long.
-    pub layout_renewal: Duration,
-    /// A layout counts as outdated once its time is this old.
-    pub layout_outdated_after: Duration,
+    // Asking the databases.
+    /// The time from one round of questions to the next, for a database that is at rest.
+    pub poll_interval: Duration,
+    /// The pause between two rounds while a member is behind, and always for a Redis Cluster that we follow.
+    pub quick_poll_pause: Duration,
+    /// The time for each of the two questions that find a Redis Cluster's layout, and the longest that any question
+    /// waits for a free connection.
+    pub question_time: Duration,
+    /// How long a member that has answered before counts as behind once it is silent. After that it is unknown.
+    pub silence_limit: Duration,
+    /// After ClickHouse replicas have differed by the same tables for this long, that no longer holds an eviction.
+    pub table_difference_limit: Duration,
+    /// A database's record that has not changed is stored again, with a new time, after this long.
+    pub record_renewal: Duration,
+    /// A database's record counts as outdated once its time is this old.
+    pub record_outdated_after: Duration,
 
     // The certificate.
     /// The pause between two reads of the self-managed CA's Secret.
@@ -134,8 +140,8 @@ pub enum TimingRule {
     LeaderStepsDownFirst,
     #[error("ended_wait_propagation must be within wait_just_ended and shortest_default_wait, or it never applies")]
     EndedWaitIsSeenInTime,
-    #[error("layout_outdated_after must cover two renewals of a layout, or a cluster that answers looks outdated")]
-    LayoutIsRenewedInTime,
+    #[error("record_outdated_after must cover two renewals of a record, or a database that answers looks outdated")]
+    RecordIsRenewedInTime,
 }
 
 /// With the default of `--repair-after`.
@@ -185,10 +191,13 @@ impl Timings {
             owner_grace: seconds(10),
             sweep_interval: seconds(10),
 
-            redis_poll_pause: seconds(3),
-            redis_question_time: seconds(3),
-            layout_renewal: seconds(60),
-            layout_outdated_after: seconds(180),
+            poll_interval: seconds(9),
+            quick_poll_pause: seconds(3),
+            question_time: seconds(3),
+            silence_limit: seconds(300),
+            table_difference_limit: seconds(300),
+            record_renewal: seconds(60),
+            record_outdated_after: seconds(180),
 
             ca_poll_pause: seconds(2),
             ca_propagation: seconds(2),
@@ -240,10 +249,10 @@ impl Timings {
             TimingRule::EndedWaitIsSeenInTime,
             self.ended_wait_propagation <= self.wait_just_ended.min(self.shortest_default_wait),
         );
-        let longest_round = self.redis_poll_pause + self.redis_question_time * 2;
+        let longest_round = self.poll_interval.max(self.quick_poll_pause) + self.question_time * 4;
         require(
-            TimingRule::LayoutIsRenewedInTime,
-            self.layout_outdated_after >= (self.layout_renewal + longest_round) * 2,
+            TimingRule::RecordIsRenewedInTime,
+            self.record_outdated_after >= (self.record_renewal + longest_round) * 2,
         );
         broken
     }
@@ -275,7 +284,7 @@ mod tests {
             ("lease_retry", 5, TimingRule::RenewalIsRetried),
             ("lease_duration", 10, TimingRule::LeaderStepsDownFirst),
             ("shortest_default_wait", 0, TimingRule::EndedWaitIsSeenInTime),
-            ("layout_renewal", 90, TimingRule::LayoutIsRenewedInTime),
+            ("record_renewal", 90, TimingRule::RecordIsRenewedInTime),
         ] {
             let timings = Timings::default().with(field, Duration::from_secs(seconds)).unwrap();
             assert_eq!(timings.check(), Err(rule), "{field}={seconds}s");

@@ -7,7 +7,7 @@ use std::io;
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 
-use super::connections::ConnectionLimits;
+use super::limits::NamespaceLimits;
 
 /// Longer than any status, error or length that Redis sends.
 const MAX_LINE_BYTES: u64 = 1024;
@@ -43,7 +43,7 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> RespConnection<Stream> {
         &mut self,
         command: &[&str],
         max_bytes: u32,
-        limits: &ConnectionLimits,
+        limits: &NamespaceLimits,
     ) -> Result<String, RespError> {
         let line = self.first_line_of_reply(command).await?;
         let length = line.strip_prefix('$').and_then(|digits| digits.parse::<u32>().ok());
@@ -51,6 +51,8 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> RespConnection<Stream> {
         let _memory = limits.reserve_reply(length).await;
         let mut text = vec![0; length as usize];
         self.0.read_exact(&mut text).await?;
+        // The string is followed by a line break, which must not be taken for the start of the next reply.
+        self.0.read_exact(&mut [0; 2]).await?;
         String::from_utf8(text).map_err(|_| RespError::Unreadable)
     }
 
@@ -73,12 +75,12 @@ impl<Stream: AsyncRead + AsyncWrite + Unpin> RespConnection<Stream> {
 #[cfg(test)]
 mod tests {
     use std::pin::pin;
-    use std::time::Duration;
 
     use futures::FutureExt;
     use tokio::io::{DuplexStream, duplex};
 
     use super::*;
+    use crate::probes::limits::Limits;
 
     const MIB: u32 = 1 << 20;
 
@@ -91,7 +93,7 @@ mod tests {
 
     #[tokio::test]
     async fn only_one_string_within_the_limit_is_read_and_all_else_is_refused_at_once() {
-        let limits = ConnectionLimits::new(1, Duration::ZERO);
+        let limits = Limits::new(1).of_namespace(&"shop".into());
         let endless_line = "+".repeat(2000);
         for (sent, expected) in [
             ("$2\r\nab\r\n", Ok("ab".to_owned())),
@@ -109,10 +111,10 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn unfinished_large_replies_share_eight_mib_and_hold_up_no_small_one() {
-        let limits = ConnectionLimits::new(1, Duration::ZERO);
+    async fn a_namespaces_unfinished_large_replies_share_four_mib_and_hold_up_no_small_one() {
+        let limits = Limits::new(1).of_namespace(&"shop".into());
         let mut hanging = Vec::new();
-        for _ in 0..8 {
+        for _ in 0..4 {
             let mut reading = Box::pin(async {
                 let (mut connection, _server) = after("$1048576\r\nx").await;
                 connection.query_text(&["X"], MIB, &limits).await

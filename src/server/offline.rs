@@ -12,11 +12,13 @@ use tokio::sync::mpsc;
 
 use crate::cluster::api::{ApiWriter, BudgetToApply, EndedWaitsUpdate, Eviction, LabelChange};
 use crate::cluster::{ApiClient, Cluster, Index, Manifests, Resource};
+use crate::databases::sync::{AskedMember, Round};
 use crate::leader::{
     Action, DecisionInputs, Request, Timers, WriteKind, WriteOutcome, WriteTarget, call_api, decide, record_outcome,
 };
+use crate::model::{NoAnswer, SyncReport};
 use crate::model::{OwnerRef, Text, Timings, UnixMillis};
-use crate::probes::DatabaseClient;
+use crate::probes::{DatabaseClient, ShardQuestion};
 use crate::telemetry::{EventNote, Events, Metrics};
 use crate::webhook::{Admitter, Answer, Evictor, TimeLimit};
 use crate::workload::Config;
@@ -120,7 +122,7 @@ impl Offline {
 
     /// Sets the wall clock, as the time since 1970. Until this is called, it is the system's.
     pub fn set_time(&self, now: Duration) {
-        self.cluster.state_time(UnixMillis(now.as_millis().try_into().unwrap_or(u64::MAX)));
+        self.cluster.state_time(unix_millis(now));
     }
 
     /// The answer to the review of an eviction. `outside` stands in for the API server and the databases.
@@ -191,6 +193,30 @@ impl Offline {
     pub fn step_down(&self) {
         self.leader_memory.lock().clear();
     }
+}
+
+impl ShardQuestion {
+    /// For tests: the report if each pod replied with the HTTP status and the text that `reply_of` gives for its name.
+    /// None stands for a refused connection. `now` is the time since 1970.
+    pub fn answer(&self, now: Duration, reply_of: impl Fn(&str) -> Option<(u16, String)>) -> SyncReport {
+        let outcome_of = |member: &AskedMember| {
+            let pod = member.pod.as_ref().ok_or(NoAnswer::NoAddress)?;
+            let (status, text) = reply_of(&pod.name).ok_or(NoAnswer::Unreachable)?;
+            self.sync.check.parse_reply(status, &text)
+        };
+        let round = Round { previous: &self.about.last_sync, now: unix_millis(now), timings: &Timings::default() };
+        let mut members = Vec::new();
+        for shard in &self.sync.shards {
+            let outcomes: Vec<_> = shard.members.iter().map(outcome_of).collect();
+            members.extend(round.judge_shard(shard, &outcomes.iter().collect::<Vec<_>>()));
+        }
+        members.sort_by(|a, b| a.name.cmp(&b.name));
+        SyncReport { members, ..SyncReport::default() }
+    }
+}
+
+fn unix_millis(since_1970: Duration) -> UnixMillis {
+    UnixMillis(since_1970.as_millis().try_into().unwrap_or(u64::MAX))
 }
 
 /// Stands in for the API server, and answers each write with the request that the real client would have sent.

@@ -23,7 +23,7 @@ use super::webhook_routes::WebhookRoutes;
 use crate::cluster::{ApiServer, Cluster, EndedWaitsLocation, Index, Resource};
 use crate::leader::Leader;
 use crate::model::{Text, Timings};
-use crate::probes::OnDemandProbes;
+use crate::probes::{Loopback, OnDemandProbes, Prober};
 use crate::telemetry::{Events, Metrics};
 use crate::webhook::{Admitter, Evictor};
 use crate::workload::Config;
@@ -103,7 +103,9 @@ pub async fn serve(client: Client, options: ServerOptions) -> anyhow::Result<()>
     let evictor = Evictor::new(cluster.clone(), metrics.clone(), events.clone(), &name, timings);
     let held_evictions = evictor.held_evictions();
     let api = ApiServer { client: client.clone(), namespace: namespace.clone() };
-    let databases = OnDemandProbes::new(client.clone(), namespace.clone(), name.clone());
+    let loopback = Loopback::when_listening_on(listen);
+    let prober = Arc::new(Prober::new(cluster.clone(), api.clone(), name.clone(), loopback, &timings));
+    let databases = OnDemandProbes::new(prober.clone());
     let callers = CallerFilter::new(cluster.clone(), metrics.clone(), timings.eviction_max_cache_age);
     let socket = bind(listen).await?;
     let listener = Listener::new(socket, Some(certificate.acceptor()?), MAX_WEBHOOK_CONNECTIONS, phase.clone());
@@ -125,7 +127,8 @@ pub async fn serve(client: Client, options: ServerOptions) -> anyhow::Result<()>
     // The election, which runs the leader's loops while this pod holds the Lease.
     let election = Election::new(client.clone(), &namespace, name.clone(), &replica, &timings);
     let has_certificate = Box::new(move || certificate.is_installed());
-    let leader = Leader { cluster, client, metrics, events, timings, waits, webhook_name: name, has_certificate };
+    let leader =
+        Leader { cluster, client, prober, metrics, events, timings, waits, webhook_name: name, has_certificate };
     let mut election = tokio::spawn(election.run(Arc::new(leader), phase));
     tracing::info!(%listen, %admin_listen, replica, version = env!("CARGO_PKG_VERSION"), "started");
 

@@ -23,6 +23,7 @@ pub enum EventReason {
     ShardCrowded,
     ManualMoveNeeded,
     MembershipUnknown,
+    SyncUnknown,
     PairingGuessed,
     BudgetTooLoose,
     BudgetRefused,

@@ -13,7 +13,7 @@ use strum::IntoEnumIterator;
 
 use super::label_values::{AdmissionOutcome, EvictionOutcome, MoveCause};
 use super::totals::LeaderTotals;
-use crate::model::UnixMillis;
+use crate::model::{SyncSummary, UnixMillis};
 use crate::view::Health;
 
 /// The name and the value of a series' only label.
@@ -74,6 +74,7 @@ pub struct Metrics {
     members: Gauge,
     members_without_rules: Gauge,
     members_waiting: Gauge,
+    ready_members: Family<MetricLabel, Gauge>,
     waits_ended: Counter,
     members_missed: Counter,
     moves: Family<MetricLabel, Counter>,
@@ -129,6 +130,8 @@ impl Default for Metrics {
                 .add("members_without_rules", "Bound members that were admitted without rules"),
             members_waiting: builder
                 .add("members_waiting", "Pending members that wait for a node which keeps their shard apart"),
+            ready_members: builder
+                .add("ready_members", "Ready members, by whether their database says that they are in sync"),
             waits_ended: builder.add("waits_ended", "Times that a workload stopped waiting for a domain"),
             members_missed: builder
                 .add("members_missed", "Members that were created without a review while the leader was ready"),
@@ -208,6 +211,9 @@ impl Metrics {
             self.workloads.get_or_create(&label("health", health.name())).set(count);
         }
         self.workloads_with_fixable_risk.set(totals.workloads_with_fixable_risk);
+        for (sync, count) in SyncSummary::ALL.into_iter().zip(totals.serving_members_by_sync) {
+            self.ready_members.get_or_create(&label("sync", sync)).set(count);
+        }
         self.members.set(totals.members);
         self.members_without_rules.set(totals.members_without_rules);
         self.members_waiting.set(totals.members_waiting);

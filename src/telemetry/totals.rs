@@ -2,7 +2,7 @@
 
 use std::ops::AddAssign;
 
-use crate::model::LevelKind;
+use crate::model::{LevelKind, SyncSummary};
 use crate::view::Health;
 
 /// What the leader counts in one namespace, or in all of them once they are added up.
@@ -17,6 +17,8 @@ pub struct LeaderTotals {
     pub members_without_rules: i64,
     /// Pending members that wait for a node which keeps their shard apart.
     pub members_waiting: i64,
+    /// In the order of `SyncSummary::ALL`.
+    pub(super) serving_members_by_sync: [i64; 3],
     /// In the order of `Health::ALL`.
     pub(super) workloads_by_health: [i64; 4],
     /// Workloads with a risk that a better layout or a recovered member would end.
@@ -27,6 +29,14 @@ impl LeaderTotals {
     pub fn count_workload(&mut self, health: Health) {
         for (counted_health, count) in Health::ALL.into_iter().zip(&mut self.workloads_by_health) {
             if counted_health == health {
+                *count += 1;
+            }
+        }
+    }
+
+    pub fn count_serving_member(&mut self, sync: SyncSummary) {
+        for (counted_sync, count) in SyncSummary::ALL.into_iter().zip(&mut self.serving_members_by_sync) {
+            if counted_sync == sync {
                 *count += 1;
             }
         }
@@ -50,6 +60,9 @@ impl AddAssign for LeaderTotals {
         self.members_without_rules += other.members_without_rules;
         self.members_waiting += other.members_waiting;
         for (count, other_count) in self.workloads_by_health.iter_mut().zip(other.workloads_by_health) {
+            *count += other_count;
+        }
+        for (count, other_count) in self.serving_members_by_sync.iter_mut().zip(other.serving_members_by_sync) {
             *count += other_count;
         }
         self.workloads_with_fixable_risk += other.workloads_with_fixable_risk;

@@ -5,7 +5,7 @@
 //!
 //! | Question | Answered in |
 //! | --- | --- |
-//! | Is this member serving? Is it the primary? | `members` |
+//! | Is this member serving? Is it in sync? Is it the primary? | `members` |
 //! | Can this pod run on that node? Which rules does a new pod get? Why is one Pending? | `scheduling` |
 //! | May this member be taken down now? | `disruption` |
 //! | Is the database up, and which single failure would take it down? | `health` |
@@ -36,7 +36,7 @@ pub use self::moves::{MissingSetup, MoveAdvice, NewVolumeAdvice};
 pub use self::moves::{Move, Reassignment, RestartPriority, eviction_command};
 pub use self::namespace::{NamespaceView, PodOverrides, Workload};
 pub use self::scheduling::{Diagnosis, Obstacle, Obstacles, Recreation, RuleOwner, SlotRules, Until};
-use crate::model::{Awaited, Node, OwnerRef, Pod, Template, Text, UnixMillis, Unmodelled};
+use crate::model::{Awaited, Node, OwnerRef, Pod, SyncReport, Template, Text, UnixMillis, Unmodelled};
 use crate::placement::{AllowedNodes, NodeId, Plan, Problem, Quorum, Shortage, SlotId, Violation, WhyDomainCounts};
 use crate::workload::{Identity, Membership, MembershipSource, ShardBy};
 
@@ -50,6 +50,8 @@ pub struct WorkloadView {
     /// By shard, the pods that its sets have made and that are not in this workload.
     outsiders: HashMap<usize, Vec<Arc<Pod>>>,
     outages: members::Outages,
+    /// What the database has lately said of its members.
+    sync_report: Option<Arc<SyncReport>>,
     immediate_class: Option<Text>,
     /// Whether the namespace refuses new pods while the webhook is down.
     fails_closed: bool,

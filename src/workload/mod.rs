@@ -30,5 +30,6 @@ pub use self::membership::{
 };
 pub use self::presets::{Config, PodSet, Preset, ResourceContent, is_database_kind, sets_of_unwatched};
 pub use self::settings::{
-    Enabled, MAX_SLOTS, SecretKey, SettingError, SettingSource, Settings, ShardBy, Switch, Wait, duration, value_limit,
+    Enabled, MAX_SLOTS, MembershipSetting, RedisSecrets, SecretKey, SettingError, SettingSource, Settings, ShardBy,
+    Switch, Wait, duration, value_limit,
 };

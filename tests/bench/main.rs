@@ -4,6 +4,7 @@
 
 mod burst;
 mod evictions;
+mod following;
 mod in_process;
 mod on_cluster;
 #[path = "../support/mod.rs"]
@@ -46,7 +47,7 @@ impl Samples {
 }
 
 fn judge(name: &str, value: f64, aim: f64) {
-    println!("  {name}: {value:.2} (aim {aim}){}", if value > aim { "  MISSED" } else { "" });
+    println!("  {name}: {value:.3} (aim {aim}){}", if value > aim { "  MISSED" } else { "" });
 }
 
 fn peak_mib(process: u32) -> f64 {
@@ -56,7 +57,7 @@ fn peak_mib(process: u32) -> f64 {
 
 fn main() {
     support::server::never_reuse();
-    let parts: [(&str, fn()); 10] = [
+    let parts: [(&str, fn()); 11] = [
         ("memory", in_process::memory),
         ("scale", in_process::scale),
         ("plan", in_process::plan),
@@ -64,6 +65,7 @@ fn main() {
         ("tenants", tenants::tenants),
         ("create", on_cluster::create),
         ("evict", evictions::evict),
+        ("follow", following::follow),
         ("drain-plan", in_process::drain_plan),
         ("burst", burst::burst),
         ("scheduler", on_cluster::scheduler),

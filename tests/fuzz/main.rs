@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
-use shardspread::{ApiClient, DatabaseClient, LayoutQuestion, Offline, Pod, Poll, ReportedShards, Text, WriteOutcome, milli_units, parse_pod};
+use shardspread::{ApiClient, DatabaseClient, LayoutQuestion, Offline, Pod, Poll, ReportedShards, ShardQuestion, SyncReport, Text, WriteOutcome, milli_units, parse_pod};
 
 static TARGET: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ_TARGET").expect("FUZZ_TARGET"));
 static WEBHOOK: LazyLock<Offline> = LazyLock::new(|| Offline::new("", include_str!("cluster.yaml")).unwrap());
@@ -84,12 +84,20 @@ fn poll(text: &str) {
 }
 
 /// An API server that has this Lease under any name, and has every pod running.
-struct Stored(Option<Value>);
+#[derive(Default)]
+struct Stored {
+    lease: Option<Value>,
+    /// The pods' `sync-check`.
+    engine: String,
+    /// The HTTP status and the text of each pod's reply, by its ordinal.
+    replies: Vec<(u16, String)>,
+}
 
-fn running_pod(name: &Text) -> Option<Pod> {
+fn running_pod(name: &Text, engine: &str) -> Option<Pod> {
     let status = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
     let uid = format!("00000000-0000-0000-0000-00000000000{}", if *name == *"bills-0" { 1 } else { 2 });
-    let metadata = json!({"name": name, "uid": uid, "labels": {"application": "spilo", "cluster-name": "bills"}});
+    let labels = json!({"application": "spilo", "cluster-name": "bills"});
+    let metadata = json!({"name": name, "uid": uid, "labels": labels, "annotations": {"shardspread.io/sync-check": engine}});
     parse_pod(&json!({"metadata": metadata, "spec": {"nodeName": "a1"}, "status": status}).to_string()).unwrap()
 }
 
@@ -97,29 +105,51 @@ impl DatabaseClient for Stored {
     async fn layout(&self, question: LayoutQuestion) -> ReportedShards {
         ReportedShards { shards: question.last_shards, fault: None }
     }
+
+    /// Of a server's own words, a report may keep only plain table names.
+    async fn sync(&self, question: ShardQuestion) -> SyncReport {
+        let report = question.answer(Duration::ZERO, |pod| self.replies.get(usize::from(pod != "bills-0")).cloned());
+        let stored = json!(report).to_string();
+        assert!(stored.len() < 2000 && !stored.contains(['\\', ' ', '<']), "{stored}");
+        assert_eq!(serde_json::from_str::<SyncReport>(&stored).unwrap(), report);
+        report
+    }
 }
 
 impl ApiClient for Stored {
     async fn pods(&self, _: &str, names: &[Text]) -> anyhow::Result<Vec<Pod>> {
-        Ok(names.iter().filter_map(running_pod).collect())
+        Ok(names.iter().filter_map(|name| running_pod(name, &self.engine)).collect())
     }
 
     async fn lease(&self, _: &str) -> anyhow::Result<Option<Value>> {
-        Ok(self.0.clone())
+        Ok(self.lease.clone())
     }
 
     async fn swap_lease(&self, _: &str, lease: Value) -> anyhow::Result<Option<Value>> {
         let version = "/metadata/resourceVersion";
-        Ok(self.0.as_ref().is_none_or(|stored| stored.pointer(version) == lease.pointer(version)).then_some(lease))
+        Ok(self.lease.as_ref().is_none_or(|stored| stored.pointer(version) == lease.pointer(version)).then_some(lease))
     }
 }
 
 /// A review, and on a second line a Lease. The answer allows the eviction, or asks for it again later.
 fn evict(text: &str) {
     let (review, lease) = text.split_once('\n').unwrap_or((text, ""));
-    let (api, minute) = (Stored(serde_json::from_str(lease).ok()), Duration::from_secs(60));
+    review_eviction(review, &Stored { lease: serde_json::from_str(lease).ok(), ..Stored::default() });
+}
+
+/// The replies of two members, each after its HTTP status and a space, with a line of `---` between them.
+fn evict_by_replies(engine: &str, text: &str) {
+    let replies = text.split("\n---\n").filter_map(|reply| reply.split_once(' '));
+    let replies = replies.map(|(status, text)| (status.parse().unwrap_or(200), text.to_owned())).collect();
+    let eviction = json!({"metadata": {"name": "bills-0"}});
+    let request = json!({"uid": "1", "namespace": "shop", "operation": "CREATE", "subResource": "eviction", "object": eviction});
+    review_eviction(&json!({"request": request}).to_string(), &Stored { lease: None, engine: engine.into(), replies });
+}
+
+fn review_eviction(review: &str, api: &Stored) {
+    let minute = Duration::from_secs(60);
     WEBHOOK.set_time(minute);
-    if let Ok(answer) = RUNTIME.block_on(WEBHOOK.review_eviction(review.as_bytes(), &api, minute)) {
+    if let Ok(answer) = RUNTIME.block_on(WEBHOOK.review_eviction(review.as_bytes(), api, minute)) {
         let response = serde_json::from_slice::<Value>(&answer).unwrap()["response"].take();
         assert!((response["allowed"] == true) != (response["status"]["code"] == 429), "{response}");
     }
@@ -142,6 +172,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "custom-resource" => admit_beside(&text),
         "redis-reply" => poll(&text),
         "eviction" => evict(&text),
+        engine @ ("patroni" | "cloudnative-pg" | "zookeeper" | "clickhouse" | "redis") => evict_by_replies(engine, &text),
+        "patroni-annotation" => admit_with(json!({"annotations": {"status": text}}), json!({})),
         other => panic!("no target {other}"),
     }
 });

@@ -6,7 +6,7 @@ use super::checks::{Broken, Check, Reason, Violation};
 use super::cluster::{Cluster, Pod, Stop, StopCause, zone_of};
 use super::database::{MemberState, Quorum, Shard, Succession};
 use super::excuses::Excuse;
-use super::history::Disk;
+use super::history::{Disk, Engine};
 use super::known_faults::KnownFault;
 use super::placement_checks::has_ended_wait;
 use super::reviews::{Passage, Review};
@@ -50,7 +50,6 @@ impl World {
             self.cluster.stops.get(old_primary).is_some_and(|stop| matches!(stop.cause, StopCause::Eviction(_)));
         let reason = match blame {
             _ if workload.database.siblings(new_primary).is_empty() => Reason::Excused(Excuse::NoOtherCopy),
-            Some(Reason::Known(KnownFault::ReadyTakenForInSync)) => Reason::Known(KnownFault::EvictionLosesWrites),
             Some(reason) => *reason,
             None if came_back_empty && was_evicted => Reason::Known(KnownFault::PrimaryReturnsEmpty),
             None if came_back_empty => Reason::Known(KnownFault::RolloutsAreUnguarded),
@@ -190,9 +189,14 @@ impl<'a> Disruption<'a> {
     }
 
     fn sibling_behind(&self) -> Option<Violation> {
-        let behind = self.shard.members.iter().find(|member| matches!(member.state, MemberState::CatchingUp { .. }))?;
-        let reason = self.why_unjudged().unwrap_or(Reason::Known(KnownFault::ReadyTakenForInSync));
-        Some(self.violation(reason, &format!("{} is Ready and behind", behind.pod)))
+        let behind = self.shard.members.iter().filter(|member| matches!(member.state, MemberState::CatchingUp { .. }));
+        Violation::gravest(behind.map(|member| {
+            let reason = self.why_unjudged().unwrap_or_else(|| match self.workload.engine {
+                Engine::AssumedRedis { .. } => Reason::Excused(Excuse::DatabaseIsNotAsked),
+                _ => self.why_stop_unnoticed(&member.pod),
+            });
+            self.violation(reason, &format!("{} is Ready and behind", member.pod))
+        }))
     }
 
     fn loses_most_members(&self) -> Option<Violation> {

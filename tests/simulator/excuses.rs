@@ -34,6 +34,8 @@ pub enum Excuse {
     PromotedAfterReview,
     /// The other member has no volume and no node to wait for, and enough members remain without it.
     MoreMembersThanNodes,
+    /// The database is never asked, so a member that is Ready and behind counts as a copy.
+    DatabaseIsNotAsked,
     /// A Redis primary is down while its replica runs, and the replica had no roles to go by.
     RolesNotKnown,
     /// A crash, a person or a lost node stopped the primary or the member that would have replaced it.

@@ -75,7 +75,7 @@ pub enum Engine {
     Mirrored,
     /// Three or five members that need a majority, over three StatefulSets.
     ZooKeeper,
-    /// Bitnami's Redis Cluster, whose pairing the product assumes. It is never scaled or paired anew.
+    /// Bitnami's Redis Cluster, under `membership: assumed`. It is never asked, scaled or paired anew.
     AssumedRedis { replicas: usize },
     /// The same under `membership: live`. It may lack its last pod, which can leave a primary with no replica.
     LiveRedis { replicas: usize, lacks_last_pod: bool },

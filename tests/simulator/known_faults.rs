@@ -6,10 +6,6 @@
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum KnownFault {
-    /// A sibling that is Ready counts as a copy while it is still catching up.
-    ReadyTakenForInSync,
-    /// The primary is evicted while every sibling is Ready and behind, and one of those is promoted.
-    EvictionLosesWrites,
     /// A Redis primary with no disk is evicted with no handover, returns before a failover, and empties its replicas.
     PrimaryReturnsEmpty,
     /// Nothing reviews a rolling update's deletes, so each StatefulSet rolls whatever state the shard is in.
@@ -21,9 +17,7 @@ pub enum KnownFault {
 }
 
 impl KnownFault {
-    pub const ALL: [Self; 6] = [
-        Self::ReadyTakenForInSync,
-        Self::EvictionLosesWrites,
+    pub const ALL: [Self; 4] = [
         Self::PrimaryReturnsEmpty,
         Self::RolloutsAreUnguarded,
         Self::LocalVolumeUnkeptUnderKarpenter,

@@ -27,6 +27,7 @@ mod placement_checks;
 mod polling;
 mod recovery;
 pub mod replicas;
+mod replies;
 pub mod reviews;
 pub mod scheduler;
 pub mod scripts;

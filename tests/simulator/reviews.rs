@@ -6,12 +6,15 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use shardspread::{ApiClient, DatabaseClient, LayoutQuestion, Offline, Pod, ReportedShards, Text, parse_pod};
+use shardspread::{
+    ApiClient, DatabaseClient, LayoutQuestion, Offline, Pod, ReportedShards, ShardQuestion, SyncReport, Text, parse_pod,
+};
 
 use super::cluster::Cluster;
 use super::objects::{self, NAMESPACE};
 use super::replicas::{REPAIR_AFTER, RUNTIME};
 use super::watches::{Kind, Seen};
+use super::workload::Workload;
 use super::world::World;
 
 /// The Leases that hold grants.
@@ -53,6 +56,12 @@ struct ApiServer<'a> {
     written: Mutex<Vec<Value>>,
 }
 
+impl ApiServer<'_> {
+    fn workload(&self, product_name: &str) -> &Workload {
+        self.cluster.workloads.iter().find(|workload| workload.product_name() == product_name).unwrap()
+    }
+}
+
 impl ApiClient for ApiServer<'_> {
     fn pods(&self, _: &str, names: &[Text]) -> impl Future<Output = anyhow::Result<Vec<Pod>>> + Send {
         let pods = names.iter().filter_map(|name| self.cluster.pods.get(name.as_str()));
@@ -72,13 +81,17 @@ impl ApiClient for ApiServer<'_> {
 
 impl DatabaseClient for ApiServer<'_> {
     fn layout(&self, question: LayoutQuestion) -> impl Future<Output = ReportedShards> + Send {
-        let workload = self.cluster.workloads.iter().find(|workload| question.workload == *workload.product_name());
-        let database = &workload.unwrap().database;
+        let database = &self.workload(&question.about.workload).database;
         ready(if database.has_majority_of_primaries() {
             serde_json::from_value(json!({"shards": objects::reported_shards(&database.layout())})).unwrap()
         } else {
             ReportedShards { shards: question.last_shards, fault: Some("no majority".into()) }
         })
+    }
+
+    fn sync(&self, question: ShardQuestion) -> impl Future<Output = SyncReport> + Send {
+        let workload = self.workload(&question.about.workload);
+        ready(question.answer(Duration::from_secs(self.cluster.second), |pod| workload.reply_of(pod)))
     }
 }
 

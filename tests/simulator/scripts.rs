@@ -53,7 +53,7 @@ pub fn scale_out_unseen() -> History {
 }
 
 /// Races in which a careless eviction webhook lets too much go. Each is named for what the webhook must not trust.
-pub fn eviction_races() -> [(&'static str, History); 9] {
+pub fn eviction_races() -> [(&'static str, History); 13] {
     let zookeeper = || database(Engine::ZooKeeper);
     let drain_all = (Event::DrainAll, 50);
     let switch_over = Event::Workload(0, WorkloadEvent::SwitchOver);
@@ -67,7 +67,16 @@ pub fn eviction_races() -> [(&'static str, History); 9] {
     ];
     let stall = Event::StallPolling { seconds: 180 };
     let with_lone_primary = database(Engine::LiveRedis { replicas: 1, lacks_last_pod: true });
+    let with_slow_member = |engine| {
+        let pace = Pace { start: 2, catch_up: 90, failover: 10 };
+        let workload = WorkloadSpec { size: 1, disk: Disk::Zonal, pace, ..database(engine) };
+        script(6, workload, &[(Event::Restart { pod: 1 }, 20), drain_all])
+    };
     [
+        ("a Ready Postgres", with_slow_member(Engine::Postgres)),
+        ("a Ready ZooKeeper", with_slow_member(Engine::ZooKeeper)),
+        ("a Ready Redis", with_slow_member(LIVE_REDIS)),
+        ("a Ready pod that has a check of its own", with_slow_member(Engine::Sharded)),
         (
             "a cache that has not seen an eviction",
             script(3, zookeeper(), &[(silence(Kind::Pod), 0), (Event::DrainAll, 30)]),
@@ -90,13 +99,7 @@ impl KnownFault {
     /// A history that shows the fault under some of the values of `order`.
     pub fn script(self) -> History {
         let zookeeper = database(Engine::ZooKeeper);
-        let drain_all = (Event::DrainAll, 50);
         match self {
-            Self::ReadyTakenForInSync | Self::EvictionLosesWrites => {
-                let pace = Pace { start: 2, catch_up: 90, failover: 10 };
-                let pair = WorkloadSpec { size: 1, pace, ..database(Engine::Postgres) };
-                script(2, pair, &[(Event::Restart { pod: 1 }, 10), drain_all])
-            }
             Self::PrimaryReturnsEmpty => script(6, database(LIVE_REDIS), &[(node(0, NodeEvent::Drain), 20)]),
             Self::RolloutsAreUnguarded => script(3, zookeeper, &[(Event::Workload(0, WorkloadEvent::RollOut), 10)]),
             Self::LocalVolumeUnkeptUnderKarpenter => {

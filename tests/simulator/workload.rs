@@ -6,6 +6,8 @@ use super::database::{Database, Quorum};
 use super::history::{Disk, Engine, OwnRule, Pace, Setting, WorkloadSpec};
 use super::polling::StoredLayout;
 
+const OWN_CHECK: Setting = ("sync-check", "http:7070/synced");
+
 #[derive(Clone)]
 pub struct Set {
     pub name: String,
@@ -54,10 +56,11 @@ impl Workload {
             _ => Quorum::None,
         };
         let settings = match spec.engine {
-            Engine::Sharded => vec![("shard-by", "ordinal-mod:2")],
-            Engine::Mirrored => vec![("shard-by", "ordinal")],
+            Engine::Sharded => vec![("shard-by", "ordinal-mod:2"), OWN_CHECK],
+            Engine::Mirrored => vec![("shard-by", "ordinal"), OWN_CHECK],
             Engine::LiveRedis { .. } => vec![("membership", "live")],
-            _ => Vec::new(),
+            Engine::AssumedRedis { .. } => vec![("membership", "assumed")],
+            Engine::Postgres | Engine::ZooKeeper => Vec::new(),
         };
         let new_set = |suffix| Set {
             name: format!("{name}{suffix}"),

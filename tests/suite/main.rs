@@ -28,6 +28,7 @@ mod guard {
     mod pairing;
     mod primaries;
     mod repair;
+    mod sync;
     mod waits;
 }
 
@@ -50,6 +51,7 @@ mod cluster {
     mod serving;
     mod stale;
     mod status;
+    mod sync;
     mod tenants;
     mod upgrade;
     mod volumes;

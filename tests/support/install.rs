@@ -29,7 +29,7 @@ const SHORT_TIMINGS: [&str; 7] = [
     "--timing=lease_retry=1s",
     "--timing=owner_grace=2s",
     "--timing=sweep_interval=2s",
-    "--timing=redis_poll_pause=1s",
+    "--timing=quick_poll_pause=1s",
 ];
 
 pub fn documents(yaml: &str) -> Vec<Value> {
@@ -140,7 +140,8 @@ pub struct Install {
     pub replicas: Vec<Replica>,
     /// The ports that the Service sends new connections to.
     pub endpoints: Arc<Mutex<Vec<u16>>>,
-    arguments: Vec<String>,
+    /// For the replicas that are started from now on.
+    pub arguments: Vec<String>,
     started: usize,
     proxy: JoinSet<()>,
 }

@@ -5,6 +5,7 @@
 
 pub mod api;
 pub mod caches;
+pub mod engines;
 pub mod install;
 pub mod kubelet;
 pub mod manifests;

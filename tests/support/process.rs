@@ -89,6 +89,11 @@ pub fn run(command: &mut Command, input: impl AsRef<[u8]>) -> Ran {
     Ran { code: output.status.code().unwrap_or(-1), out: text(output.stdout), err: text(output.stderr) }
 }
 
+/// `name` is a signal's, such as `STOP`.
+pub fn signal(process_id: u32, name: &str) {
+    run(Command::new("bash").args(["-c", &format!("kill -{name} {process_id}")]), "").ok();
+}
+
 /// A child that is killed when this is dropped or, at the latest, when the test run ends.
 pub struct Process {
     child: Child,
@@ -108,7 +113,7 @@ impl Process {
     }
 
     pub fn terminate(&self) {
-        run(Command::new("bash").args(["-c", &format!("kill -TERM {}", self.child.id())]), "").ok();
+        signal(self.child.id(), "TERM");
     }
 
     pub fn wait(&mut self) -> ExitStatus {

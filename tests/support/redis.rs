@@ -1,13 +1,12 @@
 //! Real Redis or Valkey servers, each on a loopback address of its own. Server `i` stands behind pod `cache-i`.
 
-use std::process::Command;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::manifests::bitnami_redis;
-use super::process::{Process, free_port, run, scratch_folder, tool};
+use super::process::{Process, free_port, run, scratch_folder, signal, tool};
 use super::trial::Trial;
 use super::until;
 
@@ -62,8 +61,7 @@ impl Redis {
     /// A frozen server takes connections and says nothing, to us or to its peers.
     pub fn freeze(&self, server: usize, is_frozen: bool) {
         let id = self.servers[server].as_ref().unwrap().id();
-        run(Command::new("sh").args(["-c", &format!("kill -{} {id}", if is_frozen { "STOP" } else { "CONT" })]), "")
-            .ok();
+        signal(id, if is_frozen { "STOP" } else { "CONT" });
     }
 
     pub fn ask(&self, server: usize, command: &str) -> String {
@@ -127,9 +125,7 @@ impl Redis {
     /// Gives each pod that runs the address of its server.
     pub fn stand_behind(&self, trial: &Trial) {
         for (pod, _) in trial.layout().into_iter().filter(|(_, node)| node.is_some()) {
-            let ip = &self.addresses[pod["cache-".len()..].parse::<usize>().unwrap()];
-            let status = json!({"status": {"podIP": ip, "podIPs": [{"ip": ip}]}});
-            let _ = trial.api.try_call("PATCH", &trial.path(&format!("pods/{pod}/status")), &status);
+            trial.set_address(&pod, &self.addresses[pod["cache-".len()..].parse::<usize>().unwrap()]);
         }
     }
 }

@@ -195,6 +195,17 @@ impl Trial {
         self.api.raw("POST", &self.path(&format!("pods/{pod}/eviction")), eviction(pod).to_string()).0
     }
 
+    /// The status and the text of the answer to a dry run of the pod's eviction.
+    pub fn try_evicting(&self, pod: &str) -> (u16, String) {
+        self.api.raw("POST", &self.path(&format!("pods/{pod}/eviction?dryRun=All")), eviction(pod).to_string())
+    }
+
+    /// Does nothing if the pod has just gone.
+    pub fn set_address(&self, pod: &str, ip: &str) {
+        let status = json!({"status": {"podIP": ip, "podIPs": [{"ip": ip}]}});
+        let _ = self.api.try_call("PATCH", &self.path(&format!("pods/{pod}/status")), &status);
+    }
+
     pub fn set_ready(&self, pod: &str, is_ready: bool) {
         let conditions = json!([{"type": "Ready", "status": if is_ready { "True" } else { "False" }}]);
         let status = json!({"status": {"phase": "Running", "conditions": conditions}});

@@ -6,6 +6,7 @@ use super::steps::move_steps;
 use super::wording;
 use crate::cli::report::{GuardJson, ReportJson, ZoneJson};
 use crate::commands::explain::{ExplainedMember, ExplainedSetting, Explanation, WhyPending};
+use crate::commands::report::ReportedSync;
 use crate::model::{Decision, Text};
 
 #[derive(Serialize)]
@@ -50,6 +51,9 @@ struct ExplainedMemberJson<'a> {
     node: Option<&'a Text>,
     zone: Option<&'a Text>,
     volume: Option<String>,
+    role: Option<&'static str>,
+    #[serde(flatten)]
+    sync: &'a ReportedSync,
 }
 
 #[derive(Serialize)]
@@ -112,6 +116,8 @@ impl<'a> ExplainedMemberJson<'a> {
             node: member.node.as_ref(),
             zone: member.zone.as_ref(),
             volume: wording::volume_place(member),
+            role: member.role.name(),
+            sync: &member.sync,
         }
     }
 }

@@ -73,17 +73,22 @@ fn draw_shard(out: &mut StyledText, shard: &ExplainedShard) {
     }
     draw_section(out, "Zones that count", &zones);
 
-    let mut members = vec![header_row(&["POD", "STATE", "NODE", "ZONE", "VOLUME"])];
+    let mut members = vec![header_row(&["POD", "STATE", "ROLE", "SYNC", "NODE", "ZONE", "VOLUME"])];
     for member in &shard.members {
         members.push(vec![
             cell_or_dash(member.name.as_deref()),
             cell(PLAIN, wording::pod_state(member)),
+            cell_or_dash(member.role.name()),
+            cell_or_dash(member.sync.is_worth_showing.then(|| member.sync.summary.into())),
             cell_or_dash(member.node.as_deref()),
             cell_or_dash(member.zone.as_deref()),
             cell_or_dash(wording::volume_place(member).as_deref()),
         ]);
     }
     draw_section(out, if shard.is_workload_sharded { "Its shard" } else { "Members" }, &members);
+    let states = shard.members.iter().filter_map(|member| Some((member.name.as_ref()?, &member.sync)));
+    let reasons: Vec<_> = report::sync_sentences(states).into_iter().map(|(_, sentence)| sentence).collect();
+    draw_section(out, "Sync", &rows_of_lines(&reasons));
     draw_section(out, "Guarded by", &rows_of_lines(&[report::guard_summary(&shard.guard)]));
 }
 

@@ -43,8 +43,7 @@ pub fn warning(warning: &ExplainWarning) -> String {
         ExplainWarning::NoRules(reason) => format!("it gets no rules: {reason}"),
         ExplainWarning::Crowded { shard_title, violation } => format!("{shard_title} {violation}"),
         ExplainWarning::ShardAssumed => {
-            "its shard is assumed from the pairing at creation; shardspread.io/membership=live follows the real one"
-                .into()
+            "its shard is assumed from the pairing at creation, until its servers can be asked".into()
         }
         ExplainWarning::MembershipOutdated(why) => format!("its membership cannot be read: {why}"),
         ExplainWarning::NotCopies(message) | ExplainWarning::UnreadableObject(message) => message.clone(),

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::wording::{self, DatabaseCommand, PodWithReason};
 use crate::cli::words::{group_by_key, short_list};
 use crate::commands::report::{BeforePlan, PodChange, PodChangeKind, WorkloadReport};
-use crate::model::Text;
+use crate::model::{SyncSummary, Text};
 use crate::placement::WhyDomainCounts;
 use crate::view::{AfterLoss, Health, MembershipCertainty, ShardAfterLoss, Survival};
 
@@ -40,6 +40,8 @@ pub enum Topic {
     Unknown,
     Safe,
     Assumed,
+    Behind,
+    Sync,
     Zones,
     Guard,
     #[strum(to_string = "no rules")]
@@ -68,6 +70,7 @@ pub fn findings(report: &WorkloadReport) -> Vec<Finding> {
     list.add_risks_of_named_domains();
     list.add_risks_of_unlabelled_nodes();
     list.add_survived_levels();
+    list.add_sync_states();
     list.add_zones();
     list.add_guards();
     list.add_advice();
@@ -172,6 +175,18 @@ impl FindingList<'_> {
             self.add(Severity::Fine, Topic::Safe, text);
         } else {
             self.note(Topic::Assumed, format!("{text}, if the pairing is as shown"));
+        }
+    }
+
+    fn add_sync_states(&mut self) {
+        let report = self.report;
+        let members = report.members().filter_map(|member| Some((member.pod.as_ref()?, &member.sync)));
+        for (summary, sentence) in wording::sync_sentences(members) {
+            if summary == SyncSummary::Behind {
+                self.add(Severity::Risk, Topic::Behind, sentence);
+            } else if !report.is_planned {
+                self.note(Topic::Sync, sentence);
+            }
         }
     }
 

@@ -24,4 +24,4 @@ pub use self::html::{PageHeader, html_page};
 pub use self::json::{GuardJson, ReportJson, ZoneJson};
 pub use self::overview::{headline, ready_count, summary};
 pub use self::text::{draw, draw_overview};
-pub use self::wording::{guard_summary, zone_name};
+pub use self::wording::{guard_summary, sync_sentences, zone_name};

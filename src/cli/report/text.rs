@@ -6,7 +6,7 @@ use super::overview::{headline, ready_count, size};
 use crate::cli::terminal::{BOLD, DIM, GREEN, PLAIN, RED, StyledText, TableCell, YELLOW, cell, header_row};
 use crate::cli::words::short_list;
 use crate::commands::report::{ReportedMember, WorkloadReport};
-use crate::model::Role;
+use crate::model::{Role, SyncSummary};
 use crate::view::Health;
 
 /// A workload's title, its maps and its findings.
@@ -104,6 +104,8 @@ fn symbol(member: &ReportedMember) -> char {
         '○'
     } else if !member.is_serving {
         '✗'
+    } else if member.sync.summary == SyncSummary::Behind {
+        '◐'
     } else if member.role == Role::Primary {
         '★'
     } else {

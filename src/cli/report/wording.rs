@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use crate::cli::words::{counted, short_list};
-use crate::commands::report::{CountedZone, ReportWarning, ShardGuard, WorkloadReport};
-use crate::model::Text;
+use crate::cli::words::{counted, group_by_key, short_list};
+use crate::commands::report::{CountedZone, ReportWarning, ReportedMember, ReportedSync, ShardGuard, WorkloadReport};
+use crate::model::{SyncSummary, Text};
 use crate::placement::{Loss, MinimumNeeded, Violation};
 use crate::view::{Health, Losses, PrimariesLeft, Risk, RiskFix, ShardLoss, Unguarded, UnplacedMember, WhyUnplaced};
 
@@ -25,6 +25,9 @@ pub struct DatabaseCommand<'a> {
 /// What a workload that is down has lost. Each phrase reads as the end of "it has lost …".
 pub fn already_lost(report: &WorkloadReport) -> Vec<String> {
     let lost = &report.judgement.assessment.lost;
+    if report.judgement.assessment.is_reported_down && lost.is_empty() {
+        return vec!["some of its hash slots or most of its primaries (its servers report cluster_state:fail)".into()];
+    }
     // A workload whose shards are not known has no shard to name, and is down only if no pod serves.
     if report.health() == Health::Down && lost.is_empty() {
         return vec!["every member".into()];
@@ -80,15 +83,38 @@ fn losses_by_shard(report: &WorkloadReport, losses: &[ShardLoss]) -> Vec<String>
     phrases
 }
 
-/// The advice to bring back the members that are down.
+/// The advice to bring back the members that are down, and to let those that are behind catch up.
 pub fn recovery(report: &WorkloadReport) -> String {
-    let down = report.members().filter(|member| !member.is_serving);
-    let pods: Vec<_> = down.filter_map(|member| member.pod.as_ref()).collect();
-    if pods.is_empty() {
-        "bring back the members that are down".into()
-    } else {
-        format!("bring back {}", short_list(&pods))
+    let names = |is_wanted: fn(&ReportedMember) -> bool| -> Vec<_> {
+        report.members().filter(|member| is_wanted(member)).filter_map(|member| member.pod.as_ref()).collect()
+    };
+    let down = names(|member| !member.is_serving);
+    let behind = names(|member| member.sync.summary == SyncSummary::Behind);
+    match (down.is_empty(), behind.is_empty()) {
+        (true, true) => "bring back the members that are down".into(),
+        (false, true) => format!("bring back {}", short_list(&down)),
+        (true, false) => format!("get {} in sync", short_list(&behind)),
+        (false, false) => format!("bring back {}, and get {} in sync", short_list(&down), short_list(&behind)),
     }
+}
+
+/// One sentence for each state and reason that some of these members have, with those that are behind first.
+pub fn sync_sentences<'a>(members: impl Iterator<Item = (&'a Text, &'a ReportedSync)>) -> Vec<(SyncSummary, String)> {
+    let shown: Vec<_> = members.filter(|(_, sync)| sync.is_worth_showing).collect();
+    let mut sentences = Vec::new();
+    for summary in [SyncSummary::Behind, SyncSummary::Unknown, SyncSummary::InSync] {
+        let in_state = shown.iter().filter(|(_, sync)| sync.summary == summary);
+        for (reason, pods) in group_by_key(in_state.map(|(pod, sync)| (sync.reason.as_deref(), *pod))) {
+            let pods = short_list(&pods);
+            let sentence = match (summary, reason) {
+                (_, None) => format!("confirmed for {pods}"),
+                (SyncSummary::Behind, Some(reason)) => format!("{pods}: {reason}"),
+                (_, Some(reason)) => format!("not known for {pods}: {reason}"),
+            };
+            sentences.push((summary, sentence));
+        }
+    }
+    sentences
 }
 
 /// What would end a risk. `recovery` is the report's, which is worded once since it takes a pass over the members.
@@ -110,7 +136,7 @@ fn risk_fix(report: &WorkloadReport, fix: RiskFix, level: &str, recovery: &str) 
             "spread its primaries with CLUSTER FAILOVER, once every member is ready and apart".into()
         }
         RiskFix::Failovers => "promote the replicas below".into(),
-        RiskFix::KnownRoles => "its primaries are assumed; with shardspread.io/membership=live or --redis-nodes, \
+        RiskFix::KnownRoles => "its primaries are assumed; once its servers can be asked, or with --redis-nodes, \
                                 audit lists the failovers that spread them"
             .into(),
         RiskFix::AutomaticFailover => {
@@ -195,7 +221,7 @@ pub fn warning(warning: &ReportWarning) -> String {
         }
         ReportWarning::PodsInNoShard { pods, why: None } => format!("the shard of {} cannot be told", short_list(pods)),
         ReportWarning::NoFormedShard => {
-            "its shards cannot be told; for a Redis Cluster, set shardspread.io/membership=live".into()
+            "its shards cannot be told; a Redis Cluster's are known once its servers can be asked".into()
         }
         ReportWarning::TooManyCrowdedMembers(count) => {
             format!("only the first {count} crowded members were looked into")

@@ -44,11 +44,12 @@ impl AddressCounts {
         }
     }
 
-    fn contains(&self, address: IpAddr) -> bool {
-        match address {
-            IpAddr::V4(address) => self.v4.contains_key(&address),
-            IpAddr::V6(address) => self.v6.contains_key(&address),
-        }
+    fn count(&self, address: IpAddr) -> u32 {
+        let count = match address {
+            IpAddr::V4(address) => self.v4.get(&address),
+            IpAddr::V6(address) => self.v6.get(&address),
+        };
+        count.copied().unwrap_or(0)
     }
 }
 
@@ -82,7 +83,15 @@ impl Callers {
     pub fn is_untrusted_pod(&self, address: IpAddr) -> bool {
         // A listener on `[::]` sees an IPv4 caller under an IPv6 address.
         let address = address.to_canonical();
-        self.untrusted.contains(address) && !self.trusted.contains(address)
+        self.has_untrusted_pod_at(address) && self.trusted.count(address) == 0
+    }
+
+    pub(super) fn has_untrusted_pod_at(&self, address: IpAddr) -> bool {
+        self.untrusted.count(address) > 0
+    }
+
+    pub(super) fn pods_at(&self, address: IpAddr) -> u32 {
+        self.trusted.count(address) + self.untrusted.count(address)
     }
 }
 

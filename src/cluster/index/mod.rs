@@ -19,5 +19,5 @@ mod records;
 mod update;
 mod views;
 
-pub use records::Index;
+pub use records::{Index, PodSurroundings};
 pub use views::{ClusterSnapshot, Focus, FreshFacts};

@@ -9,15 +9,22 @@ use super::callers::Callers;
 use super::intern::Interner;
 use super::namespace::NamespaceIndex;
 use crate::cluster::api::now;
-use crate::cluster::parse::{LayoutRecord, NODE_POOL_LABEL, NodePoolRecord, Stored};
+use crate::cluster::parse::{DatabaseRecord, NODE_POOL_LABEL, NodePoolRecord, Stored};
 use crate::cluster::resource::NodeClassKind;
 use crate::model::{
-    EndedWait, Grants, Node, ObservedShard, Pod, ReportedShards, StorageClass, Text, UnixMillis, Volume,
+    EndedWait, Grants, Node, ObservedShard, Pod, ReportedShards, StorageClass, SyncReport, Text, UnixMillis, Volume,
 };
 use crate::placement::{Load, NodePool, Topologies};
 use crate::workload::{Config, IdentityContext};
 
 static EMPTY_NAMESPACE: LazyLock<NamespaceIndex> = LazyLock::new(NamespaceIndex::default);
+
+/// What the rest of the cluster says about whether a pod's address may be dialled.
+#[derive(Clone, Copy)]
+pub struct PodSurroundings {
+    pub is_node_ready: bool,
+    pub is_address_shared: bool,
+}
 
 #[derive(Default)]
 pub struct Index {
@@ -31,9 +38,9 @@ pub struct Index {
     /// By the name of their Lease.
     pub grants: HashMap<Text, Stored<Grants>>,
     /// By the name of their Lease.
-    pub layouts: HashMap<Text, Stored<LayoutRecord>>,
+    pub databases: HashMap<Text, Stored<DatabaseRecord>>,
     /// By namespace and workload, the name of the Lease that has the workload's layout.
-    pub(super) layout_lease_names: HashMap<(Text, Text), Text>,
+    pub(super) database_lease_names: HashMap<(Text, Text), Text>,
     /// Built when first asked for after a node, a NodePool or a node class has changed. A node's heartbeat changes
     /// nothing that we keep, so it costs no rebuild.
     pub(super) topologies: OnceLock<Arc<Topologies>>,
@@ -121,20 +128,43 @@ impl Index {
     /// none, from the labels that we put on the pods.
     pub fn pods_and_last_shards(&self, namespace: &str, workload: &str) -> (Vec<Arc<Pod>>, Vec<ObservedShard>) {
         let pods: Vec<_> = self.namespace(namespace).members(workload).cloned().collect();
-        let last_shards = match self.layout(namespace, workload) {
+        let last_shards = match self.database(namespace, workload) {
             Some(record) => record.layout.shards.clone(),
             None => ReportedShards::from_labels(pods.iter()).unwrap_or_default().shards,
         };
         (pods, last_shards)
     }
 
-    /// The shards that the workload's database last reported.
-    pub fn layout(&self, namespace: &str, workload: &str) -> Option<&LayoutRecord> {
-        // Building the key allocates, which a cluster with no layouts is spared.
-        if self.layouts.is_empty() {
+    /// What the workload's database last said of its members. None if that is too old to count.
+    pub fn sync_report(&self, namespace: &str, workload: &str) -> Option<&Arc<SyncReport>> {
+        let record = self.database(namespace, workload)?;
+        if record.is_outdated(self.now()) { None } else { Some(&record.sync) }
+    }
+
+    /// Whether the pod's node is Ready, and whether any other pod has the pod's address.
+    pub fn surroundings(&self, namespace: &str, pod: &Pod) -> PodSurroundings {
+        let is_node_ready = pod.node.as_ref().and_then(|name| self.nodes.get(name)).is_some_and(|node| node.ready);
+        let Some(address) = pod.addresses.first() else {
+            return PodSurroundings { is_node_ready, is_address_shared: false };
+        };
+        // All the pods on a host's network have its address, and are told apart by their ports.
+        let is_address_shared = if pod.template.is_on_host_network {
+            self.callers.has_untrusted_pod_at(address)
+        } else {
+            let cached = self.namespace(namespace).pod(&pod.name);
+            let is_counted_itself = cached.is_some_and(|cached| cached.addresses.first() == Some(address));
+            self.callers.pods_at(address) > u32::from(is_counted_itself)
+        };
+        PodSurroundings { is_node_ready, is_address_shared }
+    }
+
+    /// What the workload's database last reported, however long ago.
+    pub fn database(&self, namespace: &str, workload: &str) -> Option<&DatabaseRecord> {
+        // Building the key allocates, which a cluster with no such records is spared.
+        if self.databases.is_empty() {
             return None;
         }
-        let lease_name = self.layout_lease_names.get(&(namespace.into(), workload.into()))?;
-        Some(&self.layouts.get(lease_name)?.record)
+        let lease_name = self.database_lease_names.get(&(namespace.into(), workload.into()))?;
+        Some(&self.databases.get(lease_name)?.record)
     }
 }

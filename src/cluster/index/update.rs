@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::last_good_shape::keep_last_good_shape;
 use super::namespace::NamespaceIndex;
 use super::records::Index;
-use crate::cluster::parse::{LayoutRecord, NamespaceRecord, NodePoolRecord, Object, Record, Stored};
+use crate::cluster::parse::{DatabaseRecord, NamespaceRecord, NodePoolRecord, Object, Record, Stored};
 use crate::cluster::resource::{NodeClassKind, Resource};
 use crate::model::{Budget, Claim, EndedWait, Node, Owner, OwnerKind, Pod, Resources, Text, Volume};
 use crate::workload::Config;
@@ -53,7 +53,7 @@ impl Index {
             Record::Grants(grants) => {
                 self.grants.insert(name.clone(), grants);
             }
-            Record::ReportedShards(layout) => self.set_layout(name, Some(layout)),
+            Record::Database(layout) => self.set_database(name, Some(layout)),
             Record::Namespace(record) => self.set_namespace(name, Some(record)),
             Record::Claim(claim) => self.set_claim(namespace, name, Some(claim)),
             Record::Budget(budget) => self.insert_budget(namespace, name, budget),
@@ -80,7 +80,7 @@ impl Index {
             Resource::EndedWaits => self.replace_ended_waits(HashMap::default()),
             Resource::Leases => {
                 self.grants.remove(name);
-                self.set_layout(name, None);
+                self.set_database(name, None);
             }
             Resource::Namespace => self.set_namespace(name, None),
             Resource::Claim => self.set_claim(namespace, name, None),
@@ -152,16 +152,25 @@ impl Index {
     }
 
     /// The Lease is in our own namespace, but it is the workload's namespace that counts as changed.
-    fn set_layout(&mut self, lease_name: &Text, layout: Option<Stored<LayoutRecord>>) {
-        if let Some(Stored { record: old, .. }) = self.layouts.remove(lease_name) {
-            self.edit_namespace(&old.namespace);
-            self.layout_lease_names.remove(&(old.namespace, old.workload));
+    fn set_database(&mut self, lease_name: &Text, stored: Option<Stored<DatabaseRecord>>) {
+        // Most writes only renew a record's time, which gives the leader nothing new to decide.
+        if let Some((old, new)) = self.databases.get_mut(lease_name).zip(stored.as_ref())
+            && new.record.is_renewal_of(&old.record)
+        {
+            old.resource_version.clone_from(&new.resource_version);
+            old.other_format_written_at = new.other_format_written_at;
+            old.record.asked_at = new.record.asked_at;
+            return;
         }
-        if let Some(new) = layout {
-            let LayoutRecord { namespace, workload, .. } = &new.record;
+        if let Some(Stored { record: old, .. }) = self.databases.remove(lease_name) {
+            self.edit_namespace(&old.namespace);
+            self.database_lease_names.remove(&(old.namespace, old.workload));
+        }
+        if let Some(new) = stored {
+            let DatabaseRecord { namespace, workload, .. } = &new.record;
             self.edit_namespace(namespace);
-            self.layout_lease_names.insert((namespace.clone(), workload.clone()), lease_name.clone());
-            self.layouts.insert(lease_name.clone(), new);
+            self.database_lease_names.insert((namespace.clone(), workload.clone()), lease_name.clone());
+            self.databases.insert(lease_name.clone(), new);
         }
     }
 
@@ -265,7 +274,7 @@ impl Index {
             Resource::NodeClass(wanted) => {
                 Box::new(self.node_class_zones.keys().filter(move |(kind, _)| *kind == wanted).map(|(_, name)| name))
             }
-            Resource::Leases => Box::new(self.grants.keys().chain(self.layouts.keys())),
+            Resource::Leases => Box::new(self.grants.keys().chain(self.databases.keys())),
             Resource::StorageClass => Box::new(self.storage_classes.keys()),
             Resource::Volume => Box::new(self.volumes.keys()),
             Resource::Namespace => Box::new(self.namespaces.keys()),

@@ -62,7 +62,7 @@ impl Index {
         let records = self.namespace(namespace);
         let of_workload = records.workloads.get(workload);
         let claim_names = of_workload.into_iter().flat_map(|workload| &workload.claims);
-        let stored_layout = self.layout(namespace, workload).map(|record| record.layout_at(self.now()));
+        let stored_layout = self.database(namespace, workload).map(|record| record.layout_at(self.now()));
         let fresh_layout = focus.fresh.and_then(|fresh| fresh.layout.as_ref());
         let mut pods: Vec<_> = records.members(workload).collect();
         if let Some(fresh) = focus.fresh {
@@ -176,6 +176,7 @@ impl Index {
             namespace,
             now: self.now(),
             fails_closed: records.fails_closed(),
+            sync_report: self.sync_report(namespace, &workload).cloned(),
             storage: self.storage(namespace),
             topologies: snapshot.map_or_else(|| self.topologies(), |snapshot| &snapshot.topologies).clone(),
             load: snapshot.map_or(&self.load, |snapshot| &snapshot.load).clone(),

@@ -15,7 +15,7 @@ mod raw;
 
 pub use files::{Manifests, decode};
 pub use manifest::{
-    LayoutRecord, NODE_POOL_LABEL, NamespaceRecord, NodePoolRecord, Object, OnFailure, PodManifest, RECORD_LABEL,
+    DatabaseRecord, NODE_POOL_LABEL, NamespaceRecord, NodePoolRecord, Object, OnFailure, PodManifest, RECORD_LABEL,
     Record, RuleList, Stored, waits_entry,
 };
 pub use quota::MemoryQuota;

@@ -122,8 +122,8 @@ pub async fn read_decision(client: &Client, namespace: &str, pod: &str) -> Resul
     Ok(pods.iter().find_map(|pod| serde_json::from_str(pod.annotations().get(DECISION_ANNOTATION)?).ok()))
 }
 
-/// Adds the layouts that the leader keeps, if the user may read them.
-pub async fn read_layouts(client: &Client, index: &mut Index) {
+/// Adds the records of databases that the leader keeps, if the user may read them.
+pub async fn read_database_records(client: &Client, index: &mut Index) {
     for raw in list_layout_leases(client).await.unwrap_or_default() {
         if let Ok(object) = raw.read_as(Resource::Leases) {
             index.apply(object);

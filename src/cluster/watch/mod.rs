@@ -25,5 +25,5 @@ mod upkeep;
 pub use cache::Cluster;
 pub use follow::EndedWaitsLocation;
 pub use installed::{InstalledWebhooks, our_webhooks};
-pub use listing::{ListingGaps, list_once, read_decision, read_layouts};
+pub use listing::{ListingGaps, list_once, read_database_records, read_decision};
 pub(super) use pages::Pages;

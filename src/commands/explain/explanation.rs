@@ -9,8 +9,8 @@ use super::recognition::HowRecognised;
 use super::subject::{ObjectName, PodToExplain};
 use crate::cluster::{Focus, InstalledWebhooks, read_decision};
 use crate::commands::Snapshot;
-use crate::commands::report::{CountedZone, NamespaceGuards, ShardGuard, WorkloadReport, counted_zones, member_name};
-use crate::model::{Decision, LevelKind, Node, Pod, Text};
+use crate::commands::report::{CountedZone, NamespaceGuards, ReportedSync, ShardGuard, WorkloadReport, counted_zones};
+use crate::model::{Decision, LevelKind, Node, Pod, Role, Text};
 use crate::placement::{SlotId, Violation};
 use crate::view::{JudgedFor, Member, MissingSetup, MoveAdvice, ViewInputs, WorkloadView};
 use crate::workload::{
@@ -67,6 +67,8 @@ pub struct ExplainedShard {
 
 pub struct ExplainedMember {
     pub name: Option<Text>,
+    pub role: Role,
+    pub sync: ReportedSync,
     /// The member's current pod, if it has one.
     pub pod: Option<Arc<Pod>>,
     pub node: Option<Text>,
@@ -243,7 +245,9 @@ fn explain_member(view: &WorkloadView, id: SlotId, member: &Member) -> Explained
     let node = view.node_of(id);
     let nodes_near_volumes = view.volume(id);
     ExplainedMember {
-        name: member_name(member),
+        name: member.name_in_reports().cloned(),
+        role: member.last_known_role(),
+        sync: ReportedSync::of(view, member),
         pod: member.current_pod().cloned(),
         node: node.map(|node| node.name.clone()),
         zone: node.and_then(Node::zone).cloned(),

@@ -2,7 +2,7 @@
 
 use serde::{Serialize, Serializer};
 
-use crate::model::{Node, Role, Text};
+use crate::model::{NoAnswer, Node, Role, SyncState, SyncSummary, Text, WhyUnknown};
 use crate::placement::{SlotId, WhyDomainCounts};
 use crate::view::{Judgement, Member, WorkloadView};
 
@@ -26,6 +26,41 @@ pub struct ReportedMember {
     /// Whether the member is in a domain that holds too many of its shard.
     #[serde(rename = "crowded")]
     pub is_crowded: bool,
+    #[serde(flatten)]
+    pub sync: ReportedSync,
+}
+
+/// Whether a member is in sync, as `audit` and `explain` show it.
+#[derive(Serialize)]
+pub struct ReportedSync {
+    #[serde(rename = "sync")]
+    pub summary: SyncSummary,
+    /// Why it is behind or unknown, as a sentence about "it". None if it is in sync.
+    #[serde(rename = "syncReason")]
+    pub reason: Option<String>,
+    /// False where there is nothing to be in sync with, or the member's state is plain from its being down.
+    #[serde(skip)]
+    pub is_worth_showing: bool,
+}
+
+impl ReportedSync {
+    pub fn of(view: &WorkloadView, member: &Member) -> Self {
+        let state = view.sync_state(member);
+        let secret_fault = view.sync_report().and_then(|report| report.secret_fault.as_ref());
+        let reason = match (&state, secret_fault) {
+            (SyncState::InSync, _) => None,
+            (SyncState::Unknown(WhyUnknown::NoAnswer(NoAnswer::SecretUnusable)), Some(fault)) => {
+                Some(fault.to_string())
+            }
+            (SyncState::Unknown(why), _) => Some(why.to_string()),
+            (SyncState::Behind(lag), _) => Some(format!("it is {lag}")),
+        };
+        let is_plain = matches!(
+            state,
+            SyncState::Unknown(WhyUnknown::NoSibling | WhyUnknown::HoldsNoData | WhyUnknown::NotServing)
+        );
+        Self { summary: state.summary(), reason, is_worth_showing: !is_plain }
+    }
 }
 
 /// A zone that members are spread over, whether or not it has a node now.
@@ -46,12 +81,13 @@ pub(super) fn reported_shards(view: &WorkloadView, judgement: &Judgement) -> Vec
         let members = view.membership().members_of(index).map(|(id, member)| {
             let node = view.node_of(id);
             ReportedMember {
-                pod: member_name(member),
+                pod: member.name_in_reports().cloned(),
                 node: node.map(|node| node.name.clone()),
                 zone: node.and_then(Node::zone).cloned(),
                 role: member.last_known_role(),
                 is_serving: member.is_serving(),
                 is_crowded: is_crowded(view, judgement, id),
+                sync: ReportedSync::of(view, member),
             }
         });
         let title = view.title(&shard.name);
@@ -63,11 +99,6 @@ pub(super) fn reported_shards(view: &WorkloadView, judgement: &Judgement) -> Vec
 pub(super) fn is_crowded(view: &WorkloadView, judgement: &Judgement, id: SlotId) -> bool {
     let Some(node) = view.node_of(id) else { return false };
     judgement.violations_of(id.shard).any(|violation| violation.kind.of(node) == Some(&violation.domain))
-}
-
-/// The slot's name or, where slots have none as in a Deployment, that of the pod which fills the slot now.
-pub fn member_name(member: &Member) -> Option<Text> {
-    member.slot.name.clone().or_else(|| Some(member.current_pod()?.name.clone()))
 }
 
 /// The zones that count for any of these slots, each with the reason of the first slot that it counts for.

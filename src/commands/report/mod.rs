@@ -21,6 +21,6 @@ pub use self::advice::{SpreadAdvice, SuggestedMove};
 pub use self::changes::{BeforePlan, PodChange, PodChangeKind};
 pub(super) use self::guards::NamespaceGuards;
 pub use self::guards::ShardGuard;
-pub use self::layout::{CountedZone, ReportedMember, ReportedShard};
-pub(super) use self::layout::{counted_zones, member_name};
+pub(super) use self::layout::counted_zones;
+pub use self::layout::{CountedZone, ReportedMember, ReportedShard, ReportedSync};
 pub use self::workload::{ReportWarning, WorkloadReport, worst_first};

@@ -23,6 +23,8 @@ pub struct WorkloadReport {
     pub is_sharded: bool,
     /// Whether some member only votes, and holds no data.
     pub has_witness: bool,
+    /// Whether this is a layout that `plan` has made up, whose members nobody could ask.
+    pub is_planned: bool,
     pub zones: Vec<CountedZone>,
     pub shards: Vec<ReportedShard>,
     /// The hard rules of the workload's pods that were not planned for.
@@ -71,6 +73,7 @@ impl WorkloadReport {
         warnings.extend(warnings_on_shards(view, &judgement));
         Self {
             is_sharded: view.is_sharded(),
+            is_planned: matches!(judged_for, JudgedFor::PlannedLayout { .. }),
             has_witness: view.membership().members().any(|(_, member)| !member.slot.holds_data()),
             zones: counted_zones(view, &view.one_slot_of_each_kind()),
             shards: reported_shards(view, &judgement),

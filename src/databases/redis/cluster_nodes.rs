@@ -36,6 +36,9 @@ pub enum RedisNodesError {
 pub(super) struct ListedServer {
     pub id: Text,
     pub has_failed: bool,
+    /// False once another server has taken its address. A port of 0 is no sign of that: `nodes.conf` has that port for
+    /// every server of a cluster that speaks only TLS.
+    pub has_address: bool,
     /// `IP:PORT` or `HOST:PORT`.
     pub address: String,
     ip: Option<IpAddr>,
@@ -158,15 +161,11 @@ impl ListedServer {
         Some(Self {
             id: id.into(),
             has_failed: has_flag(flags, "fail") || has_flag(flags, "fail?") || has_flag(flags, "noaddr"),
+            has_address: !has_flag(flags, "noaddr") && !ip_or_host.is_empty(),
             address: address.into(),
             ip,
             host: host.map(str::to_ascii_lowercase),
         })
-    }
-
-    /// Redis lists a server with the address `:0` once another server has taken its address.
-    pub fn has_address(&self) -> bool {
-        !self.address.ends_with(":0")
     }
 
     /// Whether the server has the pod's IP address, or announces the pod's name.
@@ -178,6 +177,15 @@ impl ListedServer {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_port_0_of_a_cluster_that_speaks_only_tls_is_an_address() {
+        let text = "a 127.0.0.1:0@16379,,tls-port=6379,shard-id=1 myself,master - 0 0 1 connected 0-16383\n\
+                    b 127.0.0.2:0@16379,,tls-port=6379,shard-id=1 slave a 0 0 1 connected\n\
+                    c :0@0,,tls-port=0,shard-id=1 slave,noaddr a 0 0 1 disconnected";
+        let nodes = RedisNodes::parse(text).unwrap();
+        assert_eq!(nodes.servers_in_shards().map(|server| server.has_address).collect::<Vec<_>>(), [true, true, false]);
+    }
 
     #[test]
     fn a_reply_that_makes_no_sense_is_refused() {

@@ -67,7 +67,7 @@ impl RedisNodes {
         let mut matcher = ServerMatcher::default();
         let mut shards = Vec::new();
         for (number, servers) in self.shards.iter().enumerate() {
-            let replicas = servers.iter().skip(1).filter(|replica| replica.has_address());
+            let replicas = servers.iter().skip(1).filter(|replica| replica.has_address);
             let members = servers.first().into_iter().chain(replicas);
             for server in members.clone() {
                 let Some(pod) = pod_at_address_of(server) else {

@@ -10,6 +10,7 @@
 //! | `agreement` | Collects one round of replies, and finds the shards that most primaries agree on |
 //! | `matching` | Finds the pod that each server runs in |
 //! | `shard_names` | Keeps each shard's name from one round to the next |
+//! | `info` | Parses what one server says of its replication, and of the state of its cluster |
 //! | `pairing` | The shards that `redis-cli --cluster create` forms, for when no server is asked |
 //! | `start_script` | Reads the size of a cluster from a pod of Bitnami's charts |
 //! | `sentinel` | Recognises Redis Sentinel, which promotes a replica where there is no Redis Cluster |
@@ -17,6 +18,7 @@
 
 mod agreement;
 mod cluster_nodes;
+mod info;
 mod matching;
 mod pairing;
 mod port;
@@ -24,7 +26,9 @@ mod sentinel;
 mod shard_names;
 mod start_script;
 
-pub use self::agreement::{Poll, Reply};
+pub use self::agreement::Poll;
 pub use self::cluster_nodes::{MAX_SERVERS, RedisNodes};
+pub use self::info::ClusterState;
+pub(super) use self::info::parse_replication;
 pub use self::pairing::{CreatedCluster, stated_as_list};
 pub use self::sentinel::is_sentinel_of;

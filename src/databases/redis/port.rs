@@ -17,8 +17,7 @@ impl Template {
     /// Of the declared ports that may be for clients: 6379, or else one that is named for clients, or else the
     /// first. With none it is 6379, since Kubernetes does not need a port to be declared.
     pub fn redis_port(&self) -> u16 {
-        let declared = self.containers.iter().flat_map(|container| &container.ports);
-        let candidates = declared.filter(|(name, _)| !contains_any(name, &OTHER_PORT_WORDS));
+        let candidates = self.ports().filter(|(name, _)| !contains_any(name, &OTHER_PORT_WORDS));
         let best =
             candidates.min_by_key(|(name, port)| (*port != DEFAULT_PORT, !contains_any(name, &CLIENT_PORT_WORDS)));
         best.map_or(DEFAULT_PORT, |(_, port)| *port)

@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 
 use super::action::{Action, Write};
 use super::timers::{TimedCondition, Timers};
+use crate::databases::sync::SyncQuestion;
 use crate::model::{OwnerRef, Text, Timings};
 use crate::placement::SlotId;
 use crate::telemetry::{EventNote, EventReason, LeaderTotals};
 use crate::view::{NamespaceView, Workload, WorkloadView};
-use crate::workload::{Identity, SecretKey};
+use crate::workload::{Identity, RedisSecrets};
 
 /// The inputs of a decision that are the same for every namespace.
 #[derive(Clone)]
@@ -30,15 +31,16 @@ pub struct NamespaceDecision {
     pub findings: LeaderTotals,
     /// How many members were created without a call to our webhook since the last decision.
     pub missed_members: u64,
-    pub live_workloads: Vec<LiveWorkload>,
+    pub asked_databases: Vec<Arc<AskedDatabase>>,
 }
 
-/// A workload with `membership: live`, whose database must be asked for its shards.
-#[derive(Clone)]
-pub struct LiveWorkload {
-    pub name: Text,
-    /// Its `redis-secret` setting.
-    pub secret: Option<SecretKey>,
+/// A workload whose database the leader must ask, and what it must ask.
+#[derive(PartialEq)]
+pub struct AskedDatabase {
+    pub workload: Text,
+    pub secrets: RedisSecrets,
+    pub is_asked_for_shards: bool,
+    pub sync: Option<SyncQuestion>,
 }
 
 /// A decision that is being made.

@@ -20,6 +20,7 @@
 //! `timers` and each write's `backoff`, which `outcome` updates.
 
 mod action;
+mod asking;
 mod backoff;
 mod budgets;
 mod decider;
@@ -34,7 +35,7 @@ mod timers;
 mod waits;
 
 pub use self::action::{Action, EvictionPurpose, Write, WriteKind, WriteOutcome};
-pub use self::decider::{DecisionInputs, LiveWorkload, NamespaceDecision};
+pub use self::decider::{AskedDatabase, DecisionInputs, NamespaceDecision};
 pub use self::namespace::decide;
 pub use self::outcome::record_outcome;
 pub use self::timers::Timers;

@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::action::Action;
 use super::decider::{Decider, DecisionInputs, NamespaceDecision, find_workload};
 use super::timers::Timers;
-use super::{budgets, labels, missed, pending, repair, report, waits};
+use super::{asking, budgets, labels, missed, pending, repair, report, waits};
 use crate::view::{Health, NamespaceView};
 
 pub fn decide(
@@ -23,6 +23,7 @@ pub fn decide(
     let mut expired_waits = Vec::new();
     for workload in &namespace.workloads {
         report::report_workload(&mut decider, workload);
+        asking::plan_questions(&mut decider, workload);
         if let Ok(view) = &workload.view {
             labels::label_members(&mut decider, workload, view);
             repair::repair_workload(&mut decider, workload, view);

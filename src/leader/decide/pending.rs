@@ -13,7 +13,7 @@ use super::waits::{self, ExpiredWaits};
 use crate::model::{OwnerKind, Pod, SchedulingGate};
 use crate::telemetry::EventReason;
 use crate::view::{Diagnosis, Recreation, WorkloadView};
-use crate::workload::{Identity, Wait};
+use crate::workload::{Identity, MembershipSetting, Wait};
 
 /// `view` is built around the Pending member. Returns the waits that end for that member now.
 pub(super) fn handle_pending_member(decider: &mut Decider<'_>, view: &WorkloadView) -> Option<ExpiredWaits> {
@@ -29,7 +29,8 @@ pub(super) fn handle_pending_member(decider: &mut Decider<'_>, view: &WorkloadVi
     }
     // Nothing is changed on an outdated membership, unless the database is one that we ask. Such a database may be
     // silent for lack of this very member, which serves nothing while it is Pending.
-    let may_act = view.identity().settings.wants_live_membership || view.is_membership_current();
+    let is_asked = view.identity().settings.membership == MembershipSetting::Live || view.membership().has_live_shards;
+    let may_act = is_asked || view.is_membership_current();
     if may_act && !diagnosis.lost_at_gate.is_empty() {
         return waits::give_up_domains_lost_at_gate(decider, view, &diagnosis);
     }

@@ -116,7 +116,7 @@ fn count_crowded_shard(findings: &mut LeaderTotals, violations: &[Violation]) {
 /// The end of the `ShardCrowded` Event, where we will not repair the shard ourselves.
 fn repair_hint(view: &WorkloadView) -> &'static str {
     if view.membership().source == MembershipSource::Assumed {
-        "; its membership is assumed, so it is not repaired: set shardspread.io/membership=live"
+        "; its membership is assumed, so it is not repaired until its servers can be asked"
     } else if view.identity().settings.repair == Switch::Off {
         "; shardspread audit lists the moves that mend it"
     } else {

@@ -1,6 +1,6 @@
 //! Counts a workload and its members for the metrics, and publishes Events about its settings and its membership.
 
-use super::decider::{Decider, LiveWorkload};
+use super::decider::Decider;
 use crate::model::ON_FAILURE_LABEL;
 use crate::telemetry::{EventReason, LeaderTotals};
 use crate::view::{Health, PairingTrust, Workload, WorkloadView};
@@ -21,12 +21,10 @@ pub(super) fn report_workload(decider: &mut Decider<'_>, workload: &Workload) {
     count_health(&mut decider.decision.findings, workload);
 
     let identity = &workload.identity;
-    if identity.settings.wants_live_membership {
-        let live = LiveWorkload { name: identity.workload.clone(), secret: identity.settings.redis_secret.clone() };
-        decider.decision.live_workloads.push(live);
-    } else if workload.view.as_ref().is_ok_and(was_resized_since_pairing) {
+    if workload.view.as_ref().is_ok_and(was_resized_since_pairing) {
         let text = "it has been resized, so its pairing is now a guess: running members keep their shards, and new ones are \
-                    taken to form new shards. Set shardspread.io/membership=live to follow the real pairing";
+                    taken to form new shards. The real pairing is followed once its servers can be asked: \
+                    shardspread audit says why they cannot";
         decider.publish(decider.workload_event(identity, EventReason::PairingGuessed, text.into()));
     }
     for bad_setting in &identity.settings.errors {
@@ -73,5 +71,5 @@ fn count_health(findings: &mut LeaderTotals, workload: &Workload) {
 }
 
 fn was_resized_since_pairing(view: &WorkloadView) -> bool {
-    view.identity().pairing.as_ref().is_some_and(|pairing| pairing.is_resized)
+    !view.membership().has_live_shards && view.identity().pairing.as_ref().is_some_and(|pairing| pairing.is_resized)
 }

@@ -7,6 +7,7 @@ use kube::Client;
 
 use crate::cluster::{ApiServer, Cluster, EndedWaitsLocation};
 use crate::model::Timings;
+use crate::probes::Prober;
 use crate::telemetry::{Events, Metrics};
 
 /// How long the API server may take over a call about one of our own objects. It usually needs milliseconds.
@@ -15,6 +16,7 @@ pub(super) const API_DEADLINE: Duration = Duration::from_secs(5);
 pub struct Leader {
     pub cluster: Arc<Cluster>,
     pub client: Client,
+    pub prober: Arc<Prober>,
     pub metrics: Arc<Metrics>,
     pub events: Arc<Events>,
     pub timings: Timings,

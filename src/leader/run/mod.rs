@@ -5,12 +5,13 @@
 //! | Loop | Job |
 //! | --- | --- |
 //! | `namespaces` | Gives a `turn` to each namespace that needs one. A turn waits in the `queue`, decides, and passes each write to `send` |
-//! | `databases` | Keeps one task for each database that is asked for its shards, and stores the answers |
+//! | `databases` | Keeps a `poller` for each database that is asked, which stores its answers |
 //! | `sweep` | Deletes our Leases that are no longer needed |
 
 mod context;
 mod databases;
 mod namespaces;
+mod poller;
 mod queue;
 mod send;
 mod sweep;

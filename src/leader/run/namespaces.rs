@@ -11,7 +11,7 @@ use tokio::task::{JoinError, JoinSet};
 use tokio::time::{sleep, timeout};
 
 use super::context::{API_DEADLINE, Leader};
-use super::databases::{LiveDatabase, LiveDatabases};
+use super::databases::AskedDatabases;
 use super::queue::WorkQueue;
 use super::turn::{LastDecision, NamespaceState};
 use crate::cluster::now;
@@ -51,7 +51,7 @@ struct NamespaceLoop {
 /// Fails only if a turn panics.
 pub(super) async fn reconcile_namespaces(
     leader: Arc<Leader>,
-    live_databases: watch::Sender<LiveDatabases>,
+    asked_databases: watch::Sender<Arc<AskedDatabases>>,
 ) -> Result<Infallible, JoinError> {
     let mut main_loop = NamespaceLoop {
         leader: leader.clone(),
@@ -79,7 +79,7 @@ pub(super) async fn reconcile_namespaces(
         }
         if has_turn_finished || is_owner_check_due {
             leader.metrics.set_leader_totals(main_loop.total_findings());
-            live_databases.send_replace(main_loop.live_databases());
+            asked_databases.send_replace(main_loop.asked_databases());
         }
         main_loop.report_progress(looked_at);
     }
@@ -156,18 +156,14 @@ impl NamespaceLoop {
         total
     }
 
-    fn live_databases(&self) -> LiveDatabases {
-        let mut live = LiveDatabases { owner: self.inputs.owner.clone(), ..LiveDatabases::default() };
+    fn asked_databases(&self) -> Arc<AskedDatabases> {
+        let mut databases = HashMap::default();
         for (namespace, tracked) in &self.namespaces {
-            for workload in &tracked.last_decision.live_workloads {
-                live.databases.insert(LiveDatabase {
-                    namespace: namespace.clone(),
-                    workload: workload.name.clone(),
-                    secret: workload.secret.clone(),
-                });
+            for database in &tracked.last_decision.asked_databases {
+                databases.insert((namespace.clone(), database.workload.clone()), database.clone());
             }
         }
-        live
+        Arc::new(AskedDatabases { databases, owner: self.inputs.owner.clone() })
     }
 
     /// Sets the metric that says up to when the leader has acted on everything.

@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use tokio::task::JoinError;
 
 use super::context::Leader;
-use super::databases::{LiveDatabases, follow_databases};
+use super::databases::follow_databases;
 use super::namespaces::reconcile_namespaces;
 use super::sweep::sweep_leases;
 
@@ -16,11 +16,11 @@ impl Leader {
     /// every delay afresh, except the waits of Pending members.
     pub async fn lead(self: Arc<Self>) -> Result<Infallible, JoinError> {
         // The decisions find the databases to ask, and the other two loops read that list.
-        let (sender, live_databases) = watch::channel(LiveDatabases::default());
+        let (sender, asked_databases) = watch::channel(Arc::default());
         tokio::select! {
             failure = reconcile_namespaces(self.clone(), sender) => failure,
-            failure = follow_databases(self.clone(), live_databases.clone()) => failure,
-            never = sweep_leases(&self, live_databases) => Ok(never),
+            failure = follow_databases(self.clone(), asked_databases.clone()) => failure,
+            never = sweep_leases(&self, asked_databases) => Ok(never),
         }
     }
 }

@@ -10,7 +10,7 @@ use super::queue::{DecisionCost, WorkQueue};
 use super::send::send_write;
 use crate::cluster::{self, Cluster};
 use crate::leader::decide::{
-    Action, DecisionInputs, LiveWorkload, NamespaceDecision, Timers, Write, WriteKind, decide, record_outcome,
+    Action, AskedDatabase, DecisionInputs, NamespaceDecision, Timers, Write, WriteKind, decide, record_outcome,
 };
 use crate::model::{Text, UnixMillis};
 use crate::telemetry::LeaderTotals;
@@ -23,7 +23,7 @@ const MAX_WRITING_TIME: Duration = Duration::from_millis(500);
 #[derive(Clone, Default)]
 pub(super) struct LastDecision {
     pub findings: LeaderTotals,
-    pub live_workloads: Vec<LiveWorkload>,
+    pub asked_databases: Vec<Arc<AskedDatabase>>,
 }
 
 /// When a decision was made, and from which inputs.
@@ -138,7 +138,7 @@ impl NamespaceState {
             leader.metrics.count_missed_members(decision.missed_members);
             tracing::warn!(%namespace, "the API server created members without reaching a replica; run `shardspread status`");
         }
-        self.last_decision = LastDecision { findings: decision.findings, live_workloads: decision.live_workloads };
+        self.last_decision = LastDecision { findings: decision.findings, asked_databases: decision.asked_databases };
         self.unsent_writes = Vec::new();
         for action in decision.actions.into_iter().rev() {
             match action {

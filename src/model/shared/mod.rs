@@ -4,12 +4,19 @@
 //!
 //! - `grants` has the evictions that were allowed lately.
 //! - `reported_shards` has the shards that a database says it has.
+//! - `sync` has what a database says of each member, and `no_answer` why it may say nothing.
 //! - `waits` has the zones and nodes that a workload has stopped waiting for.
 
 mod grants;
+mod no_answer;
 mod reported_shards;
+mod sync;
 mod waits;
 
 pub use self::grants::{Grant, Grants, UnixMillis};
+pub use self::no_answer::NoAnswer;
 pub use self::reported_shards::{ObservedShard, ReportedShards};
+pub use self::sync::{
+    Doubt, Lag, MemberReport, MissingTables, SyncReport, SyncState, SyncSummary, TableDifference, WhyUnknown,
+};
 pub use self::waits::{Awaited, EndedWait};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::storage::{Storage, VolumeAffinity};
-use crate::model::{Awaited, OwnerKind, Pod, PodNeeds, Template, Text, UnixMillis, stable_hash};
+use crate::model::{Awaited, OwnerKind, Pod, PodNeeds, SyncReport, Template, Text, UnixMillis, stable_hash};
 use crate::placement::{Load, SlotId, Topologies};
 use crate::workload::{Identity, Membership, MembershipScope, MembershipSource, NoRulesReason, Slot, WorkloadObjects};
 
@@ -22,6 +22,8 @@ pub struct ClusterInputs<'a> {
     pub now: UnixMillis,
     /// Whether the namespace refuses new pods while the webhook is down.
     pub fails_closed: bool,
+    /// What the database has lately said of its members.
+    pub sync_report: Option<Arc<SyncReport>>,
     pub storage: Storage<'a>,
     pub topologies: Arc<Topologies>,
     pub load: Arc<Load>,
@@ -65,6 +67,7 @@ pub struct ViewInputs {
     pub(super) outsiders: HashMap<usize, Vec<Arc<Pod>>>,
     pub(super) immediate_class: Option<Text>,
     pub(super) fails_closed: bool,
+    pub(super) sync_report: Option<Arc<SyncReport>>,
     pub(super) topologies: Arc<Topologies>,
     pub(super) load: Arc<Load>,
     pub(super) seed: u64,
@@ -110,6 +113,7 @@ impl ViewInputs {
         Ok(Self {
             immediate_class: subject.and_then(|pod| storage.immediate_class(identity.origin.own_set(), pod)),
             fails_closed: around.fails_closed,
+            sync_report: around.sync_report,
             topologies: around.topologies,
             load: around.load,
             now: around.now,

@@ -44,6 +44,7 @@ impl ViewInputs {
             neighbours,
             outsiders: self.outsiders,
             outages: Outages::default(),
+            sync_report: None,
             immediate_class: self.immediate_class,
             fails_closed: self.fails_closed,
             now: self.now,
@@ -53,6 +54,10 @@ impl ViewInputs {
             view.locate_volumes(shard);
         }
         view.apply_own_rules();
+        // The rules for a new pod do not depend on who is in sync.
+        if view.subject().is_none_or(|(_, pod)| pod.is_stored()) {
+            view.take_sync_report(self.sync_report);
+        }
         view
     }
 }

@@ -7,7 +7,6 @@
 use super::Hold;
 use super::grants::{GrantOutcome, PastEviction};
 use crate::placement::SlotId;
-use crate::view::members::WhyDown;
 use crate::view::{DownMember, WorkloadView};
 
 impl WorkloadView {
@@ -29,8 +28,8 @@ impl WorkloadView {
         for shard in (0..self.membership.shards.len()).filter(|shard| *shard != id.shard) {
             let without_node = self.members_without_a_node(shard);
             for down in &self.shortfall(shard).down {
-                // Pods that are about to stop anyway must be able to leave two nodes in turn.
-                let is_awaited = !without_node.contains(&down) && !self.are_both_about_to_stop(id, down);
+                // Pods that are about to stop anyway, or are both behind, must be able to leave two nodes in turn.
+                let is_awaited = !without_node.contains(&down) && !self.would_both_wait(id, down);
                 if is_awaited && !self.is_from_same_node(id, shard, down, past_evictions) {
                     return Err(Hold::PossibleSiblingDown(down.clone()));
                 }
@@ -39,9 +38,11 @@ impl WorkloadView {
         Ok(())
     }
 
-    fn are_both_about_to_stop(&self, id: SlotId, down: &DownMember) -> bool {
+    fn would_both_wait(&self, id: SlotId, down: &DownMember) -> bool {
         let own_state = self.member(id).and_then(|member| self.check_member_counts(member).err());
-        down.why.is_about_to_stop() && own_state.is_some_and(WhyDown::is_about_to_stop)
+        own_state.is_some_and(|own| {
+            (own.is_about_to_stop() && down.why.is_about_to_stop()) || (own.is_behind() && down.why.is_behind())
+        })
     }
 
     /// Whether a member of another shard that is down is on the node of the member `id`, or has been drained from it.

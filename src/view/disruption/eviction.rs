@@ -58,6 +58,7 @@ impl Review<'_> {
             return Ok(());
         }
         if !self.pod.is_ready() {
+            self.check_a_copy_in_sync_is_kept()?;
             return self.check_a_sibling_is_kept();
         }
         self.view.check_siblings(self.id)?;
@@ -71,12 +72,33 @@ impl Review<'_> {
         }
         self.view.check_one_node_at_a_time(self.id, Some(&self.others))?;
         self.check_failovers()?;
-        if self.inputs.is_repair && self.view.live_role(self.id).is_some() && self.role() != Role::Replica {
+        if self.inputs.is_repair && self.may_be_primary_by_database() {
             return Err(Hold::MayBePrimary);
         }
         match self.waiting_pod_with_earlier_turn() {
             Some(waiting) => Err(Hold::SiblingsTurn(waiting.name.clone())),
             None => Ok(()),
+        }
+    }
+
+    fn may_be_primary_by_database(&self) -> bool {
+        match self.view.live_role(self.id) {
+            Some(_) => self.role() != Role::Replica,
+            None => self.view.member(self.id).and_then(Member::answered_role) == Some(Role::Primary),
+        }
+    }
+
+    /// A probe can fail while the database still runs. Such a member stays if every sibling that serves is behind.
+    fn check_a_copy_in_sync_is_kept(&self) -> Result<(), Hold> {
+        if !self.view.member(self.id).is_some_and(Member::is_in_sync_by_own_answer) {
+            return Ok(());
+        }
+        let shortfall = self.view.shortfall(self.id.shard);
+        let in_sync = self.shard.members.iter().filter(|member| member.is_in_sync_by_own_answer()).count();
+        let behind = shortfall.down.iter().find(|down| down.why.is_behind() && !down.why.is_lasting_table_difference());
+        match behind {
+            Some(down) if shortfall.serving == 0 && in_sync == 1 => Err(Hold::SiblingDown(down.clone())),
+            _ => Ok(()),
         }
     }
 
@@ -126,7 +148,11 @@ impl Review<'_> {
         };
         let copies = self.shard.slots().filter(|slot| slot.holds_data()).filter_map(|slot| slot.pod.as_ref());
         let mut staying = copies.chain(&self.shard.outgoing).filter(|pod| stays(pod));
-        if staying.any(|pod| self.view.is_pod_serving(pod) || is_from_before(pod)) {
+        let is_current = |pod: &Arc<Pod>| {
+            let member = self.shard.members.iter().find(|member| member.current_pod() == Some(pod));
+            self.view.is_pod_serving(pod) && member.is_none_or(|member| member.lag().is_none())
+        };
+        if staying.any(|pod| is_current(pod) || is_from_before(pod)) {
             Ok(())
         } else {
             Err(Hold::LastCopy { evicted: loss.pod.clone() })

@@ -129,12 +129,13 @@ impl WorkloadView {
     }
 
     /// The known reasons why a member must keep its volume. Finding none does not make a new volume safe: a sibling
-    /// that is Ready may be empty or behind.
+    /// that we cannot ask may be empty or behind.
     fn check_data_outlives_volume(&self, id: SlotId, keeps_shard_up: bool) -> Result<(), KeepsVolume> {
         let Some(member) = self.member(id) else { return Err(KeepsVolume::ShardUnsure) };
         let members = self.membership.members_of(id.shard);
         let serving_siblings = || {
-            members.clone().filter(|(other, sibling)| *other != id && sibling.is_serving()).map(|(_, sibling)| sibling)
+            let siblings = members.clone().filter(|(other, _)| *other != id).map(|(_, sibling)| sibling);
+            siblings.filter(|sibling| sibling.is_serving() && sibling.lag().is_none())
         };
 
         if self.is_fixed_primary(id) {
@@ -154,8 +155,8 @@ impl WorkloadView {
             return Err(KeepsVolume::OnlyCopy);
         }
         let survivors = members.clone().map(|(other, sibling)| MemberAfterFailure {
-            has_survived: other != id && sibling.is_serving(),
-            has_vote: sibling.has_vote,
+            has_survived: other != id && sibling.is_serving() && sibling.lag().is_none(),
+            has_vote: sibling.has_vote(),
             holds_data: sibling.slot.holds_data(),
         });
         if self.quorum() == Quorum::Members && Quorum::Members.loss(survivors).is_some() {

@@ -89,7 +89,10 @@ impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const MAJORITY: &str = "the cluster needs most of its primaries";
         match self {
-            Self::SiblingDown(down) => write!(f, "{down}, and is in the same shard. Try again once it is ready"),
+            Self::SiblingDown(down) => {
+                let awaited = if down.why.is_behind() { "in sync" } else { "ready" };
+                write!(f, "{down}, and is in the same shard. Try again once it is {awaited}")
+            }
             Self::SiblingLeaving(pod) => {
                 write!(f, "{pod} is being evicted, and is in the same shard. Try again once it is back and ready")
             }

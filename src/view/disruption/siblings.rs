@@ -3,6 +3,8 @@
 //! A sibling that is down does not always hold the member, since waiting for it may not help. Say a Redis asks for
 //! four pods on three nodes. The fourth never had data and has no node to wait for, so the other three may still be
 //! drained, one at a time.
+//!
+//! A member that is behind is no copy for its siblings. It may go itself, as long as those in sync are enough.
 
 use super::Hold;
 use crate::placement::{MemberAfterFailure, SlotId};
@@ -15,7 +17,7 @@ impl WorkloadView {
     pub(super) fn check_siblings(&self, id: SlotId) -> Result<(), Hold> {
         let shortfall = self.shortfall(id.shard);
         let is_itself = |down: &&DownMember| down.position == Some(id.position);
-        let own_state = shortfall.down.iter().find(is_itself).map(|down| down.why);
+        let own_state = shortfall.down.iter().find(is_itself).map(|down| &down.why);
         // A member that does not count takes nothing from its shard by going, so it may go first.
         let missing_siblings = shortfall.missing - usize::from(own_state.is_some());
         if missing_siblings == 0 {
@@ -23,8 +25,13 @@ impl WorkloadView {
         }
 
         let without_node = self.members_without_a_node(id.shard);
+        // The tables that only this member has are on its volume, which an eviction keeps.
+        let keeps_volume = self.member(id).is_some_and(|member| !member.slot.claims.is_empty());
+        let is_good_enough = |why: &WhyDown| keeps_volume && why.is_lasting_table_difference();
         let is_not_awaited = |down: &&DownMember| {
-            without_node.contains(down) || own_state.is_some_and(|own| would_wait_for_each_other(own, down.why))
+            without_node.contains(down)
+                || is_good_enough(&down.why)
+                || own_state.is_some_and(|own| would_wait_for_each_other(own, &down.why))
         };
         let down_siblings = shortfall.down.iter().filter(|down| !is_itself(down));
         let (not_awaited, awaited): (Vec<_>, Vec<_>) = down_siblings.partition(is_not_awaited);
@@ -39,7 +46,7 @@ impl WorkloadView {
             other != id
                 && match self.check_member_counts(member) {
                     Ok(()) => true,
-                    Err(why) => is_stopping_anyway && why.is_about_to_stop(),
+                    Err(why) => is_good_enough(&why) || (is_stopping_anyway && why.is_about_to_stop()),
                 }
         };
         if self.would_shard_serve(id.shard, remains) { Ok(()) } else { Err(hold_for(&not_awaited)) }
@@ -65,7 +72,7 @@ impl WorkloadView {
     fn would_shard_serve(&self, shard: usize, remains: impl Fn(SlotId, &Member) -> bool + Copy) -> bool {
         let members = self.membership.members_of(shard).map(move |(id, member)| MemberAfterFailure {
             has_survived: remains(id, member),
-            has_vote: member.has_vote,
+            has_vote: member.has_vote(),
             holds_data: member.slot.holds_data(),
         });
         self.quorum().loss(members).is_none()
@@ -89,7 +96,8 @@ impl WorkloadView {
 }
 
 /// Two members that serve and do not count, for the same reason, must not hold each other for ever.
-fn would_wait_for_each_other(own: WhyDown, siblings: WhyDown) -> bool {
+fn would_wait_for_each_other(own: &WhyDown, siblings: &WhyDown) -> bool {
     (own.is_about_to_stop() && siblings.is_about_to_stop())
-        || (own == siblings && matches!(own, WhyDown::NotYetAvailable | WhyDown::ReportedFailed))
+        || (own.is_behind() && siblings.is_behind())
+        || (*own == WhyDown::NotYetAvailable && *siblings == WhyDown::NotYetAvailable)
 }

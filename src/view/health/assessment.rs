@@ -46,6 +46,8 @@ pub struct Assessment {
     pub health: Health,
     /// What is lost already.
     pub lost: Losses,
+    /// Whether the database itself says that it is down.
+    pub is_reported_down: bool,
     pub risks: Vec<Risk>,
     /// The levels at which no single failure loses anything.
     pub survives: Vec<LevelKind>,
@@ -68,11 +70,15 @@ impl WorkloadView {
             && !availability.shards.is_empty()
             && self.pods_in_no_shard().next().is_none();
 
+        let is_reported_down = self.is_reported_down();
+        let are_copies_in_doubt = self.has_unconfirmed_copy();
+        let may_survive = is_every_pod_in_known_shard && lost.is_empty() && !is_reported_down && !are_copies_in_doubt;
+
         let mut risks = Vec::new();
         let mut survives = Vec::new();
         for kind in self.levels_from_zone_to_node() {
             let risks_at_level = self.risks_at_level(&availability, &lost, &kind);
-            if is_every_pod_in_known_shard && lost.is_empty() && risks_at_level.is_empty() {
+            if may_survive && risks_at_level.is_empty() {
                 survives.push(kind);
             }
             risks.extend(risks_at_level);
@@ -83,16 +89,16 @@ impl WorkloadView {
         let can_trust_shards = is_every_pod_in_known_shard && self.is_membership_current() && !is_pairing_guessed;
         // A risk at a level that the settings switch off is listed, but does not lower the health.
         let mut counted_risks = risks.iter().filter(|risk| !self.is_level_off(&risk.kind)).peekable();
-        let health = if !lost.is_empty() || self.has_no_serving_pod() {
+        let health = if !lost.is_empty() || is_reported_down || self.has_no_serving_pod() {
             Health::Down
-        } else if counted_risks.peek().is_none() && can_trust_shards {
+        } else if counted_risks.peek().is_none() && can_trust_shards && !are_copies_in_doubt {
             Health::Safe
         } else if counted_risks.any(|risk| risk.domain.is_some()) {
             Health::AtRisk
         } else {
             Health::Unknown
         };
-        Assessment { health, lost, risks, survives }
+        Assessment { health, lost, is_reported_down, risks, survives }
     }
 
     /// The pods whose shard cannot be told, apart from those that are terminating or only prepare a volume.

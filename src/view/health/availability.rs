@@ -5,13 +5,14 @@
 
 use crate::model::Node;
 use crate::placement::{Loss, MemberAfterFailure, Quorum, is_majority};
-use crate::view::WorkloadView;
+use crate::view::{Member, WorkloadView};
 use crate::workload::ShardStage;
 
 #[derive(Clone, Copy)]
 pub(super) struct MemberAvailability<'a> {
     /// None if the member's pod is not bound, or its node is not known.
     pub node: Option<&'a Node>,
+    /// False for a member that is Ready and behind.
     pub is_serving: bool,
     pub has_vote: bool,
     pub holds_data: bool,
@@ -112,10 +113,13 @@ impl<'a> WorkloadAvailability<'a> {
             if shard.stage != ShardStage::Formed {
                 continue;
             }
-            let members = shard.members.iter().map(|member| MemberAvailability {
+            // Replicas that each lack some of the other's data are up, but together they are only one copy.
+            let has_current_copy = shard.members.iter().any(Member::has_current_copy);
+            let only_copy = shard.members.iter().position(|member| !has_current_copy && member.serves_while_behind());
+            let members = shard.members.iter().enumerate().map(|(position, member)| MemberAvailability {
                 node: member.node.and_then(|node| view.node(node)),
-                is_serving: member.is_serving(),
-                has_vote: member.has_vote,
+                is_serving: member.has_current_copy() || only_copy == Some(position),
+                has_vote: member.has_vote(),
                 holds_data: member.slot.holds_data(),
             });
             shards.push(ShardAvailability {

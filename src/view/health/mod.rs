@@ -1,6 +1,6 @@
 //! Whether a workload is up, which failures would take it down, and whether its members are as far apart as promised.
 //!
-//! In goes a `WorkloadView`. Only members that are serving count, and `view::members` says which those are.
+//! In goes a `WorkloadView`. Only members that serve and are not known to be behind count, and `view::members` says which those are.
 //!
 //! | File | What comes out |
 //! | --- | --- |

@@ -117,7 +117,7 @@ impl WorkloadView {
 
     fn shard_after_loss(&self, index: usize, name: &Text, failed: &[FailedDomain]) -> ShardAfterLoss {
         let mut shard = ShardAfterLoss { name: name.clone(), ..ShardAfterLoss::default() };
-        for (id, member) in self.membership.members_of(index).filter(|(_, member)| member.is_serving()) {
+        for (id, member) in self.membership.members_of(index).filter(|(_, member)| member.has_current_copy()) {
             let (Some(node), Some(pod)) = (self.node_of(id), member.current_pod()) else { continue };
             if failed.iter().any(|domain| domain.contains(node)) {
                 shard.lost.push(pod.name.clone());

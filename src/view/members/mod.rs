@@ -1,11 +1,14 @@
-//! The state of each member: whether it is serving, its role, and whether that knowledge is current.
+//! The state of each member: whether it is serving, whether it is in sync, its role, and whether that knowledge is
+//! current.
 //!
-//! `readiness` judges one pod, and `shortfall` adds up what a shard is short of. No file outside this folder reads a
-//! member's Ready condition, its node's, or its reported role to judge whether the member is serving. A new fact about
-//! members, such as whether one has caught up with its primary, belongs here.
+//! `readiness` judges one pod by what Kubernetes says, and `sync` by what its database says. `question` lists whom to
+//! ask, and `shortfall` adds up what a shard is short of. No file outside this folder reads a member's Ready condition,
+//! its node's, or its reported role to judge whether the member can be counted on.
 
+mod question;
 mod readiness;
 mod shortfall;
+mod sync;
 
 use std::borrow::Borrow;
 use std::sync::Arc;
@@ -32,7 +35,9 @@ pub struct Member {
     /// Where its current pod is bound.
     pub(super) node: Option<NodeId>,
     readiness: Readiness,
-    pub(super) has_vote: bool,
+    /// What is known of whether its current pod is in sync. None if nothing is.
+    sync: Option<Box<sync::SyncFinding>>,
+    has_vote_by_labels: bool,
 }
 
 impl Member {
@@ -51,8 +56,8 @@ impl Member {
             Some(Readiness::Serving) if slot.is_reported_failed => Readiness::Down(WhyDown::ReportedFailed),
             Some(readiness) => readiness,
         };
-        let has_vote = identity.origin.preset.as_ref().is_none_or(|preset| preset.has_vote(&template.labels));
-        Self { slot, template, volumes, outgoing_pod, node, readiness, has_vote }
+        let has_vote_by_labels = identity.origin.preset.as_ref().is_none_or(|preset| preset.has_vote(&template.labels));
+        Self { slot, template, volumes, outgoing_pod, node, readiness, sync: None, has_vote_by_labels }
     }
 
     /// The slot's own pod or, in a Deployment's rollout, the old pod that has yet to make way for it.
@@ -77,7 +82,7 @@ impl Member {
     /// The role that its labels or its database last gave it, which may be out of date. That is enough to show to
     /// a person, or to spare a possible primary. To rely on a member being a replica, use `confirmed_role`.
     pub fn last_known_role(&self) -> Role {
-        self.slot.reported_role
+        self.answered_role().unwrap_or(self.slot.reported_role)
     }
 
     fn is_last_known_primary(&self) -> bool {
@@ -107,7 +112,9 @@ impl Shard<Member> {
     /// The position of the serving primary or, where no role can be read, of the first member that is serving.
     pub(super) fn likely_primary(&self) -> Option<usize> {
         let has_roles = self.has_known_primary();
-        self.members.iter().position(|member| member.is_serving() && (!has_roles || member.is_last_known_primary()))
+        self.members
+            .iter()
+            .position(|member| member.has_current_copy() && (!has_roles || member.is_last_known_primary()))
     }
 
     /// The position of the primary, if exactly one member is known as that.

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::Member;
-use crate::model::{Node, Pod, PodState, UnixMillis};
+use crate::model::{Lag, Node, Pod, PodState, UnixMillis};
 use crate::placement::Nodes;
 use crate::view::WorkloadView;
 use crate::view::build::ClaimState;
 use crate::workload::Identity;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) enum Readiness {
     /// Its pod is Ready, on a node that is Ready.
     Serving,
@@ -17,7 +17,7 @@ pub(super) enum Readiness {
 }
 
 /// Why a member's siblings cannot count on it. Reads as the end of "orders-1 is …".
-#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum WhyDown {
     #[error("absent")]
     Absent,
@@ -47,12 +47,25 @@ pub enum WhyDown {
     NodeBeingTakenBack,
     #[error("on a volume whose claim is being deleted")]
     ClaimBeingDeleted,
+    /// Boxed, because every member of a view has room for one `WhyDown`.
+    #[error("{0}")]
+    Behind(Box<Lag>),
 }
 
 impl WhyDown {
     /// Whether the member serves for now, and will stop whatever we do.
-    pub(in crate::view) fn is_about_to_stop(self) -> bool {
+    pub(in crate::view) fn is_about_to_stop(&self) -> bool {
         matches!(self, Self::NodeBeingTakenBack | Self::ClaimBeingDeleted)
+    }
+
+    /// Whether the member's pod is Ready, and its database says that it is no copy.
+    pub(in crate::view) fn is_behind(&self) -> bool {
+        matches!(self, Self::Behind(_) | Self::ReportedFailed)
+    }
+
+    /// Whether the member only lacks the same ClickHouse tables that it has lacked for minutes.
+    pub(in crate::view) fn is_lasting_table_difference(&self) -> bool {
+        matches!(self, Self::Behind(lag) if matches!(&**lag, Lag::Tables(tables) if tables.is_lasting))
     }
 }
 
@@ -74,7 +87,7 @@ pub(super) fn readiness_of(pod: &Pod, identity: &Identity, nodes: &Nodes) -> Rea
 
 impl WorkloadView {
     /// Fails if the siblings of this pod, which need fill no slot, cannot count on it.
-    pub(super) fn check_pod_counts(&self, pod: &Pod) -> Result<(), WhyDown> {
+    fn check_pod_counts(&self, pod: &Pod) -> Result<(), WhyDown> {
         if let Readiness::Down(why) = readiness_of(pod, &self.identity, &self.problem.topology.nodes) {
             return Err(why);
         }
@@ -82,6 +95,12 @@ impl WorkloadView {
             return Err(WhyDown::NodeBeingTakenBack);
         }
         Ok(())
+    }
+
+    /// As `check_pod_counts`, for a pod that fills no slot.
+    pub(super) fn check_pod_without_slot_counts(&self, pod: &Pod) -> Result<(), WhyDown> {
+        self.check_pod_counts(pod)?;
+        self.lag_of_pod_without_slot(pod).map_or(Ok(()), |lag| Err(WhyDown::Behind(lag.clone().into())))
     }
 
     /// Fails if the member's siblings cannot count on the member's own pod. That takes more than serving.
@@ -97,6 +116,9 @@ impl WorkloadView {
         }
         if member.claim_state() == ClaimState::BeingDeleted {
             return Err(WhyDown::ClaimBeingDeleted);
+        }
+        if let Some(lag) = member.lag() {
+            return Err(WhyDown::Behind(lag.clone().into()));
         }
         let set = member.slot.set.as_ref().and_then(|owner| owner.set.as_ref());
         let min_ready = Duration::from_secs(set.map_or(0, |set| set.min_ready_seconds).into());

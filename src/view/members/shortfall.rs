@@ -65,7 +65,12 @@ impl WorkloadView {
     /// A shard is whole if as many of its pods can be counted on as it has members.
     fn find_shortfall(&self, shard: &Shard<Member>, outsiders: &[Arc<Pod>]) -> Shortfall {
         let in_slots = shard.members.iter().filter(|member| self.check_member_counts(member).is_ok()).count();
-        let others = shard.outgoing.iter().chain(outsiders).filter(|pod| self.check_pod_counts(pod).is_ok()).count();
+        let others = shard
+            .outgoing
+            .iter()
+            .chain(outsiders)
+            .filter(|pod| self.check_pod_without_slot_counts(pod).is_ok())
+            .count();
         let serving = in_slots + others;
         // While the database cannot be asked it can confirm no new member, so we do not wait for one.
         let lacking = if self.is_membership_current() { shard.lacking } else { 0 };
@@ -78,7 +83,7 @@ impl WorkloadView {
         for member in self.expected_members(shard) {
             let outsider = outsiders.iter().find(|pod| Some(&pod.name) == member.slot.name.as_ref());
             let checked = match outsider {
-                Some(pod) if member.slot.pod.is_none() => self.check_pod_counts(pod),
+                Some(pod) if member.slot.pod.is_none() => self.check_pod_without_slot_counts(pod),
                 _ => self.check_member_counts(member),
             };
             if let Err(why) = checked {

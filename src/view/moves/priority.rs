@@ -51,7 +51,7 @@ impl WorkloadView {
         let lives_in_empty_dir = constraints.has_empty_dir && pod.claims.is_empty() && !is_taken_in_anew;
         // `unmodelled` lists the pod's scheduling rules that the planner does not take into account.
         let may_restart = would_be_recreated
-            && self.live_role(id) != Some(Role::Primary)
+            && self.live_role(id).or_else(|| self.member(id)?.answered_role()) != Some(Role::Primary)
             && is_template_current
             && are_volumes_known
             && !constraints.has_host_path

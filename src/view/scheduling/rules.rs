@@ -13,7 +13,7 @@ use crate::placement::{
     Injection, NewPod, NodeId, Plan, Problem, Separation, Shortage, SlotId, Steer, Strictness, Weakening,
 };
 use crate::view::WorkloadView;
-use crate::workload::{Identity, MembershipSource, ShardBy, ShardStage};
+use crate::workload::{Identity, MembershipSetting, MembershipSource, ShardBy, ShardStage};
 
 /// A pod that may fill any of its shard's empty slots prefers at most this many nodes, to keep its spec small.
 const MAX_PREFERRED_NODES: usize = 32;
@@ -94,7 +94,8 @@ impl WorkloadView {
 
     /// A hard rule stays on a pod for good, so a pod gets one only where its shard is certain enough.
     fn strictness(&self, stage: ShardStage, pod: &Pod) -> Strictness {
-        let awaits_first_report = self.identity.settings.wants_live_membership && !self.membership.has_live_shards;
+        let awaits_first_report =
+            self.identity.settings.membership == MembershipSetting::Live && !self.membership.has_live_shards;
         if stage != ShardStage::Formed || awaits_first_report {
             return Strictness::SoftOnly;
         }

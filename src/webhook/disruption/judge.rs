@@ -18,8 +18,8 @@ use tokio::time::{Instant, timeout};
 use super::guarded::GuardedMember;
 use super::request::EvictionRequest;
 use crate::cluster::{ApiClient, Cluster, FreshFacts, Stored};
-use crate::model::{Grants, Pod, PodState, Timings, Uid, UnixMillis};
-use crate::probes::{DatabaseClient, LayoutQuestion};
+use crate::model::{Grants, NoAnswer, Pod, PodState, SyncState, Timings, Uid, UnixMillis, WhyUnknown};
+use crate::probes::{DatabaseClient, FreshQuestion, LayoutQuestion, ShardQuestion};
 use crate::view::{Cause, EvictionInputs, Hold, Ruling, WorkloadView, refusal_by_budgets};
 use crate::webhook::queue::{INLINE_EVICTION_SLOTS, Job, JobKind, Queue};
 use crate::workload::Recognition;
@@ -207,7 +207,7 @@ impl<Api: ApiClient, Databases: DatabaseClient> Hearing<'_, Api, Databases> {
     /// The member as the API server and the database show it now. None if its eviction needs no guard any more.
     async fn refresh(&self, member: GuardedMember, grants: &Grants) -> anyhow::Result<Option<GuardedMember>> {
         let names = member.pods_to_read(grants);
-        let question = self.question_for_database(&member);
+        let question = self.layout_question(&member);
         let asking = OptionFuture::from(question.map(|question| self.databases.layout(question)));
         let (pods, layout) = join(self.api.pods(&self.request.namespace, &names), asking).await;
 
@@ -216,33 +216,59 @@ impl<Api: ApiClient, Databases: DatabaseClient> Hearing<'_, Api, Databases> {
             fresh.pods.insert(pod.name.clone(), Some(Arc::new(pod)));
         }
         let pod = fresh.pods.get(&self.request.pod_name).cloned().flatten();
-        match pod.filter(|pod| self.would_stop(pod)) {
-            Some(pod) => self.find_guarded_member(pod, Some(fresh)).await,
-            None => Ok(None),
+        let Some(pod) = pod.filter(|pod| self.would_stop(pod)) else { return Ok(None) };
+        let Some(mut member) = self.find_guarded_member(pod, Some(fresh)).await? else { return Ok(None) };
+        self.ask_whether_in_sync(&mut member).await?;
+        Ok(Some(member))
+    }
+
+    /// This comes after the pods have been read, so that each answer is known to be from the pod that runs now.
+    async fn ask_whether_in_sync(&self, member: &mut GuardedMember) -> anyhow::Result<()> {
+        let view = &member.view;
+        let shard = view.membership().shards.get(member.slot.shard);
+        let Some((sync, shard)) = view.sync_question_to_shard(member.slot.shard).zip(shard) else { return Ok(()) };
+        // An answer that another review shares with this one must not be older than the pods that were just read.
+        let about = FreshQuestion { not_before: Instant::now(), ..self.fresh_question(member) };
+        let report = self.databases.sync(ShardQuestion { about, shard: shard.name.clone(), sync }).await;
+
+        let not_asked = SyncState::Unknown(WhyUnknown::NoAnswer(NoAnswer::NoFreeConnection));
+        ensure!(report.members.iter().all(|member| member.state != not_asked), "too many databases are being asked");
+        member.view.take_sync_report(Some(Arc::new(report)));
+        Ok(())
+    }
+
+    fn fresh_question(&self, member: &GuardedMember) -> FreshQuestion {
+        let identity = member.view.identity();
+        let namespace = self.request.namespace.clone();
+        FreshQuestion {
+            last_sync: self
+                .judge
+                .cluster
+                .index()
+                .sync_report(&namespace, &identity.workload)
+                .cloned()
+                .unwrap_or_default(),
+            namespace,
+            workload: identity.workload.clone(),
+            secrets: identity.redis_secrets(),
+            not_before: self.began,
+            review_time: self.time,
         }
     }
 
-    /// None for a database that is not asked. Nor is one asked that did not answer the leader's last question: its
-    /// roles count as unknown already, and each review would only wait for it in vain.
-    fn question_for_database(&self, member: &GuardedMember) -> Option<LayoutQuestion> {
-        let identity = member.view.identity();
-        let namespace = &self.request.namespace;
-        let index = self.judge.cluster.index();
-        let is_silent = index.layout(namespace, &identity.workload).is_some_and(|stored| stored.layout.fault.is_some());
-        if !identity.settings.wants_live_membership || is_silent {
+    /// None for a database that is not asked for its shards. Nor is one asked that gave the leader no layout last
+    /// time: its roles count as unknown already, and each review would only wait for it in vain.
+    fn layout_question(&self, member: &GuardedMember) -> Option<LayoutQuestion> {
+        if !member.view.identity().is_asked_for_shards() {
             return None;
         }
-        let (pods, last_shards) = index.pods_and_last_shards(namespace, &identity.workload);
-        Some(LayoutQuestion {
-            namespace: namespace.clone(),
-            workload: identity.workload.clone(),
-            secret: identity.settings.redis_secret.clone(),
-            pods,
-            last_shards,
-            not_before: self.began,
-            // A question that is under way may have to end first, and time must be left to write the grant.
-            time_per_command: self.time / 5,
-        })
+        let about = self.fresh_question(member);
+        let index = self.judge.cluster.index();
+        if index.database(&about.namespace, &about.workload).is_some_and(|record| record.layout.fault.is_some()) {
+            return None;
+        }
+        let (pods, last_shards) = index.pods_and_last_shards(&about.namespace, &about.workload);
+        Some(LayoutQuestion { about, pods, last_shards })
     }
 
     /// Writes the grants over the version in `stored`. If another write came first, returns what that one stored.

@@ -7,7 +7,7 @@ use super::origin::Origin;
 use crate::model::{Labels, Owner, OwnerKind, Owners, Template, Text, split_ordinal};
 use crate::placement::Quorum;
 use crate::workload::presets::{Config, FormulaInputs, Preset};
-use crate::workload::settings::{SettingError, SettingSource, Settings, ShardBy};
+use crate::workload::settings::{MembershipSetting, SettingError, SettingName, SettingSource, Settings, ShardBy};
 use crate::workload::tenant::Tenant;
 
 /// What a namespace and the configuration add to what a pod says itself.
@@ -148,15 +148,19 @@ fn resource_key(preset: &Preset, template: &Template, set_name: Option<&str>) ->
 
 /// Decides whether `membership: live` holds for this workload, and if so leaves its shards to the database.
 fn apply_live_membership(identity: &mut Identity) {
-    // A namespace's default must not have a password sent to the namespace's Postgres. So a default holds only for a
-    // database that needs most of its primaries anyway. `quorum` reads the flag, which is why it is cleared first.
-    if identity.settings.is_live_by_default() {
-        identity.settings.wants_live_membership = false;
-        identity.settings.wants_live_membership = identity.quorum() == Quorum::Primaries;
+    if identity.settings.membership != MembershipSetting::Live {
+        return;
     }
-    if identity.settings.wants_live_membership
-        && matches!(identity.settings.shard_by, ShardBy::None | ShardBy::Unknown(_))
-    {
+    // A namespace's default must not have a password sent to the namespace's Postgres. So a default holds only for a
+    // database that needs most of its primaries anyway. `quorum` reads the setting, which is why it is cleared first.
+    if identity.settings.is_default_for_many(SettingName::Membership) {
+        identity.settings.membership = MembershipSetting::Auto;
+        if identity.quorum() != Quorum::Primaries {
+            return;
+        }
+        identity.settings.membership = MembershipSetting::Live;
+    }
+    if matches!(identity.settings.shard_by, ShardBy::None | ShardBy::Unknown(_)) {
         identity.settings.shard_by = ShardBy::Later;
     }
 }

@@ -6,7 +6,7 @@ use super::origin::Origin;
 use crate::model::{Grid, Pod, Shape, Template, Text};
 use crate::placement::Quorum;
 use crate::workload::presets::{OperatorReader, Preset};
-use crate::workload::settings::{Settings, ShardBy};
+use crate::workload::settings::{MembershipSetting, Settings, ShardBy};
 
 /// A member's workload, origin and settings.
 ///
@@ -63,7 +63,7 @@ impl Identity {
             return stated;
         }
         // Only a Redis Cluster is asked for its shards or paired by `redis-create`, and it needs most of its primaries.
-        if self.settings.wants_live_membership
+        if self.settings.membership == MembershipSetting::Live
             || matches!(self.settings.shard_by, ShardBy::RedisCreate(_) | ShardBy::RedisResized(_))
         {
             return Quorum::Primaries;

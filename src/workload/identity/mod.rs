@@ -10,8 +10,10 @@
 //! | --- | --- |
 //! | `origin` | The preset and the owners that a pod comes from, and the workload name that follows from them |
 //! | `member` | `Identity`, the result for a member |
+//! | `asking` | Whether its database is asked, for what, and with which login |
 //! | `context` | The steps from a pod to its `Identity` |
 
+mod asking;
 mod context;
 mod member;
 mod origin;

@@ -11,7 +11,7 @@ use super::objects::WorkloadObjects;
 use super::shards::{MAX_CLAIM_NAMES, Membership, MembershipSource, NoRulesReason, Slot};
 use crate::model::{ObservedShard, ReportedShards, Shape};
 use crate::workload::identity::Identity;
-use crate::workload::settings::{MAX_SLOTS, ShardBy};
+use crate::workload::settings::{MAX_SLOTS, MembershipSetting, ShardBy};
 
 impl Membership {
     pub fn new(identity: &Identity, mut objects: WorkloadObjects<'_>) -> Result<Self, NoRulesReason> {
@@ -57,16 +57,19 @@ fn check_limits(identity: &Identity, objects: &WorkloadObjects<'_>) -> Result<()
     Ok(())
 }
 
-/// What the leader last heard from the database, under `membership: live`. If the leader's record is missing, the
+/// What the leader last heard from a database that is asked for its shards. If the leader's record is missing, the
 /// shard and role labels that we wrote on the pods stand in for it.
 fn polled_layout<'a>(identity: &Identity, objects: &WorkloadObjects<'a>) -> Option<Cow<'a, ReportedShards>> {
-    if !identity.settings.wants_live_membership || objects.observed.is_some() {
+    if objects.observed.is_some() || !identity.is_asked_for_shards() {
         return None;
     }
-    match objects.layout {
-        Some(record) => Some(Cow::Borrowed(record)),
-        None => ReportedShards::from_labels(objects.pods.iter().copied()).map(Cow::Owned),
-    }
+    let layout = match objects.layout {
+        Some(record) => Cow::Borrowed(record),
+        None => Cow::Owned(ReportedShards::from_labels(objects.pods.iter().copied())?),
+    };
+    // By default, a database that has never answered keeps its assumed pairing, and nothing about it is out of date.
+    let keeps_assumed_pairing = layout.shards.is_empty() && identity.settings.membership == MembershipSetting::Auto;
+    if keeps_assumed_pairing { None } else { Some(layout) }
 }
 
 fn build_shards(

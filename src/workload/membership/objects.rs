@@ -32,7 +32,7 @@ pub struct WorkloadObjects<'a> {
     pub scope: MembershipScope,
     /// The database's own report of its shards, as a person gave it to `audit`. It outranks every other source.
     pub observed: Option<&'a [ObservedShard]>,
-    /// The shards that the leader last published, for a workload with `membership: live`.
+    /// The shards that the leader last published, for a database that is asked for them.
     pub layout: Option<&'a ReportedShards>,
     /// The templates of the namespace's Redis sentinels, each with how many pods it has.
     pub sentinels: &'a HashMap<Arc<Template>, u32>,

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::field_types::{LabelConditions, LabelKey, PresetName, PresetSettings, deserialize_match};
 use super::operators::OperatorReader;
 use super::patterns::{self, Patterns};
+use crate::databases::Engine;
 use crate::model::{Labels, Operator, Requirement, Role, Template, Text};
 use crate::placement::Quorum;
 
@@ -105,6 +106,16 @@ pub struct Preset {
     /// with that word, and `*sentinel` for an engine whose name ends with that word.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub quorum_by_engine: BTreeMap<Text, Quorum>,
+    /// How `sync-check: auto` asks whether a member is in sync.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub engine: Option<Engine>,
+    /// For an operator of many engines, in place of `engine`. The key `redis` is for pods whose labels or containers
+    /// have a name that begins with that word. The longest such key wins.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub engine_by_name: BTreeMap<Text, Engine>,
+    /// Whether the engine's HTTP port speaks TLS.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub engine_uses_https: bool,
     /// The label values that mark a member with no vote.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub non_voting: LabelConditions,
@@ -143,6 +154,17 @@ impl Preset {
             }
         }
         role
+    }
+
+    /// Whether the pod has any of the `primary` labels, with any value.
+    pub fn has_role_label(&self, labels: &Labels) -> bool {
+        self.primary.keys().any(|key| labels.get(key).is_some())
+    }
+
+    pub fn engine_of(&self, template: &Template) -> Option<Engine> {
+        let is_named = |start: &Text| template.engine_names().any(|name| name.starts_with(start.as_str()));
+        let named = self.engine_by_name.iter().filter(|(start, _)| is_named(start));
+        named.max_by_key(|(start, _)| start.len()).map(|(_, engine)| *engine).or(self.engine)
     }
 
     pub fn has_vote(&self, labels: &Labels) -> bool {

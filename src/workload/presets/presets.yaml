@@ -2,6 +2,7 @@
 presets:
   - name: altinity-clickhouse
     description: Altinity's ClickHouse operator
+    engine: clickhouse
     match: {clickhouse.altinity.com/app: chop, clickhouse.altinity.com/shard: "*"}
     group: [clickhouse.altinity.com/chi, clickhouse.altinity.com/cluster]
     position: clickhouse.altinity.com/replica
@@ -12,6 +13,7 @@ presets:
     settings: {shard-by: "label:clickhouse.altinity.com/shard"}
   - name: altinity-keeper
     description: Altinity's ClickHouse Keeper
+    engine: zookeeper
     match: {clickhouse-keeper.altinity.com/app: chop}
     group: [clickhouse-keeper.altinity.com/chk, clickhouse-keeper.altinity.com/cluster]
     position: clickhouse-keeper.altinity.com/replica
@@ -19,6 +21,7 @@ presets:
     reader: altinity-keeper
   - name: clickhouse
     description: ClickHouse's own operator
+    engine: clickhouse
     match: {clickhouse.com/role: clickhouse-server}
     group: [app]
     position: clickhouse.com/replica-id
@@ -29,12 +32,14 @@ presets:
       on the old one
   - name: clickhouse-keeper
     description: Keeper under ClickHouse's own operator
+    engine: zookeeper
     match: {clickhouse.com/role: clickhouse-keeper}
     group: [app]
     quorum: members
     reader: clickhouse-keeper
   - name: bitnami-clickhouse
     description: Bitnami's clickhouse chart
+    engine: clickhouse
     match: {app.kubernetes.io/component: clickhouse, shard: "*"}
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
@@ -45,6 +50,7 @@ presets:
       are not replicated exist only on the old volume
   - name: bitnami-keeper
     description: Keeper in Bitnami's clickhouse chart
+    engine: zookeeper
     match: {app.kubernetes.io/component: keeper, app.kubernetes.io/part-of: clickhouse}
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
@@ -53,6 +59,7 @@ presets:
 
   - name: zalando-postgres
     description: Zalando's Postgres operator
+    engine: patroni
     match: {application: spilo, cluster-name: "*"}
     group: [cluster-name]
     primary: {spilo-role: [master, primary, promoted, standby_leader, standby-leader]}
@@ -60,6 +67,7 @@ presets:
     shard-label: citus-group
   - name: cloudnative-pg
     description: CloudNativePG instances, and the Jobs that bind their volumes
+    engine: cloudnative-pg
     match: {cnpg.io/cluster: "*", cnpg.io/instanceName: "*"}
     group: [cnpg.io/cluster]
     member: cnpg.io/instanceName
@@ -72,6 +80,8 @@ presets:
     role-unknown: {cnpg.io/instanceRole: unhealthy}
   - name: crunchy-postgres
     description: Crunchy's PGO
+    engine: patroni
+    engine-uses-https: true
     match: {postgres-operator.crunchydata.com/data: postgres, postgres-operator.crunchydata.com/instance: "*"}
     group: [postgres-operator.crunchydata.com/cluster]
     primary: {postgres-operator.crunchydata.com/role: [master, primary, promoted, standby_leader, standby-leader]}
@@ -79,6 +89,7 @@ presets:
 
   - name: ibm-redis
     description: IBM's operator for Redis Cluster
+    engine: redis
     match: {redis-operator.k8s.io/cluster-name: "*"}
     group: [redis-operator.k8s.io/cluster-name]
     quorum: primaries
@@ -86,6 +97,7 @@ presets:
     settings: {shard-by: later}
   - name: ot-redis-cluster
     description: OT-CONTAINER-KIT's RedisCluster
+    engine: redis
     match: {redis_setup_type: cluster}
     owner: StatefulSet
     group: [cluster]
@@ -94,6 +106,7 @@ presets:
     reader: ot-redis-cluster
   - name: ot-redis-replication
     description: OT-CONTAINER-KIT's RedisReplication
+    engine: redis
     match: {redis_setup_type: replication}
     group: [app]
     primary: {redis-role: master}
@@ -107,6 +120,7 @@ presets:
     sets-per-database: one
   - name: spotahome-redis
     description: Spotahome's RedisFailover
+    engine: redis
     match: {app.kubernetes.io/part-of: redis-failover, app.kubernetes.io/component: redis}
     group: [app.kubernetes.io/name]
     primary: {redisfailovers-role: master}
@@ -117,6 +131,7 @@ presets:
     quorum: members
   - name: valkey-operator
     description: Valkey's own operator
+    engine: redis
     match: {app.kubernetes.io/component: valkey-node, valkey.io/cluster: "*"}
     group: [valkey.io/cluster]
     position: valkey.io/node-index
@@ -126,6 +141,7 @@ presets:
 
   - name: kubeblocks-sharded
     description: KubeBlocks shardings
+    engine-by-name: {redis: redis, valkey: redis, clickhouse: clickhouse}
     match: {workloads.kubeblocks.io/managed-by: InstanceSet, apps.kubeblocks.io/sharding-name: "*"}
     # The pods of an Instance lack that first label.
     or-match: {app.kubernetes.io/managed-by: kubeblocks, apps.kubeblocks.io/pod-name: "*", apps.kubeblocks.io/sharding-name: "*"}
@@ -137,6 +153,8 @@ presets:
     settings: {shard-by: "label:apps.kubeblocks.io/component-name"}
   - name: kubeblocks
     description: KubeBlocks components whose pods are copies of each other
+    engine-by-name:
+      {redis: redis, valkey: redis, postgresql: patroni, zookeeper: zookeeper, clickhouse: clickhouse, clickhouse-keeper: zookeeper}
     match: {workloads.kubeblocks.io/managed-by: InstanceSet, apps.kubeblocks.io/component-name: "*"}
     or-match: {app.kubernetes.io/managed-by: kubeblocks, apps.kubeblocks.io/pod-name: "*", apps.kubeblocks.io/component-name: "*"}
     unless:
@@ -220,6 +238,7 @@ presets:
 
   - name: bitnami-redis-cluster
     description: Bitnami's redis-cluster and valkey-cluster charts
+    engine: redis
     match: {app.kubernetes.io/name: [redis-cluster, valkey-cluster]}
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
@@ -229,6 +248,7 @@ presets:
   # CloudPirates labels a cluster as it does one shard. Only the bus port tells them apart.
   - name: redis-cluster
     description: Other charts' Redis and Valkey Clusters, by their bus port
+    engine: redis
     match: {app.kubernetes.io/name: [redis, valkey]}
     ports: [cluster, "*bus", gossip, "16379"]
     owner: StatefulSet
@@ -238,6 +258,7 @@ presets:
     sets-per-database: one
   - name: bitnami-redis
     description: Bitnami's redis and valkey charts, with or without sentinels
+    engine: redis
     match: {app.kubernetes.io/name: [redis, valkey], app.kubernetes.io/component: [master, primary, replica, node]}
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
     primary: {app.kubernetes.io/component: [master, primary], isMaster: "true", isPrimary: "true"}
@@ -249,6 +270,7 @@ presets:
     failover: sentinel
   - name: bitnami-zookeeper
     description: Bitnami's zookeeper chart
+    engine: zookeeper
     match: {app.kubernetes.io/component: zookeeper}
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
@@ -256,18 +278,21 @@ presets:
     sets-per-database: one
   - name: pravega-zookeeper
     description: Pravega's ZooKeeper operator
+    engine: zookeeper
     match: {kind: ZookeeperMember}
     group: [app]
     quorum: members
     sets-per-database: one
   - name: tutorial-zookeeper
     description: The ZooKeeper of the Kubernetes tutorial
+    engine: zookeeper
     match: {app: zk}
     owner: StatefulSet
     quorum: members
     sets-per-database: one
   - name: zookeeper
     description: ZooKeeper labelled app=zookeeper, across StatefulSets
+    engine: zookeeper
     match: {app: zookeeper}
     owner: StatefulSet
     group: [release, app.kubernetes.io/instance, instance]
@@ -313,6 +338,7 @@ presets:
     sets-per-database: one
   - name: cloudpirates-zookeeper
     description: CloudPirates' zookeeper chart
+    engine: zookeeper
     match: {app.kubernetes.io/name: zookeeper}
     unless: {app.kubernetes.io/component: "*"}
     owner: StatefulSet
@@ -321,6 +347,7 @@ presets:
     sets-per-database: one
   - name: pulsar-zookeeper
     description: ZooKeeper in Apache Pulsar's chart
+    engine: zookeeper
     match: {app: pulsar, component: zookeeper}
     owner: StatefulSet
     group: [release]
@@ -328,6 +355,7 @@ presets:
     sets-per-database: one
   - name: redis
     description: Redis and Valkey in CloudPirates', groundhog2k's and Valkey's own charts
+    engine: redis
     match: {app.kubernetes.io/name: [redis, valkey]}
     unless: {app.kubernetes.io/component: ["*metrics*", "*exporter*", "*proxy*"]}
     owner: StatefulSet
@@ -337,6 +365,7 @@ presets:
     failover: sentinel
   - name: redis-ha
     description: DandyDeveloper's redis-ha chart
+    engine: redis
     match: {app: redis-ha}
     owner: StatefulSet
     group: [release]
@@ -344,6 +373,7 @@ presets:
     sets-per-database: one
   - name: patroni
     description: Patroni's own example
+    engine: patroni
     match: {application: patroni, cluster-name: "*"}
     owner: StatefulSet
     group: [cluster-name]
@@ -351,6 +381,7 @@ presets:
     shard-label: citus-group
   - name: timescaledb
     description: Timescale's chart
+    engine: patroni
     match: {app.kubernetes.io/component: timescaledb, cluster-name: "*"}
     owner: StatefulSet
     group: [cluster-name]
@@ -358,6 +389,7 @@ presets:
     shard-label: citus-group
   - name: sentry-clickhouse
     description: Sentry's clickhouse chart
+    engine: clickhouse
     match: {app.kubernetes.io/name: [clickhouse, clickhouse-replica]}
     owner: StatefulSet
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]

@@ -25,4 +25,6 @@ pub use self::names::{SettingName, value_limit};
 pub use self::resolve::Settings;
 pub use self::shard_by::{ONLY_SHARD, ShardBy, SizeBeforeResize};
 pub use self::source::{SettingError, SettingSource};
-pub use self::values::{Enabled, MAX_SLOTS, SecretKey, Switch, Wait, duration};
+pub use self::values::{
+    Enabled, MAX_SLOTS, MembershipSetting, RedisSecrets, SecretKey, Switch, SyncCheckSetting, Wait, duration,
+};

@@ -26,7 +26,9 @@ pub enum SettingName {
     Wait,
     Quorum,
     Membership,
+    SyncCheck,
     RedisSecret,
+    RedisTlsSecret,
 }
 
 impl SettingName {
@@ -54,8 +56,8 @@ impl SettingName {
             Self::Node => "required",
             Self::Zone => "balanced",
             Self::Repair => "off",
-            Self::ShardBy | Self::MaxPerNode | Self::RedisSecret => "none",
-            Self::Mechanism | Self::Steer | Self::Budget | Self::Wait | Self::Membership => "auto",
+            Self::ShardBy | Self::MaxPerNode | Self::RedisSecret | Self::RedisTlsSecret => "none",
+            Self::Mechanism | Self::Steer | Self::Budget | Self::Wait | Self::Membership | Self::SyncCheck => "auto",
             Self::Group | Self::Shards | Self::Members | Self::Levels | Self::Zones | Self::Quorum => "-",
         }
     }

@@ -10,7 +10,7 @@ use strum::IntoEnumIterator;
 use super::names::SettingName;
 use super::shard_by::ShardBy;
 use super::source::{SettingError, SettingSource};
-use super::values::{self, Enabled, Parsed, SecretKey, Switch, Wait};
+use super::values::{self, Enabled, MembershipSetting, Parsed, RedisSecrets, Switch, SyncCheckSetting, Wait};
 use crate::model::{Labels, Text};
 use crate::placement::{Mode, Policy, Quorum};
 
@@ -31,9 +31,9 @@ pub struct Settings {
     pub repair: Switch,
     pub wait: Wait,
     pub quorum: Option<Quorum>,
-    /// Whether `membership: live` asks for the shards to be read from the database, which may not have answered yet.
-    pub wants_live_membership: bool,
-    pub redis_secret: Option<SecretKey>,
+    pub membership: MembershipSetting,
+    pub sync_check: SyncCheckSetting,
+    pub(in crate::workload) redis_secrets: RedisSecrets,
     /// The annotations that were not taken.
     pub errors: Vec<SettingError>,
     /// In the order applied, so the last for a name is the one in force.
@@ -61,8 +61,9 @@ impl Default for Settings {
             repair: Switch::Off,
             wait: Wait::Auto,
             quorum: None,
-            wants_live_membership: false,
-            redis_secret: None,
+            membership: MembershipSetting::Auto,
+            sync_check: SyncCheckSetting::Auto,
+            redis_secrets: RedisSecrets::default(),
             errors: Vec::new(),
             applied: Vec::new(),
         }
@@ -159,8 +160,10 @@ impl Settings {
             SettingName::Repair => self.repair = values::repair(text)?,
             SettingName::Wait => self.wait = values::wait(text)?,
             SettingName::Quorum => self.quorum = Some(values::quorum(text)?),
-            SettingName::Membership => self.wants_live_membership = values::is_live_membership(text)?,
-            SettingName::RedisSecret => self.redis_secret = values::secret_key(text)?,
+            SettingName::Membership => self.membership = values::membership(text)?,
+            SettingName::SyncCheck => self.sync_check = values::sync_check(text)?,
+            SettingName::RedisSecret => self.redis_secrets.password = values::secret_key(text)?,
+            SettingName::RedisTlsSecret => self.redis_secrets.tls = values::secret_name(text)?,
         }
         Ok(())
     }
@@ -178,9 +181,9 @@ impl Settings {
         !matches!(self.source_of(SettingName::ShardBy), SettingSource::Preset | SettingSource::Default)
     }
 
-    /// Whether `membership: live` comes from the namespace or `--config`, and was not meant for this workload alone.
-    pub(in crate::workload) fn is_live_by_default(&self) -> bool {
-        self.wants_live_membership && self.source_of(SettingName::Membership).gives_defaults()
+    /// Whether the setting comes from the namespace or `--config`, and was not meant for this workload alone.
+    pub(in crate::workload) fn is_default_for_many(&self, name: SettingName) -> bool {
+        self.source_of(name).gives_defaults()
     }
 
     /// Whether any source sets `node`.

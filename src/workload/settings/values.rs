@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::SignedDuration;
 
+use crate::databases::{Engine, SyncCheck};
 use crate::model::{HOSTNAME, LEGACY_ZONE, Text, ZONE, is_label_key, is_label_value};
 use crate::placement::{Mechanism, Mode, Quorum, Steer};
 
@@ -42,6 +43,33 @@ pub enum Wait {
     Auto,
     For(Duration),
     Forever,
+}
+
+/// Whether a Redis Cluster is asked which pods form its shards.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MembershipSetting {
+    /// A cluster that a preset recognises is followed once it answers. Until then its assumed pairing holds.
+    Auto,
+    /// The database is asked whatever its preset, and its pods get no hard rule until it has answered.
+    Live,
+    Assumed,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum SyncCheckSetting {
+    /// The preset's engine.
+    Auto,
+    Off,
+    Stated(SyncCheck),
+}
+
+/// Where the login to a Redis is kept, in the workload's namespace.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RedisSecrets {
+    /// `redis-secret`.
+    pub password: Option<SecretKey>,
+    /// `redis-tls-secret`. Without it, any TLS keys are in the password's Secret.
+    pub tls: Option<Text>,
 }
 
 /// One entry of a Secret in the workload's namespace.
@@ -130,8 +158,52 @@ pub fn quorum(text: &str) -> Parsed<Quorum> {
         .ok_or("none, members or primaries")
 }
 
-pub fn is_live_membership(text: &str) -> Parsed<bool> {
-    one_of(text, &[("auto", false), ("live", true)]).ok_or("auto or live")
+pub fn membership(text: &str) -> Parsed<MembershipSetting> {
+    use MembershipSetting::{Assumed, Auto, Live};
+    one_of(text, &[("auto", Auto), ("live", Live), ("assumed", Assumed)]).ok_or("auto, live or assumed")
+}
+
+pub fn sync_check(text: &str) -> Parsed<SyncCheckSetting> {
+    const ACCEPTED: &str = "auto, off, patroni, cloudnative-pg, zookeeper, clickhouse, redis, \
+                            or http:PORT/PATH with no query";
+    let engines = [
+        ("patroni", Engine::Patroni),
+        ("cloudnative-pg", Engine::CloudnativePg),
+        ("zookeeper", Engine::Zookeeper),
+        ("keeper", Engine::Zookeeper),
+        ("clickhouse", Engine::Clickhouse),
+        ("redis", Engine::Redis),
+        ("valkey", Engine::Redis),
+    ];
+    if let Some(engine) = one_of(text, &engines) {
+        return Ok(SyncCheckSetting::Stated(SyncCheck::Engine(engine)));
+    }
+    match switch(text) {
+        Some(Switch::Off) => Ok(SyncCheckSetting::Off),
+        Some(Switch::On) => Ok(SyncCheckSetting::Auto),
+        None if is_word(text, "auto") => Ok(SyncCheckSetting::Auto),
+        None => http_check(text).map(SyncCheckSetting::Stated).ok_or(ACCEPTED),
+    }
+}
+
+/// `http:PORT/PATH`. The path keeps its letter case, and may be left out.
+fn http_check(text: &str) -> Option<SyncCheck> {
+    let (scheme, rest) = text.trim().split_once(':')?;
+    let (port, path) = rest.split_once('/').unwrap_or((rest, ""));
+    let port = port.trim().parse().ok().filter(|port| *port > 0)?;
+    let is_plain_path = path.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.~".contains(c));
+    (is_word(scheme, "http") && is_plain_path).then(|| SyncCheck::Http { port, path: format!("/{path}").into() })
+}
+
+/// A Secret's name, or `none`.
+pub fn secret_name(text: &str) -> Parsed<Option<Text>> {
+    if is_word(text, "none") {
+        return Ok(None);
+    }
+    match group(text) {
+        Ok(name) if name.starts_with(char::is_alphanumeric) => Ok(Some(name)),
+        _ => Err("none, or a Secret's name"),
+    }
 }
 
 /// `NAME/KEY`, or `none`. The key keeps its letter case.

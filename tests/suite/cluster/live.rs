@@ -98,7 +98,7 @@ fn the_layout_is_followed_through_its_changes(program: &'static str) {
     install.replicas.clear();
     install.endpoints.lock().clear();
     install.add_replicas(plane, 2);
-    await_fault(&trial, "did not answer in 2 seconds");
+    await_fault(&trial, "did not answer in time");
     assert_eq!(workload(&trial)["membership"], "outdated");
     trial.restart("cache-3");
     let layout = trial.expect(6, 0);
@@ -193,9 +193,9 @@ fn a_takeover_in_every_shard_at_once_is_followed() {
 fn replicas_that_were_promoted_since_the_last_round_do_not_go_together() {
     let redis = Redis::start("redis-server", 6, "", "");
     redis.create(6, 1);
-    let trial = Trial::with_flags(&["--timing=redis_poll_pause=10m", "--timing=layout_outdated_after=1h"]);
+    let trial = Trial::with_flags(&["--timing=quick_poll_pause=10m", "--timing=record_outdated_after=1h"]);
     trial.add_nodes("a1 a2 b1 b2 c1 c2");
-    trial.create(&redis.set(6, 1));
+    trial.create(&with_settings(redis.set(6, 1), "membership=assumed"));
     trial.expect(6, 0);
     redis.stand_behind(&trial);
     // The leader's one round begins with this setting.
@@ -298,7 +298,7 @@ fn a_password_and_tls_come_from_a_secret_that_the_namespace_grants() {
     let at = folder.path().display();
     let flags = format!(
         "--port 0 --tls-port PORT --tls-cluster yes --tls-replication yes --tls-ca-cert-file {at}/ca --tls-cert-file {at}/cert \
-         --tls-key-file {at}/key --requirepass admin --masterauth admin --user watcher on >hunter2 +cluster|myid +cluster|nodes"
+         --tls-key-file {at}/key --requirepass admin --masterauth admin --user watcher on >hunter2 +info +cluster|info +cluster|myid +cluster|nodes"
     );
     let redis = Redis::start(
         "redis-server",
@@ -347,5 +347,5 @@ fn a_reply_that_never_ends_is_cut_short() {
             );
         }
     });
-    await_fault(&trial, "sent over 1 MiB");
+    await_fault(&trial, "sent a reply of another kind or size");
 }

@@ -5,7 +5,9 @@ use std::future::ready;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use shardspread::{ApiClient, DatabaseClient, LayoutQuestion, Pod, ReportedShards, Text, parse_pod};
+use shardspread::{
+    ApiClient, DatabaseClient, LayoutQuestion, Pod, ReportedShards, ShardQuestion, SyncReport, Text, parse_pod,
+};
 
 use super::leader::{Leader, REPAIR_AFTER};
 use crate::simulator::reviews::{Leases, ask};
@@ -23,6 +25,9 @@ pub struct Drain {
     pub is_api_server_down: bool,
     /// What the database says of its shards. None if it does not answer.
     pub shards: Option<Value>,
+    /// By pod, the HTTP status and the text with which it says whether it is in sync. Other pods do not answer.
+    pub replies: BTreeMap<String, (u16, String)>,
+    now: Duration,
     /// Merged into each `Eviction`.
     pub eviction: Value,
 }
@@ -53,6 +58,10 @@ impl DatabaseClient for Drain {
             None => ReportedShards { shards: question.last_shards, fault: Some("it does not answer".into()) },
         })
     }
+
+    fn sync(&self, question: ShardQuestion) -> impl Future<Output = SyncReport> + Send {
+        ready(question.answer(self.now, |pod| self.replies.get(pod).cloned()))
+    }
 }
 
 impl Drain {
@@ -68,6 +77,8 @@ impl Drain {
             leases: Leases::default(),
             is_api_server_down: false,
             shards: None,
+            replies: BTreeMap::new(),
+            now: Duration::ZERO,
             eviction: json!({}),
         }
     }
@@ -90,9 +101,9 @@ impl Drain {
     pub fn play(&mut self, steps: &str) -> &mut Self {
         for step in steps.split("; ") {
             let [second, pod, outcome] = step.splitn(3, ' ').collect::<Vec<_>>()[..] else { panic!("{step}") };
-            let now = Duration::from_secs(second.parse().unwrap());
+            self.now = Duration::from_secs(second.parse().unwrap());
             let request = merged(eviction(pod), &self.eviction);
-            let response = ask(&self.replica.webhook.0, self, &request, now, Duration::from_secs(REPAIR_AFTER));
+            let response = ask(&self.replica.webhook.0, self, &request, self.now, Duration::from_secs(REPAIR_AFTER));
             let refusal = response["status"]["message"].as_str();
             match outcome {
                 "goes" | "goes unseen" | "stays" => assert_eq!(refusal, None, "{step} of {steps}"),

@@ -27,7 +27,7 @@ fn bitnamis_members_keep_their_shards_and_new_ones_form_more() {
     let mut leader = Leader::new(NODES, &first);
     assert_eq!(leader.run(1).event("PairingGuessed"), None);
     assert_eq!(roll(&leader, &bitnami_redis(8, 1), (0..8).rev()), "33102210");
-    assert!(leader.run(1).event("PairingGuessed").unwrap().contains("membership=live"));
+    assert!(leader.run(1).event("PairingGuessed").unwrap().contains("once its servers can be asked"));
     assert_eq!(roll(&leader, &bitnami_redis(10, 1), (0..10).rev()), "4433102210");
     assert_eq!(roll(&Leader::new(NODES, &[]), &bitnami_redis(8, 1), 0..8), "01233012");
 }

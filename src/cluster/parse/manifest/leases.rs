@@ -1,5 +1,5 @@
 //! The records that shardspread pods share through Leases: the evictions that were allowed in a shard (its grants), and
-//! the shards that a database reported (its layout).
+//! what a database reported of its shards and members (its layout).
 //!
 //! A Lease's name and its label say which kind of record it has. An annotation named after that kind holds the record:
 //!
@@ -11,6 +11,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
@@ -22,7 +23,7 @@ use serde_json::{Value, json};
 use super::common::{MetaAndRecord, unix_seconds};
 use super::meta::Meta;
 use crate::cluster::our_labels::{MANAGED_BY, NO_BACKUP};
-use crate::model::{Grants, PREFIX, ReportedShards, Text, Timings, UnixMillis};
+use crate::model::{Grants, PREFIX, ReportedShards, SyncReport, Text, Timings, UnixMillis};
 
 pub const RECORD_LABEL: &str = "shardspread.io/record";
 /// Records outlive releases, so each states the version of its format.
@@ -37,19 +38,21 @@ impl StoredInLease for Grants {
     const KIND: &str = "grants";
 }
 
-/// A workload's shards, as its database last reported them to the leader.
+/// What a workload's database last told the leader. It is one record, so that an idle database costs one write a minute.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct LayoutRecord {
+pub struct DatabaseRecord {
     pub namespace: Text,
     pub workload: Text,
     /// When the database was last asked, to within a minute.
     pub asked_at: UnixMillis,
+    /// Empty unless the database is asked for its shards.
     #[serde(flatten)]
     pub layout: ReportedShards,
+    pub sync: Arc<SyncReport>,
 }
 
-impl StoredInLease for LayoutRecord {
+impl StoredInLease for DatabaseRecord {
     const KIND: &str = "layout";
 }
 
@@ -65,7 +68,7 @@ pub struct Stored<T> {
 
 pub enum LeaseRecord {
     Grants(Stored<Grants>),
-    ReportedShards(Stored<LayoutRecord>),
+    Database(Stored<DatabaseRecord>),
 }
 
 /// The JSON in the annotation.
@@ -153,10 +156,19 @@ impl<T: StoredInLease> Stored<T> {
     }
 }
 
-impl LayoutRecord {
+impl DatabaseRecord {
+    pub fn is_outdated(&self, now: UnixMillis) -> bool {
+        self.asked_at.apart_from(now) > Timings::default().record_outdated_after
+    }
+
+    /// Whether this says the same as `older`, which had not yet become outdated.
+    pub fn is_renewal_of(&self, older: &Self) -> bool {
+        !older.is_outdated(self.asked_at) && *self == Self { asked_at: self.asked_at, ..older.clone() }
+    }
+
     /// The layout, marked as out of date if the leader has not renewed it lately.
     pub fn layout_at(&self, now: UnixMillis) -> Cow<'_, ReportedShards> {
-        if self.asked_at.apart_from(now) <= Timings::default().layout_outdated_after {
+        if !self.is_outdated(now) {
             return Cow::Borrowed(&self.layout);
         }
         let fault = "shardspread has not asked the database for some minutes";
@@ -169,11 +181,11 @@ pub fn read(lease: Lease) -> MetaAndRecord<LeaseRecord> {
     // The name outranks the label, which anyone may have edited. A write puts the label right.
     let kind_in_name = lease.metadata.name.rsplit('-').nth(1);
     let kind = match kind_in_name {
-        Some(Grants::KIND | LayoutRecord::KIND) => kind_in_name,
+        Some(Grants::KIND | DatabaseRecord::KIND) => kind_in_name,
         _ => lease.metadata.labels.get(RECORD_LABEL).map(Text::as_str),
     };
     let record = match kind {
-        Some(LayoutRecord::KIND) => LeaseRecord::ReportedShards(Stored::read(&lease)),
+        Some(DatabaseRecord::KIND) => LeaseRecord::Database(Stored::read(&lease)),
         _ => LeaseRecord::Grants(Stored::read(&lease)),
     };
     MetaAndRecord::kept(Meta::with_only_name(lease.metadata.name), record)

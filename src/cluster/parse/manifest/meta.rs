@@ -9,7 +9,8 @@ use serde::{Deserialize, Deserializer};
 
 use super::common::unix_seconds;
 use super::limited::{Limited, MAX_NAME_BYTES, fail_if_over, text_prefix, truncate_text};
-use crate::model::{CustomKind, DECISION_ANNOTATION, Decision, Labels, OwnerRef, PREFIX, Text};
+use crate::databases::patroni;
+use crate::model::{CustomKind, DECISION_ANNOTATION, Decision, Labels, OwnerRef, PREFIX, PatroniStatus, Text};
 use crate::workload::value_limit;
 
 /// Room for every setting and as many misspellings.
@@ -96,6 +97,7 @@ pub struct Annotations {
     /// Whether a pod is the mirror of a kubelet's static pod.
     pub is_mirror: bool,
     pub is_default_class: bool,
+    pub patroni_status: Option<PatroniStatus>,
     /// The size of every annotation but the decision, as the API server counts it against its limit.
     pub bytes: usize,
 }
@@ -133,6 +135,7 @@ impl Annotations {
         match key {
             "volume.kubernetes.io/selected-node" => self.selected_node = Some(truncate_text(value, MAX_NAME_BYTES)),
             "storageclass.kubernetes.io/is-default-class" => self.is_default_class = value == *"true",
+            "status" => self.patroni_status = patroni::parse_annotation(&value),
             "kubernetes.io/config.mirror" => self.is_mirror = true,
             _ => {}
         }

@@ -27,7 +27,7 @@ mod storage;
 mod waits;
 
 pub use common::without_nulls;
-pub use leases::{LayoutRecord, RECORD_LABEL, Stored};
+pub use leases::{DatabaseRecord, RECORD_LABEL, Stored};
 pub use namespace::{NamespaceRecord, OnFailure};
 pub use node_pool::{NODE_POOL_LABEL, NodePoolRecord};
 pub use object::{Object, Record};

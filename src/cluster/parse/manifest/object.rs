@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, de};
 
 use super::common::{Manifest, MetaAndRecord};
-use super::leases::{self, LayoutRecord, LeaseRecord, Stored};
+use super::leases::{self, DatabaseRecord, LeaseRecord, Stored};
 use super::namespace::{self, NamespaceRecord};
 use super::node_pool::{self, NodePoolRecord};
 use super::pod::PodManifest;
@@ -46,7 +46,7 @@ pub enum Record {
     NodeClass(Vec<Text>),
     EndedWaits(WaitsByNamespace),
     Grants(Stored<Grants>),
-    ReportedShards(Stored<LayoutRecord>),
+    Database(Stored<DatabaseRecord>),
 }
 
 impl Resource {
@@ -66,7 +66,7 @@ impl Resource {
             Self::EndedWaits => waits::read(Deserialize::deserialize(source)?).map(Record::EndedWaits),
             Self::Leases => leases::read(Deserialize::deserialize(source)?).map(|record| match record {
                 LeaseRecord::Grants(grants) => Record::Grants(grants),
-                LeaseRecord::ReportedShards(layout) => Record::ReportedShards(layout),
+                LeaseRecord::Database(layout) => Record::Database(layout),
             }),
             Self::Owner(kind) => owner::read(kind, source)?.map(Record::Owner),
             Self::Pod => read_pod(PodManifest::deserialize(source)?).map(Record::Pod),

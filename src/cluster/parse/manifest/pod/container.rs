@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use crate::cluster::parse::manifest::limited::text_prefix;
 use crate::cluster::parse::manifest::quantities::Quantities;
+use crate::databases::cloudnative_pg;
 use crate::model::{Container, RedisScript, Text};
 
 /// The cache keeps only a container's first ports, so that a record stays small.
@@ -42,6 +43,35 @@ struct ContainerManifest {
     env: Vec<Variable>,
     command: Vec<Text>,
     args: Vec<Text>,
+    readiness_probe: Option<Probe>,
+    liveness_probe: Option<Probe>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Probe {
+    http_get: Option<HttpGet>,
+}
+
+#[derive(Deserialize)]
+struct HttpGet {
+    /// A number, or the name of one of the container's ports.
+    port: Option<Text>,
+    scheme: Option<Text>,
+}
+
+impl ContainerManifest {
+    fn https_port(&self) -> Option<u16> {
+        if self.command.iter().chain(&self.args).any(|word| word == cloudnative_pg::TLS_ARGUMENT) {
+            return Some(cloudnative_pg::STATUS_PORT);
+        }
+        let mut gets = self.readiness_probe.iter().chain(&self.liveness_probe).flat_map(|probe| &probe.http_get);
+        let port = gets.find(|get| get.scheme.as_deref() == Some("HTTPS"))?.port.as_ref()?;
+        match self.ports.iter().find(|declared| declared.name == *port) {
+            Some(declared) => declared.number.try_into().ok(),
+            None => port.parse().ok(),
+        }
+    }
 }
 
 /// An environment variable.
@@ -64,12 +94,13 @@ struct Port {
 
 impl From<ContainerManifest> for ContainerSummary {
     fn from(manifest: ContainerManifest) -> Self {
-        let ContainerManifest { name, resources, ports, restart_policy, env, command, args } = manifest;
+        let https_port = manifest.https_port();
+        let ContainerManifest { name, resources, ports, restart_policy, env, command, args, .. } = manifest;
         let env = env.iter().filter_map(|variable| Some((variable.name.as_deref()?, variable.value.as_deref()?)));
         let first_ports = ports.iter().take(MAX_KEPT_PORTS);
         let valid_ports = first_ports.filter_map(|port| Some((port.name.clone(), port.number.try_into().ok()?)));
         Self {
-            record: Container { name, ports: valid_ports.collect() },
+            record: Container { name, ports: valid_ports.collect(), https_port },
             resources,
             is_sidecar: restart_policy.as_deref() == Some("Always"),
             has_host_port: ports.iter().any(|port| port.number_on_host > 0),

@@ -118,6 +118,10 @@ impl PodStatus {
         texts.filter_map(|text| text.parse().ok()).collect()
     }
 
+    pub fn is_running(&self) -> bool {
+        self.phase == *"Running"
+    }
+
     pub fn find_condition(&self, r#type: &str, status: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.is(r#type, status))
     }

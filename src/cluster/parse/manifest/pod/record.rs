@@ -27,6 +27,8 @@ impl PodManifest {
             addresses: self.status.addresses(),
             claims: self.claims(),
             state: self.state(),
+            is_running: self.status.is_running(),
+            patroni_status: self.metadata.annotations.as_ref().and_then(|annotations| annotations.patroni_status),
             created_at: self.metadata.created_at(),
             ready_since: self.status.find_condition("Ready", "True").and_then(Condition::since).unwrap_or(0),
             injected: summarize(&our_rules),

@@ -1,0 +1,121 @@
+//! Postgres under Patroni, as Zalando's operator sets it up: the API server is its store, and it labels its own pod.
+//! Server `i` stands behind the pod `orders-i`.
+
+use std::fs;
+use std::os::unix::fs::{MetadataExt, chown};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::new_addresses;
+use crate::support::process::{Process, run, scratch_folder, signal, tool};
+use crate::support::server::TOKEN;
+use crate::support::trial::Trial;
+use crate::support::within;
+
+/// Postgres refuses to run as root.
+const NOBODY: u32 = 65534;
+
+pub struct Patroni {
+    pub addresses: Vec<String>,
+    /// `patroni3` or `patroni4`.
+    program: &'static str,
+    namespace: String,
+    is_root: bool,
+    servers: Vec<Option<Process>>,
+    folder: TempDir,
+}
+
+impl Patroni {
+    /// No server runs yet.
+    pub fn new(program: &'static str, trial: &Trial, count: usize) -> Self {
+        let folder = scratch_folder();
+        let ca = folder.path().join("ca.crt");
+        fs::write(&ca, &trial.plane.ca).unwrap();
+        let kubeconfig = json!({
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+            "clusters": [{"name": "test", "cluster": {"server": trial.plane.url, "certificate-authority": ca}}],
+            "users": [{"name": "test", "user": {"token": TOKEN}}],
+        });
+        fs::write(folder.path().join("kubeconfig"), kubeconfig.to_string()).unwrap();
+        let is_root = fs::metadata(&folder).unwrap().uid() == 0;
+        if is_root {
+            chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
+        }
+        let servers = (0..count).map(|_| None).collect();
+        Self { addresses: new_addresses(count), program, namespace: trial.namespace.clone(), is_root, servers, folder }
+    }
+
+    pub fn start(&mut self, server: usize) {
+        let (address, home) = (&self.addresses[server], self.folder.path());
+        let parameters = json!({"shared_buffers": "16MB", "fsync": "off", "unix_socket_directories": ""});
+        let config = json!({
+            "scope": "orders", "name": format!("orders-{server}"),
+            "restapi": {"listen": format!("{address}:8008"), "connect_address": format!("{address}:8008")},
+            "kubernetes": {
+                "context": "test", "namespace": self.namespace, "labels": {"application": "spilo"},
+                "scope_label": "cluster-name", "role_label": "spilo-role", "pod_ip": address,
+            },
+            "bootstrap": {"dcs": {"loop_wait": 1, "ttl": 60}, "initdb": ["no-sync", {"locale": "C"}]},
+            "postgresql": {
+                "listen": format!("{address}:5432"), "connect_address": format!("{address}:5432"),
+                "data_dir": home.join(format!("data-{server}")), "pgpass": home.join(format!("pgpass-{server}")),
+                "basebackup": [{"checkpoint": "fast"}, "no-sync"], "parameters": parameters,
+                "pg_hba": ["host all all 127.0.0.0/8 trust", "host replication all 127.0.0.0/8 trust"],
+                "authentication": {"superuser": {"username": "postgres"}, "replication": {"username": "standby"}},
+            },
+        });
+        let config_file = home.join(format!("{server}.yaml"));
+        fs::write(&config_file, config.to_string()).unwrap();
+
+        let mut command = tool(self.program);
+        command.env_clear().env("HOME", home).env("KUBECONFIG", home.join("kubeconfig"));
+        command.current_dir(home).arg(config_file);
+        if self.is_root {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        self.servers[server] = Some(Process::start(&mut command, &home.join(format!("{server}.log"))));
+    }
+
+    /// Patroni stops its Postgres before it exits.
+    pub fn stop(&mut self, server: usize) {
+        let mut process = self.servers[server].take().unwrap();
+        process.terminate();
+        process.wait();
+    }
+
+    /// Repeats the query until it gives a row.
+    #[track_caller]
+    pub fn query(&self, server: usize, query: &str) -> String {
+        let target = format!("host={} user=postgres connect_timeout=10", self.addresses[server]);
+        let attempt = || {
+            let rows = run(tool("psql").args(["-XAtc", query, &target]), "").out;
+            Some(rows.trim().to_owned()).filter(|rows| !rows.is_empty())
+        };
+        within(90, attempt)
+            .unwrap_or_else(|| panic!("{query} fails:\n{}", self.servers[server].as_ref().unwrap().log()))
+    }
+
+    /// A standby whose WAL receiver is frozen still says that it streams. Returns the receiver's process ID.
+    pub fn freeze_receiver(&self, server: usize) -> u32 {
+        let receiver = self.query(server, "select pid from pg_stat_wal_receiver").parse().unwrap();
+        signal(receiver, "STOP");
+        receiver
+    }
+}
+
+/// Patroni starts Postgres in a session of its own, which would outlive the test's process group.
+impl Drop for Patroni {
+    fn drop(&mut self) {
+        for (server, process) in self.servers.iter_mut().enumerate() {
+            let pid_file = self.folder.path().join(format!("data-{server}/postmaster.pid"));
+            if process.take().is_some()
+                && let Some(postmaster) = fs::read_to_string(pid_file).unwrap_or_default().lines().next()
+            {
+                run(Command::new("bash").args(["-c", &format!("kill -QUIT {postmaster}")]), "");
+            }
+        }
+    }
+}
