@@ -14,6 +14,8 @@ use crate::model::{Lag, MissingTables, NoAnswer, Role, SyncState, Text, WhyUnkno
 
 /// Altinity's operator also takes a replica with this delay for caught up.
 const MAX_DELAY_SECONDS: u64 = 10;
+/// A replica that has never read its queue gives the time since 1970 as its delay.
+const UNMEASURED_DELAY_SECONDS: u64 = 1_000_000_000;
 const MAX_NAMED_TABLES: usize = 3;
 const MAX_TABLE_NAME_BYTES: usize = 64;
 
@@ -68,7 +70,8 @@ pub(super) fn judge(own: &Tables, writable: &BTreeSet<&Text>, shard: &ShardRepli
     if let Some(&delay) = own.values().max()
         && delay > MAX_DELAY_SECONDS
     {
-        return finding(SyncState::Behind(Lag::Seconds(delay)));
+        let lag = if delay < UNMEASURED_DELAY_SECONDS { Lag::Seconds(delay) } else { Lag::FarBehind };
+        return finding(SyncState::Behind(lag));
     }
     let missing: Vec<_> = writable.iter().filter(|name| !own.contains_key(**name)).map(|name| name.as_str()).collect();
     if !missing.is_empty() {

@@ -58,6 +58,11 @@ impl Redis {
         self.servers[server] = None;
     }
 
+    /// For a server that is not running.
+    pub fn delete_dump(&self, server: usize) {
+        std::fs::remove_file(self.folder.path().join(format!("{server}.rdb"))).unwrap();
+    }
+
     /// A frozen server takes connections and says nothing, to us or to its peers.
     pub fn freeze(&self, server: usize, is_frozen: bool) {
         let id = self.servers[server].as_ref().unwrap().id();

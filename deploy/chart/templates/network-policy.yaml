@@ -16,6 +16,6 @@ spec:
       from: {{ toJson . }}
       {{- end }}
     {{- end }}
-  # Stated, so that the API server and live databases stay in reach under a namespace's default deny.
+  # Stated, so that the API server and the databases stay in reach under a namespace's default deny.
   egress: [{}]
 {{- end }}

@@ -10,7 +10,7 @@ use super::overview::{headline, ready_count, size, summary};
 use crate::cli::skipped;
 use crate::commands::audit::AuditResult;
 use crate::commands::report::{ReportedMember, WorkloadReport, worst_first};
-use crate::model::{Role, Text};
+use crate::model::{Role, SyncSummary, Text};
 use crate::view::Survival;
 
 /// What the top of the page says.
@@ -86,6 +86,7 @@ fn member_values(member: &ReportedMember) -> Value {
     context! {
         pod => member.pod,
         ready => member.is_serving,
+        behind => member.sync.summary == SyncSummary::Behind,
         crowded => member.is_crowded,
         is_primary => member.role == Role::Primary,
     }

@@ -245,6 +245,7 @@ fn clickhouse() {
             (&[both, both], "in sync | in sync"),
             (&[both, &tables("a=0 b=11")], "in sync | behind: 11 seconds behind"),
             (&[both, &format!("503 {}", tables("a=400 b=0"))], "in sync | behind: 400 seconds"),
+            (&[both, &tables("a=1798576225 b=0")], "in sync | behind: FarBehind"),
             (&[both, ""], "in sync | behind: missing 2 of its siblings' tables (shop.a, shop.b)"),
             (&[both, &tables("a=0 b=ro")], "in sync | behind: (shop.b)"),
             (&[both, &tables("a=30")], "in sync | behind: 30 seconds"),

@@ -110,3 +110,20 @@ fn a_fault_names_the_annotation_and_what_is_accepted() {
         assert_eq!(faults, [format!("{PREFIX}{expected}")]);
     }
 }
+
+#[test]
+fn a_sync_check_is_an_engine_or_a_port_with_a_plain_path() {
+    for (text, expected) in [
+        (" Patroni\r\n", "Ok(Stated(Engine(Patroni)))"),
+        ("valkey", "Ok(Stated(Engine(Redis)))"),
+        ("false", "Ok(Off)"),
+        ("HTTP: 7070/Sync/v1", r#"Ok(Stated(Http { port: 7070, path: "/Sync/v1" }))"#),
+        ("http:7070", r#"Ok(Stated(Http { port: 7070, path: "/" }))"#),
+    ] {
+        assert_eq!(format!("{:?}", super::values::sync_check(text)), expected);
+    }
+    for text in ["", "mysql", "http:0/a", "http:70000/a", "http:80/a?b=1", "http:80/a b", "http://host:80/a", "tcp:80"]
+    {
+        assert!(super::values::sync_check(text).is_err(), "{text:?}");
+    }
+}

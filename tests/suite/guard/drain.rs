@@ -27,7 +27,7 @@ pub struct Drain {
     pub shards: Option<Value>,
     /// By pod, the HTTP status and the text with which it says whether it is in sync. Other pods do not answer.
     pub replies: BTreeMap<String, (u16, String)>,
-    now: Duration,
+    pub now: Duration,
     /// Merged into each `Eviction`.
     pub eviction: Value,
 }

@@ -30,7 +30,7 @@ impl ClickHouse {
                 "<yandex>
                   <logger><level>warning</level><console>1</console></logger>
                   <path>{}/</path><timezone>UTC</timezone><mark_cache_size>1048576</mark_cache_size>
-                  <listen_host>{address}</listen_host><http_port>8123</http_port>
+                  <listen_host>{address}</listen_host><http_port>8123</http_port><tcp_port>9000</tcp_port>
                   <interserver_http_host>{address}</interserver_http_host>
                   <interserver_http_port>9009</interserver_http_port>
                   <zookeeper><node><host>{}</host><port>2181</port></node></zookeeper>

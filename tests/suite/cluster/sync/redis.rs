@@ -38,6 +38,11 @@ fn a_primary_stays_while_its_replica_has_started_empty() {
 
         redis.kill(1);
         assert_eq!(trial.try_evicting("cache-0").0, 429);
+        // With its dump it starts as a second primary, and nothing says which of the two is the real one.
+        redis.revive(1);
+        await_held(&trial, "cache-0", "its shard has several primaries");
+        redis.kill(1);
+        redis.delete_dump(1);
         redis.revive(1);
         await_held(&trial, "cache-0", "cache-1 is running alone, and not as a replica");
         await_let_go(&trial, "cache-1");
