@@ -57,7 +57,7 @@ impl Replication {
     pub(in crate::databases) const STOPPED: Self =
         Self { role: ReplicationRole::Stopped, position: 0, history: None, followers: Followers::unnamed(0) };
 
-    fn reported_role(&self) -> Role {
+    fn stated_role(&self) -> Role {
         match self.role {
             ReplicationRole::Primary => Role::Primary,
             ReplicationRole::Standby(_) => Role::Replica,
@@ -144,7 +144,7 @@ pub(super) fn judge(shard: &Shard<'_>) -> Vec<Finding> {
                 _ => SyncState::Behind(Lag::NoPrimary),
             }),
         };
-        Finding::new(state, reply.reported_role())
+        Finding::new(state, reply.stated_role())
     };
     shard.answered.iter().map(judge_member).collect()
 }

@@ -51,6 +51,16 @@ fn replicas_move_one_at_a_time_and_only_when_asked() {
     assert_eq!(trial.uids(), before);
 
     set_ready("True");
+    until("the first move is on record", || trial.events("MemberMoved").len() == 1);
+    until("the moved pod is replaced", || trial.uids().len() == 3 && trial.uids() != before);
+    trial.expect(3, 0);
+    trial.outlast(REPAIR_AFTER);
+    assert_eq!(trial.install().sum(REPAIRS), 1, "until Patroni labels the new pod, that is still copying its data");
+    for pod in ["orders-0", "orders-1"] {
+        trial
+            .api
+            .patch(&trial.path(&format!("pods/{pod}")), &json!({"metadata": {"labels": {"spilo-role": "replica"}}}));
+    }
     until("both moves are on record", || trial.events("MemberMoved").len() == 2);
     assert_eq!(crowding(&trial.expect(3, 0), together), (1, 1));
     assert_eq!((trial.install().sum(REPAIRS), &trial.uids()[2]), (2, &before[2]));
