@@ -396,6 +396,41 @@ webhooks:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: [kube-system, "shardspread"]
+  - name: rollouts.shardspread.io
+    # Never Fail: a rollout may be the very change that brings shardspread back.
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    clientConfig:
+      service:
+        name: shardspread
+        namespace: "shardspread"
+        path: /delete
+        port: 443
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [DELETE]
+        resources: [pods]
+        scope: Namespaced
+    matchConditions:
+      # Some clusters run every controller under the second name.
+      - name: statefulset-controller
+        expression: >-
+          request.userInfo.username in
+          ['system:serviceaccount:kube-system:statefulset-controller', 'system:kube-controller-manager']
+      - name: pod-of-a-statefulset
+        expression: >-
+          oldObject != null && !has(oldObject.metadata.deletionTimestamp) && has(oldObject.metadata.ownerReferences) &&
+          oldObject.metadata.ownerReferences.exists(owner, owner.kind == 'StatefulSet')
+    namespaceSelector:
+      matchLabels:
+        shardspread.io/enabled: "true"
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, "shardspread"]
 
 ---
 # Source: shardspread/templates/policy.yaml
@@ -422,7 +457,7 @@ spec:
     - name: isPodUpdate
       expression: request.resource.resource == 'pods' && request.operation == 'UPDATE'
     - name: ours
-      expression: "['shardspread.io/workload', 'shardspread.io/shard', 'shardspread.io/role', 'shardspread.io/paired-as']"
+      expression: "['shardspread.io/workload', 'shardspread.io/shard', 'shardspread.io/role', 'shardspread.io/paired-as', 'shardspread.io/wake']"
     - name: before
       expression: dyn(oldObject).metadata.?labels.orValue({})
     - name: after

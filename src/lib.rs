@@ -23,9 +23,11 @@ pub use cli::main;
 #[doc(hidden)]
 pub use {
     cluster::{ApiClient, parse_pod},
-    databases::redis::Poll,
+    databases::redis::{Poll, check_failover_candidate},
+    databases::{SwitchoverError, WhyImpossible, patroni::switchover::choose_candidate},
     leader::{Request, WriteKind as Verb, WriteOutcome},
     model::{Pod, ReportedShards, SyncReport, Text, milli_units},
-    probes::{DatabaseClient, LayoutQuestion, ShardQuestion},
+    probes::{DatabaseClient, LayoutQuestion, ShardQuestion, SwitchoverClient, SwitchoverRequest},
     server::Offline,
+    webhook::Route,
 };

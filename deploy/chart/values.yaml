@@ -17,7 +17,7 @@ repairAfter: 10m
 webhook:
   timeoutSeconds: 5
   # For namespaces without the label shardspread.io/on-failure=fail. Those always fail closed.
-  # Evictions always fail open.
+  # Evictions and rollouts always fail open.
   failurePolicy: Ignore
   # The replicas' own port. 0 means 10250, or 10260 with hostNetwork.
   port: 0

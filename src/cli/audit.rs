@@ -1,9 +1,11 @@
 //! `audit`: its flags, and how its result looks.
 
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use k8s_openapi::jiff::Timestamp;
+use kube::Client;
 use serde::Serialize;
 
 use super::files::{display_name, parse_small_file};
@@ -16,9 +18,15 @@ use super::words::{counted, short_list};
 use crate::cluster::InstalledWebhooks;
 use crate::commands::audit::{self, AuditNote, AuditOptions, AuditResult, AuditedNamespace, LossSummary, PairingFile};
 use crate::commands::report::worst_first;
+use crate::commands::settle::{Unsettled, WaitStart};
+use crate::commands::{ExitStatus, Snapshot};
 use crate::databases::redis::RedisNodes;
 use crate::model::{LevelKind, Selector};
 use crate::view::FailedDomain;
+use crate::workload::duration;
+
+/// The least pause between two reads of the cluster under `--wait`.
+const WAIT_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct AuditArgs {
@@ -39,6 +47,9 @@ pub struct AuditArgs {
     /// Audit the real pairing, from the output of `redis-cli cluster nodes`; - is standard input
     #[arg(long, value_name = "FILE")]
     redis_nodes: Option<PathBuf>,
+    /// Wait for up to this long until every member is Ready and none is behind, and exit 1 only if the time is up
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    wait: Option<Duration>,
     #[command(flatten)]
     fail_on: FailOnFlag,
     /// How to print
@@ -83,12 +94,10 @@ impl AuditArgs {
             fail_on: self.fail_on.value(),
         };
         let client = self.cluster.connect().await?;
-        let snapshot = if self.all_namespaces {
-            self.cluster.read_all_namespaces(&client).await?
-        } else {
-            self.cluster.read_namespace(&client).await?
+        let result = match self.wait {
+            Some(limit) => self.audit_once_settled(&client, &options, limit).await?,
+            None => audit::run(&self.read(&client).await?, InstalledWebhooks::read(&client).await, &options)?,
         };
-        let result = audit::run(&snapshot, InstalledWebhooks::read(&client).await, &options)?;
         let text = match self.output {
             AuditFormat::Text => to_text(|out| self.draw(out, &result)),
             AuditFormat::Json => to_json(&AuditJson::new(&result))?,
@@ -96,6 +105,42 @@ impl AuditArgs {
             AuditFormat::Html => self.html(&result)?,
         };
         Ok(CommandOutput { text, exit_status: result.exit_status })
+    }
+
+    async fn read(&self, client: &Client) -> anyhow::Result<Snapshot> {
+        if self.all_namespaces {
+            self.cluster.read_all_namespaces(client).await
+        } else {
+            self.cluster.read_namespace(client).await
+        }
+    }
+
+    /// A shard that is crowded in the middle of an upgrade must not stop it, so that does not fail the command.
+    async fn audit_once_settled(
+        &self,
+        client: &Client,
+        options: &AuditOptions,
+        limit: Duration,
+    ) -> anyhow::Result<AuditResult> {
+        let began = Instant::now();
+        let installed = InstalledWebhooks::read(client).await;
+        let mut snapshot = self.read(client).await?;
+        // Each read lists the whole cluster, so a large one is read less often.
+        let pause = WAIT_PAUSE.max(began.elapsed() * 3);
+        let start = WaitStart::new(&snapshot);
+        loop {
+            let mut result = audit::run(&snapshot, installed, options)?;
+            let unsettled = start.unsettled(&snapshot, &result);
+            let time_left = limit.saturating_sub(began.elapsed());
+            if unsettled.is_empty() || time_left.is_zero() {
+                result.exit_status =
+                    ExitStatus::of_check(unsettled.is_empty() && options.fail_on.passes(&result.workloads));
+                result.notes.extend(unsettled.iter().map(|(name, why)| AuditNote::WaitEnded(wait_sentence(name, why))));
+                return Ok(result);
+            }
+            tokio::time::sleep(pause.min(time_left)).await;
+            snapshot = self.read(client).await?;
+        }
     }
 
     fn read_pairing_file(&self) -> anyhow::Result<Option<PairingFile>> {
@@ -185,8 +230,20 @@ fn note_text(note: &AuditNote) -> &str {
             "Other namespaces' pods cannot be listed, so nodes may have less room than is assumed."
         }
         AuditNote::CannotListNodePools => "NodePools cannot be listed, so zones that have no node are not counted.",
-        AuditNote::UnreadableObject(message) => message,
+        AuditNote::UnreadableObject(message) | AuditNote::WaitEnded(message) => message,
     }
+}
+
+fn wait_sentence(workload: &str, why: &Unsettled) -> String {
+    let why = match why {
+        Unsettled::Member(down) => &down.to_string(),
+        Unsettled::NoNewAnswer => {
+            "its database has given no new answer. One that is idle is recorded once a minute, and you must be \
+             allowed to list Leases in shardspread's namespace"
+        }
+        Unsettled::MembersUnknown => "its members cannot be listed",
+    };
+    format!("The time is up, and {workload} has not settled: {why}.")
 }
 
 /// Says whether new pods get rules.

@@ -1,5 +1,7 @@
 //! `drain-plan`: its flags, and how its result looks.
 
+use std::num::NonZeroUsize;
+
 use serde::Serialize;
 
 use super::flags::{ClusterFlags, TypedName};
@@ -8,7 +10,7 @@ use super::terminal::{BOLD, DIM, PLAIN, RED, StyledText, YELLOW, cell};
 use super::words::{counted, group_by_key, short_list};
 use crate::commands::drain_plan::{self, DrainPlanResult, NodesToDrain};
 use crate::model::{Selector, Text};
-use crate::view::{Group, OnNode, Until};
+use crate::view::{Group, OnNode, Outage, Switchover, UnknownWorkload, Until};
 
 #[derive(clap::Args)]
 pub struct DrainPlanArgs {
@@ -18,6 +20,9 @@ pub struct DrainPlanArgs {
     /// Only nodes that have these labels
     #[arg(short = 'l', long, value_parser = super::selector::parse)]
     selector: Option<Selector>,
+    /// Put at most this many nodes in a wave
+    #[arg(long, value_name = "N")]
+    max_nodes: Option<NonZeroUsize>,
     #[command(flatten)]
     cluster: ClusterFlags,
     /// How to print
@@ -35,10 +40,12 @@ struct DrainPlanJson<'a> {
     /// Sorted by node.
     blocked: Vec<DrainedPodJson<'a>>,
     pending: Vec<DrainedPodJson<'a>>,
+    primaries: Vec<DrainedPodJson<'a>>,
+    outages: Vec<DrainedPodJson<'a>>,
     notes: Vec<String>,
 }
 
-/// A pod that blocks its node's drain, or would stay Pending after it.
+/// A pod about whose eviction there is something to say.
 #[derive(Serialize)]
 struct DrainedPodJson<'a> {
     node: &'a Text,
@@ -53,7 +60,8 @@ impl DrainPlanArgs {
         // A drain evicts the pods of every namespace, whatever `-n` says.
         let snapshot = self.cluster.read_all_namespaces(&client).await?;
         let names = self.nodes.iter().map(|typed| TypedName::parse(typed).name).collect();
-        let result = drain_plan::run(snapshot, &NodesToDrain { names, selector: self.selector })?;
+        let nodes = NodesToDrain { names, selector: self.selector };
+        let result = drain_plan::run(snapshot, &nodes, self.max_nodes.map(NonZeroUsize::get))?;
         let document = DrainPlanJson::new(&result);
         let text = self.output.render(&document, |out| document.draw(out))?;
         Ok(CommandOutput { text, exit_status: result.exit_status() })
@@ -78,7 +86,12 @@ impl<'a> DrainPlanJson<'a> {
             is_fewest: plan.is_fewest,
             blocked: plan.blocked.iter().map(|pod| DrainedPodJson::new(pod, pod.finding.to_string())).collect(),
             pending: plan.pending.iter().map(|pod| DrainedPodJson::new(pod, pending_until(pod.finding))).collect(),
-            notes: bottlenecks.chain(unreadable_objects.iter().cloned()).collect(),
+            primaries: plan.primaries.iter().map(|pod| DrainedPodJson::new(pod, switchover(&pod.finding))).collect(),
+            outages: plan.outages.iter().map(|pod| DrainedPodJson::new(pod, outage(pod.finding).into())).collect(),
+            notes: bottlenecks
+                .chain(plan.unknown_workloads.iter().map(unknown_workload_note))
+                .chain(unreadable_objects.iter().cloned())
+                .collect(),
         }
     }
 
@@ -104,9 +117,11 @@ impl<'a> DrainPlanJson<'a> {
     fn draw_wave(&self, out: &mut StyledText, number: usize, nodes: &[Text]) {
         out.line(BOLD, &format!("Wave {number}: {}", counted(nodes.len(), "node")));
         out.line(PLAIN, &format!("  {}", nodes.join(" ")));
-        let pending = self.pending.iter().filter(|pod| nodes.binary_search(pod.node).is_ok());
-        for (reason, pods) in group_by_key(pending.map(|pod| (&pod.reason, pod.qualified_name()))) {
-            out.line(YELLOW, &format!("  {reason}: {}", short_list(&pods)));
+        for (style, findings) in [(PLAIN, &self.primaries), (YELLOW, &self.pending), (RED, &self.outages)] {
+            let in_wave = findings.iter().filter(|pod| nodes.binary_search(pod.node).is_ok());
+            for (reason, pods) in group_by_key(in_wave.map(|pod| (&pod.reason, pod.qualified_name()))) {
+                out.line(style, &format!("  {reason}: {}", short_list(&pods)));
+            }
         }
         out.blank_line();
     }
@@ -119,8 +134,38 @@ impl<'a> DrainPlanJson<'a> {
             0 => String::new(),
             blocked_nodes => format!("; {blocked_nodes} blocked"),
         };
-        format!("{nodes} in {waves}{caveat}{blocked}. Start a wave once the last one's pods are ready.")
+        format!("{nodes} in {waves}{caveat}{blocked}. Between two waves, run: shardspread audit -A --wait 15m")
     }
+}
+
+fn switchover(switchover: &Switchover) -> String {
+    match switchover {
+        Switchover::ByShardspread => "Primary, which shardspread hands over".into(),
+        Switchover::ByOperator => "Primary, which its operator hands over".into(),
+        Switchover::Unplanned => "Primary, which nothing hands over, so its database fails over".into(),
+        Switchover::ByHand { budget, command: Some(command) } => {
+            format!("Primary, which budget {budget} holds until you run `{command}`")
+        }
+        Switchover::ByHand { budget, command: None } => {
+            format!("Primary, which budget {budget} holds until you switch its database over")
+        }
+    }
+}
+
+fn outage(outage: Outage) -> &'static str {
+    match outage {
+        Outage::NoOtherCopy => "Takes its database down, as it is the only instance with its data",
+        Outage::NoMajority => "Takes its database down, as the other members are no majority",
+        Outage::NoPrimary => "Stops its database's writes, as nothing promotes a replica",
+    }
+}
+
+fn unknown_workload_note(UnknownWorkload { namespace, owner, pods, wave }: &UnknownWorkload) -> String {
+    let pods = if *pods == 1 { "the only pod".into() } else { format!("all {pods} pods") };
+    format!(
+        "Wave {wave} takes {pods} of {} {namespace}/{}, which shardspread does not recognise.",
+        owner.kind, owner.name
+    )
 }
 
 fn pending_until(until: Until) -> String {

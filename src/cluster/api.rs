@@ -8,8 +8,9 @@ use std::time::Duration;
 use foldhash::HashSet;
 use futures::future::try_join_all;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
+use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod, Secret};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
@@ -27,11 +28,15 @@ const MAX_PODS_READ_BY_NAME: usize = 32;
 /// How long a review waits for the index's lock in order to store a Lease, which only saves a later review one read.
 const WAIT_TO_LEARN_LEASE: Duration = Duration::from_millis(5);
 
-/// The calls that the review of an eviction makes, to the API server or to a test's model of it. Leases are JSON, and
-/// None stands for one that does not exist.
+/// The calls that the review of an eviction makes, to the API server or to a test's model of it. Objects other than
+/// pods are JSON, and None stands for one that does not exist.
 pub trait ApiClient {
     /// Those of the named pods that exist and have not finished, as they are now.
     fn pods(&self, namespace: &str, names: &[Text]) -> impl Future<Output = anyhow::Result<Vec<model::Pod>>> + Send;
+
+    fn node(&self, name: &str) -> impl Future<Output = anyhow::Result<Option<Value>>> + Send;
+
+    fn stateful_set(&self, namespace: &str, name: &str) -> impl Future<Output = anyhow::Result<Option<Value>>> + Send;
 
     /// A Lease in shardspread's own namespace.
     fn lease(&self, name: &str) -> impl Future<Output = anyhow::Result<Option<Value>>> + Send;
@@ -216,6 +221,18 @@ impl ApiClient for ApiServer {
             reads.push(self.list_pods(namespace, params, move |listed| listed == name.as_str()));
         }
         Ok(try_join_all(reads).await?.into_iter().flatten().collect())
+    }
+
+    /// It is listed for the same reason as a pod is.
+    async fn node(&self, name: &str) -> anyhow::Result<Option<Value>> {
+        let params = ListParams::default().fields(&format!("metadata.name={name}"));
+        let list = self.request_json(Request::new(Node::url_path(&(), None)).list(&params)?).await?;
+        Ok(list.and_then(|mut list| list.pointer_mut("/items/0").map(Value::take)))
+    }
+
+    async fn stateful_set(&self, namespace: &str, name: &str) -> anyhow::Result<Option<Value>> {
+        let requests = Request::new(StatefulSet::url_path(&(), Some(namespace)));
+        self.request_json(requests.get(name, &GetParams::default())?).await
     }
 
     async fn lease(&self, name: &str) -> anyhow::Result<Option<Value>> {

@@ -39,13 +39,13 @@ impl Cluster {
     }
 
     /// Plans the drain of these nodes. Every namespace counts, whether or not it has opted in.
-    pub fn drain_plan(&self, nodes: &[NodeId]) -> DrainPlan {
+    pub fn drain_plan(&self, nodes: &[NodeId], max_nodes: Option<usize>) -> DrainPlan {
         let index = self.index();
         let mut names: Vec<_> = index.namespaces().map(|(name, _)| name).collect();
         names.sort();
         let view_and_storage = |name| (self.build_namespace_view(name, NamespaceDetail::WithPods), index.storage(name));
         let namespaces: Vec<_> = names.into_iter().map(view_and_storage).collect();
-        DrainPlan::new(&index.topologies().nodes, &index.load, &namespaces, nodes)
+        DrainPlan::new(&index.topologies().nodes, &index.load, &namespaces, nodes, max_nodes)
     }
 
     /// Builds a view, and marks its shards as out of date if the workload's custom resource cannot be watched just now.

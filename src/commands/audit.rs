@@ -65,6 +65,8 @@ pub enum AuditNote {
     CannotListNodePools,
     /// With the message that says which object, and why.
     UnreadableObject(String),
+    /// `--wait` ran out of time. With the message that says for which workload, and why.
+    WaitEnded(String),
 }
 
 pub fn run(snapshot: &Snapshot, installed: InstalledWebhooks, options: &AuditOptions) -> anyhow::Result<AuditResult> {

@@ -30,14 +30,14 @@ impl DrainPlanResult {
 }
 
 /// The snapshot must be of every namespace, since a drain evicts the pods of all.
-pub fn run(snapshot: Snapshot, nodes: &NodesToDrain) -> anyhow::Result<DrainPlanResult> {
+pub fn run(snapshot: Snapshot, nodes: &NodesToDrain, max_nodes: Option<usize>) -> anyhow::Result<DrainPlanResult> {
     ensure!(
         snapshot.could_list(Resource::Budget),
         "no access: this needs permission to list {} across the cluster",
         Resource::Budget
     );
     let node_ids = nodes.find_in(&snapshot.index)?;
-    let plan = Cluster::new(snapshot.index, None).drain_plan(&node_ids);
+    let plan = Cluster::new(snapshot.index, None).drain_plan(&node_ids, max_nodes);
     Ok(DrainPlanResult { plan, unreadable_objects: snapshot.gaps.warnings })
 }
 

@@ -14,7 +14,7 @@ pub enum ExitStatus {
 }
 
 impl ExitStatus {
-    pub(super) fn of_check(has_passed: bool) -> Self {
+    pub fn of_check(has_passed: bool) -> Self {
         if has_passed { Self::Success } else { Self::CheckFailed }
     }
 }
@@ -24,7 +24,7 @@ impl ExitStatus {
 pub struct FailOn(pub Option<Health>);
 
 impl FailOn {
-    pub(super) fn passes(self, reports: &[WorkloadReport]) -> bool {
+    pub fn passes(self, reports: &[WorkloadReport]) -> bool {
         let Self(Some(failing_health)) = self else { return true };
         reports.iter().all(|report| report.health() < failing_health)
     }

@@ -7,6 +7,7 @@
 //! | --- | --- |
 //! | `audit`, `explain`, `drain_plan`, `status`, `plan` | The command of that name |
 //! | `report` | All that is said of one workload, shared by `audit`, `explain` and `plan` |
+//! | `settle` | What `audit --wait` waits for |
 //! | `skipped` | The objects that may be databases, and are in no report |
 //! | `snapshot` | Reads a cluster once |
 //! | `exit` | The exit statuses, and `--fail-on` |
@@ -17,6 +18,7 @@ mod exit;
 pub mod explain;
 pub mod plan;
 pub mod report;
+pub mod settle;
 mod skipped;
 mod snapshot;
 pub mod status;

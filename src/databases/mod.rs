@@ -6,8 +6,9 @@
 //! | Path | Job |
 //! | --- | --- |
 //! | `engine` | The engines that can be asked, and on which port |
-//! | `patroni`, `cloudnative_pg`, `zookeeper`, `clickhouse`, `redis/` | What one engine's replies mean |
+//! | `patroni/`, `cloudnative_pg`, `zookeeper`, `clickhouse`, `redis/` | What one engine's replies mean |
 //! | `sync/` | For any engine: from one round of replies to each member's state |
+//! | `switchover` | For any engine: how a planned switchover can go wrong |
 //! | `primaries/` | For any engine whose shards each have one primary: which role changes would spread it better |
 //! | `names` | For any engine: what the names of labels, containers and StatefulSets say about a database |
 //!
@@ -28,8 +29,10 @@ mod names;
 pub mod patroni;
 pub mod primaries;
 pub mod redis;
+mod switchover;
 pub mod sync;
 mod zookeeper;
 
 pub use self::engine::{Engine, Protocol, SyncCheck};
 pub use self::names::{KIND_LABELS, database_name};
+pub use self::switchover::{SwitchoverEngine, SwitchoverError, WhyImpossible};

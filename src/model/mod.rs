@@ -51,8 +51,8 @@ pub use self::level::LevelKind;
 pub use self::limits::{MAX_CLAIMS, MAX_FILTER, MAX_RECORD_BYTES, OverLimit, SMALL_RECORD_BYTES, estimated_bytes};
 pub use self::names::{
     DECISION_ANNOTATION, FAIL_CLOSED_VALUES, INSTANCE_LABEL, ON_FAILURE_LABEL, OPT_IN_LABEL, PAIRED_AS_LABEL,
-    POD_INDEX_LABEL, POD_NAME_LABEL, PREFIX, REPAIR_ANNOTATION, ROLE_LABEL, SHARD_LABEL, TEMPLATE_HASH_LABEL,
-    WORKLOAD_LABEL, split_ordinal,
+    POD_INDEX_LABEL, POD_NAME_LABEL, PREFIX, REPAIR_ANNOTATION, REVISION_LABEL, ROLE_LABEL, SHARD_LABEL,
+    TEMPLATE_HASH_LABEL, WAKE_LABEL, WORKLOAD_LABEL, split_ordinal,
 };
 pub use self::node::Node;
 pub use self::node_filter::{NodeAvailability, NodeFilter, NodeTerm, PodNeeds, WeightedNodeTerm};
@@ -62,7 +62,8 @@ pub use self::resources::{Resources, milli_units};
 pub use self::role::Role;
 pub use self::rules::{NodeInclusion, PodTerm, Rules, Spread, WeightedPodTerm};
 pub use self::shape::{Grid, GridShard, Shape};
-pub use self::shared::{Awaited, EndedWait, Grant, Grants, ObservedShard, ReportedShards, UnixMillis};
+pub use self::shared::{Awaited, EndedWait, Grant, GrantCause, Grants, ObservedShard, ReportedShards, UnixMillis};
+pub use self::shared::{Distance, Handover, HandoverOccasion, HandoverStage, HeldPod, HeldRollout, REWRITE_INTERVAL};
 pub use self::shared::{
     Doubt, Lag, MemberReport, MissingTables, NoAnswer, SyncReport, SyncState, SyncSummary, TableDifference, WhyUnknown,
 };

@@ -15,6 +15,8 @@ pub const ROLE_LABEL: &str = "shardspread.io/role";
 /// The size that a Redis Cluster had when it was created: `6-1` is six servers, with one replica for each primary.
 /// Which pods share a shard follows from that size, even after a scale-out.
 pub const PAIRED_AS_LABEL: &str = "shardspread.io/paired-as";
+/// Its value means nothing. A change of it makes a StatefulSet's controller try a refused delete again.
+pub const WAKE_LABEL: &str = "shardspread.io/wake";
 /// On each admitted member: what the webhook decided for the pod, and why.
 pub const DECISION_ANNOTATION: &str = "shardspread.io/decision";
 /// On the `Eviction` object of a repair, so that the eviction webhook can tell it from a drain's.
@@ -23,6 +25,7 @@ pub const REPAIR_ANNOTATION: &str = "shardspread.io/repair";
 pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 pub const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 pub const POD_INDEX_LABEL: &str = "apps.kubernetes.io/pod-index";
+pub const REVISION_LABEL: &str = "controller-revision-hash";
 pub const TEMPLATE_HASH_LABEL: &str = "pod-template-hash";
 
 /// `db-3` is ordinal 3 of the set `db`. The ordinal must fit in a `u32`, so that sums of ordinals cannot overflow.

@@ -24,6 +24,11 @@ impl Node {
         self.taints.iter().any(Taint::is_termination_notice)
     }
 
+    /// Whether the node is cordoned, or tainted for removal.
+    pub fn is_leaving(&self) -> bool {
+        self.taints.iter().any(Taint::announces_removal)
+    }
+
     /// None if the node has no zone label, or the label names no real zone.
     pub fn zone(&self) -> Option<&Text> {
         let label = self.labels.get(ZONE).or_else(|| self.labels.get(LEGACY_ZONE))?;

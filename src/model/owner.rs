@@ -80,6 +80,10 @@ pub struct Set {
     pub storage_classes: Vec<Option<Text>>,
     /// The kind of the set's own controller, if we read that kind.
     pub parent: Option<OwnerKind>,
+    /// Whether the set has a controller of its own, of any kind.
+    pub has_controller: bool,
+    /// The revision that a StatefulSet is rolling out, until all its pods have that revision and have been Ready.
+    pub unfinished_revision: Option<Text>,
     /// Whether the set's controller has yet to replace some pods. It deletes those without asking any
     /// PodDisruptionBudget.
     pub is_rolling: bool,

@@ -22,6 +22,14 @@ const TEMPORARY_TAINT_PREFIXES: [&str; 11] = [
 const TERMINATION_NOTICE_TAINTS: [&str; 2] =
     ["aws-node-termination-handler/spot-itn", "cloud.google.com/impending-node-termination"];
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
+/// The beginnings of the keys of taints that are set before a node is drained or taken away.
+const REMOVAL_TAINT_PREFIXES: [&str; 5] = [
+    CORDON_TAINT,
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/disrupt",
+    "aws-node-termination-handler/",
+    "cloud.google.com/impending-node-termination",
+];
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
@@ -39,6 +47,10 @@ impl Taint {
 
     pub(super) fn is_termination_notice(&self) -> bool {
         TERMINATION_NOTICE_TAINTS.contains(&self.key.as_str())
+    }
+
+    pub(super) fn announces_removal(&self) -> bool {
+        REMOVAL_TAINT_PREFIXES.iter().any(|prefix| self.key.starts_with(prefix))
     }
 
     /// Whether the taint marks a temporary state. Any other taint is taken to reserve the node for other pods.

@@ -43,6 +43,18 @@ pub struct Timings {
     /// How long an eviction is refused before the `DrainHeld` Event. A member is usually back sooner.
     pub drain_held_event_delay: Duration,
 
+    // Handovers and rollouts.
+    /// The leader starts a switchover only if the primary's disruption was refused within this time.
+    pub handover_request_life: Duration,
+    /// The longest that a primary is held for a switchover that has not begun, or that has begun and not worked.
+    pub handover_limit: Duration,
+    /// The time that an operator which reacts to a cordon gets to switch over by itself.
+    pub operator_head_start: Duration,
+    /// How long a rollout waits for members that make no progress.
+    pub rollout_patience: Duration,
+    /// A held rollout is reviewed, and its entry is written again, after this long.
+    pub held_rollout_renewal: Duration,
+
     // The cache.
     /// The API server is asked to end each watch after this long. Whole seconds only.
     pub watch_length: Duration,
@@ -126,6 +138,10 @@ pub enum TimingRule {
     GrantIsKeptWhileNeeded,
     #[error("turn_kept must exceed the slowest drainer's retry, or a waiting pod loses its turn")]
     TurnOutlastsRetry,
+    #[error("handover_request_life must be within grant_lapse, or a switchover can begin while a sibling goes")]
+    HandoverHoldsItsGrant,
+    #[error("grants_kept must cover two held_rollout_renewals, or a held rollout is forgotten and never woken")]
+    HeldRolloutIsRenewedInTime,
     #[error("unready_cache_age must cover eviction_max_cache_age, or a replica that can still judge is not asked")]
     UnreadyOnlyWhenUnsure,
     #[error("watch_silence must exceed watch_length, or an idle watch is taken for dead")]
@@ -168,6 +184,12 @@ impl Timings {
             turn_kept: seconds(30),
             failover_pause: seconds(30).min(repair_after),
             drain_held_event_delay: seconds(120).min(repair_after),
+
+            handover_request_life: seconds(30),
+            handover_limit: seconds(60),
+            operator_head_start: seconds(60),
+            rollout_patience: seconds(300),
+            held_rollout_renewal: seconds(60),
 
             watch_length: seconds(30),
             watch_silence: seconds(35),
@@ -233,6 +255,8 @@ impl Timings {
             [self.grant_lapse.max(self.failover_pause), self.grants_kept, self.drained_node_kept].is_sorted(),
         );
         require(TimingRule::TurnOutlastsRetry, self.turn_kept > SLOWEST_DRAINER_RETRY);
+        require(TimingRule::HandoverHoldsItsGrant, self.handover_request_life < self.grant_lapse);
+        require(TimingRule::HeldRolloutIsRenewedInTime, self.grants_kept >= self.held_rollout_renewal * 2);
         require(TimingRule::UnreadyOnlyWhenUnsure, self.unready_cache_age >= self.eviction_max_cache_age);
         require(TimingRule::IdleWatchIsNotSilent, self.watch_silence > self.watch_length);
         require(
@@ -276,6 +300,8 @@ mod tests {
             ("grants_kept", 34, TimingRule::GrantIsKeptWhileNeeded),
             ("drained_node_kept", 299, TimingRule::GrantIsKeptWhileNeeded),
             ("turn_kept", 20, TimingRule::TurnOutlastsRetry),
+            ("handover_request_life", 35, TimingRule::HandoverHoldsItsGrant),
+            ("held_rollout_renewal", 151, TimingRule::HeldRolloutIsRenewedInTime),
             ("unready_cache_age", 9, TimingRule::UnreadyOnlyWhenUnsure),
             ("watch_silence", 30, TimingRule::IdleWatchIsNotSilent),
             ("probe_interval", 3, TimingRule::HealthyCacheIsFresh),

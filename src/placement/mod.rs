@@ -24,11 +24,12 @@
 //! - `plan/` gives each slot a node, within the caps and as evenly as possible.
 //! - `shortage` says what a slot without a node is waiting for.
 //!
-//! Two files stand alone. `failure` says what a shard loses when some members fail, and `waves` divides nodes into
-//! groups that can be drained together.
+//! Three files stand alone. `failure` says what a shard loses when some members fail, `waves` divides nodes into
+//! groups that can be drained together, and `late_waves` puts the primaries' nodes late among those.
 
 mod failure;
 mod free_places;
+mod late_waves;
 mod plan;
 mod problem;
 mod rules;

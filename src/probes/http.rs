@@ -1,12 +1,12 @@
-//! One GET, over a connection of its own. hyper's plain connection uses no proxy and follows no redirect.
+//! One request, over a connection of its own. hyper's plain connection uses no proxy and follows no redirect.
 
 use std::net::SocketAddr;
 use std::pin::pin;
 
-use http_body_util::{BodyExt, Empty};
+use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper::client::conn::http1;
-use hyper::header::{CONNECTION, HOST, USER_AGENT};
+use hyper::header::{CONNECTION, CONTENT_TYPE, HOST, USER_AGENT};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -18,6 +18,8 @@ use crate::model::NoAnswer;
 #[derive(Clone, Copy)]
 pub(super) struct Request<'a> {
     pub path: &'a str,
+    /// With this JSON the request is a POST, and without it a GET.
+    pub posted: Option<&'a str>,
     pub uses_tls: bool,
     /// With zero, the body is not read.
     pub max_body_bytes: u32,
@@ -30,7 +32,7 @@ pub(super) struct Reply {
     pub memory: Reservation,
 }
 
-pub(super) async fn get(
+pub(super) async fn send(
     address: SocketAddr,
     request: Request<'_>,
     limits: &NamespaceLimits,
@@ -52,12 +54,16 @@ async fn exchange(
     request: Request<'_>,
     limits: &NamespaceLimits,
 ) -> Option<Reply> {
-    let get = hyper::Request::get(request.path).header(HOST, address.to_string());
-    let get = get.header(USER_AGENT, "shardspread").header(CONNECTION, "close").body(Empty::<Bytes>::new()).ok()?;
+    let head = match request.posted {
+        Some(_) => hyper::Request::post(request.path).header(CONTENT_TYPE, "application/json"),
+        None => hyper::Request::get(request.path),
+    };
+    let head = head.header(HOST, address.to_string()).header(USER_AGENT, "shardspread").header(CONNECTION, "close");
+    let outgoing = head.body(Full::new(Bytes::from(request.posted.unwrap_or_default().to_owned()))).ok()?;
     let handshake = http1::Builder::new().max_buf_size(SMALL_REPLY_BYTES).handshake(TokioIo::new(stream));
     let (mut sender, connection) = handshake.await.ok()?;
     let mut reading = pin!(async {
-        let response = sender.send_request(get).await.ok()?;
+        let response = sender.send_request(outgoing).await.ok()?;
         let status = response.status().as_u16();
         let (body, memory) = read_body(response.into_body(), request.max_body_bytes, limits).await?;
         Some(Reply { status, body: String::from_utf8_lossy(&body).into_owned(), memory })
@@ -106,7 +112,7 @@ mod tests {
             let _ = server.write_all(sent.as_bytes()).await;
         };
         let limits = Limits::new(1).of_namespace(&"shop".into());
-        let request = Request { path: "/", uses_tls: false, max_body_bytes };
+        let request = Request { path: "/", posted: None, uses_tls: false, max_body_bytes };
         let (reply, ()) = tokio::join!(exchange(client, ([127, 0, 0, 1], 1).into(), request, &limits), serving);
         reply.map(|reply| (reply.status, reply.body.len()))
     }

@@ -8,6 +8,7 @@
 //! | `probe` | Asks one database, round after round. Start here |
 //! | `sync`, `layout` | The two kinds of round: is each member in sync, and which pods form a Redis Cluster's shards? |
 //! | `on_demand` | Asks for the review of an eviction, which needs an answer that is newer than the leader's |
+//! | `switchover` | Asks Patroni or a Redis Cluster to move the primary's role |
 //! | `addresses` | Which addresses may be dialled |
 //! | `limits` | Limits on connections and memory, for each namespace and for all |
 //! | `http`, `redis`, `resp` | The protocols |
@@ -22,9 +23,11 @@ mod probe;
 mod redis;
 mod resp;
 mod secret;
+mod switchover;
 mod sync;
 mod tls;
 
 pub use self::addresses::Loopback;
 pub use self::on_demand::{DatabaseClient, FreshQuestion, LayoutQuestion, OnDemandProbes, ShardQuestion};
 pub use self::probe::{Asker, DatabaseProbe, Prober};
+pub use self::switchover::{SwitchoverClient, SwitchoverRequest};

@@ -11,7 +11,8 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{Asker, DatabaseProbe, Prober};
+use super::{Asker, DatabaseProbe, Prober, SwitchoverClient, SwitchoverRequest};
+use crate::databases::SwitchoverError;
 use crate::databases::sync::SyncQuestion;
 use crate::model::{ObservedShard, Pod, ReportedShards, SyncReport, Text};
 use crate::workload::RedisSecrets;
@@ -79,6 +80,12 @@ impl DatabaseClient for OnDemandProbes {
     async fn sync(&self, ShardQuestion { about, shard, sync }: ShardQuestion) -> SyncReport {
         let mut probe = self.probe(&about);
         self.shards.answer(&about, shard, probe.ask_whether_in_sync(&about.secrets, &sync, &about.last_sync)).await
+    }
+}
+
+impl SwitchoverClient for OnDemandProbes {
+    async fn switch_over(&self, request: &SwitchoverRequest) -> Result<Text, SwitchoverError> {
+        DatabaseProbe::new(self.prober.clone(), Asker::Leader, request.namespace.clone()).switch_over(request).await
     }
 }
 

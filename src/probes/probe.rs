@@ -119,6 +119,21 @@ impl Dialler<'_> {
         latest_start: Instant,
         exchange: impl FnOnce(SocketAddr) -> Exchange,
     ) -> Result<Reply, NoAnswer> {
+        let time = match self.probe.asker {
+            Asker::Leader => SERVER_DEADLINE,
+            Asker::Review(time) => SERVER_DEADLINE.min(time / 2),
+        };
+        self.ask_within(time, pod, latest_start, exchange).await
+    }
+
+    /// As `ask`, for an exchange that may take `time`.
+    pub async fn ask_within<Reply, Exchange: Future<Output = Result<Reply, NoAnswer>>>(
+        &self,
+        time: Duration,
+        pod: &Pod,
+        latest_start: Instant,
+        exchange: impl FnOnce(SocketAddr) -> Exchange,
+    ) -> Result<Reply, NoAnswer> {
         let DatabaseProbe { prober, asker, namespace, .. } = self.probe;
         let surroundings = prober.cluster.index().surroundings(namespace, pod);
         let address = address_to_dial(pod, self.check, surroundings, prober.loopback)?;
@@ -132,11 +147,7 @@ impl Dialler<'_> {
         let Ok(_connection) = timeout_at(latest_start, self.limits.reserve_connection(lane)).await else {
             return Err(if lane == Lane::Slow { NoAnswer::TimedOut } else { NoAnswer::NoFreeConnection });
         };
-        let deadline = match asker {
-            Asker::Leader => SERVER_DEADLINE,
-            Asker::Review(time) => SERVER_DEADLINE.min(*time / 2),
-        };
         // An exchange has buffers of some kilobytes, which a question that only waits for its turn can do without.
-        timeout(deadline, Box::pin(exchange(address))).await.unwrap_or(Err(NoAnswer::TimedOut))
+        timeout(time, Box::pin(exchange(address))).await.unwrap_or(Err(NoAnswer::TimedOut))
     }
 }

@@ -1,6 +1,7 @@
 //! Logs in to one Redis or Valkey server, and sends it a command.
 //!
-//! Besides `AUTH`, we send only `INFO replication`, `CLUSTER INFO`, `CLUSTER MYID` and `CLUSTER NODES`.
+//! Besides `AUTH`, we send only `INFO replication`, `CLUSTER INFO`, `CLUSTER MYID` and `CLUSTER NODES`,
+//! and `CLUSTER FAILOVER` for a handover.
 
 use std::net::SocketAddr;
 
@@ -91,6 +92,11 @@ impl Login {
         }
         let cluster_info = connection.query_text(&["CLUSTER", "INFO"], MAX_INFO_REPLY_BYTES, limits).await;
         Ok((replication, cluster_info.ok().and_then(|text| ClusterState::parse(&text))))
+    }
+
+    /// Asks a replica to take its primary's role. The inner error is the server's refusal.
+    pub async fn begin_failover(&self, address: SocketAddr) -> Result<Result<(), RespError>, NoAnswer> {
+        Ok(self.connect(address).await?.expect_ok(&["CLUSTER", "FAILOVER"]).await)
     }
 
     /// Only this address is dialled, whatever a reply says.

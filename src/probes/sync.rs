@@ -135,7 +135,8 @@ impl SyncRound<'_> {
         match check.protocol() {
             Protocol::Http { path, max_body_bytes } => {
                 let uses_tls = self.question.uses_https || pod.template.speaks_https_on(address.port());
-                let reply = http::get(address, http::Request { path, uses_tls, max_body_bytes }, limits).await?;
+                let request = http::Request { path, posted: None, uses_tls, max_body_bytes };
+                let reply = http::send(address, request, limits).await?;
                 Ok(Heard { _memory: reply.memory, ..check.parse_reply(reply.status, &reply.body).into() })
             }
             Protocol::Word(word) => Ok(check.parse_reply(200, &send_word(address, word).await?).into()),

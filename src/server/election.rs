@@ -165,6 +165,7 @@ impl Election {
     /// Clears the gauges that only a leader sets, and hands the Lease back so that the next leader need not wait.
     async fn step_down(&self, metrics: &Metrics) {
         metrics.set_leader(false);
+        metrics.set_rollouts_without_limit(0);
         metrics.set_leader_caught_up(UnixMillis::default());
         metrics.set_leader_totals(LeaderTotals::default());
         // A Lease that cannot be handed back expires.

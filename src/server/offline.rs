@@ -18,9 +18,9 @@ use crate::leader::{
 };
 use crate::model::{NoAnswer, SyncReport};
 use crate::model::{OwnerRef, Text, Timings, UnixMillis};
-use crate::probes::{DatabaseClient, ShardQuestion};
+use crate::probes::{DatabaseClient, ShardQuestion, SwitchoverClient};
 use crate::telemetry::{EventNote, Events, Metrics};
-use crate::webhook::{Admitter, Answer, Evictor, TimeLimit};
+use crate::webhook::{Admitter, Answer, Evictor, Route, TimeLimit};
 use crate::workload::Config;
 
 /// Answers reviews and makes the leader's decisions in this process, from objects that it is given.
@@ -28,6 +28,7 @@ pub struct Offline {
     cluster: Arc<Cluster>,
     admitter: Admitter,
     metrics: Arc<Metrics>,
+    events: Arc<Events>,
     admission_events: Mutex<mpsc::Receiver<EventNote>>,
     /// By namespace.
     leader_memory: Mutex<HashMap<Text, NamespaceMemory>>,
@@ -69,11 +70,13 @@ impl Offline {
         }
         let cluster = Cluster::new(index, None);
         let (events, published) = Events::collecting();
-        let admitter = Admitter::new(cluster.clone(), Arc::default(), Arc::new(events));
+        let events = Arc::new(events);
+        let admitter = Admitter::new(cluster.clone(), Arc::default(), events.clone());
         Ok(Self {
             cluster,
             admitter,
             metrics: Arc::default(),
+            events,
             admission_events: Mutex::new(published),
             leader_memory: Mutex::default(),
         })
@@ -105,7 +108,7 @@ impl Offline {
         Ok(self.cluster.state_object(find_resource(api_version, kind)?, json)?)
     }
 
-    /// The Events that admissions have published since the last call, each as `REASON: TEXT`.
+    /// The Events that reviews and handovers have published since the last call, each as `REASON: TEXT`.
     pub fn take_admission_events(&self) -> Vec<String> {
         let mut queue = self.admission_events.lock();
         let mut events = Vec::new();
@@ -125,23 +128,52 @@ impl Offline {
         self.cluster.state_time(unix_millis(now));
     }
 
-    /// The answer to the review of an eviction. `outside` stands in for the API server and the databases.
-    pub async fn review_eviction(
+    fn evictor(&self, repair_after: Duration) -> Evictor {
+        Evictor::new(
+            self.cluster.clone(),
+            self.metrics.clone(),
+            self.events.clone(),
+            "shardspread",
+            Timings::new(repair_after),
+        )
+    }
+
+    /// The answer to the review of an eviction or a delete. `outside` stands in for the API server and the databases.
+    pub async fn review_disruption(
         &self,
+        route: Route,
         body: &[u8],
         outside: &(impl ApiClient + DatabaseClient),
         repair_after: Duration,
     ) -> anyhow::Result<Vec<u8>> {
-        let events = Arc::new(Events::discarding());
-        let evictor =
-            Evictor::new(self.cluster.clone(), self.metrics.clone(), events, "shardspread", Timings::new(repair_after));
-        body_of(evictor.review(body, TimeLimit::default(), outside, outside).await?)
+        body_of(self.evictor(repair_after).review(route, body, TimeLimit::default(), outside, outside).await?)
+    }
+
+    /// Does once what the leader does about refusals: it makes the handovers that are due. Returns the names of the
+    /// pods whose label it would change, to wake their StatefulSets.
+    pub async fn follow_up(
+        &self,
+        outside: &(impl ApiClient + DatabaseClient + SwitchoverClient),
+        repair_after: Duration,
+    ) -> anyhow::Result<Vec<String>> {
+        let evictor = self.evictor(repair_after);
+        let mut follow_ups = evictor.follow_ups();
+        follow_ups.handovers.sort_by(|(a, _), (b, _)| a.name.cmp(&b.name));
+        follow_ups.held_rollouts.sort_by(|a, b| a.name.cmp(&b.name));
+        for (pod, occasion) in &follow_ups.handovers {
+            evictor.hand_over(pod, *occasion, outside, outside).await?;
+        }
+        let mut woken = Vec::new();
+        for held in &follow_ups.held_rollouts {
+            woken.extend(evictor.pod_to_wake(held, outside, outside).await?.map(|pod| pod.name.to_string()));
+        }
+        Ok(woken)
     }
 
     /// The waves in which `drain-plan` would put every node.
     pub fn drain_waves(&self) -> Vec<Vec<String>> {
         let nodes: Vec<_> = self.cluster.index().topologies().nodes.iter().map(|(id, _)| id).collect();
-        let waves = self.cluster.drain_plan(&nodes).waves;
+        let waves = self.cluster.drain_plan(&nodes, None).waves;
         waves.iter().map(|wave| wave.iter().map(ToString::to_string).collect()).collect()
     }
 

@@ -36,7 +36,7 @@ const CLOSING_DEADLINE: Duration = Duration::from_secs(5);
 
 /// What the flags and the environment of `serve` say.
 pub struct ServerOptions {
-    /// For `/mutate` and `/evict`.
+    /// For `/mutate`, `/evict` and `/delete`.
     pub listen: SocketAddr,
     /// For `/healthz`, `/readyz` and `/metrics`.
     pub admin_listen: SocketAddr,
@@ -100,7 +100,7 @@ pub async fn serve(client: Client, options: ServerOptions) -> anyhow::Result<()>
 
     // The webhook's listener. It and the election are not among `tasks`, since the shutdown waits for both to end.
     let admitter = Admitter::new(cluster.clone(), metrics.clone(), events.clone());
-    let evictor = Evictor::new(cluster.clone(), metrics.clone(), events.clone(), &name, timings);
+    let evictor = Arc::new(Evictor::new(cluster.clone(), metrics.clone(), events.clone(), &name, timings));
     let held_evictions = evictor.held_evictions();
     let api = ApiServer { client: client.clone(), namespace: namespace.clone() };
     let loopback = Loopback::when_listening_on(listen);
@@ -109,7 +109,7 @@ pub async fn serve(client: Client, options: ServerOptions) -> anyhow::Result<()>
     let callers = CallerFilter::new(cluster.clone(), metrics.clone(), timings.eviction_max_cache_age);
     let socket = bind(listen).await?;
     let listener = Listener::new(socket, Some(certificate.acceptor()?), MAX_WEBHOOK_CONNECTIONS, phase.clone());
-    let routes = WebhookRoutes::new(admitter, evictor, api, databases);
+    let routes = WebhookRoutes::new(admitter, evictor.clone(), api, databases);
     let mut webhook = tokio::spawn(listener.with_caller_filter(callers).serve(routes.into_router()));
 
     // The listener for health and metrics.
@@ -127,8 +127,18 @@ pub async fn serve(client: Client, options: ServerOptions) -> anyhow::Result<()>
     // The election, which runs the leader's loops while this pod holds the Lease.
     let election = Election::new(client.clone(), &namespace, name.clone(), &replica, &timings);
     let has_certificate = Box::new(move || certificate.is_installed());
-    let leader =
-        Leader { cluster, client, prober, metrics, events, timings, waits, webhook_name: name, has_certificate };
+    let leader = Leader {
+        cluster,
+        client,
+        prober,
+        evictor,
+        metrics,
+        events,
+        timings,
+        waits,
+        webhook_name: name,
+        has_certificate,
+    };
     let mut election = tokio::spawn(election.run(Arc::new(leader), phase));
     tracing::info!(%listen, %admin_listen, replica, version = env!("CARGO_PKG_VERSION"), "started");
 

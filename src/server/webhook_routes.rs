@@ -1,4 +1,4 @@
-//! `/mutate` and `/evict`, which the API server calls.
+//! `/mutate`, `/evict` and `/delete`, which the API server calls.
 
 use std::sync::Arc;
 
@@ -13,23 +13,27 @@ use super::body::{BodyReader, HttpError};
 use super::connection::IdleSince;
 use crate::cluster::ApiServer;
 use crate::probes::OnDemandProbes;
-use crate::webhook::{Admitter, Answer, Evictor, NotAReview, TimeLimit};
+use crate::webhook::{Admitter, Answer, Evictor, NotAReview, Route, TimeLimit};
 
 pub struct WebhookRoutes {
     admitter: Admitter,
-    evictor: Evictor,
+    evictor: Arc<Evictor>,
     api: ApiServer,
     databases: OnDemandProbes,
     body_reader: BodyReader,
 }
 
 impl WebhookRoutes {
-    pub fn new(admitter: Admitter, evictor: Evictor, api: ApiServer, databases: OnDemandProbes) -> Self {
+    pub fn new(admitter: Admitter, evictor: Arc<Evictor>, api: ApiServer, databases: OnDemandProbes) -> Self {
         Self { admitter, evictor, api, databases, body_reader: BodyReader::new() }
     }
 
     pub fn into_router(self) -> Router {
-        Router::new().route("/mutate", post(mutate)).route("/evict", post(evict)).with_state(Arc::new(self))
+        Router::new()
+            .route("/mutate", post(mutate))
+            .route("/evict", post(validate).layer(Extension(Route::Evict)))
+            .route("/delete", post(validate).layer(Extension(Route::Delete)))
+            .with_state(Arc::new(self))
     }
 }
 
@@ -44,15 +48,16 @@ async fn mutate(
     http_response(routes.admitter.review(&body.bytes, time_limit(&uri)).await)
 }
 
-async fn evict(
+async fn validate(
     State(routes): State<Arc<WebhookRoutes>>,
+    Extension(route): Extension<Route>,
     Extension(idle_since): Extension<IdleSince>,
     uri: Uri,
     body: Body,
 ) -> Result<Response, HttpError> {
     let body = routes.body_reader.read(body).await?;
     idle_since.begin_answer();
-    http_response(routes.evictor.review(&body.bytes, time_limit(&uri), &routes.api, &routes.databases).await)
+    http_response(routes.evictor.review(route, &body.bytes, time_limit(&uri), &routes.api, &routes.databases).await)
 }
 
 fn time_limit(uri: &Uri) -> TimeLimit {

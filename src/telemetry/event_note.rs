@@ -28,6 +28,12 @@ pub enum EventReason {
     BudgetTooLoose,
     BudgetRefused,
     DrainHeld,
+    HandedOver,
+    HandoverFailed,
+    NoHandover,
+    RolloutHeld,
+    RolloutStuck,
+    RolloutStoppedWaiting,
     MemberMoved,
     MoveDidNotHelp,
     MoveRefused,
@@ -39,9 +45,18 @@ pub enum EventReason {
 }
 
 impl EventReason {
-    /// Whether the Event records that the leader evicted a pod.
-    pub(super) fn is_move(self) -> bool {
-        matches!(self, Self::MemberMoved | Self::StaleRules)
+    /// What the leader did, if the Event records that it evicted a pod or sent a database a command.
+    pub(super) fn action(self) -> Option<&'static str> {
+        match self {
+            Self::MemberMoved | Self::StaleRules => Some("Evict"),
+            Self::HandedOver | Self::HandoverFailed => Some("SwitchOver"),
+            _ => None,
+        }
+    }
+
+    /// Whether the Event needs nobody's attention.
+    fn is_normal(self) -> bool {
+        matches!(self, Self::MemberMoved | Self::StaleRules | Self::HandedOver | Self::RolloutHeld)
     }
 }
 
@@ -69,9 +84,9 @@ impl EventNote {
                 uid: unless_empty(&subject.uid),
                 ..ObjectReference::default()
             }),
-            type_: Some(if reason.is_move() { "Normal" } else { "Warning" }.into()),
+            type_: Some(if reason.is_normal() { "Normal" } else { "Warning" }.into()),
             reason: Some(reason.to_string()),
-            action: Some(if reason.is_move() { "Evict" } else { "Place" }.into()),
+            action: Some(reason.action().unwrap_or("Place").into()),
             note: text.get(..text.floor_char_boundary(MAX_NOTE_BYTES)).map(Into::into),
             event_time: Some(MicroTime(Timestamp::now())),
             reporting_controller: Some("shardspread.io/shardspread".into()),

@@ -85,17 +85,11 @@ impl Events {
         (Self { queue, windows_by_namespace: Mutex::default() }, notes)
     }
 
-    /// For use without a cluster: every note is dropped.
-    pub fn discarding() -> Self {
-        let (events, _notes) = Self::collecting();
-        events
-    }
-
     pub fn publish(&self, note: EventNote) {
         // The queue is checked first, so that a note which finds no room is not counted, and can be published later.
         let Ok(place_in_queue) = self.queue.try_reserve() else { return };
-        // Every move must be on record, and the leader already limits how often it moves a pod.
-        if note.reason.is_move() || self.try_count(&note) {
+        // Every move and switchover must be on record, and the leader already limits how often it makes them.
+        if note.reason.action().is_some() || self.try_count(&note) {
             let EventNote { namespace, subject, reason, text } = &note;
             tracing::info!(%namespace, kind = %subject.kind, name = %subject.name, ?reason, note = text, "event");
             place_in_queue.send(note);

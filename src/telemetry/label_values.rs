@@ -21,7 +21,7 @@ pub enum AdmissionOutcome {
     Unreadable,
 }
 
-/// What came of the review of an eviction.
+/// What came of the review of an eviction, or of a delete.
 #[derive(Clone, Copy, Debug, PartialEq, EnumIter, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum EvictionOutcome {
@@ -41,4 +41,14 @@ pub enum MoveCause {
     Repair,
     /// To recreate a Pending pod with newer rules.
     StaleRules,
+}
+
+/// What came of a switchover that the leader set out to make.
+#[derive(Clone, Copy, Debug, PartialEq, EnumIter, IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum HandoverOutcome {
+    Done,
+    Failed,
+    /// The database or our login does not allow one.
+    Impossible,
 }

@@ -11,7 +11,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 use strum::IntoEnumIterator;
 
-use super::label_values::{AdmissionOutcome, EvictionOutcome, MoveCause};
+use super::label_values::{AdmissionOutcome, EvictionOutcome, HandoverOutcome, MoveCause};
 use super::totals::LeaderTotals;
 use crate::model::{SyncSummary, UnixMillis};
 use crate::view::Health;
@@ -60,6 +60,7 @@ pub struct Metrics {
     admissions: Family<MetricLabel, Counter>,
     admission_duration: Histogram,
     evictions: Family<MetricLabel, Counter>,
+    deletes: Family<MetricLabel, Counter>,
     callers_refused: Counter,
     drain_held: Gauge,
     cache_age: Gauge,
@@ -78,6 +79,8 @@ pub struct Metrics {
     waits_ended: Counter,
     members_missed: Counter,
     moves: Family<MetricLabel, Counter>,
+    handovers: Family<MetricLabel, Counter>,
+    rollouts_without_limit: Gauge,
 }
 
 /// Makes metrics, and registers each as it is made. A scrape lists them in that order.
@@ -105,6 +108,7 @@ impl Default for Metrics {
             admissions: builder.add("admissions", "Pod reviews, by outcome"),
             admission_duration: builder.add_durations("admission_duration_seconds", "Time to answer a review"),
             evictions: builder.add("evictions", "Eviction reviews, by outcome"),
+            deletes: builder.add("deletes", "Reviews of a controller's delete, by outcome"),
             callers_refused: builder.add("callers_refused", "Connections that were closed, as they came from a pod"),
             drain_held: builder.add("drain_held_seconds", "The longest that one pod's eviction has been refused"),
             cache_age: builder.add("cache_age_seconds", "Time since the cache was last known to be current"),
@@ -136,6 +140,9 @@ impl Default for Metrics {
             members_missed: builder
                 .add("members_missed", "Members that were created without a review while the leader was ready"),
             moves: builder.add("moves", "Pods evicted, by cause"),
+            handovers: builder.add("handovers", "Switchovers before a primary's disruption, by outcome"),
+            rollouts_without_limit: builder
+                .add("rollouts_held_without_limit", "Rollouts that stay held until a sibling recovers"),
             registry: builder.0,
         };
         metrics.start_series_at_zero();
@@ -151,6 +158,10 @@ impl Metrics {
         }
         for outcome in EvictionOutcome::iter() {
             self.evictions.get_or_create_owned(&label("outcome", outcome));
+            self.deletes.get_or_create_owned(&label("outcome", outcome));
+        }
+        for outcome in HandoverOutcome::iter() {
+            self.handovers.get_or_create_owned(&label("outcome", outcome));
         }
         for cause in MoveCause::iter() {
             self.moves.get_or_create_owned(&label("cause", cause));
@@ -165,6 +176,18 @@ impl Metrics {
 
     pub fn count_eviction(&self, outcome: EvictionOutcome) {
         self.evictions.get_or_create(&label("outcome", outcome)).inc();
+    }
+
+    pub fn count_delete(&self, outcome: EvictionOutcome) {
+        self.deletes.get_or_create(&label("outcome", outcome)).inc();
+    }
+
+    pub fn count_handover(&self, outcome: HandoverOutcome) {
+        self.handovers.get_or_create(&label("outcome", outcome)).inc();
+    }
+
+    pub fn set_rollouts_without_limit(&self, count: usize) {
+        self.rollouts_without_limit.set(count.try_into().unwrap_or(i64::MAX));
     }
 
     pub fn count_refused_caller(&self) {

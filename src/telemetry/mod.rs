@@ -16,7 +16,7 @@ mod totals;
 
 pub use event_note::{EventNote, EventReason};
 pub use events::Events;
-pub use label_values::{AdmissionOutcome, EvictionOutcome, MoveCause};
+pub use label_values::{AdmissionOutcome, EvictionOutcome, HandoverOutcome, MoveCause};
 pub use logs::{LogFormat, init_logs};
 pub use metrics::{Metrics, WatchProgress};
 pub use totals::LeaderTotals;

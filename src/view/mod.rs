@@ -25,9 +25,9 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 pub use self::build::{ClusterInputs, SharedPods, Storage, ViewInputs};
-pub use self::disruption::{Cause, EvictionInputs, Hold, KeepsVolume, Ruling};
-pub use self::disruption::{Coverage, Covering, Protection, Unguarded, refusal_by_budgets};
-pub use self::disruption::{DrainPlan, Group, OnNode};
+pub use self::disruption::{Cause, HandoverPolicy, Hold, KeepsVolume, Requester, ReviewInputs, Ruling, WhoHandsOver};
+pub use self::disruption::{Coverage, Covering, Protection, Unguarded};
+pub use self::disruption::{DrainPlan, Group, OnNode, Outage, RollingSet, Switchover, UnknownWorkload};
 pub use self::health::{AfterLoss, FailedDomain, ShardAfterLoss, Survival};
 pub use self::health::{Health, Losses, PairingTrust, PrimariesLeft, Risk, RiskFix, ShardLoss};
 pub use self::health::{JudgedFor, Judgement, MembershipCertainty, UnplacedMember, WhyUnplaced};

@@ -10,6 +10,7 @@ mod on_cluster;
 #[path = "../support/mod.rs"]
 mod support;
 mod tenants;
+mod upgrade;
 
 use std::process::Command;
 use std::time::Instant;
@@ -57,7 +58,7 @@ fn peak_mib(process: u32) -> f64 {
 
 fn main() {
     support::server::never_reuse();
-    let parts: [(&str, fn()); 11] = [
+    let parts: [(&str, fn()); 12] = [
         ("memory", in_process::memory),
         ("scale", in_process::scale),
         ("plan", in_process::plan),
@@ -66,6 +67,7 @@ fn main() {
         ("create", on_cluster::create),
         ("evict", evictions::evict),
         ("follow", following::follow),
+        ("upgrade", upgrade::upgrade),
         ("drain-plan", in_process::drain_plan),
         ("burst", burst::burst),
         ("scheduler", on_cluster::scheduler),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
-use shardspread::{ApiClient, DatabaseClient, LayoutQuestion, Offline, Pod, Poll, ReportedShards, ShardQuestion, SyncReport, Text, WriteOutcome, milli_units, parse_pod};
+use shardspread::{ApiClient, DatabaseClient, LayoutQuestion, Offline, Pod, Poll, ReportedShards, Route, ShardQuestion, SyncReport, Text, WriteOutcome, check_failover_candidate, choose_candidate, milli_units, parse_pod};
 
 static TARGET: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ_TARGET").expect("FUZZ_TARGET"));
 static WEBHOOK: LazyLock<Offline> = LazyLock::new(|| Offline::new("", include_str!("cluster.yaml")).unwrap());
@@ -121,6 +121,14 @@ impl ApiClient for Stored {
         Ok(names.iter().filter_map(|name| running_pod(name, &self.engine)).collect())
     }
 
+    async fn node(&self, _: &str) -> anyhow::Result<Option<Value>> {
+        Ok(None)
+    }
+
+    async fn stateful_set(&self, _: &str, name: &str) -> anyhow::Result<Option<Value>> {
+        Ok(Some(json!({"metadata": {"name": name}, "spec": {"replicas": 2}})))
+    }
+
     async fn lease(&self, _: &str) -> anyhow::Result<Option<Value>> {
         Ok(self.lease.clone())
     }
@@ -149,7 +157,8 @@ fn evict_by_replies(engine: &str, text: &str) {
 fn review_eviction(review: &str, api: &Stored) {
     let minute = Duration::from_secs(60);
     WEBHOOK.set_time(minute);
-    if let Ok(answer) = RUNTIME.block_on(WEBHOOK.review_eviction(review.as_bytes(), api, minute)) {
+    for route in [Route::Evict, Route::Delete] {
+        let Ok(answer) = RUNTIME.block_on(WEBHOOK.review_disruption(route, review.as_bytes(), api, minute)) else { return };
         let response = serde_json::from_slice::<Value>(&answer).unwrap()["response"].take();
         assert!((response["allowed"] == true) != (response["status"]["code"] == 429), "{response}");
     }
@@ -173,6 +182,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         "redis-reply" => poll(&text),
         "eviction" => evict(&text),
         engine @ ("patroni" | "cloudnative-pg" | "zookeeper" | "clickhouse" | "redis") => evict_by_replies(engine, &text),
+        "switchover" => {
+            let [primary, candidate] = ["db-0", "db-1"].map(|name| Arc::new(Pod { name: name.into(), ..Pod::default() }));
+            // A name may be spelt with escapes.
+            assert!(choose_candidate(200, &text, &primary, &[candidate]).is_err() || text.contains("db-1") || text.contains('\\'));
+            assert!(check_failover_candidate(&text, "a").is_err() || text.contains("myself"));
+        }
         "patroni-annotation" => admit_with(json!({"annotations": {"status": text}}), json!({})),
         other => panic!("no target {other}"),
     }

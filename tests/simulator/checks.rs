@@ -19,17 +19,19 @@ pub enum Check {
     MajorityIsKept,
     FailoverHasItsTime,
     NoWriteIsLost,
+    HandoverIsCalledFor,
     RepairIsAllowed,
     RepairedMemberStartsAgain,
     LeaderWakesInTime,
     OneBudgetForEachPod,
     ComesToRest,
     EveryMemberRuns,
+    EveryRolloutEnds,
     EveryNodeDrains,
 }
 
 impl Check {
-    pub const ALL: [Self; 19] = [
+    pub const ALL: [Self; 21] = [
         Self::NoPodIsHarmed,
         Self::OlderPodsKeepNobodyOut,
         Self::ApartByNode,
@@ -42,12 +44,14 @@ impl Check {
         Self::MajorityIsKept,
         Self::FailoverHasItsTime,
         Self::NoWriteIsLost,
+        Self::HandoverIsCalledFor,
         Self::RepairIsAllowed,
         Self::RepairedMemberStartsAgain,
         Self::LeaderWakesInTime,
         Self::OneBudgetForEachPod,
         Self::ComesToRest,
         Self::EveryMemberRuns,
+        Self::EveryRolloutEnds,
         Self::EveryNodeDrains,
     ];
 }

@@ -99,8 +99,8 @@ pub struct Budget {
 
 #[derive(Clone)]
 pub enum StopCause {
-    Eviction(Rc<Review>),
-    Rollout,
+    /// An eviction, or a rollout's delete.
+    Disruption(Rc<Review>),
     NodeDeleted,
     /// A person, a scale-down, or the outage of a node.
     Other,
@@ -129,6 +129,8 @@ pub struct Cluster {
     pub waits: Value,
     /// By the name of the pod.
     pub stops: BTreeMap<String, Stop>,
+    /// The pods that never become Ready, each as its name and its revision.
+    pub crashing: BTreeSet<(String, u64)>,
     /// Zones in which no node can be launched.
     pub dead_zones: BTreeSet<String>,
     pub changes: BTreeMap<Kind, Vec<Change>>,
@@ -238,11 +240,16 @@ impl Cluster {
         edit(&mut node);
         for pod in self.pods_on(name) {
             if node.is_down && self.is_ready(&pod) {
-                self.stop_member(&pod, StopCause::Other, Some(Reason::Excused(Excuse::NotADisruption)));
-                self.edit_pod(&pod, |pod| pod.phase = Phase::Starting);
+                self.crash(&pod);
             }
         }
         self.put_node(node);
+    }
+
+    /// The pod's process stops, and the pod stays.
+    pub fn crash(&mut self, pod: &str) {
+        self.stop_member(pod, StopCause::Other, Some(Reason::Excused(Excuse::NotADisruption)));
+        self.edit_pod(pod, |pod| pod.phase = Phase::Starting);
     }
 
     /// The last node stays, since the webhook itself runs on one.

@@ -11,6 +11,7 @@ use super::history::Disk;
 use super::objects;
 use super::scheduler::{Attempt, Rules, score};
 use super::watches::Kind;
+use super::workload::Set;
 use super::world::{Act, Planned, World};
 
 impl Pod {
@@ -83,10 +84,14 @@ impl Cluster {
                 Act::Schedule(name)
             }
             Some(None) => Act::Collect(name),
-            Some(Some(node)) if !node.is_down && pod.phase != Phase::Ready => Act::Kubelet(name),
+            Some(Some(node)) if !node.is_down && pod.phase != Phase::Ready && !self.crashes(pod) => Act::Kubelet(name),
             _ => return None,
         };
         Some(Planned { due_at: pod.due_at, act })
+    }
+
+    fn crashes(&self, pod: &Pod) -> bool {
+        pod.phase != Phase::Terminating && self.crashing.contains(&(pod.name.clone(), pod.revision))
     }
 
     pub fn run_kubelet(&mut self, name: &str) {
@@ -96,6 +101,16 @@ impl Cluster {
         self.note(&format!("{name} is Ready"));
         self.edit_pod(name, |pod| pod.phase = Phase::Ready);
         self.workloads[self.pods[name].slot.workload].database.start(name, self.second);
+
+        let slot = self.pods[name].slot;
+        let Set { revision, finished_revision, replicas, .. } = *self.set(slot);
+        let is_done = |pod: &&Pod| pod.revision == revision && pod.phase == Phase::Ready;
+        if finished_revision != revision
+            && self.pods_of_set(slot.workload, slot.set).filter(is_done).count() == replicas
+        {
+            self.workloads[slot.workload].sets[slot.set].finished_revision = revision;
+            self.publish_set(slot.workload, slot.set);
+        }
     }
 
     /// A delete that is no disruption in the sense of the promises: a person's, or a scale-down's.
@@ -137,12 +152,6 @@ impl World {
         self.cluster.put_pod(pod);
         self.cluster.publish_set(slot.workload, slot.set);
         self.check_budgets()
-    }
-
-    /// Nothing reviews this delete.
-    pub fn roll(&mut self, name: &str) -> Result<(), Broken> {
-        self.cluster.note(&format!("a rollout deletes {name}"));
-        self.disrupt(name, StopCause::Rollout)
     }
 
     /// Our preferences are one score among several, so now and then another node wins.

@@ -250,6 +250,11 @@ impl Database {
         }
     }
 
+    /// A planned switchover to this member.
+    pub fn promote(&mut self, pod: &str, now: u64) -> Succession {
+        self.shards.iter_mut().find(|shard| shard.member(pod).is_some()).unwrap().promote(pod, now)
+    }
+
     /// One second passes.
     pub fn advance(&mut self, now: u64) -> Vec<Succession> {
         let mut successions = Vec::new();

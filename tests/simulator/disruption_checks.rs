@@ -7,7 +7,6 @@ use super::cluster::{Cluster, Pod, Stop, StopCause, zone_of};
 use super::database::{MemberState, Quorum, Shard, Succession};
 use super::excuses::Excuse;
 use super::history::{Disk, Engine};
-use super::known_faults::KnownFault;
 use super::placement_checks::has_ended_wait;
 use super::reviews::{Passage, Review};
 use super::scheduler::{Attempt, Rules};
@@ -17,6 +16,8 @@ use super::world::World;
 
 /// The seconds that the product gives a Redis Cluster to fail over.
 const FAILOVER_PAUSE: u64 = 30;
+/// The seconds for which the product holds a rollout whose sibling makes no progress.
+const ROLLOUT_PATIENCE: u64 = 300;
 
 impl World {
     /// Deletes a pod for an eviction or a rollout, and checks that its database could spare it.
@@ -27,7 +28,7 @@ impl World {
             blame = blame.or(violation.as_ref().map(|violation| violation.reason));
             self.record(check, violation)?;
         }
-        if let StopCause::Eviction(review) = &cause
+        if let StopCause::Disruption(review) = &cause
             && review.passage == Passage::WebhookDown
         {
             blame = Some(Reason::Excused(Excuse::WebhookWasDown));
@@ -46,14 +47,17 @@ impl World {
         let workload = &self.cluster.workloads[workload];
         let came_back_empty =
             old_primary == new_primary && workload.database.quorum == Quorum::Primaries && workload.disk == Disk::None;
-        let was_evicted =
-            self.cluster.stops.get(old_primary).is_some_and(|stop| matches!(stop.cause, StopCause::Eviction(_)));
-        let reason = match blame {
+        let review = self.cluster.stops.get(old_primary).and_then(|stop| match &stop.cause {
+            StopCause::Disruption(review) => Some(review),
+            StopCause::NodeDeleted | StopCause::Other => None,
+        });
+        let why_no_handover =
+            review.filter(|_| came_back_empty).and_then(|review| why_no_handover(workload, old_primary, review));
+        let reason = match (blame, why_no_handover) {
             _ if workload.database.siblings(new_primary).is_empty() => Reason::Excused(Excuse::NoOtherCopy),
-            Some(reason) => *reason,
-            None if came_back_empty && was_evicted => Reason::Known(KnownFault::PrimaryReturnsEmpty),
-            None if came_back_empty => Reason::Known(KnownFault::RolloutsAreUnguarded),
-            None => Reason::Unexplained,
+            (Some(reason), _) => *reason,
+            (None, Some(excuse)) => Reason::Excused(excuse),
+            (None, None) => Reason::Unexplained,
         };
         let how = format!("{new_primary} lacks {lost_writes} writes that {old_primary} acknowledged");
         self.record(Check::NoWriteIsLost, Some(Violation { reason, how }))
@@ -88,6 +92,23 @@ impl World {
     }
 }
 
+/// Why a Redis primary was let go before it had handed its role over.
+fn why_no_handover(workload: &Workload, primary: &str, review: &Review) -> Option<Excuse> {
+    if !workload.is_live() {
+        Some(Excuse::DatabaseIsNotAsked)
+    } else if !review.was_running {
+        Some(Excuse::StartedAfterReview)
+    } else if !workload.are_shards_seen(&review.seen) {
+        Some(Excuse::ShardsChanged)
+    } else if workload.database.shard_of(primary)?.promoted_at >= review.second {
+        Some(Excuse::PromotedAfterReview)
+    } else if !review.had_most_primaries {
+        Some(Excuse::NoHandoverPossible)
+    } else {
+        None
+    }
+}
+
 /// The leader moves a member only under `repair: on`.
 fn forbidden_repair(cluster: &Cluster, pod: &Pod, seen: &Seen) -> Option<Violation> {
     let workload = cluster.workload_of(pod);
@@ -105,8 +126,7 @@ struct Disruption<'a> {
     workload: &'a Workload,
     shard: &'a Shard,
     pod: &'a str,
-    /// None for a rollout's delete, which nothing reviews.
-    review: Option<&'a Review>,
+    review: &'a Review,
 }
 
 impl<'a> Disruption<'a> {
@@ -116,7 +136,7 @@ impl<'a> Disruption<'a> {
             return None;
         }
         let workload = cluster.workload_of(&cluster.pods[pod]);
-        let review = if let StopCause::Eviction(review) = cause { Some(&**review) } else { None };
+        let StopCause::Disruption(review) = cause else { return None };
         Some(Self { cluster, workload, shard: workload.database.shard_of(pod)?, pod, review })
     }
 
@@ -136,7 +156,7 @@ impl<'a> Disruption<'a> {
             }
             Quorum::Primaries | Quorum::None => {}
         }
-        if self.workload.database.quorum == Quorum::Primaries && !self.workload.is_live() && self.review.is_some() {
+        if self.workload.database.quorum == Quorum::Primaries && !self.workload.is_live() {
             results.push((Check::FailoverHasItsTime, self.cuts_failover_short()));
         }
         results
@@ -167,7 +187,7 @@ impl<'a> Disruption<'a> {
     /// Whether a sibling has neither a node nor a volume, in a shard that asks for more members than there are places
     /// for, and that keeps a copy and any majority without it.
     fn has_no_node_to_wait_for(&self, sibling: &str) -> bool {
-        let Some(review) = self.review else { return false };
+        let review = self.review;
         let nodes = review.seen.nodes(self.cluster);
         let is_in_service = |name: &&&str| {
             let is_open = self.cluster.nodes.get(**name).is_some_and(|node| !node.is_down && !node.is_cordoned);
@@ -231,13 +251,13 @@ impl<'a> Disruption<'a> {
 
     fn is_within_failover_pause(&self, other: &str) -> bool {
         let theirs = self.cluster.stops.get(other).and_then(|stop| self.grant_behind(stop));
-        theirs.zip(self.review).is_some_and(|(theirs, ours)| theirs.second.abs_diff(ours.second) < FAILOVER_PAUSE)
+        theirs.is_some_and(|theirs| theirs.second.abs_diff(self.review.second) < FAILOVER_PAUSE)
     }
 
     /// The review that granted the eviction which caused a stop, if the shards are still as they were then.
     fn grant_behind<'s>(&self, stop: &'s Stop) -> Option<&'s Review> {
         match &stop.cause {
-            StopCause::Eviction(review)
+            StopCause::Disruption(review)
                 if review.passage == Passage::Granted && self.workload.are_shards_seen(&review.seen) =>
             {
                 Some(review)
@@ -248,20 +268,21 @@ impl<'a> Disruption<'a> {
 
     /// Why the product did not weigh this member against its true shard at all, if it did not.
     fn why_unjudged(&self) -> Option<Reason> {
-        let Some(review) = self.review else { return Some(Reason::Known(KnownFault::RolloutsAreUnguarded)) };
+        let review = self.review;
+        let has_stopped_waiting = review.rollout_held_for.is_some_and(|seconds| seconds >= ROLLOUT_PATIENCE);
         match review.passage {
             Passage::WebhookDown => Some(Reason::Excused(Excuse::WebhookWasDown)),
             _ if !review.was_running => Some(Reason::Excused(Excuse::StartedAfterReview)),
             _ if !self.workload.are_shards_seen(&review.seen) => Some(Reason::Excused(Excuse::ShardsChanged)),
+            _ if has_stopped_waiting => Some(Reason::Excused(Excuse::RolloutStoppedWaiting)),
             Passage::Ignored | Passage::Granted => None,
         }
     }
 
     /// Why the review missed that another member is down.
     fn why_stop_unnoticed(&self, other: &str) -> Reason {
-        let (Some(review), Some(stop)) = (self.review, self.cluster.stops.get(other)) else {
-            return Reason::Unexplained;
-        };
+        let review = self.review;
+        let Some(stop) = self.cluster.stops.get(other) else { return Reason::Unexplained };
         // Every eviction that we grant is in the Lease, which the review cannot miss.
         if self.grant_behind(stop).is_some() {
             return Reason::Unexplained;
@@ -281,7 +302,7 @@ impl<'a> Disruption<'a> {
 
     /// Why the review missed that this member is a primary, or that another shard has none.
     fn why_lost_primary_unnoticed(&self, other: &Shard) -> Reason {
-        let Some(review) = self.review else { return Reason::Unexplained };
+        let review = self.review;
         if [self.shard, other].iter().any(|shard| shard.promoted_at >= review.second) {
             return Reason::Excused(Excuse::PromotedAfterReview);
         }

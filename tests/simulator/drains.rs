@@ -10,7 +10,7 @@ use shardspread::WriteOutcome;
 
 use super::checks::Broken;
 use super::cluster::{Budget, Drain, Phase, Pod, StopCause};
-use super::reviews::{Leases, Review};
+use super::reviews::{Leases, Review, eviction_request};
 use super::scheduler::selects;
 use super::world::{Act, Planned, World};
 
@@ -108,7 +108,7 @@ impl World {
 
     /// Fails with our webhook's refusal.
     fn begin_eviction(&mut self, pod: &str, eviction: &Value) -> Result<(), String> {
-        let review = self.review_eviction(eviction)?;
+        let review = self.review_disruption(pod, &eviction_request(eviction))?;
         let now = self.cluster.second;
         let SlowWebhook { longest, until } = self.drains.other_webhook;
         let delay = if now < until { self.rng.u64(..=longest) } else { 0 };
@@ -172,7 +172,7 @@ impl World {
             return Ok(());
         }
         self.cluster.note(&format!("{pod} is evicted, as {:?} at {}s", review.passage, review.second));
-        self.disrupt(pod, StopCause::Eviction(review.clone()))
+        self.disrupt(pod, StopCause::Disruption(review.clone()))
     }
 
     fn note_refusal(&mut self, pod: &str, why: String) {

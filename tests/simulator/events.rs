@@ -140,10 +140,18 @@ impl Cluster {
         match event {
             WorkloadEvent::Scale { size } => workload.scale(size),
             WorkloadEvent::Configure(setting) => workload.configure(setting),
-            WorkloadEvent::RollOut => {
+            WorkloadEvent::CrashUntilFixed => {
+                let (pod, revision) = (workload.sets[0].pod_name(0), workload.sets[0].revision);
+                self.crashing.insert((pod.clone(), revision));
+                return self.crash(&pod);
+            }
+            WorkloadEvent::RollOut | WorkloadEvent::RollOutBadChange => {
                 for set in &mut workload.sets {
                     set.revision += 1;
                     set.generation += 1;
+                    if matches!(event, WorkloadEvent::RollOutBadChange) {
+                        self.crashing.extend((0..set.replicas).map(|ordinal| (set.pod_name(ordinal), set.revision)));
+                    }
                 }
             }
             WorkloadEvent::SwitchOver => return workload.database.switch_over(self.second),

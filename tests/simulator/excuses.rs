@@ -34,6 +34,10 @@ pub enum Excuse {
     PromotedAfterReview,
     /// The other member has no volume and no node to wait for, and enough members remain without it.
     MoreMembersThanNodes,
+    /// The rollout had been held for five minutes, after which one pod passes.
+    RolloutStoppedWaiting,
+    /// Most primaries were down, so a Redis Cluster could not hand a primary's role over.
+    NoHandoverPossible,
     /// The database is never asked, so a member that is Ready and behind counts as a copy.
     DatabaseIsNotAsked,
     /// A Redis primary is down while its replica runs, and the replica had no roles to go by.

@@ -145,6 +145,10 @@ pub enum WorkloadEvent {
     },
     /// Each of its StatefulSets gets a new template.
     RollOut,
+    /// Its first pod crashes until it has a new template. The generator does not draw this, or the next.
+    CrashUntilFixed,
+    /// As `RollOut`, to a template with which no pod becomes Ready.
+    RollOutBadChange,
     Configure(Setting),
     /// Each replica of a live Redis Cluster goes to the next primary.
     PairAnew,

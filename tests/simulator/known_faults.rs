@@ -6,10 +6,6 @@
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum KnownFault {
-    /// A Redis primary with no disk is evicted with no handover, returns before a failover, and empties its replicas.
-    PrimaryReturnsEmpty,
-    /// Nothing reviews a rolling update's deletes, so each StatefulSet rolls whatever state the shard is in.
-    RolloutsAreUnguarded,
     /// Under Karpenter no rule may name a host, so a sibling can take the node that has a member's local volume.
     LocalVolumeUnkeptUnderKarpenter,
     /// A drain is held for a member that can only return to the drained node, so waiting cannot help.
@@ -17,10 +13,5 @@ pub enum KnownFault {
 }
 
 impl KnownFault {
-    pub const ALL: [Self; 4] = [
-        Self::PrimaryReturnsEmpty,
-        Self::RolloutsAreUnguarded,
-        Self::LocalVolumeUnkeptUnderKarpenter,
-        Self::DrainWaitsForItself,
-    ];
+    pub const ALL: [Self; 2] = [Self::LocalVolumeUnkeptUnderKarpenter, Self::DrainWaitsForItself];
 }

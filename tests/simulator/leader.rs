@@ -53,7 +53,7 @@ impl World {
         self.replicas[self.leadership.replica].watches.believed_age(self.cluster.second)
     }
 
-    fn can_lead(&self) -> bool {
+    pub fn can_lead(&self) -> bool {
         self.is_webhook_up && self.leaders_cache_age() <= OLDEST_CACHE_FOR_WRITES
     }
 

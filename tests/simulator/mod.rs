@@ -29,6 +29,7 @@ mod recovery;
 pub mod replicas;
 mod replies;
 pub mod reviews;
+mod rollouts;
 pub mod scheduler;
 pub mod scripts;
 mod watches;

@@ -112,7 +112,8 @@ pub fn stateful_set(workload: &Workload, set: &Set, pods: usize, updated: usize)
         "apiVersion": "apps/v1", "kind": "StatefulSet",
         "metadata": {"name": set.name, "namespace": NAMESPACE, "uid": set.name, "generation": set.generation, "annotations": annotations},
         "spec": {"replicas": set.replicas, "template": template(workload, set), "volumeClaimTemplates": claims.as_slice()},
-        "status": {"observedGeneration": set.generation, "replicas": pods, "updatedReplicas": updated},
+        "status": {"observedGeneration": set.generation, "replicas": pods, "updatedReplicas": updated,
+            "currentRevision": set.finished_revision.to_string(), "updateRevision": set.revision.to_string()},
     })
 }
 

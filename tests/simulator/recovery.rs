@@ -1,4 +1,4 @@
-//! The end of every history: capacity comes back, every member must run, and every node must drain.
+//! The end of every history: capacity comes back, every member must run, every rollout must end, and every node must drain.
 
 use super::checks::{Broken, Check, Reason, Violation};
 use super::cluster::{Cluster, Drain, HOST, Phase, Pod};
@@ -35,8 +35,10 @@ impl World {
             }
         }
         self.cluster.replace_lost_disks();
+        self.end_backoffs();
         self.settle()?;
         self.check_members_run()?;
+        self.check_rollouts_ended()?;
         let nodes = self.cluster.nodes.keys().filter(|node| !self.cluster.pods_on(node).is_empty());
         for node in nodes.cloned().collect::<Vec<_>>() {
             self.drain(&node)?;

@@ -1,4 +1,4 @@
-//! A replica's review of an eviction, and the calls that it makes to the API server and to the database.
+//! A replica's review of an eviction or a delete, and the calls that it makes to the API server and to the database.
 
 use std::collections::BTreeMap;
 use std::future::ready;
@@ -7,7 +7,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use shardspread::{
-    ApiClient, DatabaseClient, LayoutQuestion, Offline, Pod, ReportedShards, ShardQuestion, SyncReport, Text, parse_pod,
+    ApiClient, DatabaseClient, LayoutQuestion, Offline, Pod, ReportedShards, Route, ShardQuestion, SyncReport, Text,
+    parse_pod,
 };
 
 use super::cluster::Cluster;
@@ -50,13 +51,19 @@ impl Leases {
 }
 
 /// The model's API server and databases during one review.
-struct ApiServer<'a> {
-    cluster: &'a Cluster,
+pub struct ApiServer<'a> {
+    pub cluster: &'a Cluster,
     leases: &'a Leases,
-    written: Mutex<Vec<Value>>,
+    pub written: Mutex<Vec<Value>>,
+    /// The switchovers that a database has agreed to, each as the old primary and the new one.
+    pub switchovers: Mutex<Vec<(String, String)>>,
 }
 
-impl ApiServer<'_> {
+impl<'a> ApiServer<'a> {
+    pub fn new(cluster: &'a Cluster, leases: &'a Leases) -> Self {
+        Self { cluster, leases, written: Mutex::default(), switchovers: Mutex::default() }
+    }
+
     fn workload(&self, product_name: &str) -> &Workload {
         self.cluster.workloads.iter().find(|workload| workload.product_name() == product_name).unwrap()
     }
@@ -66,6 +73,15 @@ impl ApiClient for ApiServer<'_> {
     fn pods(&self, _: &str, names: &[Text]) -> impl Future<Output = anyhow::Result<Vec<Pod>>> + Send {
         let pods = names.iter().filter_map(|name| self.cluster.pods.get(name.as_str()));
         ready(Ok(pods.filter_map(|pod| parse_pod(&objects::stored_pod(pod)).unwrap()).collect()))
+    }
+
+    fn node(&self, name: &str) -> impl Future<Output = anyhow::Result<Option<Value>>> + Send {
+        ready(Ok(self.cluster.nodes.get(name).map(objects::node)))
+    }
+
+    fn stateful_set(&self, _: &str, name: &str) -> impl Future<Output = anyhow::Result<Option<Value>>> + Send {
+        let current = self.cluster.changes[&Kind::StatefulSet].iter().rfind(|change| change.name == name);
+        ready(Ok(current.map(|change| serde_json::from_str(&change.json).unwrap())))
     }
 
     fn lease(&self, name: &str) -> impl Future<Output = anyhow::Result<Option<Value>>> + Send {
@@ -111,32 +127,43 @@ pub struct Review {
     pub second: u64,
     pub seen: Seen,
     pub was_running: bool,
+    pub had_most_primaries: bool,
+    /// For a rollout's delete, the seconds since it was first refused. None for an eviction.
+    pub rollout_held_for: Option<u64>,
 }
 
-/// The `response` of a replica to the review of this `Eviction`, at the time `now`.
+/// The `request` of the review of this `Eviction`.
+pub fn eviction_request(eviction: &Value) -> Value {
+    json!({"uid": "1", "namespace": NAMESPACE, "operation": "CREATE", "subResource": "eviction", "object": eviction})
+}
+
+/// The `request` of the review of a delete by a StatefulSet's controller.
+pub fn delete_request(pod: &str) -> Value {
+    let user = json!({"username": "system:serviceaccount:kube-system:statefulset-controller"});
+    json!({"uid": "1", "namespace": NAMESPACE, "operation": "DELETE", "name": pod, "userInfo": user})
+}
+
+/// The `response` of a replica to a review, at the time `now`.
 pub fn ask(
     product: &Offline,
     outside: &(impl ApiClient + DatabaseClient),
-    eviction: &Value,
+    request: &Value,
     now: Duration,
     repair_after: Duration,
 ) -> Value {
-    let request = json!({
-        "uid": "1", "namespace": NAMESPACE, "operation": "CREATE", "subResource": "eviction", "object": eviction,
-    });
+    let route = if request["operation"] == "DELETE" { Route::Delete } else { Route::Evict };
     let body = json!({"request": request}).to_string();
     product.set_time(now);
-    let answer =
-        RUNTIME.with(|runtime| runtime.block_on(product.review_eviction(body.as_bytes(), outside, repair_after)));
+    let answer = RUNTIME
+        .with(|runtime| runtime.block_on(product.review_disruption(route, body.as_bytes(), outside, repair_after)));
     let response = serde_json::from_slice::<Value>(&answer.unwrap()).unwrap()["response"].take();
     assert!((response["allowed"] == true) != (response["status"]["code"] == 429), "{response}");
     response
 }
 
 impl World {
-    /// Either replica reviews an `Eviction`. Fails with the refusal.
-    pub fn review_eviction(&mut self, eviction: &Value) -> Result<Review, String> {
-        let pod = eviction["metadata"]["name"].as_str().unwrap();
+    /// Either replica reviews the eviction or the delete of a pod. Fails with the refusal.
+    pub fn review_disruption(&mut self, pod: &str, request: &Value) -> Result<Review, String> {
         let replica = &self.replicas[self.rng.usize(..2)];
         let second = self.cluster.second;
         let mut review = Review {
@@ -144,14 +171,16 @@ impl World {
             second,
             seen: replica.watches.seen(&self.cluster),
             was_running: self.cluster.is_running(pod),
+            had_most_primaries: self.cluster.workload_of(&self.cluster.pods[pod]).database.has_majority_of_primaries(),
+            rollout_held_for: None,
         };
         if !self.is_webhook_up {
             return Ok(review);
         }
         let cache_age = replica.watches.believed_age(second);
         replica.product.set_cache_age(Duration::from_secs(cache_age));
-        let api = ApiServer { cluster: &self.cluster, leases: &self.drains.leases, written: Mutex::default() };
-        let response = ask(&replica.product, &api, eviction, Duration::from_secs(second), REPAIR_AFTER);
+        let api = ApiServer::new(&self.cluster, &self.drains.leases);
+        let response = ask(&replica.product, &api, request, Duration::from_secs(second), REPAIR_AFTER);
         let written = api.written.into_inner();
         for lease in &written {
             self.cluster.publish(Kind::Lease, lease);

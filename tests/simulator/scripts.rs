@@ -95,13 +95,35 @@ pub fn eviction_races() -> [(&'static str, History); 13] {
     ]
 }
 
+/// Drains and rollouts that must end with no check excused, each with the number of handovers that it needs at least.
+pub fn planned_disruptions() -> [(&'static str, History, u64); 5] {
+    let roll_out = (Event::Workload(0, WorkloadEvent::RollOut), 600);
+    let drain = (node(0, NodeEvent::Drain), 60);
+    [
+        ("the drain of a Redis with no disk", script(6, database(LIVE_REDIS), &[drain]), 3),
+        ("the rollout of a Redis with no disk", script(6, database(LIVE_REDIS), &[roll_out]), 3),
+        ("the rollout of a Postgres", script(3, database(Engine::Postgres), &[roll_out]), 1),
+        ("the rollout of three ZooKeeper sets", script(3, database(Engine::ZooKeeper), &[roll_out]), 0),
+        ("a rollout beside a drain", script(6, database(Engine::ZooKeeper), &[(drain.0, 0), roll_out]), 0),
+    ]
+}
+
+/// The first of three members is down until the rollout reaches it, and the rollout begins with the last.
+pub fn rollout_with_the_fix() -> History {
+    let postgres = WorkloadSpec { disk: Disk::Zonal, ..database(Engine::Postgres) };
+    let events = [(WorkloadEvent::CrashUntilFixed, 30), (WorkloadEvent::RollOut, 700)];
+    script(3, postgres, &events.map(|(event, seconds)| (Event::Workload(0, event), seconds)))
+}
+
+pub fn rollout_of_a_bad_change() -> History {
+    let zookeeper = WorkloadSpec { disk: Disk::Zonal, ..database(Engine::ZooKeeper) };
+    script(3, zookeeper, &[(Event::Workload(0, WorkloadEvent::RollOutBadChange), 2000)])
+}
+
 impl KnownFault {
     /// A history that shows the fault under some of the values of `order`.
     pub fn script(self) -> History {
-        let zookeeper = database(Engine::ZooKeeper);
         match self {
-            Self::PrimaryReturnsEmpty => script(6, database(LIVE_REDIS), &[(node(0, NodeEvent::Drain), 20)]),
-            Self::RolloutsAreUnguarded => script(3, zookeeper, &[(Event::Workload(0, WorkloadEvent::RollOut), 10)]),
             Self::LocalVolumeUnkeptUnderKarpenter => {
                 // One member is away from its node while the pair grows by a third.
                 let settings = vec![("zone", "preferred")];

@@ -14,6 +14,8 @@ pub struct Set {
     pub replicas: usize,
     pub generation: u64,
     pub revision: u64,
+    /// The last revision that all its pods had while they were Ready.
+    pub finished_revision: u64,
     /// The most replicas that it had before the workload's last edit.
     pub largest_earlier_size: usize,
 }
@@ -67,6 +69,7 @@ impl Workload {
             replicas: 0,
             generation: 0,
             revision: 0,
+            finished_revision: 0,
             largest_earlier_size: 0,
         };
         let mut workload = Self {
@@ -87,6 +90,9 @@ impl Workload {
             workload.configure(*setting);
         }
         workload.scale(spec.size);
+        for set in &mut workload.sets {
+            set.finished_revision = set.revision;
+        }
         workload.database.regroup(workload.declared_shards(), |_| false, 0);
         workload
     }

@@ -13,6 +13,7 @@ use super::history::{Autoscaler, History, Then, ZONES};
 use super::leader::Leadership;
 use super::objects;
 use super::replicas::{Fault, Replica};
+use super::rollouts::Rollouts;
 use super::watches::Kind;
 use super::workload::Workload;
 
@@ -20,6 +21,7 @@ use super::workload::Workload;
 /// start or catch-up, and than a drain's longest pause between two tries.
 const QUIET: u64 = 150;
 /// While a pod has no node, the leader may also pause for up to 512 seconds between two recreations of it.
+/// A rollout that is held may go on after 300.
 const QUIET_WITH_PENDING_PODS: u64 = 600;
 /// A cluster that takes more steps than this to come to rest never will.
 const RESTLESS: u64 = 10_000;
@@ -63,6 +65,7 @@ pub struct World {
     pub is_webhook_up: bool,
     pub leadership: Leadership,
     pub drains: Drains,
+    pub rollouts: Rollouts,
     pub autoscaler: Autoscaler,
     pub nodes_made: usize,
     pub fault: Option<Fault>,
@@ -83,6 +86,7 @@ impl World {
             is_webhook_up: true,
             leadership: Leadership::default(),
             drains: Drains::default(),
+            rollouts: Rollouts::default(),
             autoscaler: history.autoscaler,
             nodes_made: 0,
             fault,
@@ -155,7 +159,8 @@ impl World {
     /// The second from which the cluster is at rest, unless something is written before it.
     pub fn at_rest_from(&self) -> u64 {
         let has_pending_pod = self.cluster.pods.values().any(|pod| pod.node.is_none());
-        self.cluster.last_activity + if has_pending_pod { QUIET_WITH_PENDING_PODS } else { QUIET }
+        self.cluster.last_activity
+            + if has_pending_pod || self.has_held_rollout() { QUIET_WITH_PENDING_PODS } else { QUIET }
     }
 
     /// Takes acts as they fall due, up to the second that `end` gives. That is asked again after each step.
@@ -184,6 +189,11 @@ impl World {
             self.controller_acts = Some((version, self.acts_of_controllers()));
         }
         let mut acts = self.controller_acts.as_ref().unwrap().1.clone();
+        for planned in &mut acts {
+            if let Act::Roll(pod) = &planned.act {
+                planned.due_at = self.next_try_to_roll(pod);
+            }
+        }
         acts.extend(self.acts_of_drains());
         acts
     }
@@ -230,6 +240,9 @@ impl World {
                 let version = self.cluster.version;
                 while self.cluster.second < end && self.cluster.version == version {
                     self.tick()?;
+                    if self.can_lead() && self.follow_up_refusals()? {
+                        break;
+                    }
                 }
             }
         }

@@ -22,12 +22,14 @@ mod guard {
     mod budgets;
     mod drain;
     mod evictions;
+    mod handover;
     pub mod leader;
     mod missed;
     mod operators;
     mod pairing;
     mod primaries;
     mod repair;
+    mod rollouts;
     mod sync;
     mod waits;
 }
@@ -40,6 +42,7 @@ mod cluster {
     mod databases;
     mod drains;
     mod emergency;
+    mod handover;
     mod health;
     mod install;
     mod live;
@@ -48,6 +51,7 @@ mod cluster {
     mod redis;
     mod repair;
     mod replay;
+    mod rollouts;
     mod serving;
     mod stale;
     mod status;

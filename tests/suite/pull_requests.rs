@@ -219,3 +219,36 @@ fn three_sentinels_in_two_zones_are_at_risk_and_no_layout_helps() {
         .map(|set| command("plan -f - --zones 2 --nodes-per-zone 2 --fail-on at-risk", set.to_string()));
     assert!(ran[0].code == 0 && ran[1].code == 1 && ran[1].out.contains("none in 2 zones"), "{}", ran[1].out);
 }
+
+#[test]
+fn a_rollout_that_would_take_a_database_down_fails_unless_it_is_guarded() {
+    let sets = |names: &str, replicas, pairs: &str, strategy: &Value, image: &str| -> Vec<Value> {
+        let set = |name| {
+            let set = stateful_set(name, replicas, &template(&json!({"app": "zookeeper", "set": name}), "1"));
+            let set = merged(with_settings(set, pairs), &json!({"spec": {"updateStrategy": strategy}}));
+            in_template(set, &containers(image, "1"))
+        };
+        names.split(' ').map(set).collect()
+    };
+    let (unguarded, usual) = ("guard-rollouts=off", json!({}));
+    for (names, changed, pairs, strategy, expected) in [
+        ("a b c", "a b c", "", &usual, None),
+        ("a b c", "a b c", unguarded, &usual, Some("loses every copy")),
+        ("a b c", "a b", unguarded, &usual, Some("loses its majority")),
+        ("a b c", "a", unguarded, &usual, None),
+        ("a b c", "a b c", unguarded, &json!({"type": "OnDelete"}), None),
+        ("a", "a", unguarded, &usual, None),
+        ("a", "a", unguarded, &json!({"rollingUpdate": {"maxUnavailable": "50%"}}), Some("loses its majority")),
+    ] {
+        let replicas = if names == "a" { 3 } else { 1 };
+        let running = sets(names, replicas, pairs, strategy, "db");
+        let nodes = |set: &Value| {
+            if replicas == 3 { "a1 b1 c1".into() } else { format!("{}1", text(&set["metadata"]["name"])) }
+        };
+        let cluster: Vec<_> = running.iter().flat_map(|set| placed(set, &nodes(set))).collect();
+        let ran = against(&cluster, "-o json", &json!(sets(changed, replicas, pairs, strategy, "db:2")));
+        let said = ran.json()["unsafeRollouts"].to_string();
+        assert_eq!(ran.code, i32::from(expected.is_some()), "{changed} of {names}, {pairs}: {}", ran.out);
+        assert!(said.contains(expected.unwrap_or("[]")), "{changed} of {names}, {pairs}: {said}");
+    }
+}

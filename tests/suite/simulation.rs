@@ -49,6 +49,33 @@ fn no_race_lets_an_eviction_take_too_much() {
 }
 
 #[test]
+fn planned_disruptions_lose_no_write_and_need_no_excuse() {
+    for (name, history, handovers) in scripts::planned_disruptions() {
+        for Run { broken, counts, log, .. } in in_each_order(history, None).take(4) {
+            let excused: u64 = Check::ALL.map(|check| counts.excused(check)).iter().sum();
+            let has_handed_over = counts.evaluated(Check::HandoverIsCalledFor) >= handovers;
+            assert_eq!((broken, excused, has_handed_over), (None, 0, true), "{name}:\n{}", log.join("\n"));
+        }
+    }
+}
+
+#[test]
+fn a_rollout_reaches_the_member_that_needs_it_and_a_bad_change_stops_at_the_first() {
+    for (history, deletes) in [(scripts::rollout_with_the_fix(), 3), (scripts::rollout_of_a_bad_change(), 1)] {
+        for order in 0..4 {
+            let Run { broken, counts, log, .. } = play(&History { order, ..history.clone() }, None, End::LastEvent);
+            let deleted = log.iter().filter(|line| line.contains("a rollout deletes")).count();
+            assert_eq!(
+                (broken, deleted, counts.excused(Check::NoWriteIsLost)),
+                (None, deletes, 0),
+                "{}",
+                log.join("\n")
+            );
+        }
+    }
+}
+
+#[test]
 fn an_admission_reads_a_statefulset_that_its_watch_has_not_delivered() {
     let run = play(&scripts::scale_out_unseen(), None, End::LastEvent);
     assert_eq!(run.broken, None);

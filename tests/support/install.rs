@@ -60,9 +60,9 @@ pub fn bundle(api: &Api) -> String {
     let agreed = within(90, || {
         let (pods, evictions) = (api.get(CONFIGURATION), api.get(EVICTIONS));
         let first = read(&pods, 0)?;
-        (first == read(&pods, 1)? && first == read(&evictions, 0)?).then_some(first)
+        (first == read(&pods, 1)? && first == read(&evictions, 0)? && first == read(&evictions, 1)?).then_some(first)
     });
-    String::from_utf8(agreed.expect("the three webhooks never came to have one caBundle").0).unwrap()
+    String::from_utf8(agreed.expect("the four webhooks never came to have one caBundle").0).unwrap()
 }
 
 /// The value of one series, such as `moves_total{cause="repair"}`, in the text of `/metrics`.

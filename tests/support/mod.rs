@@ -6,6 +6,7 @@
 pub mod api;
 pub mod caches;
 pub mod engines;
+pub mod hosting;
 pub mod install;
 pub mod kubelet;
 pub mod manifests;

@@ -75,6 +75,15 @@ impl Plane {
         Self::start_on(server, RUNTIME.block_on(PLANES.acquire()).unwrap())
     }
 
+    /// Every controller calls under one name, as on some real clusters. That is the harder case for `/delete`.
+    fn write_kubeconfig_of_controllers(&self) {
+        let mut config: serde_json::Value =
+            serde_json::from_slice(&fs::read(self.file("admin.kubeconfig")).unwrap()).unwrap();
+        let impersonation = json!({"as": "system:kube-controller-manager", "as-groups": ["system:masters"]});
+        json_patch::merge(&mut config["users"][0]["user"], &impersonation);
+        fs::write(self.file("controllers.kubeconfig"), config.to_string()).unwrap();
+    }
+
     fn start_on(server: ApiServer, turn: SemaphorePermit<'static>) -> Self {
         let dir = scratch_folder();
         for name in ["ca.crt", "tls.crt", "tls.key"] {
@@ -93,8 +102,11 @@ impl Plane {
                 "{client} {SERVING_FLAGS} --secure-port={scheduler_port} --authorization-always-allow-paths=/metrics"
             ),
         );
-        let mut controllers =
-            program("kube-controller-manager", &format!("{client} --secure-port=0 --controllers={CONTROLLERS}"));
+        let as_controllers = client.replace("admin.kubeconfig", "controllers.kubeconfig");
+        let mut controllers = program(
+            "kube-controller-manager",
+            &format!("{as_controllers} --secure-port=0 --controllers={CONTROLLERS}"),
+        );
 
         let mut plane = Self {
             api: server.api.clone(),
@@ -110,6 +122,7 @@ impl Plane {
         };
         plane.kubeconfig("admin", TOKEN);
         plane.start_scheduler();
+        plane.write_kubeconfig_of_controllers();
         plane.controllers = Some(Process::start(&mut controllers, &plane.file("controllers.log")));
         plane
     }

@@ -60,7 +60,10 @@ impl Redis {
 
     /// For a server that is not running.
     pub fn delete_dump(&self, server: usize) {
-        std::fs::remove_file(self.folder.path().join(format!("{server}.rdb"))).unwrap();
+        let dump = self.folder.path().join(format!("{server}.rdb"));
+        if dump.exists() {
+            std::fs::remove_file(dump).unwrap();
+        }
     }
 
     /// A frozen server takes connections and says nothing, to us or to its peers.

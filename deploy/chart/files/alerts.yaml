@@ -70,6 +70,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: shardspread has refused a database pod's eviction for five minutes, and EKS gives up on a node after fifteen. The pod's DrainHeld Event says what the drain waits for.
+      - alert: ShardspreadRolloutStuck
+        expr: max(shardspread_rollouts_held_without_limit) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Database rollouts that shardspread holds until a sibling recovers: {{ $value }}. The StatefulSet's RolloutHeld Event says which sibling, and how to go on."
       - alert: ShardspreadMembersWithoutRules
         expr: max(shardspread_members_without_rules) > 0
         for: 1h

@@ -19,7 +19,7 @@ spec:
     - name: isPodUpdate
       expression: request.resource.resource == 'pods' && request.operation == 'UPDATE'
     - name: ours
-      expression: "['shardspread.io/workload', 'shardspread.io/shard', 'shardspread.io/role', 'shardspread.io/paired-as']"
+      expression: "['shardspread.io/workload', 'shardspread.io/shard', 'shardspread.io/role', 'shardspread.io/paired-as', 'shardspread.io/wake']"
     - name: before
       expression: dyn(oldObject).metadata.?labels.orValue({})
     - name: after

@@ -64,3 +64,38 @@ webhooks:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: [kube-system, {{ .Release.Namespace | quote }}]
+  - name: rollouts.shardspread.io
+    # Never Fail: a rollout may be the very change that brings shardspread back.
+    failurePolicy: Ignore
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    clientConfig:
+      service:
+        name: shardspread
+        namespace: {{ .Release.Namespace | quote }}
+        path: /delete
+        port: 443
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [DELETE]
+        resources: [pods]
+        scope: Namespaced
+    matchConditions:
+      # Some clusters run every controller under the second name.
+      - name: statefulset-controller
+        expression: >-
+          request.userInfo.username in
+          ['system:serviceaccount:kube-system:statefulset-controller', 'system:kube-controller-manager']
+      - name: pod-of-a-statefulset
+        expression: >-
+          oldObject != null && !has(oldObject.metadata.deletionTimestamp) && has(oldObject.metadata.ownerReferences) &&
+          oldObject.metadata.ownerReferences.exists(owner, owner.kind == 'StatefulSet')
+    namespaceSelector:
+      matchLabels:
+        shardspread.io/enabled: "true"
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, {{ .Release.Namespace | quote }}]

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::text::warning_text;
+use super::text::{unsafe_rollout_text, warning_text};
 use crate::cli::report::ReportJson;
 use crate::cli::skipped::{self, SkippedJson};
 use crate::commands::plan::{PlanResult, PlannedPod};
@@ -15,6 +15,7 @@ pub struct PlanJson<'a> {
     workloads: Vec<ReportJson<'a>>,
     skipped: Vec<SkippedJson<'a>>,
     warnings: Vec<String>,
+    unsafe_rollouts: Vec<String>,
 }
 
 impl<'a> PlanJson<'a> {
@@ -25,6 +26,7 @@ impl<'a> PlanJson<'a> {
             workloads: result.workloads.iter().map(ReportJson::new).collect(),
             skipped: skipped::json(&result.skipped),
             warnings: result.warnings.iter().map(warning_text).collect(),
+            unsafe_rollouts: result.unsafe_rollouts.iter().map(unsafe_rollout_text).collect(),
         }
     }
 }

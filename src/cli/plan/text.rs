@@ -1,8 +1,9 @@
 //! A plan for a terminal.
 
-use crate::cli::terminal::{BOLD, DIM, PLAIN, StyledText, YELLOW};
+use crate::cli::terminal::{BOLD, DIM, PLAIN, RED, StyledText, YELLOW};
 use crate::cli::{report, skipped};
-use crate::commands::plan::{PlanResult, PlanWarning, PlannedPod};
+use crate::commands::plan::{PlanResult, PlanWarning, PlannedPod, UnsafeRollout};
+use crate::view::Outage;
 
 pub fn draw(out: &mut StyledText, result: &PlanResult) {
     for workload in &result.workloads {
@@ -14,6 +15,9 @@ pub fn draw(out: &mut StyledText, result: &PlanResult) {
         out.line(YELLOW, &format!("warning: {}", warning_text(warning)));
     }
     out.line(BOLD, &report::summary(&result.workloads));
+    for rollout in &result.unsafe_rollouts {
+        out.line(RED, &unsafe_rollout_text(rollout));
+    }
 }
 
 pub fn draw_patches(out: &mut StyledText, pods: &[PlannedPod]) {
@@ -36,4 +40,16 @@ pub fn warning_text(warning: &PlanWarning) -> String {
                 .into()
         }
     }
+}
+
+pub fn unsafe_rollout_text(UnsafeRollout { workload, victim, outage }: &UnsafeRollout) -> String {
+    let lost = match outage {
+        Outage::NoOtherCopy | Outage::NoPrimary => "every copy",
+        Outage::NoMajority => "its majority",
+    };
+    format!(
+        "The rollout of {}/{} is not guarded, and restarts so many pods at once that {victim} loses {lost}. \
+         Change one StatefulSet at a time, or let shardspread guard it.",
+        workload.namespace, workload.name
+    )
 }

@@ -20,6 +20,7 @@ use crate::commands::report::{PodChange, PodChangeKind};
 use crate::commands::skipped::skipped_owners;
 use crate::commands::{SkippedObject, WhySkipped};
 use crate::model::{Owner, OwnerKind, Pod, PodState, Replicas, Template, Text};
+use crate::view::RollingSet;
 use crate::workload::{Recognition, SettingError, ShardBy};
 
 /// More than the 150,000 pods that Kubernetes supports in a cluster. It bounds the memory that manifests can ask for.
@@ -47,6 +48,8 @@ pub struct AffectedWorkload {
     /// No pod has been placed yet, so none of these has its `to`.
     pub changes: Vec<PodChange>,
     pub to_recreate: Vec<DesiredPod>,
+    /// The StatefulSets that replace those pods, each with no regard to the others.
+    pub rolling_sets: Vec<RollingSet>,
     /// The hard rules in the workload's custom resource that our samples of its pods do not have.
     pub unmodelled_rules: Vec<String>,
 }
@@ -204,6 +207,10 @@ impl Applier<'_> {
             if owner.set.is_some() {
                 let existing = std::mem::take(&mut pods_of_set);
                 let rollout = self.compare(namespace, &owner, desired, existing, applied.change);
+                if *kind == OwnerKind::StatefulSet {
+                    let affected = self.applied.workloads.entry(workload.clone()).or_default();
+                    affected.rolling_sets.extend(rollout.as_rolling_update(&applied.manifest, pod_count));
+                }
                 self.start_rollout(&workload, rollout);
             } else if !self.applied.workloads.contains_key(&workload) {
                 // A resource's samples are used only if the manifests do not hold the very sets or pods it would make.

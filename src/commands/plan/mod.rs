@@ -24,4 +24,4 @@ mod sandbox;
 
 pub use self::input::PlanInput;
 pub use self::nodes::{MadeUpNodes, PlanNodes};
-pub use self::run::{PlanOptions, PlanResult, PlanWarning, PlannedPod, run};
+pub use self::run::{PlanOptions, PlanResult, PlanWarning, PlannedPod, UnsafeRollout, run};

@@ -6,10 +6,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::expand::DesiredPod;
-use crate::model::{InjectedRules, Labels, NodeFilter, Pod, PodState, TEMPLATE_HASH_LABEL, Template};
+use crate::model::{Allowance, InjectedRules, Labels, NodeFilter, Pod, PodState, TEMPLATE_HASH_LABEL, Template};
+use crate::view::RollingSet;
 use crate::workload::ShardBy;
 
 /// How an owner's pod template in the manifests compares with that in the cluster.
@@ -73,6 +76,19 @@ impl Rollout {
             rollout.added.push(desired);
         }
         rollout
+    }
+
+    /// How the StatefulSet in this manifest replaces its pods. None if it replaces none by itself.
+    pub fn as_rolling_update(&self, manifest: &Value, replicas: usize) -> Option<RollingSet> {
+        let strategy = |pointer: &str| manifest.pointer("/spec/updateStrategy")?.pointer(pointer);
+        if self.recreated.is_empty() || strategy("/type").is_some_and(|kind| kind == "OnDelete") {
+            return None;
+        }
+        let max_unavailable =
+            strategy("/rollingUpdate/maxUnavailable").and_then(|it| IntOrString::deserialize(it).ok());
+        let at_once =
+            max_unavailable.map_or(1, |amount| Allowance::MaxUnavailable(amount).disruptions(replicas).max(1));
+        Some(RollingSet { pods: self.recreated.iter().map(|desired| desired.pod.name.clone()).collect(), at_once })
     }
 }
 

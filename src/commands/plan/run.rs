@@ -14,7 +14,7 @@ use crate::cluster::Index;
 use crate::commands::report::{BeforePlan, PodChange, WorkloadReport};
 use crate::commands::{ExitStatus, FailOn, SkippedObject};
 use crate::model::Text;
-use crate::view::{JudgedFor, Judgement, PairingTrust};
+use crate::view::{JudgedFor, Judgement, Outage, PairingTrust, RollingSet};
 use crate::workload::{Config, Identity};
 
 #[derive(Clone, Copy)]
@@ -30,6 +30,7 @@ pub struct PlanResult {
     pub workloads: Vec<WorkloadReport>,
     pub skipped: Vec<SkippedObject>,
     pub warnings: Vec<PlanWarning>,
+    pub unsafe_rollouts: Vec<UnsafeRollout>,
     pub keeps_promises: bool,
     pub exit_status: ExitStatus,
 }
@@ -45,6 +46,14 @@ pub struct PlannedPod {
     /// What the webhook would add to the pod. None unless patches are wanted, and the plan creates this pod.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub patch: Option<Patch>,
+}
+
+/// A workload whose StatefulSets would roll side by side, with nothing to hold them, and so take it down.
+pub struct UnsafeRollout {
+    pub workload: WorkloadAddress,
+    /// What goes down, as in "shard 0" or "the database".
+    pub victim: String,
+    pub outage: Outage,
 }
 
 pub enum PlanWarning {
@@ -64,16 +73,22 @@ pub fn run(config: Config, input: PlanInput, nodes: PlanNodes, options: PlanOpti
 
     let mut pods = Vec::new();
     let mut workloads = Vec::new();
+    let mut unsafe_rollouts = Vec::new();
     for (address, mut affected) in applied.workloads {
+        // The pods that are deleted are the old ones, so their settings count and not the new template's.
+        let is_guarded = are_rollouts_guarded(&sandbox.index, &address, &affected.rolling_sets);
         let to_recreate = std::mem::take(&mut affected.to_recreate);
         let patches = sandbox.finish_rollout(&address.namespace, &address.name, to_recreate);
+        if !is_guarded {
+            unsafe_rollouts.extend(unsafe_rollout(&sandbox, &address, &affected.rolling_sets));
+        }
         if let Some(report) = report_after_rollout(&sandbox, &address, affected, states_before.remove(&address)) {
             pods.extend(planned_pods(&sandbox.index, &address, &report, patches));
             workloads.push(report);
         }
     }
 
-    let keeps_promises = workloads.iter().all(WorkloadReport::keeps_promises);
+    let keeps_promises = workloads.iter().all(WorkloadReport::keeps_promises) && unsafe_rollouts.is_empty();
     let passes_strict = applied.stray_settings.is_empty()
         && !workloads.is_empty()
         && workloads.iter().all(|report| !report.has_bad_setting() && report.unmodelled_rules.is_empty());
@@ -86,7 +101,33 @@ pub fn run(config: Config, input: PlanInput, nodes: PlanNodes, options: PlanOpti
         warnings.push(PlanWarning::MadeUpNodesUnusable);
     }
     let skipped = applied.skipped.into_iter().chain(input.skipped).collect();
-    Ok(PlanResult { pods, workloads, skipped, warnings, keeps_promises, exit_status: ExitStatus::of_check(passes) })
+    Ok(PlanResult {
+        pods,
+        workloads,
+        skipped,
+        warnings,
+        unsafe_rollouts,
+        keeps_promises,
+        exit_status: ExitStatus::of_check(passes),
+    })
+}
+
+fn are_rollouts_guarded(index: &Index, address: &WorkloadAddress, sets: &[RollingSet]) -> bool {
+    let rolled: BTreeSet<_> = sets.iter().flat_map(|set| &set.pods).collect();
+    let has_opted_out = index.namespace(&address.namespace).has_opted_out();
+    let overrides = index.overrides(&address.namespace, &address.name);
+    let guarded = overrides
+        .iter()
+        .filter(|(pod, identity)| !has_opted_out && identity.is_rollout_guarded() && !overrides.is_exempt(pod));
+    guarded.filter(|(pod, _)| rolled.contains(&pod.name)).count() == rolled.len()
+}
+
+fn unsafe_rollout(sandbox: &Sandbox, address: &WorkloadAddress, sets: &[RollingSet]) -> Option<UnsafeRollout> {
+    let overrides = sandbox.index.overrides(&address.namespace, &address.name);
+    let view = sandbox.view(&address.namespace, Identity::clone(overrides.representative_pod()?)).ok()?;
+    let (shard, outage) = view.outage_in_rollout(sets)?;
+    let victim = shard.map_or("the database".into(), |shard| view.title(shard));
+    Some(UnsafeRollout { workload: address.clone(), victim, outage })
 }
 
 /// The state of each workload in the namespaces of the manifests, before those are applied.

@@ -11,6 +11,7 @@
 //! | `matching` | Finds the pod that each server runs in |
 //! | `shard_names` | Keeps each shard's name from one round to the next |
 //! | `info` | Parses what one server says of its replication, and of the state of its cluster |
+//! | `failover` | Checks a replica before it is asked to take the primary's role |
 //! | `pairing` | The shards that `redis-cli --cluster create` forms, for when no server is asked |
 //! | `start_script` | Reads the size of a cluster from a pod of Bitnami's charts |
 //! | `sentinel` | Recognises Redis Sentinel, which promotes a replica where there is no Redis Cluster |
@@ -18,6 +19,7 @@
 
 mod agreement;
 mod cluster_nodes;
+mod failover;
 mod info;
 mod matching;
 mod pairing;
@@ -28,6 +30,7 @@ mod start_script;
 
 pub use self::agreement::Poll;
 pub use self::cluster_nodes::{MAX_SERVERS, RedisNodes};
+pub use self::failover::check_failover_candidate;
 pub use self::info::ClusterState;
 pub(super) use self::info::parse_replication;
 pub use self::pairing::{CreatedCluster, stated_as_list};

@@ -9,6 +9,7 @@ use crate::cluster::{ApiServer, Cluster, EndedWaitsLocation};
 use crate::model::Timings;
 use crate::probes::Prober;
 use crate::telemetry::{Events, Metrics};
+use crate::webhook::Evictor;
 
 /// How long the API server may take over a call about one of our own objects. It usually needs milliseconds.
 pub(super) const API_DEADLINE: Duration = Duration::from_secs(5);
@@ -17,6 +18,7 @@ pub struct Leader {
     pub cluster: Arc<Cluster>,
     pub client: Client,
     pub prober: Arc<Prober>,
+    pub evictor: Arc<Evictor>,
     pub metrics: Arc<Metrics>,
     pub events: Arc<Events>,
     pub timings: Timings,

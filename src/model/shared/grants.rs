@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Handover, HeldRollout};
 use crate::model::{Role, Text, Timings, Uid};
 
-/// A waiting eviction is recorded again at most this often, which saves a write for each of Karpenter's rapid retries.
-const WAITING_REWRITE_INTERVAL: Duration = Duration::from_secs(5);
+/// A refused eviction is recorded again at most this often, which saves a write for each of Karpenter's rapid retries.
+pub const REWRITE_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Milliseconds since 1970, by the clock of the shardspread pod that wrote the value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -40,9 +41,13 @@ pub struct Grants {
     pub granted: Vec<Grant>,
     /// The evictions that were refused because another pod has a grant and has yet to go.
     pub waiting: Vec<WaitingEviction>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub handovers: Vec<Handover>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rollouts: Vec<HeldRollout>,
 }
 
-/// An eviction that we allowed.
+/// An eviction or a rollout's delete that we allowed, or will allow once the pod has handed its role over.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
     pub pod: Text,
@@ -63,6 +68,18 @@ pub struct Grant {
     /// The pod's node. It is recorded only where evictions must come from one node at a time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<Text>,
+    #[serde(default)]
+    pub cause: GrantCause,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum GrantCause {
+    #[default]
+    Eviction,
+    Rollout,
+    /// The rollout had waited for a member that made no progress, and goes on without it.
+    RolloutThatStoppedWaiting,
 }
 
 impl Grant {
@@ -89,6 +106,26 @@ impl Grants {
         self.granted.iter().find(|grant| grant.uid == uid)
     }
 
+    pub fn handover_of(&self, uid: Uid) -> Option<&Handover> {
+        self.handovers.iter().find(|handover| handover.pod.uid == uid)
+    }
+
+    pub fn rollout_of(&self, uid: Uid) -> Option<&HeldRollout> {
+        self.rollouts.iter().find(|held| held.pod.uid == uid)
+    }
+
+    /// Adds the entry in place of any earlier one for its pod.
+    pub fn set_handover(&mut self, handover: Handover) {
+        self.handovers.retain(|other| other.pod.name != handover.pod.name);
+        self.handovers.push(handover);
+    }
+
+    /// Adds the entry in place of any earlier one for its pod.
+    pub fn set_rollout(&mut self, held: HeldRollout) {
+        self.rollouts.retain(|other| other.pod.name != held.pod.name);
+        self.rollouts.push(held);
+    }
+
     /// Whether every entry has expired.
     pub fn has_expired(&self, now: UnixMillis, timings: &Timings) -> bool {
         self.without_old(now, timings) == Self::default()
@@ -99,31 +136,27 @@ impl Grants {
         let mut kept = self.clone();
         kept.granted.retain(|grant| !grant.has_expired(now, timings));
         kept.waiting.retain(|waiting| waiting.asked.apart_from(now) < timings.turn_kept);
+        kept.handovers.retain(|handover| handover.asked.apart_from(now) < timings.grants_kept);
+        kept.rollouts.retain(|held| held.asked.apart_from(now) < timings.grants_kept);
         kept
     }
 
     /// Adds the grant in place of any earlier grant for a pod of that name, and takes the pod out of the queue.
-    pub fn with_grant(mut self, mut grant: Grant) -> Self {
+    pub fn add_grant(&mut self, mut grant: Grant) {
         if let Some(earlier) = self.of(grant.uid) {
             grant.first = earlier.first;
         }
         self.granted.retain(|other| other.pod != grant.pod);
         self.waiting.retain(|waiting| waiting.uid != grant.uid);
         self.granted.push(grant);
-        self
     }
 
-    /// Records that the pod's eviction is waiting. None if that was recorded a moment ago, and needs no new write.
-    pub fn with_waiting(mut self, uid: Uid, now: UnixMillis) -> Option<Self> {
-        if self
-            .waiting
-            .iter()
-            .any(|waiting| waiting.uid == uid && waiting.asked.apart_from(now) < WAITING_REWRITE_INTERVAL)
-        {
-            return None;
+    /// Records that the pod's eviction is waiting, unless that was recorded a moment ago.
+    pub fn add_waiting(&mut self, uid: Uid, now: UnixMillis) {
+        let is_recent = |waiting: &WaitingEviction| waiting.asked.apart_from(now) < REWRITE_INTERVAL;
+        if !self.waiting.iter().any(|waiting| waiting.uid == uid && is_recent(waiting)) {
+            self.waiting.retain(|waiting| waiting.uid != uid);
+            self.waiting.push(WaitingEviction { uid, asked: now });
         }
-        self.waiting.retain(|waiting| waiting.uid != uid);
-        self.waiting.push(WaitingEviction { uid, asked: now });
-        Some(self)
     }
 }

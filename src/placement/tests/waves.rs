@@ -44,3 +44,28 @@ fn no_fewer_waves_would_do() {
     });
     checked.unwrap();
 }
+
+#[test]
+fn primaries_go_late_and_every_limit_still_holds() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..300 {
+        let count = rng.usize(2..12);
+        let mut limit = |_| PodsDownLimit { nodes: rng.choose_multiple(0..count, 3), at_once: 1 };
+        let limits: Vec<_> = (0..count / 2).map(&mut limit).collect();
+        let primaries: Vec<_> = (0..count).map(|_| rng.usize(..2)).collect();
+        let mut waves = Waves::new(&vec![0; count], &limits);
+        let lateness =
+            |waves: &Waves| waves.of_node.iter().zip(&primaries).map(|(wave, count)| wave * count).sum::<usize>();
+        let (last_wave, lateness_before) = (waves.of_node.iter().max().copied(), lateness(&waves));
+        waves.put_primaries_late(&limits, &primaries, usize::MAX);
+        assert!(waves.of_node.iter().max().copied() == last_wave && lateness(&waves) >= lateness_before);
+        for limit in &limits {
+            assert!(itertools::Itertools::all_unique(&mut limit.nodes.iter().map(|node| waves.of_node[*node])));
+        }
+    }
+    // Three databases on nodes of their own have their primaries in three different zones.
+    let limits = [0, 3, 6].map(|first| PodsDownLimit { nodes: vec![first, first + 1, first + 2], at_once: 1 });
+    let mut waves = Waves::new(&[0, 1, 2, 0, 1, 2, 0, 1, 2], &limits);
+    waves.put_primaries_late(&limits, &[1, 0, 0, 0, 1, 0, 0, 0, 1], usize::MAX);
+    assert_eq!([0, 4, 8].map(|node| waves.of_node[node]), [2, 2, 2]);
+}

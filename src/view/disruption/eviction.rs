@@ -1,43 +1,55 @@
 //! Judges one eviction, beside the evictions that were allowed before it. `Review::check` lists the rules in order.
+//!
+//! A rollout's delete is judged as an eviction too. `rollout` has the ways in which it differs.
 
 use std::sync::Arc;
 
 use super::grants::{GrantOutcome, PastEviction};
-use super::{Hold, Ruling};
-use crate::model::{Grant, Grants, Pod, Role, Text, Timings, UnixMillis};
+use super::{HandoverPolicy, Hold, Ruling};
+use crate::model::{Grant, GrantCause, Grants, HeldPod, Pod, Role, Text, Timings, UnixMillis};
 use crate::placement::{Quorum, SlotId};
 use crate::view::{Member, WorkloadView};
 use crate::workload::Shard;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Requester {
+    Drainer,
+    /// Our own leader, in order to spread the shard.
+    Repair,
+    /// A StatefulSet's controller, which deletes the pod in order to replace it.
+    Rollout,
+}
+
 /// All that the ruling on an eviction needs besides the view.
 #[derive(Clone, Copy)]
-pub struct EvictionInputs<'a> {
+pub struct ReviewInputs<'a> {
+    pub namespace: &'a Text,
+    pub requester: Requester,
     pub grants: &'a Grants,
     /// Why the PodDisruptionBudgets would refuse the eviction after we had allowed it, if they would.
     pub refusal_by_budgets: Option<&'a Hold>,
     /// Whether the pod's own settings leave it unguarded. It still gets a grant, which holds its siblings.
     pub is_exempt: bool,
-    /// Whether it is our own leader that asks, in order to spread the shard.
-    pub is_repair: bool,
+    pub handover: HandoverPolicy,
     pub now: UnixMillis,
     pub timings: &'a Timings,
 }
 
 /// One eviction that is being judged.
-struct Review<'a> {
-    view: &'a WorkloadView,
-    id: SlotId,
-    pod: &'a Pod,
-    shard: &'a Shard<Member>,
-    inputs: EvictionInputs<'a>,
+pub(super) struct Review<'a> {
+    pub view: &'a WorkloadView,
+    pub id: SlotId,
+    pub pod: &'a Pod,
+    pub shard: &'a Shard<Member>,
+    pub inputs: ReviewInputs<'a>,
     /// The grants of `inputs` that have not expired.
-    grants: &'a Grants,
+    pub grants: &'a Grants,
     /// Those of `grants` that are for other pods.
-    others: Vec<PastEviction<'a>>,
+    pub others: Vec<PastEviction<'a>>,
 }
 
 impl WorkloadView {
-    pub(super) fn judge_eviction(&self, id: SlotId, inputs: EvictionInputs<'_>) -> Ruling {
+    pub(super) fn judge_eviction(&self, id: SlotId, inputs: ReviewInputs<'_>) -> Ruling {
         let (Some(pod), Some(shard)) = (self.pod(id), self.membership.shards.get(id.shard)) else {
             return Ruling::Allow;
         };
@@ -46,7 +58,7 @@ impl WorkloadView {
         others.retain(|past| past.grant.uid != pod.uid);
         let review = Review { view: self, id, pod, shard, inputs, grants: &grants, others };
         match review.check() {
-            Ok(()) => Ruling::AllowAfterRecording(grants.clone().with_grant(review.new_grant())),
+            Ok(()) => review.allow(),
             Err(hold) => review.refuse(hold),
         }
     }
@@ -54,31 +66,53 @@ impl WorkloadView {
 
 impl Review<'_> {
     fn check(&self) -> Result<(), Hold> {
-        if self.inputs.is_exempt {
+        // A rollout may carry the very fix that a member which is not Ready needs.
+        if self.inputs.is_exempt || (self.is_rollout() && !self.pod.is_ready()) {
             return Ok(());
         }
+        self.check_no_switchover_is_under_way()?;
         if !self.pod.is_ready() {
             self.check_a_copy_in_sync_is_kept()?;
             return self.check_a_sibling_is_kept();
         }
-        self.view.check_siblings(self.id)?;
+        self.view.check_siblings(self.id).or_else(|hold| self.limit_wait_of_rollout(hold))?;
         self.check_evicted_siblings_are_back()?;
-        // A grant for a pod that cannot go would only hold up its siblings.
-        if let Some(hold) = self.inputs.refusal_by_budgets {
-            return Err(hold.clone());
+        let handover = self.check_handover();
+        match self.inputs.refusal_by_budgets {
+            Some(Hold::PrimaryBudgetSpent(_)) if matches!(handover, Err(Hold::HandingOver(_))) => {}
+            // A grant for a pod that cannot go would only hold up its siblings.
+            Some(hold) => return Err(hold.clone()),
+            None => {}
         }
-        if let Some(past) = self.in_own_shard().find(|past| past.outcome == GrantOutcome::Leaving) {
-            return Err(Hold::SiblingLeaving(past.grant.pod.clone()));
-        }
-        self.view.check_one_node_at_a_time(self.id, Some(&self.others))?;
-        self.check_failovers()?;
-        if self.inputs.is_repair && self.may_be_primary_by_database() {
+        self.check_no_sibling_is_leaving()?;
+        let one_node_at_a_time = self.view.check_one_node_at_a_time(self.id, Some(&self.others));
+        one_node_at_a_time.or_else(|hold| self.limit_wait_of_rollout(hold))?;
+        self.check_failovers().or_else(|hold| self.limit_wait_of_rollout(hold))?;
+        if self.inputs.requester == Requester::Repair && self.may_be_primary_by_database() {
             return Err(Hold::MayBePrimary);
         }
-        match self.waiting_pod_with_earlier_turn() {
-            Some(waiting) => Err(Hold::SiblingsTurn(waiting.name.clone())),
-            None => Ok(()),
+        if let Some(waiting) = self.waiting_pod_with_earlier_turn() {
+            return Err(Hold::SiblingsTurn(waiting.name.clone()));
         }
+        // This comes last, so that no role is moved for a pod that would then be refused for another reason.
+        handover
+    }
+
+    pub fn is_rollout(&self) -> bool {
+        self.inputs.requester == Requester::Rollout
+    }
+
+    pub fn held_pod(&self) -> HeldPod {
+        HeldPod { namespace: self.inputs.namespace.clone(), name: self.pod.name.clone(), uid: self.pod.uid }
+    }
+
+    fn check_no_sibling_is_leaving(&self) -> Result<(), Hold> {
+        let Some(past) = self.in_own_shard().find(|past| past.outcome == GrantOutcome::Leaving) else { return Ok(()) };
+        let sibling = past.grant.pod.clone();
+        Err(match past.grant.cause {
+            GrantCause::Eviction => Hold::SiblingLeaving(sibling),
+            GrantCause::Rollout | GrantCause::RolloutThatStoppedWaiting => Hold::SiblingRestarting(sibling),
+        })
     }
 
     fn may_be_primary_by_database(&self) -> bool {
@@ -174,10 +208,17 @@ impl Review<'_> {
         match past.outcome {
             GrantOutcome::Leaving => true,
             GrantOutcome::Stayed => false,
+            // A rollout waits for each pod to be Ready anyway, and a pause after each would only slow it down.
+            GrantOutcome::Gone if grant.cause != GrantCause::Eviction && self.is_back(grant) => false,
             GrantOutcome::Gone => {
                 grant.age(self.inputs.now) < self.inputs.timings.failover_pause && !self.has_new_primary(grant)
             }
         }
+    }
+
+    fn is_back(&self, grant: &Grant) -> bool {
+        let mut pods = self.view.membership.pods();
+        pods.any(|pod| pod.name == grant.pod && self.view.is_pod_serving(pod))
     }
 
     fn has_new_primary(&self, grant: &Grant) -> bool {
@@ -212,7 +253,9 @@ impl Review<'_> {
     /// several, the one that was granted longest ago goes first, so that none waits for ever.
     fn waiting_pod_with_earlier_turn(&self) -> Option<&Pod> {
         let own = self.grants.of(self.pod.uid)?;
-        if own.first.apart_from(self.inputs.now) < self.inputs.timings.grant_retry_window {
+        if own.first.apart_from(self.inputs.now) < self.inputs.timings.grant_retry_window
+            || self.keeps_turn_for_handover()
+        {
             return None;
         }
         for waiting in &self.grants.waiting {
@@ -226,7 +269,7 @@ impl Review<'_> {
         None
     }
 
-    fn new_grant(&self) -> Grant {
+    pub fn new_grant(&self) -> Grant {
         let node: Option<Text> = if self.view.is_pairing_only_assumed() { self.pod.node.clone() } else { None };
         Grant {
             pod: self.pod.name.clone(),
@@ -238,19 +281,29 @@ impl Review<'_> {
             serving: self.view.shortfall(self.id.shard).serving,
             unready: !self.pod.is_ready(),
             node,
+            cause: self.grant_cause(),
         }
     }
 
-    /// Behind a pod that has a grant and has yet to go, the refused pod joins the queue for a turn.
+    fn allow(&self) -> Ruling {
+        let mut grants = self.grants.clone();
+        grants.add_grant(self.new_grant());
+        self.forget_unstarted_handover(&mut grants);
+        self.end_held_rollout(&mut grants);
+        Ruling::AllowAfterRecording(grants)
+    }
+
     fn refuse(&self, hold: Hold) -> Ruling {
+        let mut grants = self.grants.clone();
+        // Behind a pod that has a grant and has yet to go, the refused pod joins the queue for a turn.
         let is_in_the_way = |past: &PastEviction<'_>| {
             past.outcome == GrantOutcome::Leaving && hold.granted_pod() == Some(&past.grant.pod)
         };
-        if self.others.iter().any(is_in_the_way)
-            && let Some(grants) = self.grants.clone().with_waiting(self.pod.uid, self.inputs.now)
-        {
-            return Ruling::RefuseAndQueue(hold, grants);
+        if self.others.iter().any(is_in_the_way) {
+            grants.add_waiting(self.pod.uid, self.inputs.now);
         }
-        Ruling::Refuse(hold)
+        self.record_handover(&hold, &mut grants);
+        self.record_held_rollout(&hold, &mut grants);
+        if grants == *self.grants { Ruling::Refuse(hold) } else { Ruling::RefuseAndRecord(hold, grants) }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Coverage, Hold};
-use crate::model::{Budget, Pod, Text};
+use crate::model::{Budget, Pod, ROLE_LABEL, Role, Text};
 use crate::placement::Quorum;
 use crate::view::{Member, PodOverrides, WorkloadView};
 use crate::workload::{Shard, ShardStage};
@@ -73,14 +73,29 @@ impl WorkloadView {
             webhook,
         }
     }
-}
 
-/// Why the API server would refuse the eviction of a Ready pod, if it would. `budgets` are those of its namespace.
-pub fn refusal_by_budgets(pod: &Pod, budgets: &BTreeMap<Text, Budget>) -> Option<Hold> {
-    let over_pod: Vec<_> = budgets.iter().filter(|(_, budget)| budget.selects(pod)).collect();
-    match over_pod.as_slice() {
-        [] => None,
-        [(name, budget)] => budget.is_spent().then(|| Hold::BudgetSpent((*name).clone())),
-        several => Some(Hold::SeveralBudgets(several.iter().map(|(name, _)| (*name).clone()).collect())),
+    /// Why the API server would refuse the eviction of a Ready pod, if it would. `budgets` are those of its namespace.
+    pub fn refusal_by_budgets(&self, pod: &Pod, budgets: &BTreeMap<Text, Budget>) -> Option<Hold> {
+        let over_pod: Vec<_> = budgets.iter().filter(|(_, budget)| budget.selects(pod)).collect();
+        match over_pod.as_slice() {
+            [] => None,
+            [(_, budget)] if !budget.is_spent() => None,
+            [(name, budget)] if self.selects_as_primary(budget, pod) => Some(Hold::PrimaryBudgetSpent((*name).clone())),
+            [(name, _)] => Some(Hold::BudgetSpent((*name).clone())),
+            several => Some(Hold::SeveralBudgets(several.iter().map(|(name, _)| (*name).clone()).collect())),
+        }
+    }
+
+    /// Whether the budget selects the pod by a label that marks it as the primary, so that a switchover would free it.
+    pub(super) fn selects_as_primary(&self, budget: &Budget, pod: &Pod) -> bool {
+        let preset = self.identity.origin.preset.as_ref();
+        let marks_primary = |key: &str, value: &str| {
+            let mut conditions = preset.iter().flat_map(|preset| &preset.primary);
+            (key == ROLE_LABEL && Role::Primary.name() == Some(value))
+                || conditions.any(|(role_key, values)| role_key.text() == *key && values.contains(&value.into()))
+        };
+        let as_replica =
+            |key: &str| pod.label(key).map(|value| if marks_primary(key, value) { "replica" } else { value });
+        budget.selects(pod) && budget.selector.as_ref().is_some_and(|selector| !selector.matches(as_replica))
     }
 }

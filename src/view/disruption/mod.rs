@@ -1,11 +1,13 @@
 //! Whether a member may be taken down on purpose.
 //!
 //! In go a member and a [`Cause`], and out comes a [`Ruling`]. [`WorkloadView::may_take_down`] is the only function
-//! that decides this: the eviction webhook, repair, `drain-plan`, the advice on moves and the sizes of our
+//! that decides this: the webhooks for evictions and rollouts, repair, `drain-plan`, the advice on moves and the sizes of our
 //! PodDisruptionBudgets all call it.
 //!
 //! - `siblings` has the rule that every cause shares, and `assumed` the rule for a pairing that is only assumed.
 //! - `eviction` adds the rules for an eviction that is asked for now, from what `grants` says of the earlier ones.
+//! - `handover` holds a primary until a sibling has its role, and `rollout` has what differs for a rollout's delete.
+//! - `outage` says what a disruption that nothing holds would do to a database.
 //! - `ruling` has the answers, and their wording.
 //! - `guard` and `coverage` say what guards a shard, and `drain/` plans the drain of many nodes.
 
@@ -15,13 +17,18 @@ mod drain;
 mod eviction;
 mod grants;
 mod guard;
+mod handover;
+mod outage;
+mod rollout;
 mod ruling;
 mod siblings;
 
 pub use self::coverage::{Coverage, Covering};
-pub use self::drain::{DrainPlan, Group, OnNode};
-pub use self::eviction::EvictionInputs;
-pub use self::guard::{Protection, Unguarded, refusal_by_budgets};
+pub use self::drain::{DrainPlan, Group, OnNode, Switchover, UnknownWorkload};
+pub use self::eviction::{Requester, ReviewInputs};
+pub use self::guard::{Protection, Unguarded};
+pub use self::handover::{HandoverPolicy, WhoHandsOver};
+pub use self::outage::{Outage, RollingSet};
 pub use self::ruling::{Hold, KeepsVolume, Ruling};
 use super::{Member, WorkloadView};
 use crate::model::{PodState, Role, Text};
@@ -31,8 +38,8 @@ use crate::workload::{Shard, ShardStage};
 /// Why a member would be taken down.
 #[derive(Clone, Copy)]
 pub enum Cause<'a> {
-    /// A drainer is asking now.
-    Eviction(EvictionInputs<'a>),
+    /// A drainer or a StatefulSet's controller is asking now.
+    Review(ReviewInputs<'a>),
     /// `drain-plan` asks what a drainer would be told, with no other eviction under way.
     PlannedDrain,
     /// The leader would evict the member to spread its shard. That is never urgent, so it asks the most.
@@ -53,7 +60,7 @@ impl WorkloadView {
         let is_already_down = !self.is_member_serving(id);
 
         match cause {
-            Cause::Eviction(inputs) => self.judge_eviction(id, inputs),
+            Cause::Review(inputs) => self.judge_eviction(id, inputs),
             Cause::PlannedDrain => self.check_planned_drain(id).into(),
             Cause::Budget { members_down } => self.check_count_of_members_down(id.shard, members_down).into(),
             Cause::Move if is_already_down => Ruling::Allow,

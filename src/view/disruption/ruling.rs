@@ -11,16 +11,27 @@ pub enum Ruling {
     /// Allow the eviction, but only after these grants have been written to the Lease by compare-and-swap.
     AllowAfterRecording(Grants),
     Refuse(Hold),
-    /// Refuse the eviction, and write these grants, in which the pod now waits for its turn.
-    RefuseAndQueue(Hold, Grants),
+    /// Refuse, and write these grants, which say that the pod waits: for its turn, for a handover, or in a rollout.
+    RefuseAndRecord(Hold, Grants),
 }
 
 impl Ruling {
     pub fn into_result(self) -> Result<(), Hold> {
         match self {
             Self::Allow | Self::AllowAfterRecording(_) => Ok(()),
-            Self::Refuse(hold) | Self::RefuseAndQueue(hold, _) => Err(hold),
+            Self::Refuse(hold) | Self::RefuseAndRecord(hold, _) => Err(hold),
         }
+    }
+
+    /// Whether the member is refused only until its handover has ended.
+    pub fn waits_for_handover(&self) -> bool {
+        matches!(self, Self::Refuse(Hold::HandingOver(_)) | Self::RefuseAndRecord(Hold::HandingOver(_), _))
+    }
+
+    /// Whether a switchover would end the refusal.
+    pub fn is_refused_for_role(&self) -> bool {
+        let (Self::Refuse(hold) | Self::RefuseAndRecord(hold, _)) = self else { return false };
+        matches!(hold, Hold::HandingOver(_) | Hold::PrimaryBudgetSpent(_))
     }
 
     pub fn is_allowed(&self) -> bool {
@@ -40,6 +51,8 @@ pub enum Hold {
     SiblingDown(DownMember),
     /// The eviction of this sibling was allowed, and we have not seen it go yet.
     SiblingLeaving(Text),
+    /// The same for a rollout's delete.
+    SiblingRestarting(Text),
     /// This sibling was evicted, and the shard has fewer serving members than it had then.
     SiblingNotBack(Text),
     /// The member is not Ready, but it is the last that still runs from before this sibling was evicted.
@@ -52,6 +65,8 @@ pub enum Hold {
     OtherNodeFirst(Text),
     /// This PodDisruptionBudget allows no eviction now.
     BudgetSpent(Text),
+    /// The same, for a budget that selects the pod because it is the primary.
+    PrimaryBudgetSpent(Text),
     /// The API server fails the eviction of a pod that is under several PodDisruptionBudgets.
     SeveralBudgets(Vec<Text>),
     /// Repair would move the member, and the database does not confirm that it is a replica.
@@ -65,18 +80,39 @@ pub enum Hold {
     PrimariesDown(Vec<Text>),
     /// We allowed this member's eviction before and it did not go, so this sibling may try first.
     SiblingsTurn(Text),
+    /// The member is the primary, and goes once a sibling has that role.
+    HandingOver(HandoverWait),
+    /// The member is a primary of a Redis Cluster, and nothing shows that it must leave its node.
+    PrimaryOnNodeThatStays,
+    /// A rollout has replaced this member already, and it is not Ready.
+    UpdatedMemberDown(DownMember),
+    /// A rollout would replace the last copy that is in sync, which is only in memory.
+    OnlyCopyInMemory(DownMember),
     /// A rollout is under way, or a pod is still to come or to go.
     StillChanging,
     KeepsVolume(KeepsVolume),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum HandoverWait {
+    ForOperator,
+    ForSwitchover,
+    AfterFailure,
+}
+
 impl Hold {
+    /// Whether a rollout that is held for this stays held, however long the sibling takes.
+    pub fn has_no_limit(&self) -> bool {
+        matches!(self, Self::UpdatedMemberDown(_) | Self::OnlyCopyInMemory(_))
+    }
+
     /// The pod whose grant is the cause, if the hold would end with that grant.
     pub(super) fn granted_pod(&self) -> Option<&Text> {
         match self {
-            Self::SiblingLeaving(pod) | Self::OtherNodeFirst(pod) | Self::FailoverUnderWay { evicted: pod, .. } => {
-                Some(pod)
-            }
+            Self::SiblingLeaving(pod)
+            | Self::SiblingRestarting(pod)
+            | Self::OtherNodeFirst(pod)
+            | Self::FailoverUnderWay { evicted: pod, .. } => Some(pod),
             _ => None,
         }
     }
@@ -96,6 +132,9 @@ impl fmt::Display for Hold {
             Self::SiblingLeaving(pod) => {
                 write!(f, "{pod} is being evicted, and is in the same shard. Try again once it is back and ready")
             }
+            Self::SiblingRestarting(pod) => {
+                write!(f, "a rollout is replacing {pod}, which is in the same shard. Try again once it is ready")
+            }
             Self::SiblingNotBack(pod) => {
                 write!(f, "{pod} was evicted, and is in the same shard. Try again once it is back and ready")
             }
@@ -108,7 +147,9 @@ impl fmt::Display for Hold {
             Self::OtherNodeFirst(pod) => {
                 write!(f, "{pod} is being evicted, {MAY_BE_SIBLING}. Try again once it is back and ready")
             }
-            Self::BudgetSpent(name) => write!(f, "its PodDisruptionBudget {name} allows no eviction now"),
+            Self::BudgetSpent(name) | Self::PrimaryBudgetSpent(name) => {
+                write!(f, "its PodDisruptionBudget {name} allows no eviction now")
+            }
             Self::SeveralBudgets(names) => write!(
                 f,
                 "it is under the PodDisruptionBudgets {}, and Kubernetes evicts no pod that has two. Remove one",
@@ -125,6 +166,17 @@ impl fmt::Display for Hold {
             Self::SiblingsTurn(pod) => {
                 write!(f, "something else has refused its eviction, so {pod} has the next turn")
             }
+            Self::HandingOver(wait) => f.write_str(match wait {
+                HandoverWait::ForOperator => "it is the primary, and its operator gets the first try at a switchover",
+                HandoverWait::ForSwitchover => "it is the primary, and is handing that role to a sibling",
+                HandoverWait::AfterFailure => "it is the primary, and a switchover that seemed to fail may yet end",
+            }),
+            Self::PrimaryOnNodeThatStays => f.write_str(
+                "it is a Redis primary, which could return empty, and its role is handed over only if its node is \
+                 cordoned. Cordon the node, or run CLUSTER FAILOVER on its replica",
+            ),
+            Self::UpdatedMemberDown(down) => write!(f, "{down}, and already has the change"),
+            Self::OnlyCopyInMemory(down) => write!(f, "it has the only copy that is in sync, and no volume: {down}"),
             Self::StillChanging => f.write_str("the workload's pods are still changing"),
             Self::KeepsVolume(why) => why.fmt(f),
         }

@@ -69,7 +69,7 @@ impl WorkloadView {
     }
 
     /// Whether the members that remain have a copy of the data, and any majority that the database needs.
-    fn would_shard_serve(&self, shard: usize, remains: impl Fn(SlotId, &Member) -> bool + Copy) -> bool {
+    pub(super) fn would_shard_serve(&self, shard: usize, remains: impl Fn(SlotId, &Member) -> bool + Copy) -> bool {
         let members = self.membership.members_of(shard).map(move |(id, member)| MemberAfterFailure {
             has_survived: remains(id, member),
             has_vote: member.has_vote(),

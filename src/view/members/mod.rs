@@ -19,7 +19,7 @@ pub use self::shortfall::DownMember;
 pub(super) use self::shortfall::Outages;
 use super::WorkloadView;
 use super::build::{ClaimState, VolumeAffinity};
-use crate::model::{Pod, Role, Template};
+use crate::model::{Pod, REVISION_LABEL, Role, Template};
 use crate::placement::{NodeId, Nodes, SlotId};
 use crate::workload::{Identity, MembershipSource, Shard, ShardStage, Slot};
 
@@ -73,6 +73,12 @@ impl Member {
     /// Whether the slot's own pod is serving, and not only an old pod in its place.
     pub fn is_own_pod_serving(&self) -> bool {
         self.slot.pod.is_some() && self.is_serving()
+    }
+
+    /// Whether its pod is from the template that its StatefulSet is still rolling out.
+    pub(super) fn has_unfinished_revision(&self) -> bool {
+        let revision = self.slot.set.as_ref().and_then(|owner| owner.set.as_ref()?.unfinished_revision.as_deref());
+        revision.is_some() && self.slot.pod.as_ref().is_some_and(|pod| pod.label(REVISION_LABEL) == revision)
     }
 
     pub(super) fn claim_state(&self) -> ClaimState {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Member;
-use crate::model::{Lag, Node, Pod, PodState, UnixMillis};
+use crate::model::{Distance, Lag, Node, Pod, PodState, UnixMillis};
 use crate::placement::Nodes;
 use crate::view::WorkloadView;
 use crate::view::build::ClaimState;
@@ -53,6 +53,24 @@ pub enum WhyDown {
 }
 
 impl WhyDown {
+    /// How far the member is from counting again. A rollout goes on waiting for as long as this shrinks.
+    pub(in crate::view) fn distance(&self) -> Distance {
+        let (steps, amount) = match self {
+            Self::Terminating | Self::NodeDeleted | Self::NodeNotReady => (6, 0),
+            Self::Absent | Self::NodeBeingTakenBack | Self::ClaimBeingDeleted => (5, 0),
+            Self::Pending | Self::BeingSetUp => (4, 0),
+            Self::NotReady => (3, 0),
+            Self::NotJoined | Self::ReportedFailed => (2, 0),
+            Self::Behind(lag) => match **lag {
+                Lag::Bytes(amount) | Lag::BytesByAnnotation(amount) | Lag::Seconds(amount) => (1, amount),
+                Lag::Tables(ref tables) => (1, tables.count as u64),
+                _ => (2, 0),
+            },
+            Self::NotYetAvailable => (0, 0),
+        };
+        Distance { steps, amount }
+    }
+
     /// Whether the member serves for now, and will stop whatever we do.
     pub(in crate::view) fn is_about_to_stop(&self) -> bool {
         matches!(self, Self::NodeBeingTakenBack | Self::ClaimBeingDeleted)

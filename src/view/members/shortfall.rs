@@ -62,6 +62,11 @@ impl WorkloadView {
         self.shortfall(shard).down.first()
     }
 
+    /// One member that the workload is short of. None if every member is Ready, and none is behind.
+    pub fn first_down_member(&self) -> Option<&DownMember> {
+        (0..self.membership.shards.len()).find_map(|shard| self.down_member(shard))
+    }
+
     /// A shard is whole if as many of its pods can be counted on as it has members.
     fn find_shortfall(&self, shard: &Shard<Member>, outsiders: &[Arc<Pod>]) -> Shortfall {
         let in_slots = shard.members.iter().filter(|member| self.check_member_counts(member).is_ok()).count();

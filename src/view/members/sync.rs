@@ -9,6 +9,7 @@ use crate::databases::{Engine, SyncCheck, patroni};
 use crate::model::{
     Doubt, Lag, NoAnswer, PatroniState, PatroniStatus, Pod, Role, SyncReport, SyncState, SyncSummary, WhyUnknown,
 };
+use crate::placement::SlotId;
 use crate::view::WorkloadView;
 use crate::workload::{Preset, Shard};
 
@@ -138,6 +139,14 @@ impl WorkloadView {
             }
             (None, Ok(_)) => WhyUnknown::NoRecentAnswer,
         })
+    }
+
+    /// The role that the member gave itself, if its answer also shows that it is in sync. Just after a failover this is
+    /// newer than the roles that a Redis Cluster's primaries agree on.
+    pub(in crate::view) fn role_if_in_sync(&self, id: SlotId) -> Option<Role> {
+        let member = self.member(id)?;
+        let entry = self.sync_report.as_ref()?.member(member.name_in_reports()?)?;
+        (entry.uid == member.slot.pod.as_ref()?.uid && entry.state == SyncState::InSync).then_some(entry.role)
     }
 
     /// For an old pod of a Deployment's rollout, which fills no slot and is reported under its own name.

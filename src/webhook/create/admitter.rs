@@ -200,7 +200,7 @@ mod tests {
         for (object, _) in Manifests::parse(CLUSTER).unwrap().objects {
             index.apply(object);
         }
-        let admitter = Admitter::new(Cluster::new(index, None), Arc::default(), Arc::new(Events::discarding()));
+        let admitter = Admitter::new(Cluster::new(index, None), Arc::default(), Arc::new(Events::collecting().0));
         let in_time = hard_rules(&admitter, LONGEST_REVIEW).await;
         assert_eq!((in_time.spread.len(), in_time.anti_affinity.len(), in_time.node_requirements.len()), (2, 1, 2));
 

@@ -1,30 +1,33 @@
-//! Turns the judgement of an eviction into an answer, a metric and, for a drain that is kept waiting, an Event.
+//! Turns the judgement of an eviction or a delete into an answer.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use json_patch::Patch;
 use tokio::time::timeout;
 
+use super::delete::parse_delete;
 use super::holds::HeldEvictions;
-use super::judge::{EvictionJudge, ReviewResult};
-use super::request::{self, EvictionOperation, EvictionRequest};
+use super::judge::{Judge, ReviewResult};
+use super::report::{Reporter, describe_hold};
+use super::request::{Operation, parse_eviction};
 use crate::cluster::{ApiClient, Cluster};
-use crate::model::{Text, Timings};
+use crate::model::Timings;
 use crate::probes::DatabaseClient;
-use crate::telemetry::{EventNote, EventReason, Events, EvictionOutcome, Metrics};
-use crate::view::{Hold, WorkloadView};
+use crate::telemetry::{Events, EvictionOutcome, Metrics};
 use crate::webhook::TimeLimit;
 use crate::webhook::review::{self, Answer, NotAReview};
 
-/// The validating webhook for evictions.
+/// Which of our validating webhooks a review was sent to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Route {
+    Evict,
+    Delete,
+}
+
+/// The validating webhooks for evictions and for the deletes of a rollout.
 pub struct Evictor {
-    cluster: Arc<Cluster>,
-    judge: EvictionJudge,
-    metrics: Arc<Metrics>,
-    events: Arc<Events>,
-    timings: Timings,
-    held_evictions: Arc<HeldEvictions>,
+    pub(super) judge: Judge,
+    pub(super) reporter: Reporter,
 }
 
 impl Evictor {
@@ -37,96 +40,55 @@ impl Evictor {
         lease_prefix: &str,
         timings: Timings,
     ) -> Self {
-        let judge = EvictionJudge::new(cluster.clone(), lease_prefix, &timings);
-        Self { cluster, judge, metrics, events, timings, held_evictions: Arc::default() }
+        let judge = Judge::new(cluster.clone(), lease_prefix, &timings);
+        Self { judge, reporter: Reporter { cluster, metrics, events, timings, held_evictions: Arc::default() } }
     }
 
     /// For the metric `drain_held_seconds`, which is worked out at each scrape.
     pub fn held_evictions(&self) -> Arc<HeldEvictions> {
-        self.held_evictions.clone()
+        self.reporter.held_evictions.clone()
     }
 
     /// Takes the body of an `AdmissionReview`.
     pub async fn review(
         &self,
+        route: Route,
         body: &[u8],
         time_limit: TimeLimit,
         api: &impl ApiClient,
         databases: &impl DatabaseClient,
     ) -> Result<Answer, NotAReview> {
-        let (uid, operation) = request::parse(body)?;
+        let (uid, operation) = match route {
+            Route::Evict => parse_eviction(body)?,
+            Route::Delete => parse_delete(body)?,
+        };
         let request = match operation {
-            EvictionOperation::Evict(request) => request,
-            EvictionOperation::Other => {
-                self.metrics.count_eviction(EvictionOutcome::Ignored);
+            Operation::Disrupt(request) => request,
+            Operation::Other => {
+                self.reporter.count(route, EvictionOutcome::Ignored);
                 return Ok(allow(&uid));
             }
-            EvictionOperation::Unreadable(cause) => {
-                self.metrics.count_eviction(EvictionOutcome::Unsure);
+            Operation::Unreadable(cause) => {
+                self.reporter.count(route, EvictionOutcome::Unsure);
                 return Ok(refuse_in_doubt(&uid, "the pod", &format!("the review cannot be read: {cause}")));
             }
         };
-        let time = time_limit.at_most(self.timings.eviction_deadline);
+        let time = time_limit.at_most(self.judge.timings.eviction_deadline);
         let judgement = match timeout(time, self.judge.judge(&request, time, api, databases)).await {
             Ok(judgement) => judgement.map_err(|cause| format!("{cause:#}")),
             Err(_elapsed) => Err("the check took too long".into()),
         };
         if !request.is_dry_run {
-            self.report(&request, &judgement);
+            self.reporter.report(route, &request, judgement.as_ref().ok());
         }
         Ok(match judgement {
-            Ok(ReviewResult::Ignored | ReviewResult::Granted(_)) => allow(&uid),
-            Ok(ReviewResult::Refused(_, hold)) => {
-                Answer::Decided(review::refuse_for_now(&uid, &describe_hold(&request, &hold)))
+            Ok(ReviewResult::Ignored | ReviewResult::Granted(..)) => allow(&uid),
+            Ok(ReviewResult::Refused(member, hold, _)) => {
+                Answer::Decided(review::refuse_for_now(&uid, &describe_hold(&member, &hold)))
             }
             Err(cause) => refuse_in_doubt(&uid, &request.pod_name, &cause),
         })
     }
-
-    fn report(&self, request: &EvictionRequest, judgement: &Result<ReviewResult, String>) {
-        let outcome = match judgement {
-            Ok(ReviewResult::Ignored) => EvictionOutcome::Ignored,
-            Ok(ReviewResult::Granted(pod_uid)) => {
-                self.held_evictions.forget(*pod_uid);
-                EvictionOutcome::Granted
-            }
-            Ok(ReviewResult::Refused(view, hold)) => {
-                self.report_refusal(&request.namespace, view, &describe_hold(request, hold));
-                EvictionOutcome::Refused
-            }
-            Err(_) => {
-                if let Some(pod) = self.cluster.index().namespace(&request.namespace).pod(&request.pod_name) {
-                    self.held_evictions.note_refusal(pod.uid, Instant::now());
-                }
-                EvictionOutcome::Unsure
-            }
-        };
-        self.metrics.count_eviction(outcome);
-    }
-
-    /// Most refusals end once a sibling has restarted, so only one that lasts gets the `DrainHeld` Event.
-    fn report_refusal(&self, namespace: &Text, view: &WorkloadView, why: &str) {
-        let Some((_, pod)) = view.subject() else { return };
-        tracing::debug!(%namespace, why, "refused an eviction");
-        let held_for = self.held_evictions.note_refusal(pod.uid, Instant::now());
-        let identity = view.identity();
-        if held_for >= self.timings.drain_held_event_delay
-            && let Some(node) = &pod.node
-            && let Some(subject) = identity.origin.event_target(&identity.template)
-        {
-            let text = format!("the drain of {node} is waiting. {why}");
-            self.events.publish(EventNote {
-                namespace: namespace.clone(),
-                subject,
-                reason: EventReason::DrainHeld,
-                text,
-            });
-        }
-    }
-}
-
-fn describe_hold(request: &EvictionRequest, hold: &Hold) -> String {
-    format!("{} must stay for now: {hold}", request.pod_name)
 }
 
 fn allow(uid: &str) -> Answer {

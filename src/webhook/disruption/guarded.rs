@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::cluster::{Cluster, Focus, FreshFacts};
 use crate::model::{Grants, Pod, Text, stable_hash};
 use crate::placement::{Quorum, SlotId};
+use crate::telemetry::{EventNote, EventReason};
 use crate::view::{PodOverrides, Unguarded, WorkloadView};
 use crate::workload::{Identity, MembershipScope};
 
@@ -48,6 +49,13 @@ impl GuardedMember {
         let shard_name = if view.quorum() == Quorum::Primaries { "" } else { &shard.name };
         let lease_hash = stable_hash(&[namespace, &view.identity().workload, shard_name]);
         Some(Self { pod: pod.clone(), is_exempt: overrides.is_exempt(pod), view, slot, lease_hash })
+    }
+
+    /// An Event on the set that makes the member's pod. None if the pod has no owner.
+    pub fn event(&self, namespace: &Text, reason: EventReason, text: String) -> Option<EventNote> {
+        let identity = self.view.identity();
+        let subject = identity.origin.event_target(&identity.template)?;
+        Some(EventNote { namespace: namespace.clone(), subject, reason, text })
     }
 
     /// The names of the pods that the ruling depends on, whether or not the cache has them.

@@ -1,4 +1,4 @@
-//! Gathers the facts about one eviction, asks the view for its ruling, and records the grant.
+//! Gathers the facts about one eviction or delete, asks the view for its ruling, and records the grant.
 //!
 //! The cache is enough to refuse an eviction, and never to allow one. Before that, the shard's pods are read from the
 //! API server and the database is asked again.
@@ -15,46 +15,47 @@ use anyhow::{Context, bail, ensure};
 use futures::future::{OptionFuture, join};
 use tokio::time::{Instant, timeout};
 
+use super::delete::{SetState, read_set_state};
 use super::guarded::GuardedMember;
-use super::request::EvictionRequest;
-use crate::cluster::{ApiClient, Cluster, FreshFacts, Stored};
-use crate::model::{Grants, NoAnswer, Pod, PodState, SyncState, Timings, Uid, UnixMillis, WhyUnknown};
+use super::request::DisruptionRequest;
+use crate::cluster::{ApiClient, Cluster, FreshFacts, Record, Resource, Stored};
+use crate::model::{Grants, NoAnswer, Pod, PodState, SyncState, Timings, UnixMillis, WhyUnknown};
 use crate::probes::{DatabaseClient, FreshQuestion, LayoutQuestion, ShardQuestion};
-use crate::view::{Cause, EvictionInputs, Hold, Ruling, WorkloadView, refusal_by_budgets};
+use crate::view::{Cause, HandoverPolicy, Hold, Requester, ReviewInputs, Ruling};
 use crate::webhook::queue::{INLINE_EVICTION_SLOTS, Job, JobKind, Queue};
 use crate::workload::Recognition;
 
 /// Each failed swap means that another shardspread pod's swap succeeded. After this many, the drainer tries again.
-const MAX_SWAP_ATTEMPTS: usize = 16;
+pub const MAX_SWAP_ATTEMPTS: usize = 16;
 
 pub enum ReviewResult {
     /// Allowed with no grant, as for a pod that is no member of a guarded shard.
     Ignored,
-    /// Allowed, and the pod with this uid has a grant, unless this is a dry run.
-    Granted(Uid),
-    /// The view's subject must stay for now.
-    Refused(Box<WorkloadView>, Hold),
+    /// Allowed, and the pod has a grant among these, unless this is a dry run.
+    Granted(Box<GuardedMember>, Grants),
+    /// The member must stay for now. With the grants as they are after the review.
+    Refused(Box<GuardedMember>, Hold, Grants),
 }
 
-pub struct EvictionJudge {
-    cluster: Arc<Cluster>,
+pub struct Judge {
+    pub cluster: Arc<Cluster>,
     lease_prefix: String,
-    timings: Timings,
-    queue: Queue,
+    pub timings: Timings,
+    pub queue: Queue,
 }
 
-/// One eviction that is being judged.
-struct Hearing<'a, Api, Databases> {
-    judge: &'a EvictionJudge,
-    request: &'a EvictionRequest,
-    api: &'a Api,
-    databases: &'a Databases,
-    began: Instant,
+/// One eviction or delete that is being judged.
+pub struct Hearing<'a, Api, Databases> {
+    pub judge: &'a Judge,
+    pub request: &'a DisruptionRequest,
+    pub api: &'a Api,
+    pub databases: &'a Databases,
+    pub began: Instant,
     /// How long the whole review may take.
-    time: Duration,
+    pub time: Duration,
 }
 
-impl EvictionJudge {
+impl Judge {
     pub fn new(cluster: Arc<Cluster>, lease_prefix: &str, timings: &Timings) -> Self {
         Self { cluster, lease_prefix: lease_prefix.into(), timings: *timings, queue: Queue::default() }
     }
@@ -62,7 +63,7 @@ impl EvictionJudge {
     /// Fails if the eviction cannot be judged. The error reads as the end of "could not check its shard, as …".
     pub async fn judge(
         &self,
-        request: &EvictionRequest,
+        request: &DisruptionRequest,
         time: Duration,
         api: &impl ApiClient,
         databases: &impl DatabaseClient,
@@ -71,6 +72,9 @@ impl EvictionJudge {
         let hearing = Hearing { judge: self, request, api, databases, began: Instant::now(), time };
         let Some(pod) = hearing.find_pod().await? else { return Ok(ReviewResult::Ignored) };
         let Some(member) = hearing.find_guarded_member(pod, None).await? else { return Ok(ReviewResult::Ignored) };
+        if request.requester == Requester::Rollout && !hearing.is_step_of_guarded_rollout(&member).await? {
+            return Ok(ReviewResult::Ignored);
+        }
         if member.is_exempt {
             // The grant only holds the pod's siblings, so the pod goes even if none can be written.
             let _ = timeout(time / 2, hearing.rule_and_record(member)).await;
@@ -78,6 +82,14 @@ impl EvictionJudge {
         }
         ensure!(self.is_cache_current(), "this replica's cache is out of date");
         hearing.rule_and_record(member).await
+    }
+
+    pub fn lease_name(&self, member: &GuardedMember) -> String {
+        format!("{}-grants-{:016x}", self.lease_prefix, member.lease_hash)
+    }
+
+    pub fn cached_grants(&self, lease_name: &str) -> Stored<Grants> {
+        self.cluster.index().grants.get(lease_name).cloned().unwrap_or_default()
     }
 
     fn is_cache_current(&self) -> bool {
@@ -94,8 +106,8 @@ impl<Api: ApiClient, Databases: DatabaseClient> Hearing<'_, Api, Databases> {
     }
 
     /// The pod to be evicted. None if it is no member, or its eviction stops nothing.
-    async fn find_pod(&self) -> anyhow::Result<Option<Arc<Pod>>> {
-        let EvictionRequest { namespace, pod_name, .. } = self.request;
+    pub async fn find_pod(&self) -> anyhow::Result<Option<Arc<Pod>>> {
+        let DisruptionRequest { namespace, pod_name, .. } = self.request;
         let is_cache_current = self.judge.is_cache_current();
         // The block releases the index's lock before the call to the API server.
         {
@@ -118,7 +130,7 @@ impl<Api: ApiClient, Databases: DatabaseClient> Hearing<'_, Api, Databases> {
     }
 
     /// Builds the pod's view: inline for a small workload, and through the queue for a large one.
-    async fn find_guarded_member(
+    pub async fn find_guarded_member(
         &self,
         pod: Arc<Pod>,
         fresh: Option<FreshFacts>,
@@ -143,16 +155,53 @@ impl<Api: ApiClient, Databases: DatabaseClient> Hearing<'_, Api, Databases> {
         found.context("too many reviews of its namespace are waiting")
     }
 
+    async fn is_step_of_guarded_rollout(&self, member: &GuardedMember) -> anyhow::Result<bool> {
+        if member.is_exempt || !member.view.identity().is_rollout_guarded() {
+            return Ok(false);
+        }
+        Ok(match read_set_state(self.api, &self.request.namespace, &member.pod).await? {
+            SetState::DoesNotWantPod => false,
+            // The set's own controller deletes a Ready pod that it wants only to replace it, whatever its status says.
+            SetState::AtRest => !self.request.is_from_shared_account,
+            SetState::Rolling => true,
+        })
+    }
+
+    /// What the request alone says about a handover. A drainer's word is checked by `confirmed_handover_policy`.
+    pub fn claimed_handover_policy(&self) -> HandoverPolicy {
+        if self.request.is_dry_run || self.request.requester == Requester::Repair {
+            HandoverPolicy::Never
+        } else {
+            HandoverPolicy::Allowed
+        }
+    }
+
+    /// A drain evicts within milliseconds of its cordon, so a primary's node is read afresh.
+    pub async fn confirmed_handover_policy(&self, member: &GuardedMember) -> anyhow::Result<HandoverPolicy> {
+        let claimed = self.claimed_handover_policy();
+        if claimed == HandoverPolicy::Never
+            || self.request.requester == Requester::Rollout
+            || member.view.handover_candidates(member.slot).is_empty()
+        {
+            return Ok(claimed);
+        }
+        let node = self.api.node(member.pod.node.as_deref().unwrap_or_default()).await?;
+        Ok(match node.map(|json| Resource::Node.read(&json)).transpose()?.and_then(|object| object.record) {
+            Some(Record::Node(node)) if !node.is_leaving() => HandoverPolicy::NodeStays,
+            _ => HandoverPolicy::Allowed,
+        })
+    }
+
     /// Rules on the eviction by the grants in the Lease, and starts again if the Lease changes before ours is written.
     async fn rule_and_record(&self, mut member: GuardedMember) -> anyhow::Result<ReviewResult> {
         let cluster = &self.judge.cluster;
         let lease_hash = member.lease_hash;
-        let lease_name = format!("{}-grants-{lease_hash:016x}", self.judge.lease_prefix);
+        let lease_name = self.judge.lease_name(&member);
         // Reviews under one Lease take turns, or each swap would make all the others fail. A dry run swaps nothing.
         let is_dry_run = self.request.is_dry_run;
         let _permit = if is_dry_run { None } else { Some(self.judge.queue.wait_for_lease(lease_hash).await) };
 
-        let mut stored = cluster.index().grants.get(lease_name.as_str()).cloned().unwrap_or_default();
+        let mut stored = self.judge.cached_grants(&lease_name);
         for _ in 0..MAX_SWAP_ATTEMPTS {
             // The time is taken before the pods are read, so that no grant lapses between the two.
             let now = cluster.index().now();
@@ -160,52 +209,60 @@ impl<Api: ApiClient, Databases: DatabaseClient> Hearing<'_, Api, Databases> {
                 !stored.is_in_use_in_other_format(now, self.judge.timings.grants_kept),
                 "another release of shardspread has just recorded an eviction in a form that this one cannot read"
             );
-            let mut ruling = self.rule(&member, &stored.record, now);
-            if ruling.is_allowed() {
+            let mut ruling = self.rule(&member, &stored.record, self.claimed_handover_policy(), now);
+            // The cache may show a primary that has just handed its role over, or not show that it could.
+            if ruling.is_allowed() || (ruling.is_refused_for_role() && member.view.may_we_hand_over()) {
                 let Some(fresh_member) = self.refresh(member, &stored.record).await? else {
                     return Ok(ReviewResult::Ignored);
                 };
                 member = fresh_member;
                 ensure!(member.lease_hash == lease_hash, "its shard has just changed");
-                ruling = self.rule(&member, &stored.record, now);
+                ruling = self.rule(&member, &stored.record, self.confirmed_handover_policy(&member).await?, now);
             }
             let (new_grants, hold) = match ruling {
                 Ruling::Allow => return Ok(ReviewResult::Ignored),
                 Ruling::Refuse(hold) => (None, Some(hold)),
-                Ruling::RefuseAndQueue(hold, grants) => (Some(grants), Some(hold)),
+                Ruling::RefuseAndRecord(hold, grants) => (Some(grants), Some(hold)),
                 Ruling::AllowAfterRecording(grants) => (Some(grants), None),
             };
-            if let Some(grants) = new_grants
+            if let Some(grants) = new_grants.clone()
                 && !is_dry_run
                 && let Some(newer) = self.swap(&lease_name, &stored, grants, now).await?
             {
                 stored = newer;
                 continue;
             }
+            let grants = new_grants.unwrap_or(stored.record);
             return Ok(match hold {
-                Some(hold) => ReviewResult::Refused(member.view.into(), hold),
-                None => ReviewResult::Granted(member.pod.uid),
+                Some(hold) => ReviewResult::Refused(member.into(), hold, grants),
+                None => ReviewResult::Granted(member.into(), grants),
             });
         }
         bail!("other replicas keep changing its grants")
     }
 
-    fn rule(&self, member: &GuardedMember, grants: &Grants, now: UnixMillis) -> Ruling {
-        let by_budgets =
-            refusal_by_budgets(&member.pod, &self.judge.cluster.index().namespace(&self.request.namespace).budgets);
-        let inputs = EvictionInputs {
+    pub fn rule(&self, member: &GuardedMember, grants: &Grants, handover: HandoverPolicy, now: UnixMillis) -> Ruling {
+        let DisruptionRequest { namespace, requester, .. } = self.request;
+        let by_budgets = if *requester == Requester::Rollout {
+            None
+        } else {
+            member.view.refusal_by_budgets(&member.pod, &self.judge.cluster.index().namespace(namespace).budgets)
+        };
+        let inputs = ReviewInputs {
+            namespace,
+            requester: *requester,
             grants,
             refusal_by_budgets: by_budgets.as_ref(),
             is_exempt: member.is_exempt,
-            is_repair: self.request.is_repair,
+            handover,
             now,
             timings: &self.judge.timings,
         };
-        member.view.may_take_down(member.slot, Cause::Eviction(inputs))
+        member.view.may_take_down(member.slot, Cause::Review(inputs))
     }
 
     /// The member as the API server and the database show it now. None if its eviction needs no guard any more.
-    async fn refresh(&self, member: GuardedMember, grants: &Grants) -> anyhow::Result<Option<GuardedMember>> {
+    pub async fn refresh(&self, member: GuardedMember, grants: &Grants) -> anyhow::Result<Option<GuardedMember>> {
         let names = member.pods_to_read(grants);
         let question = self.layout_question(&member);
         let asking = OptionFuture::from(question.map(|question| self.databases.layout(question)));
@@ -272,7 +329,7 @@ impl<Api: ApiClient, Databases: DatabaseClient> Hearing<'_, Api, Databases> {
     }
 
     /// Writes the grants over the version in `stored`. If another write came first, returns what that one stored.
-    async fn swap(
+    pub async fn swap(
         &self,
         lease_name: &str,
         stored: &Stored<Grants>,

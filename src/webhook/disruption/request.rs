@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::model::{Text, Uid};
+use crate::view::Requester;
 use crate::webhook::review::{self, NotAReview, ParsedRequest};
 
 #[derive(Deserialize)]
@@ -51,47 +52,51 @@ struct Preconditions {
     uid: Option<Uid>,
 }
 
-/// A request to evict a pod.
-pub struct EvictionRequest {
+/// A request to evict a pod, or a controller's request to delete one.
+pub struct DisruptionRequest {
     pub namespace: Text,
     pub pod_name: Text,
     /// Which pod of that name the caller means, if the caller says.
     pub pod_uid: Option<Uid>,
     pub is_dry_run: bool,
-    /// Whether our own leader asks, in order to spread a shard. Anyone can claim that, and it only makes us stricter.
-    pub is_repair: bool,
+    /// Anyone can claim to be our own repair, and that only makes us stricter.
+    pub requester: Requester,
+    /// Whether a delete came from the account that every controller shares, so that it may be no rollout's.
+    pub is_from_shared_account: bool,
 }
 
-/// What a review that was sent to `/evict` asks about.
-pub enum EvictionOperation {
-    Evict(EvictionRequest),
-    /// Anything but the eviction of a named pod.
+/// What a review that was sent to `/evict` or `/delete` asks about.
+pub enum Operation {
+    Disrupt(DisruptionRequest),
+    /// Anything that is not ours to judge.
     Other,
     /// With the cause.
     Unreadable(String),
 }
 
 /// Returns the review's uid, and what the review asks about.
-pub fn parse(body: &[u8]) -> Result<(String, EvictionOperation), NotAReview> {
+pub fn parse_eviction(body: &[u8]) -> Result<(String, Operation), NotAReview> {
     let fields: EvictionFields = match review::parse(body)? {
         ParsedRequest::Readable(fields) => fields,
-        ParsedRequest::Unreadable { uid, cause } => return Ok((uid, EvictionOperation::Unreadable(cause))),
+        ParsedRequest::Unreadable { uid, cause } => return Ok((uid, Operation::Unreadable(cause))),
     };
     let is_eviction = fields.operation == *"CREATE" && fields.sub_resource.is_some_and(|name| name == *"eviction");
     let object = fields.object.unwrap_or_default();
     let metadata = object.metadata.unwrap_or_default();
     let pod_name = match fields.name.filter(|name| !name.is_empty()).or(metadata.name) {
         Some(name) if is_eviction => name,
-        _ => return Ok((fields.uid, EvictionOperation::Other)),
+        _ => return Ok((fields.uid, Operation::Other)),
     };
     let options = object.delete_options.unwrap_or_default();
-    let request = EvictionRequest {
+    let is_repair = metadata.annotations.is_some_and(|annotations| annotations.repair.is_some());
+    let request = DisruptionRequest {
         namespace: fields.namespace,
         pod_name,
         pod_uid: options.preconditions.and_then(|preconditions| preconditions.uid),
         // `kubectl drain --dry-run=server` says so only in the Eviction's own options.
         is_dry_run: fields.dry_run == Some(true) || options.dry_run.is_some_and(|stages| !stages.is_empty()),
-        is_repair: metadata.annotations.is_some_and(|annotations| annotations.repair.is_some()),
+        requester: if is_repair { Requester::Repair } else { Requester::Drainer },
+        is_from_shared_account: false,
     };
-    Ok((fields.uid, EvictionOperation::Evict(request)))
+    Ok((fields.uid, Operation::Disrupt(request)))
 }

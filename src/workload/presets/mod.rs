@@ -27,4 +27,4 @@ pub use self::config::Config;
 pub use self::operators::{
     FormulaInputs, OperatorReader, PodSet, ResourceContent, is_database_kind, sets_of_unwatched,
 };
-pub use self::preset::{Failover, Preset, SetsPerDatabase};
+pub use self::preset::{Failover, OnHeldRollout, OperatorSwitchover, Preset, SetsPerDatabase};

@@ -39,6 +39,24 @@ impl Failover {
     }
 }
 
+/// What an operator does by itself when the primary's node is drained.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OperatorSwitchover {
+    /// It switches over, so we never do.
+    Always,
+    /// It switches over if the node is cordoned, and not if the node only has a taint.
+    OnCordon,
+}
+
+/// What an operator does when the rolling update of one of its StatefulSets is held.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnHeldRollout {
+    Waits,
+    Aborts,
+}
+
 /// How one operator or chart labels its pods. Where a field's label values "mark" a pod, one such label is enough.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -116,6 +134,11 @@ pub struct Preset {
     /// Whether the engine's HTTP port speaks TLS.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub engine_uses_https: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operator_switches_over: Option<OperatorSwitchover>,
+    /// Without this, a rollout is guarded only if its StatefulSet has no controller.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_held_rollout: Option<OnHeldRollout>,
     /// The label values that mark a member with no vote.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub non_voting: LabelConditions,

@@ -2,6 +2,7 @@
 presets:
   - name: altinity-clickhouse
     description: Altinity's ClickHouse operator
+    on-held-rollout: aborts
     engine: clickhouse
     match: {clickhouse.altinity.com/app: chop, clickhouse.altinity.com/shard: "*"}
     group: [clickhouse.altinity.com/chi, clickhouse.altinity.com/cluster]
@@ -13,6 +14,7 @@ presets:
     settings: {shard-by: "label:clickhouse.altinity.com/shard"}
   - name: altinity-keeper
     description: Altinity's ClickHouse Keeper
+    on-held-rollout: aborts
     engine: zookeeper
     match: {clickhouse-keeper.altinity.com/app: chop}
     group: [clickhouse-keeper.altinity.com/chk, clickhouse-keeper.altinity.com/cluster]
@@ -21,6 +23,7 @@ presets:
     reader: altinity-keeper
   - name: clickhouse
     description: ClickHouse's own operator
+    on-held-rollout: waits
     engine: clickhouse
     match: {clickhouse.com/role: clickhouse-server}
     group: [app]
@@ -32,6 +35,7 @@ presets:
       on the old one
   - name: clickhouse-keeper
     description: Keeper under ClickHouse's own operator
+    on-held-rollout: waits
     engine: zookeeper
     match: {clickhouse.com/role: clickhouse-keeper}
     group: [app]
@@ -59,6 +63,7 @@ presets:
 
   - name: zalando-postgres
     description: Zalando's Postgres operator
+    operator-switches-over: on-cordon
     engine: patroni
     match: {application: spilo, cluster-name: "*"}
     group: [cluster-name]
@@ -67,6 +72,7 @@ presets:
     shard-label: citus-group
   - name: cloudnative-pg
     description: CloudNativePG instances, and the Jobs that bind their volumes
+    operator-switches-over: always
     engine: cloudnative-pg
     match: {cnpg.io/cluster: "*", cnpg.io/instanceName: "*"}
     group: [cnpg.io/cluster]
@@ -80,6 +86,7 @@ presets:
     role-unknown: {cnpg.io/instanceRole: unhealthy}
   - name: crunchy-postgres
     description: Crunchy's PGO
+    operator-switches-over: always
     engine: patroni
     engine-uses-https: true
     match: {postgres-operator.crunchydata.com/data: postgres, postgres-operator.crunchydata.com/instance: "*"}
@@ -97,6 +104,7 @@ presets:
     settings: {shard-by: later}
   - name: ot-redis-cluster
     description: OT-CONTAINER-KIT's RedisCluster
+    on-held-rollout: waits
     engine: redis
     match: {redis_setup_type: cluster}
     owner: StatefulSet
@@ -106,6 +114,7 @@ presets:
     reader: ot-redis-cluster
   - name: ot-redis-replication
     description: OT-CONTAINER-KIT's RedisReplication
+    on-held-rollout: waits
     engine: redis
     match: {redis_setup_type: replication}
     group: [app]
@@ -114,6 +123,7 @@ presets:
     failover: sentinel
   - name: ot-redis-sentinel
     description: OT-CONTAINER-KIT's sentinels
+    on-held-rollout: waits
     match: {redis_setup_type: sentinel}
     group: [app]
     quorum: members
@@ -131,6 +141,7 @@ presets:
     quorum: members
   - name: valkey-operator
     description: Valkey's own operator
+    on-held-rollout: waits
     engine: redis
     match: {app.kubernetes.io/component: valkey-node, valkey.io/cluster: "*"}
     group: [valkey.io/cluster]
@@ -278,6 +289,7 @@ presets:
     sets-per-database: one
   - name: pravega-zookeeper
     description: Pravega's ZooKeeper operator
+    on-held-rollout: waits
     engine: zookeeper
     match: {kind: ZookeeperMember}
     group: [app]

@@ -22,6 +22,8 @@ pub enum SettingName {
     Mechanism,
     Steer,
     Budget,
+    Handover,
+    GuardRollouts,
     Repair,
     Wait,
     Quorum,
@@ -57,7 +59,14 @@ impl SettingName {
             Self::Zone => "balanced",
             Self::Repair => "off",
             Self::ShardBy | Self::MaxPerNode | Self::RedisSecret | Self::RedisTlsSecret => "none",
-            Self::Mechanism | Self::Steer | Self::Budget | Self::Wait | Self::Membership | Self::SyncCheck => "auto",
+            Self::Mechanism
+            | Self::Steer
+            | Self::Budget
+            | Self::Handover
+            | Self::GuardRollouts
+            | Self::Wait
+            | Self::Membership
+            | Self::SyncCheck => "auto",
             Self::Group | Self::Shards | Self::Members | Self::Levels | Self::Zones | Self::Quorum => "-",
         }
     }

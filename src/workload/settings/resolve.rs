@@ -28,6 +28,8 @@ pub struct Settings {
     /// The settings that say how members are placed, such as `node` and `zone`.
     pub policy: Policy,
     pub budget: Switch,
+    pub handover: Switch,
+    pub guard_rollouts: Switch,
     pub repair: Switch,
     pub wait: Wait,
     pub quorum: Option<Quorum>,
@@ -58,6 +60,8 @@ impl Default for Settings {
             members: None,
             policy: Policy::default(),
             budget: Switch::On,
+            handover: Switch::On,
+            guard_rollouts: Switch::On,
             repair: Switch::Off,
             wait: Wait::Auto,
             quorum: None,
@@ -124,8 +128,10 @@ impl Settings {
         Ok(())
     }
 
-    /// The two cases in which a valid value is ignored, although its source is the stronger.
+    /// The cases in which a valid value is ignored, although its source is the stronger.
     fn weaker_source_wins(&self, name: SettingName, value: &str, source: &SettingSource) -> bool {
+        let is_off_on_owner =
+            |switch| switch == Switch::Off && matches!(self.source_of(name), SettingSource::Owner { .. });
         match name {
             // A preset says `enabled: report` where our rules would do harm. A default for many must not undo that.
             SettingName::Enabled => {
@@ -134,10 +140,9 @@ impl Settings {
                 is_set_by_preset && source.gives_defaults() && values::enabled(value) == Ok(Enabled::True)
             }
             // Operators copy annotations onto pods, where an `on` would outlast the owner's `off`.
-            SettingName::Repair => {
-                let is_set_by_owner = matches!(self.source_of(name), SettingSource::Owner { .. });
-                is_set_by_owner && self.repair == Switch::Off && values::repair(value).is_ok()
-            }
+            SettingName::Repair => is_off_on_owner(self.repair) && values::repair(value).is_ok(),
+            SettingName::Handover => is_off_on_owner(self.handover) && values::auto_or_off(value).is_ok(),
+            SettingName::GuardRollouts => is_off_on_owner(self.guard_rollouts) && values::auto_or_off(value).is_ok(),
             _ => false,
         }
     }
@@ -156,7 +161,9 @@ impl Settings {
             SettingName::MaxPerNode => self.policy.max_per_node = values::max_per_node(text)?,
             SettingName::Mechanism => self.policy.mechanism = values::mechanism(text)?,
             SettingName::Steer => self.policy.steer = values::steer(text)?,
-            SettingName::Budget => self.budget = values::budget(text)?,
+            SettingName::Budget => self.budget = values::auto_or_off(text)?,
+            SettingName::Handover => self.handover = values::auto_or_off(text)?,
+            SettingName::GuardRollouts => self.guard_rollouts = values::auto_or_off(text)?,
             SettingName::Repair => self.repair = values::repair(text)?,
             SettingName::Wait => self.wait = values::wait(text)?,
             SettingName::Quorum => self.quorum = Some(values::quorum(text)?),

@@ -112,7 +112,7 @@ pub fn enabled(text: &str) -> Parsed<Enabled> {
     }
 }
 
-pub fn budget(text: &str) -> Parsed<Switch> {
+pub fn auto_or_off(text: &str) -> Parsed<Switch> {
     if is_word(text, "auto") { Ok(Switch::On) } else { switch(text).ok_or("auto or off") }
 }
 

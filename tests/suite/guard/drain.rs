@@ -4,14 +4,17 @@ use std::collections::BTreeMap;
 use std::future::ready;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use shardspread::{
-    ApiClient, DatabaseClient, LayoutQuestion, Pod, ReportedShards, ShardQuestion, SyncReport, Text, parse_pod,
+    ApiClient, DatabaseClient, LayoutQuestion, Pod, ReportedShards, ShardQuestion, SwitchoverClient, SwitchoverError,
+    SwitchoverRequest, SyncReport, Text, parse_pod,
 };
 
 use super::leader::{Leader, REPAIR_AFTER};
-use crate::simulator::reviews::{Leases, ask};
-use crate::support::manifests::{eviction, merged};
+use crate::simulator::replicas::RUNTIME;
+use crate::simulator::reviews::{Leases, ask, delete_request, eviction_request};
+use crate::support::manifests::{eviction, merged, node};
 use crate::support::text;
 
 const NODES: &str = "a1 a2 b1 b2 c1 c2";
@@ -30,6 +33,16 @@ pub struct Drain {
     pub now: Duration,
     /// Merged into each `Eviction`.
     pub eviction: Value,
+    /// Merged into the `request` of each review.
+    pub request: Value,
+    /// By name, as the API server has them.
+    pub sets: BTreeMap<String, Value>,
+    /// By name, the `spec` of each node that has one. The replica's cache never shows these.
+    pub node_specs: BTreeMap<String, Value>,
+    /// What the database answers to a switchover.
+    pub switchover: Result<(), SwitchoverError>,
+    /// The first candidate of each switchover that was asked for.
+    pub candidates: Mutex<Vec<String>>,
 }
 
 impl ApiClient for Drain {
@@ -40,6 +53,14 @@ impl ApiClient for Drain {
         } else {
             Ok(found.collect())
         })
+    }
+
+    fn node(&self, name: &str) -> impl Future<Output = anyhow::Result<Option<Value>>> + Send {
+        ready(Ok(Some(merged(node(name, 16), &json!({"spec": self.node_specs.get(name)})))))
+    }
+
+    fn stateful_set(&self, _: &str, name: &str) -> impl Future<Output = anyhow::Result<Option<Value>>> + Send {
+        ready(Ok(self.sets.get(name).cloned()))
     }
 
     fn lease(&self, name: &str) -> impl Future<Output = anyhow::Result<Option<Value>>> + Send {
@@ -64,22 +85,39 @@ impl DatabaseClient for Drain {
     }
 }
 
+impl SwitchoverClient for Drain {
+    fn switch_over(&self, request: &SwitchoverRequest) -> impl Future<Output = Result<Text, SwitchoverError>> + Send {
+        let candidate = request.candidates[0].name.clone();
+        self.candidates.lock().push(candidate.to_string());
+        ready(self.switchover.map(|()| candidate))
+    }
+}
+
+fn by_name(objects: &[Value], kind: &str) -> BTreeMap<String, Value> {
+    let of_kind = objects.iter().filter(|object| object["kind"] == kind);
+    of_kind.map(|object| (text(&object["metadata"]["name"]).into(), object.clone())).collect()
+}
+
 impl Drain {
     pub fn new(objects: &[Value]) -> Self {
         Self::on(NODES, objects)
     }
 
     pub fn on(nodes: &str, objects: &[Value]) -> Self {
-        let pods = objects.iter().filter(|object| object["kind"] == "Pod");
         Self {
             replica: Leader::new(nodes, objects),
-            pods: pods.map(|pod| (text(&pod["metadata"]["name"]).into(), pod.clone())).collect(),
+            pods: by_name(objects, "Pod"),
             leases: Leases::default(),
             is_api_server_down: false,
             shards: None,
             replies: BTreeMap::new(),
             now: Duration::ZERO,
             eviction: json!({}),
+            request: json!({}),
+            sets: by_name(objects, "StatefulSet"),
+            node_specs: BTreeMap::new(),
+            switchover: Ok(()),
+            candidates: Mutex::default(),
         }
     }
 
@@ -95,14 +133,35 @@ impl Drain {
         self.put(&merged(self.pods[pod].clone(), change))
     }
 
+    /// The leader follows up the refusals so far. Returns the candidates that it asks the database to promote, and then
+    /// the pods whose label it changes, as in `promote orders-1, wake orders-2`.
+    pub fn follow_up(&mut self, second: u64) -> String {
+        self.now = Duration::from_secs(second);
+        let replica = &self.replica.webhook.0;
+        replica.set_time(self.now);
+        let woken =
+            RUNTIME.with(|runtime| runtime.block_on(replica.follow_up(self, Duration::from_secs(REPAIR_AFTER))));
+        let promoted = std::mem::take(&mut *self.candidates.lock()).into_iter().map(|pod| format!("promote {pod}"));
+        promoted.chain(woken.unwrap().iter().map(|pod| format!("wake {pod}"))).collect::<Vec<_>>().join(", ")
+    }
+
     /// Each step is `SECOND POD OUTCOME`. `goes` and `stays` are both allowed, and only the first is then deleted.
     /// After `goes unseen` the cache still has the pod. Anything else is part of the refusal.
+    /// `roll:POD` is a delete by the pod's StatefulSet. `SECOND leader DEEDS` is a `follow_up`, or `idles`.
     #[track_caller]
     pub fn play(&mut self, steps: &str) -> &mut Self {
         for step in steps.split("; ") {
             let [second, pod, outcome] = step.splitn(3, ' ').collect::<Vec<_>>()[..] else { panic!("{step}") };
             self.now = Duration::from_secs(second.parse().unwrap());
-            let request = merged(eviction(pod), &self.eviction);
+            if pod == "leader" {
+                assert_eq!(self.follow_up(self.now.as_secs()), outcome.replace("idles", ""), "{step} of {steps}");
+                continue;
+            }
+            let (pod, request) = match pod.strip_prefix("roll:") {
+                Some(pod) => (pod, delete_request(pod)),
+                None => (pod, eviction_request(&merged(eviction(pod), &self.eviction))),
+            };
+            let request = merged(request, &self.request);
             let response = ask(&self.replica.webhook.0, self, &request, self.now, Duration::from_secs(REPAIR_AFTER));
             let refusal = response["status"]["message"].as_str();
             match outcome {

@@ -9,7 +9,7 @@ use std::process::Command;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::new_addresses;
+use super::{exchange, new_addresses};
 use crate::support::process::{Process, run, scratch_folder, signal, tool};
 use crate::support::server::TOKEN;
 use crate::support::trial::Trial;
@@ -50,7 +50,8 @@ impl Patroni {
 
     pub fn start(&mut self, server: usize) {
         let (address, home) = (&self.addresses[server], self.folder.path());
-        let parameters = json!({"shared_buffers": "16MB", "fsync": "off", "unix_socket_directories": ""});
+        let parameters =
+            json!({"shared_buffers": "16MB", "fsync": "off", "wal_log_hints": "on", "unix_socket_directories": ""});
         let config = json!({
             "scope": "orders", "name": format!("orders-{server}"),
             "restapi": {"listen": format!("{address}:8008"), "connect_address": format!("{address}:8008")},
@@ -58,7 +59,7 @@ impl Patroni {
                 "context": "test", "namespace": self.namespace, "labels": {"application": "spilo"},
                 "scope_label": "cluster-name", "role_label": "spilo-role", "pod_ip": address,
             },
-            "bootstrap": {"dcs": {"loop_wait": 1, "ttl": 60}, "initdb": ["no-sync", {"locale": "C"}]},
+            "bootstrap": {"dcs": {"loop_wait": 1, "ttl": 60, "postgresql": {"use_pg_rewind": true}}, "initdb": ["no-sync", {"locale": "C"}]},
             "postgresql": {
                 "listen": format!("{address}:5432"), "connect_address": format!("{address}:5432"),
                 "data_dir": home.join(format!("data-{server}")), "pgpass": home.join(format!("pgpass-{server}")),
@@ -96,6 +97,22 @@ impl Patroni {
         };
         within(90, attempt)
             .unwrap_or_else(|| panic!("{query} fails:\n{}", self.servers[server].as_ref().unwrap().log()))
+    }
+
+    /// Whether the server answers 200, to a request such as `GET /primary`.
+    pub fn call(&self, server: usize, request: &str, body: &str) -> bool {
+        let request = format!("{request} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+        exchange(&self.addresses[server], 8008, &request).starts_with("HTTP/1.0 200")
+    }
+
+    pub fn primary(&self) -> Option<usize> {
+        (0..self.addresses.len()).find(|server| self.call(*server, "GET /primary", ""))
+    }
+
+    /// Whether there is a primary, and every other server streams from it.
+    pub fn is_whole(&self) -> bool {
+        let query = "select count(*) from pg_stat_replication where state = 'streaming'";
+        self.primary().is_some_and(|primary| self.query(primary, query) == (self.addresses.len() - 1).to_string())
     }
 
     /// A standby whose WAL receiver is frozen still says that it streams. Returns the receiver's process ID.

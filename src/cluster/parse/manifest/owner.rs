@@ -16,6 +16,7 @@ use super::storage::ClaimSpec;
 use crate::cluster::resource::Resource;
 use crate::model::{
     CustomKind, Labels, MAX_CLAIMS, OverLimit, Owner, OwnerKind, OwnerRef, Replicas, Selector, Set, Shape, Text,
+    is_label_value,
 };
 use crate::workload::{PodSet, ResourceContent};
 
@@ -47,6 +48,8 @@ struct SetStatus {
     observed_generation: Option<u64>,
     replicas: u64,
     updated_replicas: Option<u64>,
+    current_revision: Option<Text>,
+    update_revision: Option<Text>,
 }
 
 #[derive(Default, Deserialize)]
@@ -169,10 +172,18 @@ fn read_set(kind: OwnerKind, metadata: &Meta, spec: &SetSpec, status: &SetStatus
         storage_classes: claim_templates.map(|claim| claim.spec.storage_class_name.clone()).collect(),
         template: Arc::new(template),
         parent: controller_kind(metadata),
+        has_controller: metadata.controller().is_some(),
+        unfinished_revision: unfinished_revision(status),
         is_rolling: is_rolling(kind, metadata, status),
         was_edited: metadata.generation > 1,
         min_ready_seconds: spec.min_ready_seconds,
     }
+}
+
+/// Only a revision that could be the value of a pod's label is kept, which also bounds its size.
+fn unfinished_revision(status: &SetStatus) -> Option<Text> {
+    let revision = status.update_revision.as_ref().filter(|revision| is_label_value(revision))?;
+    (status.current_revision.as_ref() != Some(revision)).then(|| revision.clone())
 }
 
 /// Whether the set's controller has yet to see the latest spec, or to replace some pods.

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use super::result::{Blocker, Group};
-use crate::model::{Pod, PodState, Text};
+use super::primaries::Surroundings;
+use super::result::{Blocker, Group, Switchover};
+use crate::model::{Budget, Pod, PodState, Role, Text};
 use crate::placement::{NodeId, SlotId};
 use crate::view::scheduling::EvictedPod;
-use crate::view::{Cause, Coverage, Covering, Hold, NamespaceView, Storage, Workload, WorkloadView};
+use crate::view::{Cause, Coverage, Covering, Hold, NamespaceView, Outage, Storage, Workload, WorkloadView};
 use crate::workload::ShardStage;
 
 /// A position in `DrainLimits::pods`.
@@ -48,6 +49,8 @@ pub(super) struct DrainLimits<'a> {
     pub groups: Vec<GroupLimit>,
     /// For each pod whose eviction is refused, the first cause that was found.
     pub blocked: BTreeMap<PodIndex, Blocker>,
+    pub primaries: BTreeMap<PodIndex, Switchover>,
+    pub outages: BTreeMap<PodIndex, Outage>,
 }
 
 /// The pods of one namespace that would be evicted, by name.
@@ -82,6 +85,7 @@ impl<'a> DrainLimits<'a> {
         }
         for workload in &namespace.workloads {
             self.add_workload(workload, &by_name);
+            self.add_primaries_and_outages(namespace, workload, &by_name);
         }
         if !namespace.budgets.is_empty() {
             self.add_budgets(&Coverage::new(&namespace.pods, &namespace.budgets), &by_name);
@@ -138,6 +142,42 @@ impl<'a> DrainLimits<'a> {
         }
     }
 
+    fn add_primaries_and_outages(&mut self, namespace: &NamespaceView, workload: &Workload, by_name: &PodsByName<'_>) {
+        let Ok(view) = &workload.view else { return };
+        for (id, member) in view.membership.members().filter(|(_, member)| member.is_own_pod_serving()) {
+            let Some((pod, index)) = member.slot.pod.as_ref().and_then(|pod| Some((pod, *by_name.get(&pod.name)?)))
+            else {
+                continue;
+            };
+            if let Some(outage) = view.outage_without_member(id) {
+                self.outages.insert(index, outage);
+            }
+            if member.last_known_role() != Role::Primary {
+                continue;
+            }
+            let mut budgets = namespace.budgets.iter();
+            let holding_budget = budgets.find(|(_, budget)| {
+                budget.status.map_or(budget.allowance.disruptions(1) == 0, |_| budget.is_spent())
+                    && view.selects_as_primary(budget, pod)
+            });
+            let surroundings = Surroundings {
+                namespace: &namespace.name,
+                is_guarded: namespace.has_opted_in && !workload.overrides.is_exempt(pod),
+                holding_budget: holding_budget.map(|(name, _)| name),
+            };
+            if let Some(switchover) = view.switchover_in_drain(id, &surroundings) {
+                self.primaries.insert(index, switchover);
+            }
+        }
+    }
+
+    /// Whether the budget holds the pod only until its role has moved, and there is a sibling to move it to.
+    fn is_freed_by_switchover(&self, index: PodIndex, budget: &Budget) -> bool {
+        let evicted = self.pod(index).map(|pod| &pod.evicted);
+        self.primaries.contains_key(&index)
+            && evicted.is_some_and(|it| it.member.is_some_and(|(view, _)| view.selects_as_primary(budget, it.pod)))
+    }
+
     fn add_budgets(&mut self, coverage: &Coverage<'_>, by_name: &PodsByName<'_>) {
         for Covering { name, budget, pods } in &coverage.budgets {
             let allowed =
@@ -150,6 +190,8 @@ impl<'a> DrainLimits<'a> {
                 if budgets_over_pod.len() > 1 {
                     let names = budgets_over_pod.iter().map(|covering| covering.name.clone()).collect();
                     self.blocked.entry(index).or_insert(Blocker::TwoBudgets(names));
+                } else if self.is_freed_by_switchover(index, budget) {
+                    continue;
                 } else if allowed == 0 && (pod.is_ready() || !lets_unready_go) {
                     self.blocked.entry(index).or_insert(Blocker::Budget((*name).clone()));
                 }

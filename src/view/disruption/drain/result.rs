@@ -1,10 +1,11 @@
 //! What a plan for draining nodes says.
 
 use std::fmt;
+use std::sync::Arc;
 
-use crate::model::Text;
+use crate::model::{OwnerRef, Text};
 use crate::view::disruption::ruling::MAY_BE_SIBLING;
-use crate::view::{DownMember, Until};
+use crate::view::{DownMember, Outage, Until};
 
 /// Why a pod's eviction would be refused for as long as a drain waits.
 #[derive(Clone, Debug, PartialEq)]
@@ -67,6 +68,30 @@ pub struct OnNode<T> {
     pub finding: T,
 }
 
+/// How a primary's role will move when its node is drained.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Switchover {
+    ByShardspread,
+    ByOperator,
+    /// Nobody hands it over, so the database fails over once the pod has gone.
+    Unplanned,
+    /// Nobody hands it over, and this budget holds the pod until a person does. With the command, if one is known.
+    ByHand {
+        budget: Text,
+        command: Option<String>,
+    },
+}
+
+/// A set with state that is no workload of ours, and all of whose pods one wave would evict.
+#[derive(Debug)]
+pub struct UnknownWorkload {
+    pub namespace: Text,
+    pub owner: Arc<OwnerRef>,
+    pub pods: usize,
+    /// Counted from 1.
+    pub wave: usize,
+}
+
 #[derive(Debug)]
 pub struct DrainPlan {
     /// The names of the nodes that can be drained together, in order.
@@ -75,6 +100,11 @@ pub struct DrainPlan {
     pub is_fewest: bool,
     pub blocked: Vec<OnNode<Blocker>>,
     pub pending: Vec<OnNode<Until>>,
+    /// The primaries on the nodes that are in a wave.
+    pub primaries: Vec<OnNode<Switchover>>,
+    /// The pods whose eviction takes their database down, although nothing else is wrong with it.
+    pub outages: Vec<OnNode<Outage>>,
+    pub unknown_workloads: Vec<UnknownWorkload>,
     /// Each group other than a shard that needs as many waves as there are, with its namespace.
     pub bottlenecks: Vec<(Text, Group)>,
 }

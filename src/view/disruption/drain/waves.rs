@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
+use itertools::Itertools;
 
 use super::limits::{DrainLimits, GroupLimit, NodeIndex, PodIndex, PodToEvict};
-use super::result::{Blocker, DrainPlan, Group, OnNode};
-use crate::model::Text;
+use super::result::{Blocker, DrainPlan, Group, OnNode, UnknownWorkload};
+use super::unknown;
+use crate::model::{Pod, Text};
 use crate::placement::{Load, NodeId, Nodes, PodsDownLimit, Waves};
 use crate::view::scheduling::RestartCheck;
 use crate::view::{NamespaceView, Storage, Until};
@@ -33,8 +35,14 @@ impl WaveByNode {
 }
 
 impl DrainPlan {
-    /// `to_drain` are the nodes to plan for.
-    pub fn new(nodes: &Nodes, load: &Load, namespaces: &[(NamespaceView, Storage<'_>)], to_drain: &[NodeId]) -> Self {
+    /// `to_drain` are the nodes to plan for, and `max_nodes` is the most that one wave may have.
+    pub fn new(
+        nodes: &Nodes,
+        load: &Load,
+        namespaces: &[(NamespaceView, Storage<'_>)],
+        to_drain: &[NodeId],
+        max_nodes: Option<usize>,
+    ) -> Self {
         let mut limits = list_limits(nodes, namespaces, to_drain);
         let mut restarts = RestartCheck::new(nodes, load);
         for (index, blocker) in hanging_drains(&limits, &mut restarts, |a, b| a == b) {
@@ -47,7 +55,9 @@ impl DrainPlan {
 
         let node_limits: Vec<_> =
             limits.groups.iter().map(|group| limit_on_nodes(&limits, group, &drainable)).collect();
-        let Waves { of_node, mut is_fewest } = Waves::new(&zone_numbers(nodes, &drainable_ids), &node_limits);
+        let zones = zone_numbers(nodes, &drainable_ids);
+        let Waves { of_node, mut is_fewest } =
+            divide_into_waves(&zones, &node_limits, &primaries_by_node(&limits, &drainable), max_nodes);
         let mut waves = WaveByNode(vec![None; nodes.iter().count()]);
         for (node, wave) in drainable_ids.iter().zip(of_node) {
             waves.set(*node, wave);
@@ -70,10 +80,50 @@ impl DrainPlan {
             bottlenecks: bottlenecks(&limits, &node_limits, names_by_wave.len()),
             blocked: sorted_by_node(blocked.collect()),
             pending: sorted_by_node(pods_left_pending(&limits, &mut restarts, &waves)),
+            primaries: on_drained_nodes(&limits, &limits.primaries, &waves),
+            outages: on_drained_nodes(&limits, &limits.outages, &waves),
+            unknown_workloads: unknown_workloads(namespaces, &names_by_wave),
             waves: names_by_wave,
             is_fewest,
         }
     }
+}
+
+fn divide_into_waves(
+    zones: &[usize],
+    limits: &[PodsDownLimit],
+    primaries: &[usize],
+    max_nodes: Option<usize>,
+) -> Waves {
+    let size_limit = max_nodes.map(|at_once| PodsDownLimit { nodes: (0..zones.len()).collect(), at_once });
+    let mut waves = Waves::new(zones, &Vec::from_iter(limits.iter().cloned().chain(size_limit)));
+    waves.put_primaries_late(limits, primaries, max_nodes.unwrap_or(usize::MAX));
+    waves
+}
+
+/// How many primaries each of the nodes in `drainable` has.
+fn primaries_by_node(limits: &DrainLimits<'_>, drainable: &[NodeIndex]) -> Vec<usize> {
+    let counts = limits.primaries.keys().filter_map(|index| limits.pod(*index)).map(|pod| pod.node_index.0).counts();
+    drainable.iter().map(|node| counts.get(&node.0).copied().unwrap_or(0)).collect()
+}
+
+fn on_drained_nodes<T: Clone>(
+    limits: &DrainLimits<'_>,
+    findings: &BTreeMap<PodIndex, T>,
+    waves: &WaveByNode,
+) -> Vec<OnNode<T>> {
+    let with_pods = findings.iter().filter_map(|(index, found)| Some((limits.pod(*index)?, found)));
+    let drained = with_pods.filter(|(pod, _)| waves.get(pod.node).is_some());
+    sorted_by_node(drained.map(|(pod, found)| finding(pod, found.clone())).collect())
+}
+
+fn unknown_workloads(namespaces: &[(NamespaceView, Storage<'_>)], names_by_wave: &[Vec<Text>]) -> Vec<UnknownWorkload> {
+    let mut wave_by_node = HashMap::default();
+    for (number, names) in (1..).zip(names_by_wave) {
+        wave_by_node.extend(names.iter().map(|name| (name, number)));
+    }
+    let wave_of = |pod: &Pod| wave_by_node.get(pod.node.as_ref()?).copied();
+    namespaces.iter().flat_map(|(namespace, _)| unknown::taken_whole(namespace, wave_of)).collect()
 }
 
 fn list_limits<'a>(

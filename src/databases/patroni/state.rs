@@ -1,4 +1,4 @@
-//! Postgres under Patroni, as Zalando, Crunchy and Timescale run it.
+//! Reads how one member stands.
 //!
 //! Patroni says how a member stands in two places. `GET /patroni` asks Postgres afresh. The pod's `status` annotation
 //! needs no connection, but it has no time and outlives a Patroni that hangs, so it can only show that a member is
@@ -6,7 +6,7 @@
 
 use serde::Deserialize;
 
-use super::sync::{Followers, Link, Replication, ReplicationRole};
+use crate::databases::sync::{Followers, Link, Replication, ReplicationRole};
 use crate::model::{Lag, NoAnswer, PatroniState, PatroniStatus, Text, stable_hash};
 
 /// Patroni 4 says `primary` where Patroni 3 said `master`. A standby leader heads a cluster that copies another.
@@ -43,7 +43,7 @@ struct Standby {
     state: Option<Text>,
 }
 
-pub(super) fn parse_reply(text: &str) -> Result<Replication, NoAnswer> {
+pub(in crate::databases) fn parse_reply(text: &str) -> Result<Replication, NoAnswer> {
     let reply: Reply = serde_json::from_str(text).map_err(|_| NoAnswer::Unreadable)?;
     let Xlog { location, received_location, replayed_location } = reply.xlog;
     let Some(position) = location.or(received_location.max(replayed_location)).filter(|_| reply.state == *"running")
