@@ -154,9 +154,9 @@ fn switchover(switchover: &Switchover) -> String {
 
 fn outage(outage: Outage) -> &'static str {
     match outage {
-        Outage::NoOtherCopy => "Takes its database down, as it is the only instance with its data",
-        Outage::NoMajority => "Takes its database down, as the other members are no majority",
-        Outage::NoPrimary => "Stops its database's writes, as nothing promotes a replica",
+        Outage::EveryCopyAway => "Takes its database down, as it is the only instance with its data",
+        Outage::MajorityAway => "Takes its database down, as the other members are no majority",
+        Outage::FixedPrimary => "Stops its database's writes, as nothing promotes a replica",
     }
 }
 

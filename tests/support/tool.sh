@@ -90,7 +90,8 @@ write_launcher() {
 fetch_zookeeper() {
   unpack libzookeeper-java
   local jars
-  jars=$(find {"$home",}/usr/share/java -maxdepth 1 -regextype egrep \
+  # A dependency that is installed was not unpacked. Where none is, the system has no such folder.
+  jars=$(find "$home/usr/share/java" /usr/share -maxdepth 2 -path '*/share/java/*' -regextype egrep \
     -regex '.*/(zookeeper(-jute)?|slf4j-api|metrics-core|snappy-java|commons-io|netty-[a-z-]*)\.jar' -printf '%p:')
   write_launcher zookeeper "exec \"\$JAVA\" -cp '$jars'"
 }

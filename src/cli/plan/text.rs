@@ -44,8 +44,8 @@ pub fn warning_text(warning: &PlanWarning) -> String {
 
 pub fn unsafe_rollout_text(UnsafeRollout { workload, victim, outage }: &UnsafeRollout) -> String {
     let lost = match outage {
-        Outage::NoOtherCopy | Outage::NoPrimary => "every copy",
-        Outage::NoMajority => "its majority",
+        Outage::EveryCopyAway | Outage::FixedPrimary => "every copy",
+        Outage::MajorityAway => "its majority",
     };
     format!(
         "The rollout of {}/{} is not guarded, and restarts so many pods at once that {victim} loses {lost}. \

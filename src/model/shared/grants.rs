@@ -55,9 +55,9 @@ pub struct Grant {
     pub shard: Text,
     /// The member's role when its eviction was allowed.
     pub role: Role,
-    /// When this pod's eviction was first allowed.
+    /// When this pod was first granted.
     pub first: UnixMillis,
-    /// When this pod's eviction was last allowed.
+    /// When this pod was last granted.
     pub last: UnixMillis,
     /// How many members of the shard were serving, this one included.
     #[serde(default)]

@@ -27,7 +27,7 @@ pub struct Handover {
     pub stage: HandoverStage,
     /// When the pod was first refused for its role.
     pub since: UnixMillis,
-    /// When it was last refused. While the refusals go on, it is the same drain, which has only one try.
+    /// When it was last asked for. Requests that follow closely are of one drain or rollout, which has one try.
     pub asked: UnixMillis,
     /// When the leader last began the switchover.
     pub started: Option<UnixMillis>,
@@ -97,7 +97,7 @@ pub struct HeldRollout {
     /// When a member that the rollout waits for last came nearer to being in sync than it had ever been.
     pub progress_at: UnixMillis,
     /// The nearest that each such member has been. A member that crashes again and again makes no progress.
-    pub nearest: Vec<(Text, Distance)>,
+    pub best_distances: Vec<(Text, Distance)>,
     /// The members that we have let a rollout replace, shortly before this hold or during it.
     pub replaced: Vec<Text>,
     /// Whether only a person can end the hold, unless the sibling recovers.

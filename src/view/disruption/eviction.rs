@@ -66,11 +66,14 @@ impl WorkloadView {
 
 impl Review<'_> {
     fn check(&self) -> Result<(), Hold> {
-        // A rollout may carry the very fix that a member which is not Ready needs.
-        if self.inputs.is_exempt || (self.is_rollout() && !self.pod.is_ready()) {
+        if self.inputs.is_exempt {
             return Ok(());
         }
         self.check_no_switchover_is_under_way()?;
+        // A rollout may carry the very fix that a member which is not Ready needs.
+        if self.is_rollout() && !self.pod.is_ready() {
+            return Ok(());
+        }
         if !self.pod.is_ready() {
             self.check_a_copy_in_sync_is_kept()?;
             return self.check_a_sibling_is_kept();
@@ -288,7 +291,7 @@ impl Review<'_> {
     fn allow(&self) -> Ruling {
         let mut grants = self.grants.clone();
         grants.add_grant(self.new_grant());
-        self.forget_unstarted_handover(&mut grants);
+        self.end_handover(&mut grants);
         self.end_held_rollout(&mut grants);
         Ruling::AllowAfterRecording(grants)
     }

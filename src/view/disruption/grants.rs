@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::model::{Grant, Grants, Pod, PodState, Text, Timings, UnixMillis};
+use crate::model::{Grant, Grants, HandoverStage, Pod, PodState, Text, Timings, UnixMillis};
 use crate::view::WorkloadView;
 
 /// We are never told whether an eviction that we allowed took place, so this is read from its pod.
@@ -43,7 +43,11 @@ impl WorkloadView {
         }
         let describe = |grant: &'a Grant| match pods_by_name.get(&grant.pod) {
             Some(&(pod, shard)) if pod.uid == grant.uid && pod.state != PodState::Terminating => {
-                let has_lapsed = grant.age(now) >= timings.grant_lapse;
+                // A sibling that went just after a switchover could hand the role straight back.
+                let has_just_handed_over = grants.handover_of(grant.uid).is_some_and(|handover| {
+                    handover.stage != HandoverStage::Wanted && handover.has_time_left(now, timings)
+                });
+                let has_lapsed = grant.age(now) >= timings.grant_lapse && !has_just_handed_over;
                 let outcome = if has_lapsed { GrantOutcome::Stayed } else { GrantOutcome::Leaving };
                 PastEviction { grant, outcome, shard, node: pod.node.as_ref() }
             }

@@ -78,7 +78,7 @@ impl WorkloadView {
             {
                 // A candidate that must go soon itself would need a second switchover.
                 let is_node_leaving = self.node_of(other).is_none_or(Node::is_leaving);
-                candidates.push(((is_node_leaving, !member.has_unfinished_revision()), pod));
+                candidates.push(((is_node_leaving, member.awaits_rollout()), pod));
             }
         }
         candidates.sort_by_key(|(drawbacks, _)| *drawbacks);
@@ -123,13 +123,16 @@ impl Review<'_> {
     /// In the middle of a switchover the old primary may look like a member that is down, and so free to go.
     pub fn check_no_switchover_is_under_way(&self) -> Result<(), Hold> {
         let entry = self.grants.handover_of(self.pod.uid).filter(|_| self.inputs.handover != HandoverPolicy::Never);
-        let is_started = entry.is_some_and(|entry| entry.stage == HandoverStage::Started && self.has_time_left(entry));
-        // A leader that stops meanwhile never records the end.
+        let wait = match entry.filter(|entry| self.has_time_left(entry)).map(|entry| entry.stage) {
+            Some(HandoverStage::Started) => HandoverWait::ForSwitchover,
+            // Patroni stops waiting for a primary that is slow to shut down, and the switchover goes on.
+            Some(HandoverStage::Failed) => HandoverWait::AfterFailure,
+            _ => return Ok(()),
+        };
+        // The end may never be recorded, as when the shardspread pod that began it is itself drained.
         let mut siblings = self.view.membership.members_of(self.id.shard).filter(|(id, _)| *id != self.id);
-        if is_started && !siblings.any(|(id, _)| self.view.role_if_in_sync(id) == Some(Role::Primary)) {
-            return Err(Hold::HandingOver(HandoverWait::ForSwitchover));
-        }
-        Ok(())
+        let has_new_primary = siblings.any(|(id, _)| self.view.role_if_in_sync(id) == Some(Role::Primary));
+        if has_new_primary { Ok(()) } else { Err(Hold::HandingOver(wait)) }
     }
 
     pub fn check_handover(&self) -> Result<(), Hold> {
@@ -146,12 +149,11 @@ impl Review<'_> {
                 Ok(())
             };
         }
-        let is_held_anyway = matches!(self.inputs.refusal_by_budgets, Some(Hold::PrimaryBudgetSpent(_)));
+        let is_held_by_primary_budget = matches!(self.inputs.refusal_by_budgets, Some(Hold::PrimaryBudgetSpent(_)));
         let wait = match entry.stage {
             _ if entry.is_operators_turn(self.inputs.now, self.inputs.timings) => HandoverWait::ForOperator,
-            HandoverStage::Wanted if is_held_anyway => HandoverWait::ForSwitchover,
+            HandoverStage::Wanted if is_held_by_primary_budget => HandoverWait::ForSwitchover,
             _ if !self.has_time_left(&entry) => return Ok(()),
-            HandoverStage::Failed => HandoverWait::AfterFailure,
             _ => HandoverWait::ForSwitchover,
         };
         Err(Hold::HandingOver(wait))
@@ -176,7 +178,11 @@ impl Review<'_> {
         }
     }
 
-    pub fn forget_unstarted_handover(&self, grants: &mut Grants) {
-        grants.handovers.retain(|entry| entry.pod.uid != self.pod.uid || entry.stage != HandoverStage::Wanted);
+    /// For a pod that is allowed to go. Something else may refuse it, and a switchover is not tried again then.
+    pub fn end_handover(&self, grants: &mut Grants) {
+        grants.handovers.retain(|entry| entry.pod.uid != self.pod.uid);
+        if self.current_handover().is_some_and(|entry| entry.stage != HandoverStage::Wanted) {
+            grants.set_handover(self.handover_entry());
+        }
     }
 }

@@ -8,10 +8,10 @@ use crate::workload::ShardStage;
 /// Why a database stops serving while some of its members are away.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outage {
-    NoOtherCopy,
-    NoMajority,
+    EveryCopyAway,
+    MajorityAway,
     /// Its primary is away, and nothing promotes a replica.
-    NoPrimary,
+    FixedPrimary,
 }
 
 /// The pods that one StatefulSet's rolling update replaces.
@@ -32,12 +32,12 @@ impl WorkloadView {
         }
         let mut members = self.membership.members_of(shard);
         let has_copy = members.any(|(id, member)| remains(id, member) && member.slot.holds_data());
-        Some(if has_copy { Outage::NoMajority } else { Outage::NoOtherCopy })
+        Some(if has_copy { Outage::MajorityAway } else { Outage::EveryCopyAway })
     }
 
     /// What follows from taking down this one member, even with all its siblings well.
     pub fn outage_without_member(&self, id: SlotId) -> Option<Outage> {
-        self.outage_without(id.shard, &[id]).or(self.is_fixed_primary(id).then_some(Outage::NoPrimary))
+        self.outage_without(id.shard, &[id]).or(self.is_fixed_primary(id).then_some(Outage::FixedPrimary))
     }
 
     /// The worst that can come of these sets rolling side by side, with the shard's name if it is about one shard.
@@ -63,6 +63,6 @@ impl WorkloadView {
         let shards = self.membership.shards.len();
         let loses_primaries =
             self.quorum() == Quorum::Primaries && primaries_away > 1 && !is_majority(shards - primaries_away, shards);
-        loses_primaries.then_some((None, Outage::NoMajority))
+        loses_primaries.then_some((None, Outage::MajorityAway))
     }
 }

@@ -63,17 +63,24 @@ impl Review<'_> {
             since: now,
             asked: now,
             progress_at: now,
-            nearest: Vec::new(),
+            best_distances: Vec::new(),
             replaced: Vec::new(),
             has_no_limit: false,
         });
         entry.asked = now;
+        // A sibling that we have let go since was well until then, so its five minutes begin at that time.
+        for grant in self.others.iter().map(|past| past.grant) {
+            if grant.shard == self.shard.name && !grant.unready && grant.first > entry.progress_at {
+                entry.progress_at = grant.first.min(now);
+                entry.best_distances.retain(|(name, _)| *name != grant.pod);
+            }
+        }
         for (_, down) in self.members_that_may_hold() {
             let name = down.name.clone().unwrap_or_default();
             let distance = down.why.distance();
-            if entry.nearest.iter().all(|(known, nearest)| *known != name || distance < *nearest) {
-                entry.nearest.retain(|(known, _)| *known != name);
-                entry.nearest.push((name, distance));
+            if entry.best_distances.iter().all(|(known, best)| *known != name || distance < *best) {
+                entry.best_distances.retain(|(known, _)| *known != name);
+                entry.best_distances.push((name, distance));
                 entry.progress_at = now;
             }
         }
@@ -103,7 +110,7 @@ impl Review<'_> {
             let member = self.view.member_that_is_down(shard, down);
             let is_ready = member.and_then(Member::current_pod).is_some_and(|pod| pod.is_ready());
             // A set calls its revision finished once the pod has been Ready, so a later crash shows only in our grants.
-            let is_updated = member.is_some_and(Member::has_unfinished_revision)
+            let is_updated = member.is_some_and(Member::is_just_updated)
                 || down.name.as_ref().is_some_and(|name| entry.replaced.contains(name));
             if is_updated && !is_ready {
                 return Err(Hold::UpdatedMemberDown(down.clone()));

@@ -76,9 +76,15 @@ impl Member {
     }
 
     /// Whether its pod is from the template that its StatefulSet is still rolling out.
-    pub(super) fn has_unfinished_revision(&self) -> bool {
+    pub(super) fn is_just_updated(&self) -> bool {
         let revision = self.slot.set.as_ref().and_then(|owner| owner.set.as_ref()?.unfinished_revision.as_deref());
         revision.is_some() && self.slot.pod.as_ref().is_some_and(|pod| pod.label(REVISION_LABEL) == revision)
+    }
+
+    /// Whether its StatefulSet is rolling, and has yet to replace its pod.
+    pub(super) fn awaits_rollout(&self) -> bool {
+        let set = self.slot.set.as_ref().and_then(|owner| owner.set.as_ref());
+        set.is_some_and(|set| set.is_rolling) && !self.is_just_updated()
     }
 
     pub(super) fn claim_state(&self) -> ClaimState {

@@ -79,7 +79,7 @@ impl Evictor {
             Err(_elapsed) => Err("the check took too long".into()),
         };
         if !request.is_dry_run {
-            self.reporter.report(route, &request, judgement.as_ref().ok());
+            self.reporter.report(route, &request, &judgement);
         }
         Ok(match judgement {
             Ok(ReviewResult::Ignored | ReviewResult::Granted(..)) => allow(&uid),

@@ -10,8 +10,11 @@ use super::judge::ReviewResult;
 use super::request::DisruptionRequest;
 use crate::cluster::Cluster;
 use crate::model::{GrantCause, Grants, Node, Role, Text, Timings};
-use crate::telemetry::{EventReason, Events, EvictionOutcome, Metrics};
+use crate::telemetry::{EventNote, EventReason, Events, EvictionOutcome, Metrics};
 use crate::view::Hold;
+
+const WAY_OUT: &str =
+    "To go on regardless, annotate this object with shardspread.io/guard-rollouts=off, or delete the pod yourself";
 
 pub struct Reporter {
     pub cluster: Arc<Cluster>,
@@ -39,16 +42,16 @@ impl Reporter {
         }
     }
 
-    /// `result` is None if the request could not be judged.
-    pub fn report(&self, route: Route, request: &DisruptionRequest, result: Option<&ReviewResult>) {
+    /// `result` has the cause if the request could not be judged.
+    pub fn report(&self, route: Route, request: &DisruptionRequest, result: &Result<ReviewResult, String>) {
         let namespace = &request.namespace;
         let outcome = match result {
-            Some(ReviewResult::Ignored) => EvictionOutcome::Ignored,
-            Some(ReviewResult::Granted(member, grants)) => {
+            Ok(ReviewResult::Ignored) => EvictionOutcome::Ignored,
+            Ok(ReviewResult::Granted(member, grants)) => {
                 self.report_grant(route, namespace, member, grants);
                 EvictionOutcome::Granted
             }
-            Some(ReviewResult::Refused(member, hold, grants)) => {
+            Ok(ReviewResult::Refused(member, hold, grants)) => {
                 tracing::debug!(%namespace, why = describe_hold(member, hold), "refused a disruption");
                 match route {
                     Route::Evict => self.report_held_drain(namespace, member, hold),
@@ -56,16 +59,29 @@ impl Reporter {
                 }
                 EvictionOutcome::Refused
             }
-            None => {
-                if route == Route::Evict
-                    && let Some(pod) = self.cluster.index().namespace(namespace).pod(&request.pod_name)
-                {
-                    self.held_evictions.note_refusal(pod.uid, Instant::now());
-                }
+            Err(cause) => {
+                self.report_doubt(route, request, cause);
                 EvictionOutcome::Unsure
             }
         };
         self.count(route, outcome);
+    }
+
+    fn report_doubt(&self, route: Route, request: &DisruptionRequest, cause: &str) {
+        let DisruptionRequest { namespace, pod_name, .. } = request;
+        let Some(pod) = self.cluster.index().namespace(namespace).pod(pod_name).cloned() else { return };
+        if route == Route::Evict {
+            self.held_evictions.note_refusal(pod.uid, Instant::now());
+        } else if let Some(subject) = pod.template.owner.clone() {
+            let text =
+                format!("the rollout is waiting. The shard of {pod_name} could not be checked, as {cause}. {WAY_OUT}");
+            self.events.publish(EventNote {
+                namespace: namespace.clone(),
+                subject,
+                reason: EventReason::RolloutHeld,
+                text,
+            });
+        }
     }
 
     fn report_grant(&self, route: Route, namespace: &Text, member: &GuardedMember, grants: &Grants) {
@@ -106,11 +122,7 @@ impl Reporter {
         let now = self.cluster.index().now();
         let held_for = grants.rollout_of(member.pod.uid).map(|entry| entry.since.apart_from(now)).unwrap_or_default();
         let is_stuck = hold.has_no_limit() && held_for >= self.timings.rollout_patience;
-        let text = format!(
-            "the rollout is waiting. {}. To go on regardless, set shardspread.io/guard-rollouts=off on this object, \
-             or delete the pod yourself",
-            describe_hold(member, hold)
-        );
+        let text = format!("the rollout is waiting. {}. {WAY_OUT}", describe_hold(member, hold));
         self.publish(
             namespace,
             member,

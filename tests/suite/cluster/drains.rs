@@ -30,7 +30,7 @@ fn await_only_their_budget(trial: &Trial, healthy: usize) {
 
 #[test]
 fn evictions_at_once_through_two_replicas_take_one_member_of_each_shard() {
-    let trial = Trial::with_timings(&["grants_kept=35s"]);
+    let trial = Trial::with_timings(&["grants_kept=35s", "held_rollout_renewal=15s"]);
     trial.add_nodes("a1 b1 c1");
     loose_budget(&trial, "app=store");
     trial.create(&store(8, 3));

@@ -198,10 +198,9 @@ fn replicas_that_were_promoted_since_the_last_round_do_not_go_together() {
     trial.create(&with_settings(redis.set(6, 1), "membership=assumed"));
     trial.expect(6, 0);
     redis.stand_behind(&trial);
-    // The leader's one round begins with this setting.
-    trial
-        .api
-        .patch(&trial.path("statefulsets/cache"), &json!({"metadata": {"annotations": settings("membership=live")}}));
+    // The leader's one round begins with this setting. With no handover, a pod that goes is still a primary.
+    let annotations = settings("membership=live handover=off");
+    trial.api.patch(&trial.path("statefulsets/cache"), &json!({"metadata": {"annotations": annotations}}));
     await_labels(&trial, AS_CREATED);
     for replica in 3..6 {
         redis.promote(replica);

@@ -65,11 +65,32 @@ fn a_switchover_is_tried_once_and_holds_the_primary_for_a_minute_at_most() {
 }
 
 #[test]
+fn a_primary_that_is_still_shutting_down_stays_although_it_is_not_ready() {
+    let set = merged(postgres(3), &json!({"metadata": {"generation": 2}, "status": {"observedGeneration": 1}}));
+    let mut drain = patroni(&set, &[]);
+    drain.switchover = Err(SwitchoverError::Unconfirmed);
+    drain.play(HELD).play("1 leader promote orders-1").replies.remove("orders-0");
+    drain.edit("orders-0", &json!({"status": {"conditions": []}}));
+    drain.play("20 orders-0 seemed to fail; 21 roll:orders-0 seemed to fail");
+    promote(&mut drain, 1).play("22 orders-0 goes");
+}
+
+#[test]
+fn the_role_is_not_passed_back_or_tried_again_while_the_old_primary_lingers() {
+    let mut drain = patroni(&postgres(3), &[]);
+    promote(drain.play(HELD).play("1 leader promote orders-1"), 1).play("50 orders-1 orders-0 is being evicted");
+
+    let mut drain = patroni(&postgres(3), &[]);
+    drain.switchover = Err(SwitchoverError::Unconfirmed);
+    drain.play(HELD).play("1 leader promote orders-1; 61 orders-0 stays; 160 orders-0 stays; 260 orders-0 stays");
+}
+
+#[test]
 fn a_primary_that_has_its_role_back_hands_it_over_again_in_a_rollout() {
     let set = merged(postgres(3), &json!({"metadata": {"generation": 2}, "status": {"observedGeneration": 1}}));
     patroni(&set, &[])
         .play(HELD)
-        .play("1 leader promote orders-1; 70 roll:orders-0 handing; 71 leader promote orders-1");
+        .play("1 leader promote orders-1; 70 roll:orders-0 handing; 71 leader promote orders-1, wake orders-0");
 }
 
 #[test]

@@ -110,6 +110,22 @@ fn progress_starts_the_five_minutes_again_and_a_crash_loop_does_not() {
 }
 
 #[test]
+fn an_old_hold_does_not_shorten_the_wait_for_a_sibling_that_is_drained_later() {
+    let mut drain = with_one_down(&json!({}));
+    drain.play("0 roll:b-0 not ready; 240 roll:b-0 not ready");
+    drain.edit("a-0", &json!({"status": {"conditions": [{"type": "Ready", "status": "True"}]}}));
+    drain.play("350 a-0 goes; 360 roll:b-0 a-0 is absent");
+}
+
+#[test]
+fn a_delete_that_cannot_be_checked_is_refused_with_an_event() {
+    let mut drain = rolling(true, &json!({}));
+    drain.is_api_server_down = true;
+    drain.play("0 roll:b-0 could not check its shard");
+    assert!(drain.replica.webhook.0.take_admission_events().concat().contains("could not be checked, as the API"));
+}
+
+#[test]
 fn two_holds_have_no_limit() {
     let for_long = |why: &str| [0, 290, 580].map(|second| format!("{second} roll:b-0 {why}")).join("; ");
 

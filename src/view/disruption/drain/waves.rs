@@ -96,7 +96,8 @@ fn divide_into_waves(
     max_nodes: Option<usize>,
 ) -> Waves {
     let size_limit = max_nodes.map(|at_once| PodsDownLimit { nodes: (0..zones.len()).collect(), at_once });
-    let mut waves = Waves::new(zones, &Vec::from_iter(limits.iter().cloned().chain(size_limit)));
+    let all_limits: Vec<_> = limits.iter().cloned().chain(size_limit).collect();
+    let mut waves = Waves::new(zones, &all_limits);
     waves.put_primaries_late(limits, primaries, max_nodes.unwrap_or(usize::MAX));
     waves
 }
