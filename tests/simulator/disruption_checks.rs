@@ -190,7 +190,7 @@ impl<'a> Disruption<'a> {
         let review = self.review;
         let nodes = review.seen.nodes(self.cluster);
         let is_in_service = |name: &&&str| {
-            let is_open = self.cluster.nodes.get(**name).is_some_and(|node| !node.is_down && !node.is_cordoned);
+            let is_open = review.open_nodes.iter().any(|open| open == **name);
             is_open || !has_ended_wait(self.cluster, self.workload, &review.seen)
         };
         let nodes = nodes.iter().filter(is_in_service);
@@ -204,7 +204,7 @@ impl<'a> Disruption<'a> {
             if self.workload.database.quorum == Quorum::Members { self.shard.members.len() / 2 + 1 } else { 1 };
         self.shard.members.len() > places
             && others_running >= needed
-            && self.cluster.volume(sibling).is_none()
+            && self.cluster.volume(sibling).is_none_or(|volume| volume.version > review.seen.version)
             && !self.cluster.is_ready(sibling)
     }
 

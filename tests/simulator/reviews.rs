@@ -128,6 +128,8 @@ pub struct Review {
     pub seen: Seen,
     pub was_running: bool,
     pub had_most_primaries: bool,
+    /// The nodes that were Ready and not cordoned.
+    pub open_nodes: Vec<String>,
     /// For a rollout's delete, the seconds since it was first refused. None for an eviction.
     pub rollout_held_for: Option<u64>,
 }
@@ -166,12 +168,14 @@ impl World {
     pub fn review_disruption(&mut self, pod: &str, request: &Value) -> Result<Review, String> {
         let replica = &self.replicas[self.rng.usize(..2)];
         let second = self.cluster.second;
+        let open_nodes = self.cluster.nodes.values().filter(|node| !node.is_down && !node.is_cordoned);
         let mut review = Review {
             passage: Passage::WebhookDown,
             second,
             seen: replica.watches.seen(&self.cluster),
             was_running: self.cluster.is_running(pod),
             had_most_primaries: self.cluster.workload_of(&self.cluster.pods[pod]).database.has_majority_of_primaries(),
+            open_nodes: open_nodes.map(|node| node.name.clone()).collect(),
             rollout_held_for: None,
         };
         if !self.is_webhook_up {

@@ -18,8 +18,8 @@ use super::watches::Kind;
 use super::workload::Workload;
 
 /// The cluster is at rest after this many seconds with no write. It is longer than any wait that ends, than any
-/// start or catch-up, and than a drain's longest pause between two tries.
-const QUIET: u64 = 150;
+/// start, and than the longest catch-up and a drain's longest pause between two tries together.
+const QUIET: u64 = 200;
 /// While a pod has no node, the leader may also pause for up to 512 seconds between two recreations of it.
 /// A rollout that is held may go on after 300.
 const QUIET_WITH_PENDING_PODS: u64 = 600;
