@@ -29,6 +29,8 @@ pub(super) struct Poller {
     all_databases: watch::Receiver<Arc<AskedDatabases>>,
     probe: DatabaseProbe,
     did_last_store_fail: bool,
+    /// When a Redis Cluster was last seen to change its shards, its primaries or its state.
+    changed_at: Option<Instant>,
 }
 
 #[derive(PartialEq)]
@@ -36,6 +38,8 @@ enum Pace {
     AtRest,
     /// Something may be waiting for the next answer.
     Quick,
+    /// A Redis Cluster that forms or fails over passes through several states, none of which should stay on record.
+    Changing,
 }
 
 impl Poller {
@@ -46,7 +50,7 @@ impl Poller {
         all_databases: watch::Receiver<Arc<AskedDatabases>>,
     ) -> Self {
         let probe = DatabaseProbe::new(leader.prober.clone(), Asker::Leader, namespace.clone());
-        Self { leader, namespace, database, all_databases, probe, did_last_store_fail: false }
+        Self { leader, namespace, database, all_databases, probe, did_last_store_fail: false, changed_at: None }
     }
 
     pub async fn run(mut self, start_delay: Duration) -> Infallible {
@@ -60,6 +64,7 @@ impl Poller {
             let next_round = match pace {
                 Pace::AtRest => began + timings.poll_interval,
                 Pace::Quick => Instant::now() + timings.quick_poll_pause,
+                Pace::Changing => Instant::now() + timings.quick_poll_pause / 6,
             };
             sleep(SHORTEST_PAUSE.min(timings.quick_poll_pause)).await;
             let _ = timeout_at(next_round, self.database.changed()).await;
@@ -70,6 +75,9 @@ impl Poller {
         let database = self.database.borrow_and_update().clone();
         let record = self.ask(&database).await;
         let has_member_behind = record.sync.members.iter().any(|member| member.state.lag().is_some());
+        if database.is_asked_for_shards && self.has_cluster_changed(&record) {
+            self.changed_at = Some(Instant::now());
+        }
 
         let storing = timeout(API_DEADLINE, self.store(record));
         let result = storing.await.unwrap_or_else(|timed_out| Err(timed_out.into()));
@@ -81,7 +89,17 @@ impl Poller {
             tracing::warn!(error = format!("{error:#}"), %namespace, %workload, "cannot store a database's answer");
         }
         self.did_last_store_fail = result.is_err();
+        if self.changed_at.is_some_and(|time| time.elapsed() < self.leader.timings.quick_poll_pause * 2) {
+            return Pace::Changing;
+        }
         if has_member_behind || database.is_asked_for_shards || result.is_err() { Pace::Quick } else { Pace::AtRest }
+    }
+
+    fn has_cluster_changed(&self, record: &DatabaseRecord) -> bool {
+        let index = self.leader.cluster.index();
+        index.database(&record.namespace, &record.workload).is_none_or(|stored| {
+            stored.layout.shards != record.layout.shards || stored.sync.is_cluster_down != record.sync.is_cluster_down
+        })
     }
 
     async fn ask(&mut self, database: &AskedDatabase) -> DatabaseRecord {
