@@ -83,7 +83,7 @@ fn poll(text: &str) {
     }
 }
 
-/// An API server that has this Lease under any name, and has every pod running.
+/// An API server that has this Lease under any name, and has two pods running.
 #[derive(Default)]
 struct Stored {
     lease: Option<Value>,
@@ -118,7 +118,9 @@ impl DatabaseClient for Stored {
 
 impl ApiClient for Stored {
     async fn pods(&self, _: &str, names: &[Text]) -> anyhow::Result<Vec<Pod>> {
-        Ok(names.iter().filter_map(|name| running_pod(name, &self.engine)).collect())
+        // A fuzzed review or Lease can name anything, and a real API server has only pods with valid names.
+        let existing = names.iter().filter(|name| matches!(name.as_str(), "bills-0" | "bills-1"));
+        Ok(existing.filter_map(|name| running_pod(name, &self.engine)).collect())
     }
 
     async fn node(&self, _: &str) -> anyhow::Result<Option<Value>> {

@@ -2,12 +2,12 @@
 //! command reads it. `probes` does the asking.
 
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use serde_json::json;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::context::{API_DEADLINE, Leader};
 use super::databases::AskedDatabases;
@@ -20,6 +20,15 @@ use crate::probes::{Asker, DatabaseProbe};
 
 /// However often a workload's pods change, its database gets this much rest between two rounds.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
+
+/// Waking a thread costs about as much as a question does. So databases at rest are asked in groups, this far apart.
+const BEAT: Duration = Duration::from_millis(250);
+
+fn at_next_beat(time: Instant) -> Instant {
+    static FIRST_BEAT: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let past_last_beat = time.duration_since(*FIRST_BEAT).as_nanos() % BEAT.as_nanos();
+    time + BEAT.saturating_sub(Duration::from_nanos(past_last_beat.try_into().unwrap_or_default()))
+}
 
 pub(super) struct Poller {
     leader: Arc<Leader>,
@@ -62,12 +71,15 @@ impl Poller {
             let pace = if self.leader.has_fresh_cache() { Box::pin(self.ask_and_store()).await } else { Pace::Quick };
             let timings = &self.leader.timings;
             let next_round = match pace {
-                Pace::AtRest => began + timings.poll_interval,
+                Pace::AtRest => at_next_beat(began + timings.poll_interval),
                 Pace::Quick => Instant::now() + timings.quick_poll_pause,
                 Pace::Changing => Instant::now() + timings.quick_poll_pause / 6,
             };
-            sleep(SHORTEST_PAUSE.min(timings.quick_poll_pause)).await;
+            let earliest_round = Instant::now() + SHORTEST_PAUSE.min(timings.quick_poll_pause);
             let _ = timeout_at(next_round, self.database.changed()).await;
+            if Instant::now() < earliest_round {
+                sleep_until(earliest_round).await;
+            }
         }
     }
 
