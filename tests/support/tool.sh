@@ -98,7 +98,9 @@ fetch_zookeeper() {
 
 fetch_clickhouse() {
   unpack clickhouse-server
-  local libraries=$home/usr/lib:$home/usr/lib/$(uname -m)-linux-gnu
+  local platform
+  platform=$(uname -m)-linux-gnu
+  local libraries=$home/lib/$platform:$home/usr/lib:$home/usr/lib/$platform
   local program=$home/usr/sbin/clickhouse-server
   write_launcher clickhouse-server "LD_LIBRARY_PATH='$libraries:${libraries##*:}/clickhouse' exec '$program'"
 }

@@ -29,7 +29,8 @@ fn a_primary_hands_over_under_its_operators_budget(program: &'static str) {
     trial.add_nodes("a1 b1");
     let patroni = Mutex::new(Patroni::new(program, &trial, 2));
     let client = patroni.lock().client();
-    trial.create(&budget("theirs", "spilo-role=master", &json!({"minAvailable": 1})));
+    let primary_label = if program == "patroni3" { "spilo-role=master" } else { "spilo-role=primary" };
+    trial.create(&budget("theirs", primary_label, &json!({"minAvailable": 1})));
     trial.create(&hosted(with_volumes(postgres(1), "zonal")));
     host(&trial, &patroni, 0, || {
         trial.expect(1, 0);
