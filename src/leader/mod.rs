@@ -13,6 +13,6 @@ mod decide;
 mod recorded;
 mod run;
 
-pub use self::decide::{Action, DecisionInputs, Timers, WriteKind, WriteOutcome, decide, record_outcome};
+pub use self::decide::{Action, DecisionInputs, Timers, Write, WriteKind, WriteOutcome, decide, record_outcome};
 pub use self::recorded::Request;
 pub use self::run::{Leader, WriteTarget, call_api};

@@ -14,9 +14,10 @@ use crate::cluster::api::{ApiWriter, BudgetToApply, EndedWaitsUpdate, Eviction, 
 use crate::cluster::{ApiClient, Cluster, Index, Manifests, Resource};
 use crate::databases::sync::{AskedMember, Round};
 use crate::leader::{
-    Action, DecisionInputs, Request, Timers, WriteKind, WriteOutcome, WriteTarget, call_api, decide, record_outcome,
+    Action, DecisionInputs, Request, Timers, Write, WriteKind, WriteOutcome, WriteTarget, call_api, decide,
+    record_outcome,
 };
-use crate::model::{NoAnswer, SyncReport};
+use crate::model::{HeldPod, NoAnswer, SyncReport};
 use crate::model::{OwnerRef, Text, Timings, UnixMillis};
 use crate::probes::{DatabaseClient, ShardQuestion, SwitchoverClient};
 use crate::telemetry::{EventNote, Events, Metrics};
@@ -170,6 +171,19 @@ impl Offline {
         Ok(woken)
     }
 
+    /// Makes a failover that `lead` has asked for, if fresh facts allow it.
+    pub async fn fail_over(
+        &self,
+        namespace: &str,
+        Request { name, body, .. }: &Request,
+        outside: &(impl ApiClient + DatabaseClient + SwitchoverClient),
+        repair_after: Duration,
+    ) -> anyhow::Result<WriteOutcome> {
+        let uid = |key| serde_json::from_value(body.get(key).cloned().unwrap_or_default());
+        let primary = HeldPod { namespace: namespace.into(), name: name.as_str().into(), uid: uid("uid")? };
+        Ok(self.evictor(repair_after).fail_over(&primary, uid("replicaUid")?, outside, outside).await.into())
+    }
+
     /// The waves in which `drain-plan` would put every node.
     pub fn drain_waves(&self) -> Vec<Vec<String>> {
         let nodes: Vec<_> = self.cluster.index().topologies().nodes.iter().map(|(id, _)| id).collect();
@@ -210,8 +224,7 @@ impl Offline {
                 match action {
                     Action::Publish(event) => events.push(event),
                     Action::Write(write) => {
-                        // The recorder never waits, so its answer is always there at once.
-                        let request = call_api(&RequestRecorder, target, &write).now_or_never();
+                        let request = record(target, &write);
                         let outcome = request.map_or(WriteOutcome::Unknown, |request| send(&namespace, &request));
                         events.extend(record_outcome(&mut memory.timers, write, outcome, &inputs.timings, now));
                     }
@@ -249,6 +262,16 @@ impl ShardQuestion {
 
 fn unix_millis(since_1970: Duration) -> UnixMillis {
     UnixMillis(since_1970.as_millis().try_into().unwrap_or(u64::MAX))
+}
+
+fn record(target: WriteTarget<'_>, write: &Write) -> Option<Request> {
+    if let Write::FailOver(failover) = write {
+        let body =
+            json!({"uid": failover.primary.uid, "replica": failover.replica.name, "replicaUid": failover.replica.uid});
+        return Some(Request { verb: WriteKind::FailOver, name: failover.primary.name.to_string(), body });
+    }
+    // The recorder never waits, so its answer is always there at once.
+    call_api(&RequestRecorder, target, write).now_or_never().flatten()
 }
 
 /// Stands in for the API server, and answers each write with the request that the real client would have sent.

@@ -21,6 +21,7 @@ pub enum EventReason {
     NoRules,
     ImmediateBinding,
     ShardCrowded,
+    PrimariesPiled,
     ManualMoveNeeded,
     MembershipUnknown,
     SyncUnknown,
@@ -35,6 +36,7 @@ pub enum EventReason {
     RolloutStuck,
     RolloutStoppedWaiting,
     MemberMoved,
+    PrimaryMoved,
     MoveDidNotHelp,
     MoveRefused,
     StaleRules,
@@ -49,14 +51,14 @@ impl EventReason {
     pub(super) fn action(self) -> Option<&'static str> {
         match self {
             Self::MemberMoved | Self::StaleRules => Some("Evict"),
-            Self::HandedOver | Self::HandoverFailed => Some("SwitchOver"),
+            Self::HandedOver | Self::HandoverFailed | Self::PrimaryMoved => Some("SwitchOver"),
             _ => None,
         }
     }
 
     /// Whether the Event needs nobody's attention.
     fn is_normal(self) -> bool {
-        matches!(self, Self::MemberMoved | Self::StaleRules | Self::HandedOver | Self::RolloutHeld)
+        matches!(self, Self::MemberMoved | Self::PrimaryMoved | Self::StaleRules | Self::HandedOver | Self::RolloutHeld)
     }
 }
 

@@ -72,6 +72,7 @@ pub struct Metrics {
     violating_shards: Family<MetricLabel, Gauge>,
     workloads: Family<MetricLabel, Gauge>,
     workloads_with_fixable_risk: Gauge,
+    workloads_with_piled_primaries: Gauge,
     members: Gauge,
     members_without_rules: Gauge,
     members_waiting: Gauge,
@@ -79,6 +80,7 @@ pub struct Metrics {
     waits_ended: Counter,
     members_missed: Counter,
     moves: Family<MetricLabel, Counter>,
+    repair_failovers: Counter,
     handovers: Family<MetricLabel, Counter>,
     rollouts_without_limit: Gauge,
 }
@@ -129,6 +131,10 @@ impl Default for Metrics {
                 "workloads_with_mendable_risk",
                 "Workloads with a risk that a better layout or a recovered member would end",
             ),
+            workloads_with_piled_primaries: builder.add(
+                "workloads_with_piled_primaries",
+                "Workloads in which the loss of one zone or node would stop every failover",
+            ),
             members: builder.add("members", "Bound members in namespaces that opted in"),
             members_without_rules: builder
                 .add("members_without_rules", "Bound members that were admitted without rules"),
@@ -140,6 +146,7 @@ impl Default for Metrics {
             members_missed: builder
                 .add("members_missed", "Members that were created without a review while the leader was ready"),
             moves: builder.add("moves", "Pods evicted, by cause"),
+            repair_failovers: builder.add("repair_failovers", "Failovers that were made to spread the primaries"),
             handovers: builder.add("handovers", "Switchovers before a primary's disruption, by outcome"),
             rollouts_without_limit: builder
                 .add("rollouts_held_without_limit", "Rollouts that stay held until a sibling recovers"),
@@ -198,6 +205,10 @@ impl Metrics {
         self.moves.get_or_create(&label("cause", cause)).inc();
     }
 
+    pub fn count_repair_failover(&self) {
+        self.repair_failovers.inc();
+    }
+
     pub fn count_ended_wait(&self) {
         self.waits_ended.inc();
     }
@@ -234,6 +245,7 @@ impl Metrics {
             self.workloads.get_or_create(&label("health", health.name())).set(count);
         }
         self.workloads_with_fixable_risk.set(totals.workloads_with_fixable_risk);
+        self.workloads_with_piled_primaries.set(totals.workloads_with_piled_primaries);
         for (sync, count) in SyncSummary::ALL.into_iter().zip(totals.serving_members_by_sync) {
             self.ready_members.get_or_create(&label("sync", sync)).set(count);
         }

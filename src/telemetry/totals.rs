@@ -23,6 +23,7 @@ pub struct LeaderTotals {
     pub(super) workloads_by_health: [i64; 4],
     /// Workloads with a risk that a better layout or a recovered member would end.
     pub workloads_with_fixable_risk: i64,
+    pub workloads_with_piled_primaries: i64,
 }
 
 impl LeaderTotals {
@@ -66,5 +67,6 @@ impl AddAssign for LeaderTotals {
             *count += other_count;
         }
         self.workloads_with_fixable_risk += other.workloads_with_fixable_risk;
+        self.workloads_with_piled_primaries += other.workloads_with_piled_primaries;
     }
 }

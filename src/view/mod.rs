@@ -33,12 +33,12 @@ pub use self::health::{Health, Losses, PairingTrust, PrimariesLeft, Risk, RiskFi
 pub use self::health::{JudgedFor, Judgement, MembershipCertainty, UnplacedMember, WhyUnplaced};
 pub use self::members::{DownMember, Member};
 pub use self::moves::{MissingSetup, MoveAdvice, NewVolumeAdvice};
-pub use self::moves::{Move, Reassignment, RestartPriority, eviction_command};
+pub use self::moves::{Move, PrimaryStep, Reassignment, RestartPriority, StepsLeft, eviction_command};
 pub use self::namespace::{NamespaceView, PodOverrides, Workload};
 pub use self::scheduling::{Diagnosis, Obstacle, Obstacles, Recreation, RuleOwner, SlotRules, Until};
-use crate::model::{Awaited, Node, OwnerRef, Pod, SyncReport, Template, Text, UnixMillis, Unmodelled};
+use crate::model::{Awaited, Node, OwnerRef, Pod, Shape, SyncReport, Template, Text, UnixMillis, Unmodelled};
 use crate::placement::{AllowedNodes, NodeId, Plan, Problem, Quorum, Shortage, SlotId, Violation, WhyDomainCounts};
-use crate::workload::{Identity, Membership, MembershipSource, ShardBy};
+use crate::workload::{Identity, Membership, MembershipSource, OperatorTarget, ShardBy, ShardStage};
 
 pub struct WorkloadView {
     identity: Identity,
@@ -93,6 +93,20 @@ impl WorkloadView {
 
     pub fn slot_count(&self) -> usize {
         self.membership.shards.iter().map(|shard| shard.members.len()).sum()
+    }
+
+    fn formed_shard_count(&self) -> usize {
+        self.membership.shards.iter().filter(|shard| shard.stage == ShardStage::Formed).count()
+    }
+
+    /// The size that the custom resource asks for, under an operator that pairs its pods after they run.
+    fn operator_target(&self) -> Option<OperatorTarget> {
+        match self.identity.origin.resource_shape()? {
+            Shape::Later { shards, members, .. } if self.identity.settings.shard_by == ShardBy::Later => {
+                Some(OperatorTarget { shards: *shards, members: *members })
+            }
+            _ => None,
+        }
     }
 
     /// The majority that the database needs. One that reports its own shards needs its primaries, whatever its preset.

@@ -14,6 +14,6 @@ mod review;
 mod time_limit;
 
 pub use create::{Admitter, Verdict};
-pub use disruption::{Evictor, HeldEvictions, Route};
+pub use disruption::{Evictor, FailoverResult, HeldEvictions, Route};
 pub use review::{Answer, NotAReview};
 pub use time_limit::TimeLimit;

@@ -26,12 +26,13 @@ mod tenant;
 
 pub use self::identity::{Identity, IdentityContext, Origin, Recognition};
 pub use self::membership::{
-    Membership, MembershipScope, MembershipSource, NoRulesReason, Shard, ShardStage, Slot, WorkloadObjects,
+    Membership, MembershipScope, MembershipSource, NoRulesReason, OperatorTarget, Shard, ShardStage, Slot,
+    WorkloadObjects,
 };
 pub use self::presets::{
     Config, OnHeldRollout, OperatorSwitchover, PodSet, Preset, ResourceContent, is_database_kind, sets_of_unwatched,
 };
 pub use self::settings::{
-    Enabled, MAX_SLOTS, MembershipSetting, RedisSecrets, SecretKey, SettingError, SettingSource, Settings, ShardBy,
-    Switch, Wait, duration, value_limit,
+    Enabled, MAX_SLOTS, MembershipSetting, RedisSecrets, Repair, SecretKey, SettingError, SettingSource, Settings,
+    ShardBy, Switch, Wait, duration, value_limit,
 };

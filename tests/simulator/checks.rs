@@ -22,6 +22,9 @@ pub enum Check {
     HandoverIsCalledFor,
     RepairIsAllowed,
     RepairedMemberStartsAgain,
+    FailoverIsCalledFor,
+    RepairComesToRest,
+    RepairFinishes,
     LeaderWakesInTime,
     OneBudgetForEachPod,
     ComesToRest,
@@ -31,7 +34,7 @@ pub enum Check {
 }
 
 impl Check {
-    pub const ALL: [Self; 21] = [
+    pub const ALL: [Self; 24] = [
         Self::NoPodIsHarmed,
         Self::OlderPodsKeepNobodyOut,
         Self::ApartByNode,
@@ -47,6 +50,9 @@ impl Check {
         Self::HandoverIsCalledFor,
         Self::RepairIsAllowed,
         Self::RepairedMemberStartsAgain,
+        Self::FailoverIsCalledFor,
+        Self::RepairComesToRest,
+        Self::RepairFinishes,
         Self::LeaderWakesInTime,
         Self::OneBudgetForEachPod,
         Self::ComesToRest,

@@ -9,8 +9,7 @@ use super::excuses::Excuse;
 use super::history::{Disk, Engine};
 use super::placement_checks::has_ended_wait;
 use super::reviews::{Passage, Review};
-use super::scheduler::{Attempt, Rules};
-use super::watches::{Kind, Seen};
+use super::watches::Kind;
 use super::workload::Workload;
 use super::world::World;
 
@@ -62,34 +61,6 @@ impl World {
         let how = format!("{new_primary} lacks {lost_writes} writes that {old_primary} acknowledged");
         self.record(Check::NoWriteIsLost, Some(Violation { reason, how }))
     }
-
-    /// Our webhook has let the leader evict this pod. It must not be the primary of a database that we follow.
-    pub fn check_repair_spares_primary(&mut self, name: &str) -> Result<(), Broken> {
-        let workload = self.cluster.workload_of(&self.cluster.pods[name]);
-        if !workload.is_live() || !self.cluster.is_running(name) {
-            return Ok(());
-        }
-        let is_primary = workload.database.shard_of(name).is_some_and(|shard| shard.primary == name);
-        let violation = is_primary.then(|| Violation::unexplained(format!("{name}, a primary, is moved")));
-        self.record(Check::RepairIsAllowed, violation)
-    }
-
-    /// The leader asks for the eviction of a pod that has a node. `seen` is what it knew when it decided.
-    pub fn check_repair(&mut self, name: &str, seen: &Seen) -> Result<(), Broken> {
-        let pod = self.cluster.pods[name].clone();
-        self.record(Check::RepairIsAllowed, forbidden_repair(&self.cluster, &pod, seen))?;
-
-        let own = self.cluster.pod_from_template(pod.slot);
-        let admitted = self.admit(self.leadership.replica, pod.slot, &own)?;
-        let next = Pod::new(&self.cluster, pod.slot, &own, admitted);
-        if Attempt::new(&self.cluster, &next, Rules::All).has_open_node() {
-            return self.record(Check::RepairedMemberStartsAgain, None);
-        }
-        let is_behind = [Kind::Node, Kind::Pod].into_iter().any(|kind| seen.is_behind_on(kind));
-        let reason = if is_behind { Reason::Excused(Excuse::RoomTakenUnseen) } else { Reason::Unexplained };
-        let how = format!("{name} is evicted, and its next pod fits nowhere");
-        self.record(Check::RepairedMemberStartsAgain, Some(Violation { reason, how }))
-    }
 }
 
 /// Why a Redis primary was let go before it had handed its role over.
@@ -107,17 +78,6 @@ fn why_no_handover(workload: &Workload, primary: &str, review: &Review) -> Optio
     } else {
         None
     }
-}
-
-/// The leader moves a member only under `repair: on`.
-fn forbidden_repair(cluster: &Cluster, pod: &Pod, seen: &Seen) -> Option<Violation> {
-    let workload = cluster.workload_of(pod);
-    if workload.setting("repair", "off") == "on" {
-        return None;
-    }
-    let knew = seen.includes(Kind::StatefulSet, workload.configured_at);
-    let reason = if knew { Reason::Unexplained } else { Reason::Excused(Excuse::SettingChanged) };
-    Some(Violation { reason, how: format!("{} is moved with repair off", pod.name) })
 }
 
 /// A member that runs, just before it is deleted.

@@ -20,6 +20,7 @@ impl World {
     pub fn happen(&mut self, event: Event) {
         self.steps += 1;
         let now = self.cluster.second;
+        self.repair_steps.clear();
         self.cluster.note(&format!("EVENT {event:?}"));
         match event {
             Event::Nothing => {}
@@ -81,6 +82,7 @@ impl World {
     }
 
     pub fn befall_node(&mut self, name: &str, event: NodeEvent) {
+        self.repair_steps.clear();
         for pod in self.cluster.pods_on(name) {
             self.drains.forget_refusals(&pod);
         }

@@ -48,4 +48,6 @@ pub enum Excuse {
     NoOtherCopy,
     /// The leader's cache had yet to get a change that bears on where the pod fits.
     RoomTakenUnseen,
+    /// A step did not help, as when the scheduler passed over our preference, and the leader has said so.
+    RepairGaveUp,
 }

@@ -11,7 +11,8 @@ use super::history::{Autoscaler, Disk, Engine, Event, History, NodeEvent, NodeSp
 use super::history::{SUPPLIED_ZONES, Setting, Then, WorkloadEvent, WorkloadSpec};
 use super::watches::Kind;
 
-const SETTINGS: [Setting; 15] = [
+const SETTINGS: [Setting; 16] = [
+    ("repair", "auto"),
     ("repair", "on"),
     ("repair", "off"),
     ("shard-by", "ordinal-mod:2"),

@@ -40,6 +40,10 @@ impl Leadership {
     pub fn is_stalled(&self, now: u64) -> bool {
         now < self.stalled_until
     }
+
+    pub fn has_given_up_repair(&self) -> bool {
+        self.events.iter().any(|event| event.starts_with("MoveDidNotHelp"))
+    }
 }
 
 impl World {
@@ -138,7 +142,8 @@ impl World {
     }
 
     /// `seen` is what the leader knew when it decided.
-    fn take_write(&mut self, Request { verb, name, body }: &Request, seen: &Seen) -> Result<WriteOutcome, Broken> {
+    fn take_write(&mut self, request: &Request, seen: &Seen) -> Result<WriteOutcome, Broken> {
+        let Request { verb, name, body } = request;
         let cluster = &mut self.cluster;
         match verb {
             Verb::PatchPod if cluster.is_meant(name, &body["metadata"]) => cluster.edit_pod(name, |pod| {
@@ -147,11 +152,17 @@ impl World {
                 pod.labels = serde_json::from_value(labels).unwrap();
             }),
             Verb::EvictPod if cluster.is_meant(name, &body["deleteOptions"]["preconditions"]) => {
-                if cluster.pods[name].node.is_some() {
+                let (is_repair, workload) = (cluster.pods[name].node.is_some(), cluster.pods[name].slot.workload);
+                if is_repair {
                     self.check_repair(name, seen)?;
                 }
-                return self.evict_for_leader(name, body);
+                let outcome = self.evict_for_leader(name, body)?;
+                if is_repair && outcome == WriteOutcome::Done {
+                    self.count_repair_step(workload)?;
+                }
+                return Ok(outcome);
             }
+            Verb::FailOver => return self.fail_over_for_leader(request, seen),
             Verb::ApplyBudget => cluster.apply_budget(name, body),
             Verb::DeleteBudget
                 if cluster.budgets.get(name).is_some_and(|old| old.object["metadata"]["uid"] == body["uid"]) =>

@@ -26,6 +26,7 @@ mod pending_checks;
 mod placement_checks;
 mod polling;
 mod recovery;
+mod repairs;
 pub mod replicas;
 mod replies;
 pub mod reviews;

@@ -38,7 +38,7 @@ pub fn layout_record(workload: &Workload, layout: &StoredLayout) -> Value {
     let fault = if layout.is_confirmed { None } else { Some("no majority of its primaries agrees on a layout") };
     let record = json!({
         "version": 1, "namespace": NAMESPACE, "workload": workload.product_name(),
-        "askedAt": layout.asked_at * 1000, "shards": shards, "fault": fault,
+        "askedAt": layout.asked_at * 1000, "shards": shards, "fault": fault, "sync": {"members": layout.members},
     });
     let metadata = json!({
         "name": workload.name,

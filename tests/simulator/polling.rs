@@ -1,8 +1,12 @@
-//! The leader asks each live Redis Cluster for its layout, and stores the answer in a Lease.
+//! The leader asks each database whether its members are in sync, and each live Redis Cluster for its layout. It stores
+//! the answers in a Lease.
 //!
 //! The product's own poller needs sockets, and is tested against real servers. This writes what it would write.
 
+use serde_json::{Value, json};
+
 use super::cluster::Cluster;
+use super::database::MemberState;
 use super::objects;
 use super::watches::{Kind, Seen};
 use super::workload::Workload;
@@ -18,6 +22,8 @@ pub struct StoredLayout {
     pub shards: Vec<Vec<String>>,
     /// False if most primaries were down, so that the shards are only the last that were agreed on.
     pub is_confirmed: bool,
+    /// What is stored of each member: its pod, its role, and whether it is in sync.
+    pub members: Vec<Value>,
     pub asked_at: u64,
     pub version: u64,
 }
@@ -25,7 +31,7 @@ pub struct StoredLayout {
 impl Workload {
     /// The layout in a replica's cache. None for a workload that is not followed live.
     pub fn layout_seen(&self, seen: &Seen) -> Option<&StoredLayout> {
-        self.stored_layouts.iter().rfind(|layout| seen.includes(Kind::Lease, layout.version))
+        self.stored_layouts.iter().rfind(|layout| self.is_live() && seen.includes(Kind::Lease, layout.version))
     }
 
     /// Whether a replica could have known which pods form each shard today.
@@ -42,30 +48,54 @@ impl Workload {
 }
 
 impl Cluster {
-    /// One round of questions to each live Redis Cluster. The first layout is known before any pod runs.
+    /// Sorted by name, as the product stores them.
+    fn member_reports(&self, workload: &Workload) -> Vec<Value> {
+        let mut reports = Vec::new();
+        for shard in &workload.database.shards {
+            for member in &shard.members {
+                let Some(pod) = self.pods.get(&member.pod) else { continue };
+                let role = if shard.primary == member.pod { "primary" } else { "replica" };
+                let (state, role) = match member.state {
+                    MemberState::Stopped => (json!({"unknown": {"noAnswer": "noAddress"}}), "unknown"),
+                    MemberState::InSync if shard.has_running_primary() => (json!("inSync"), role),
+                    _ => (json!({"behind": "notStreaming"}), "unknown"),
+                };
+                let role = if workload.tells_roles() { role } else { "unknown" };
+                reports
+                    .push(json!({"name": pod.name, "uid": pod.uid, "state": state, "role": role, "hasAnswered": true}));
+            }
+        }
+        reports.sort_by(|a, b| a["name"].as_str().cmp(&b["name"].as_str()));
+        reports
+    }
+
+    /// One round of questions to each database. The first layout is known before any pod runs.
     pub fn poll_databases(&mut self) {
         for index in 0..self.workloads.len() {
             let workload = &self.workloads[index];
-            if !workload.is_live() {
+            if !workload.is_asked() {
                 continue;
             }
             let mut layout = StoredLayout {
-                shards: workload.database.layout(),
+                shards: if workload.is_live() { workload.database.layout() } else { Vec::new() },
+                members: self.member_reports(workload),
                 is_confirmed: true,
                 asked_at: self.second,
                 version: self.version + 1,
             };
             if let Some(last) = workload.stored_layouts.last() {
-                if !workload.database.has_majority_of_primaries() {
+                if workload.is_live() && !workload.database.has_majority_of_primaries() {
                     layout.shards.clone_from(&last.shards);
                     layout.is_confirmed = false;
                 }
                 let is_news = layout.shards != last.shards || layout.is_confirmed != last.is_confirmed;
-                if !is_news && self.second < last.asked_at + STAMP_EVERY {
+                if !is_news && layout.members == last.members && self.second < last.asked_at + STAMP_EVERY {
                     continue;
                 }
-                if is_news {
+                if is_news || layout.members != last.members {
                     self.last_activity = self.second;
+                }
+                if is_news {
                     self.note(&format!("the leader stores {:?}, confirmed: {}", layout.shards, layout.is_confirmed));
                 }
             }

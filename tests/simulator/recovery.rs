@@ -1,10 +1,11 @@
-//! The end of every history: capacity comes back, every member must run, every rollout must end, and every node must drain.
+//! The end of every history: capacity comes back, every member must run, every rollout and repair must end, and every
+//! node must drain.
 
 use super::checks::{Broken, Check, Reason, Violation};
 use super::cluster::{Cluster, Drain, HOST, Phase, Pod};
 use super::database::{Quorum, Shard};
 use super::excuses::Excuse;
-use super::history::{Event, NodeEvent, OwnRule, ZONES};
+use super::history::{Event, NodeEvent, OwnRule, WorkloadEvent, ZONES};
 use super::known_faults::KnownFault;
 use super::objects;
 use super::scheduler::{Attempt, Rules};
@@ -19,6 +20,9 @@ impl World {
     pub fn recover(&mut self) -> Result<(), Broken> {
         self.cluster.note("capacity comes back");
         self.happen(Event::StartWebhook);
+        for workload in 0..self.cluster.workloads.len() {
+            self.happen(Event::Workload(workload, WorkloadEvent::Configure(("repair", "auto"))));
+        }
         self.cluster.dead_zones.clear();
         for name in self.cluster.nodes.keys().cloned().collect::<Vec<_>>() {
             self.cluster.edit_node(&name, |node| {
@@ -39,6 +43,7 @@ impl World {
         self.settle()?;
         self.check_members_run()?;
         self.check_rollouts_ended()?;
+        self.check_repair_finished()?;
         let nodes = self.cluster.nodes.keys().filter(|node| !self.cluster.pods_on(node).is_empty());
         for node in nodes.cloned().collect::<Vec<_>>() {
             self.drain(&node)?;

@@ -108,6 +108,15 @@ pub fn planned_disruptions() -> [(&'static str, History, u64); 5] {
     ]
 }
 
+/// Each of three nodes is drained in turn, which leaves the last one empty and most primaries on another.
+pub fn drains_in_turn() -> History {
+    let events =
+        (0..3).flat_map(|number| [(node(number, NodeEvent::Drain), 150), (node(number, NodeEvent::Restore), 0)]);
+    let settings = vec![("wait", "0s")];
+    let events: Vec<_> = events.chain([(Event::Nothing, 300)]).collect();
+    script(3, WorkloadSpec { settings, ..database(LIVE_REDIS) }, &events)
+}
+
 /// The first of three members is down until the rollout reaches it, and the rollout begins with the last.
 pub fn rollout_with_the_fix() -> History {
     let postgres = WorkloadSpec { disk: Disk::Zonal, ..database(Engine::Postgres) };

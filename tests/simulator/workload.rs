@@ -35,7 +35,7 @@ pub struct Workload {
     pub resharded_at: u64,
     /// The cluster's version after the last change of a setting.
     pub configured_at: u64,
-    /// Each layout that has been stored for a live Redis Cluster, oldest first.
+    /// Each answer that has been stored, oldest first.
     pub stored_layouts: Vec<StoredLayout>,
 }
 
@@ -111,6 +111,14 @@ impl Workload {
 
     pub fn is_live(&self) -> bool {
         matches!(self.engine, Engine::LiveRedis { .. })
+    }
+
+    pub fn is_asked(&self) -> bool {
+        !matches!(self.engine, Engine::AssumedRedis { .. })
+    }
+
+    pub fn tells_roles(&self) -> bool {
+        self.is_asked() && !matches!(self.engine, Engine::Sharded | Engine::Mirrored)
     }
 
     pub fn setting(&self, name: &str, default: &'static str) -> &'static str {

@@ -12,6 +12,7 @@ use super::drains::Drains;
 use super::history::{Autoscaler, History, Then, ZONES};
 use super::leader::Leadership;
 use super::objects;
+use super::repairs::RepairSteps;
 use super::replicas::{Fault, Replica};
 use super::rollouts::Rollouts;
 use super::watches::Kind;
@@ -66,6 +67,7 @@ pub struct World {
     pub leadership: Leadership,
     pub drains: Drains,
     pub rollouts: Rollouts,
+    pub repair_steps: RepairSteps,
     pub autoscaler: Autoscaler,
     pub nodes_made: usize,
     pub fault: Option<Fault>,
@@ -87,6 +89,7 @@ impl World {
             leadership: Leadership::default(),
             drains: Drains::default(),
             rollouts: Rollouts::default(),
+            repair_steps: RepairSteps::new(),
             autoscaler: history.autoscaler,
             nodes_made: 0,
             fault,

@@ -19,6 +19,7 @@ mod admission {
 }
 
 mod guard {
+    mod auto_repair;
     mod budgets;
     mod drain;
     mod evictions;

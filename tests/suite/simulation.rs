@@ -76,6 +76,18 @@ fn a_rollout_reaches_the_member_that_needs_it_and_a_bad_change_stops_at_the_firs
 }
 
 #[test]
+fn after_drains_repair_spreads_the_primaries_by_a_move_and_failovers_and_loses_no_write() {
+    for order in 0..4 {
+        let Run { broken, counts, log, .. } =
+            play(&History { order, ..scripts::drains_in_turn() }, None, End::LastEvent);
+        let has_moved = log.iter().any(|line| line.contains("to make room for a primary"));
+        let has_failed_over = counts.evaluated(Check::FailoverIsCalledFor) > 0;
+        let excused = counts.excused(Check::NoWriteIsLost);
+        assert_eq!((broken, has_moved, has_failed_over, excused), (None, true, true, 0), "{}", log.join("\n"));
+    }
+}
+
+#[test]
 fn an_admission_reads_a_statefulset_that_its_watch_has_not_delivered() {
     let run = play(&scripts::scale_out_unseen(), None, End::LastEvent);
     assert_eq!(run.broken, None);

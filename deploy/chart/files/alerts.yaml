@@ -59,6 +59,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Shards with too many members in one domain at level {{ $labels.level }}: {{ $value }}."
+      - alert: ShardspreadPrimariesPiled
+        expr: max(shardspread_workloads_with_piled_primaries) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Redis Clusters in which the loss of one zone or node would stop every failover: {{ $value }}. Their PrimariesPiled Events say why they are not repaired."
       - alert: ShardspreadMembersWaiting
         expr: max(shardspread_members_waiting) > 0
         for: 15m

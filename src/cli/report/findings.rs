@@ -33,6 +33,7 @@ pub enum Topic {
     Down,
     Remedy,
     Crowded,
+    Piled,
     #[strum(to_string = "no node")]
     NoNode,
     #[strum(to_string = "at risk")]
@@ -117,6 +118,9 @@ impl FindingList<'_> {
         }
         for violation in &report.judgement.violations {
             self.add(Severity::Broken, Topic::Crowded, wording::violation(report, violation));
+        }
+        if let Some(pile) = &report.judgement.primary_pile {
+            self.add(Severity::Broken, Topic::Piled, pile.to_string());
         }
         for (reason, pods) in pods_by_reason(wording::unplaced(report)) {
             self.add(Severity::Broken, Topic::NoNode, format!("{}: {reason}", short_list(&pods)));
@@ -227,6 +231,12 @@ impl FindingList<'_> {
         }
         for command in wording::failovers(report) {
             self.note(Topic::Promote, shell_command(&report.namespace, &command));
+        }
+        for pod in &report.advice.promoted_once_replaced {
+            self.note(
+                Topic::Promote,
+                format!("the pod that replaces {pod}: once that is in sync, audit gives the command"),
+            );
         }
         if let Some(value) = &report.shard_by_annotation {
             self.note(Topic::Annotate, format!("shardspread.io/shard-by: \"{value}\""));

@@ -26,6 +26,8 @@ pub struct ReportJson<'a> {
     zones: Vec<ZoneJson<'a>>,
     shards: Vec<ShardJson<'a>>,
     violations: Vec<ViolationJson<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    piled_primaries: Option<String>,
     unplaced: Vec<PodWithReason<'a>>,
     risks: Vec<RiskJson<'a>>,
     survives: Vec<String>,
@@ -107,6 +109,7 @@ impl<'a> ReportJson<'a> {
             zones: report.zones.iter().map(ZoneJson::new).collect(),
             shards: shards(report),
             violations: violations(report),
+            piled_primaries: report.judgement.primary_pile.as_ref().map(ToString::to_string),
             unplaced: wording::unplaced(report),
             risks: risks(report),
             survives: report.judgement.assessment.survives.iter().map(ToString::to_string).collect(),

@@ -132,6 +132,7 @@ fn risk_fix(report: &WorkloadReport, fix: RiskFix, level: &str, recovery: &str) 
              is down"
         ),
         RiskFix::BetterSpread => "make the changes below".into(),
+        RiskFix::Failovers if !advice.moves.is_empty() => "make the changes below".into(),
         RiskFix::Failovers if advice.failovers.is_empty() => {
             "spread its primaries with CLUSTER FAILOVER, once every member is ready and apart".into()
         }

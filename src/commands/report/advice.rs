@@ -15,6 +15,8 @@ pub struct SpreadAdvice {
     pub moves: Vec<SuggestedMove>,
     /// The pods of the replicas to promote.
     pub failovers: Vec<Text>,
+    /// The moved pods whose replacements are to be promoted. Those get new names, so no command can be given yet.
+    pub promoted_once_replaced: Vec<Text>,
     /// Running pods that should have our rules and do not, as when they are older than the webhook.
     pub pods_without_rules: Vec<Text>,
     pub would_not_start: Vec<UnrestartableMember>,
@@ -62,10 +64,16 @@ impl SpreadAdvice {
         let view_with_new_pairs = new_pairs.as_ref().and_then(|pairs| view_with_shards(&pairs.shards_after));
         let view = view_with_new_pairs.as_ref().unwrap_or(view);
         let changes = view.layout_changes(limit);
+        let gets_new_name = |id: &SlotId| {
+            changes.moves.iter().any(|next| next.slot == *id)
+                && view.member(*id).is_some_and(|member| !member.slot.is_numbered)
+        };
+        let (once_replaced, failovers): (Vec<_>, Vec<_>) = changes.failovers.iter().copied().partition(gets_new_name);
         Self {
             replications: new_pairs.map(|pairs| pairs.replications).unwrap_or_default(),
             moves: changes.moves.into_iter().filter_map(|next| name_move(view, next)).collect(),
-            failovers: changes.failovers.into_iter().filter_map(|id| slot_name(view, id)).collect(),
+            failovers: failovers.into_iter().filter_map(|id| slot_name(view, id)).collect(),
+            promoted_once_replaced: once_replaced.into_iter().filter_map(|id| slot_name(view, id)).collect(),
             pods_without_rules,
             would_not_start,
             stopped_after: if crowded.len() > limit { Some(limit) } else { None },

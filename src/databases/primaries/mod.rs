@@ -18,4 +18,5 @@ mod locations;
 mod tests;
 
 pub use self::exchange::ReplicaExchange;
+pub use self::failovers::PrimaryCaps;
 pub use self::locations::{MemberLocation, ShardLocations};

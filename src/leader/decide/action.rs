@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::repair::RepairStep;
 use crate::model::{EndedWait, Labels, OwnerRef, Pod, Selector, Text};
 use crate::telemetry::{EventNote, MoveCause};
 
@@ -10,7 +11,7 @@ pub enum Action {
     Publish(EventNote),
 }
 
-/// One change to an object in the namespace that was decided.
+/// One change to an object, or to a database, in the namespace that was decided.
 pub enum Write {
     LabelPod {
         pod: Arc<Pod>,
@@ -18,6 +19,7 @@ pub enum Write {
         labels: Vec<(&'static str, Option<Text>)>,
     },
     EvictPod(Box<PlannedEviction>),
+    FailOver(Box<PlannedFailover>),
     ApplyBudget(Box<NewBudget>),
     DeleteBudget {
         name: Text,
@@ -36,6 +38,7 @@ pub enum Write {
 pub enum WriteKind {
     PatchPod,
     EvictPod,
+    FailOver,
     ApplyBudget,
     DeleteBudget,
     PatchWaits,
@@ -60,10 +63,17 @@ pub struct PlannedEviction {
     pub event_if_evicted: EventNote,
 }
 
-#[derive(Clone, Copy)]
+pub struct PlannedFailover {
+    pub primary: Arc<Pod>,
+    pub replica: Arc<Pod>,
+    pub workload: Text,
+    pub step: RepairStep,
+    pub event_if_done: EventNote,
+}
+
 pub enum EvictionPurpose {
-    /// To spread a crowded shard, which has `excess` members more than its zones and nodes should hold.
-    Repair { excess: usize },
+    /// To move a running member.
+    Repair(RepairStep),
     /// To replace the Pending pod at `position` in its shard with a pod that gets today's rules.
     Recreation { position: usize },
 }
@@ -81,9 +91,9 @@ pub enum WriteOutcome {
 
 impl EvictionPurpose {
     /// The label under which the metrics count the eviction.
-    pub fn cause(self) -> MoveCause {
+    pub fn cause(&self) -> MoveCause {
         match self {
-            Self::Repair { .. } => MoveCause::Repair,
+            Self::Repair(_) => MoveCause::Repair,
             Self::Recreation { .. } => MoveCause::StaleRules,
         }
     }
@@ -94,6 +104,7 @@ impl Write {
         match self {
             Self::LabelPod { .. } => WriteKind::PatchPod,
             Self::EvictPod(_) => WriteKind::EvictPod,
+            Self::FailOver(_) => WriteKind::FailOver,
             Self::ApplyBudget(_) => WriteKind::ApplyBudget,
             Self::DeleteBudget { .. } => WriteKind::DeleteBudget,
             Self::StoreEndedWaits { .. } => WriteKind::PatchWaits,
@@ -106,7 +117,7 @@ impl Write {
             // A pod under two PodDisruptionBudgets cannot be evicted at all.
             Self::DeleteBudget { .. } => 4,
             Self::StoreEndedWaits { .. } => 3,
-            Self::EvictPod(_) => 2,
+            Self::EvictPod(_) | Self::FailOver(_) => 2,
             // A budget blocks drains for as long as its members lack the labels that it selects.
             Self::LabelPod { .. } => 1,
             Self::ApplyBudget(_) => 0,
@@ -118,6 +129,7 @@ impl Write {
         match self {
             Self::LabelPod { pod, .. } => pod.name.clone(),
             Self::EvictPod(eviction) => eviction.pod.name.clone(),
+            Self::FailOver(failover) => failover.primary.name.clone(),
             Self::ApplyBudget(budget) => budget.name.clone(),
             Self::DeleteBudget { name, .. } => name.clone(),
             Self::StoreEndedWaits { .. } => Text::default(),

@@ -117,7 +117,9 @@ impl Backoffs {
 
         let delay = match (write, outcome) {
             (_, WriteOutcome::Done) => return None,
-            (Write::EvictPod(_), WriteOutcome::Refused(_)) => timings.repair_after.clamp(SHORT_DELAY, LONG_DELAY),
+            (Write::EvictPod(_) | Write::FailOver(_), WriteOutcome::Refused(_)) => {
+                timings.repair_after.clamp(SHORT_DELAY, LONG_DELAY)
+            }
             (Write::LabelPod { .. } | Write::ApplyBudget(_), _) => LONG_DELAY,
             _ => SHORT_DELAY,
         };

@@ -10,7 +10,7 @@
 //! | --- | --- |
 //! | `report` | Counts members and workloads, and reports bad settings |
 //! | `labels` | Keeps our labels on running pods correct |
-//! | `repair` | Reports crowded shards, and evicts one member at a time to spread them |
+//! | `repair` | Reports crowded shards and piled primaries, and spreads them one step at a time |
 //! | `pending` | Recreates Pending members whose rules are out of date |
 //! | `waits` | Ends the wait of a Pending member for a zone or node that does not come |
 //! | `missed` | Finds members that were created without a call to our webhook |
@@ -34,7 +34,7 @@ mod report;
 mod timers;
 mod waits;
 
-pub use self::action::{Action, EvictionPurpose, Write, WriteKind, WriteOutcome};
+pub use self::action::{Action, EvictionPurpose, PlannedFailover, Write, WriteKind, WriteOutcome};
 pub use self::decider::{AskedDatabase, DecisionInputs, NamespaceDecision};
 pub use self::namespace::decide;
 pub use self::outcome::record_outcome;

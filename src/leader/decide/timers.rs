@@ -8,6 +8,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::action::{Write, WriteKind};
 use super::backoff::Backoffs;
+use super::repair::RepairMemory;
 use crate::model::{Budget, EndedWait, OwnerRef, Selector, Text, Uid};
 use crate::telemetry::EventReason;
 
@@ -27,6 +28,8 @@ pub(super) enum TimedCondition<'a> {
     ShardCrowded { workload: &'a Text, shard: &'a Text },
     /// A shard could spare a member, and consists of these pods in these roles.
     ShardStable { pods: Vec<Uid>, roles: Vec<Option<&'static str>> },
+    /// A workload has something to repair, is whole and confirmed in sync, and consists of these pods in these roles.
+    WorkloadStable { pods: Vec<(Uid, Option<&'static str>)> },
     /// The Pending pod would be better off with today's rules, which have these topology keys and `maxSkew`s.
     RulesOutdated { pod: Uid, max_skews: Vec<(&'a Text, usize)> },
     /// The Pending pod waits for a zone or a node.
@@ -39,25 +42,6 @@ pub(super) enum TimedCondition<'a> {
     OrphanedBudgetBlocks { uid: &'a Text },
     /// The budget should have this `minAvailable`, which is lower than its present one.
     BudgetShouldShrink { name: &'a Text, min_available: usize },
-}
-
-/// The last eviction that repair made in a workload.
-pub(super) struct LastMove {
-    pub evicted_at: Instant,
-    pub pod: Uid,
-    pub shard: Text,
-    /// How crowded the shard was before the move.
-    pub excess: usize,
-    pub progress: MoveProgress,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum MoveProgress {
-    /// The eviction got no answer, and its pod has not been seen to go.
-    Unconfirmed,
-    UnderWay,
-    /// The shard has been whole again, and we have checked whether the move helped.
-    Finished,
 }
 
 /// The newest pods that a decision saw. A creation time counts whole seconds, so several pods may share the newest.
@@ -86,9 +70,7 @@ pub struct Timers {
     uncached_budgets: HashMap<Text, UncachedBudget>,
     pub(super) backoffs: Backoffs,
     /// By workload.
-    pub(super) last_moves: HashMap<Text, LastMove>,
-    /// By workload and shard: the excess that a move failed to lower.
-    pub(super) unhelpful_moves: HashMap<(Text, Text), usize>,
+    pub(super) repairs: HashMap<Text, RepairMemory>,
     pub(super) decision_count: usize,
     /// None unless the last decision expected every new member to reach our webhook.
     pub(super) newest_pods: Option<NewestPods>,
@@ -114,8 +96,7 @@ impl Timers {
     }
 
     pub(super) fn retain_workloads(&mut self, exists: impl Fn(&Text) -> bool) {
-        self.last_moves.retain(|workload, _| exists(workload));
-        self.unhelpful_moves.retain(|(workload, _), _| exists(workload));
+        self.repairs.retain(|workload, _| exists(workload));
     }
 
     pub(super) fn decide_again_by(&mut self, time: Instant) {

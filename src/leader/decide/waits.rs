@@ -13,7 +13,7 @@ use crate::model::{Awaited, EndedWait, Pod, Text, Timings, UnixMillis};
 use crate::placement::SlotId;
 use crate::telemetry::{EventNote, EventReason};
 use crate::view::{Diagnosis, NamespaceView, WorkloadView};
-use crate::workload::{Switch, Wait};
+use crate::workload::{Repair, Wait};
 
 /// All namespaces share one ConfigMap, which holds at most 1 MiB. Beyond this many the oldest records are dropped,
 /// and each of their members has to wait once more.
@@ -188,13 +188,14 @@ fn still_waiting_text(
     )
 }
 
-fn how_to_spread_later(diagnosis: &Diagnosis, repair: Switch) -> &'static str {
+fn how_to_spread_later(diagnosis: &Diagnosis, repair: Repair) -> &'static str {
     if diagnosis.binds_new_volume {
         return "Its new volume makes that last: once such a node exists, shardspread audit lists the move that mends it";
     }
     match repair {
-        Switch::On => "Once such a node exists, repair moves a member there",
-        Switch::Off => "Once such a node exists, evict the pod, or set shardspread.io/repair=on",
+        Repair::Auto => "Once such a node exists, repair moves a member there if all are confirmed to be in sync",
+        Repair::On => "Once such a node exists, repair moves a member there",
+        Repair::Off => "Once such a node exists, evict the pod, or set shardspread.io/repair=on",
     }
 }
 

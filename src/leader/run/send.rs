@@ -4,8 +4,11 @@ use tokio::time::timeout;
 
 use super::context::Leader;
 use crate::cluster::api::{ApiWriter, BudgetToApply, EndedWaitsUpdate, Eviction, LabelChange};
-use crate::leader::decide::{EvictionPurpose, Write, WriteOutcome};
-use crate::model::OwnerRef;
+use crate::databases::SwitchoverError;
+use crate::leader::decide::{EvictionPurpose, PlannedFailover, Write, WriteOutcome};
+use crate::model::{HeldPod, OwnerRef};
+use crate::probes::OnDemandProbes;
+use crate::webhook::FailoverResult;
 
 /// What a [`Write`] does not say itself.
 #[derive(Clone, Copy)]
@@ -25,9 +28,12 @@ pub(super) async fn send_write(
     write: &Write,
     owner: Option<&OwnerRef>,
 ) -> WriteOutcome {
+    if let Write::FailOver(failover) = write {
+        return send_failover(leader, namespace, failover).await;
+    }
     let target = WriteTarget { namespace, waits_config_map: &leader.waits.name, owner };
     let outcome = match timeout(leader.timings.write_deadline, call_api(&leader.api(), target, write)).await {
-        Ok(answer) => outcome_of(answer),
+        Ok(answer) => answer.map_or(WriteOutcome::Superseded, outcome_of),
         Err(_timed_out) => WriteOutcome::Unknown,
     };
     match (write, &outcome) {
@@ -47,13 +53,41 @@ pub(super) async fn send_write(
     outcome
 }
 
-/// Makes the one call that stands for this write.
-pub async fn call_api<Writer: ApiWriter>(api: &Writer, target: WriteTarget<'_>, write: &Write) -> Writer::Answer {
+/// Each part of a failover has a deadline of its own, so it takes some seconds at most.
+async fn send_failover(leader: &Leader, namespace: &str, failover: &PlannedFailover) -> WriteOutcome {
+    let PlannedFailover { primary, replica, .. } = failover;
+    let primary = HeldPod { namespace: namespace.into(), name: primary.name.clone(), uid: primary.uid };
+    let databases = OnDemandProbes::new(leader.prober.clone());
+    let outcome = leader.evictor.fail_over(&primary, replica.uid, &leader.api(), &databases).await.into();
+    if outcome == WriteOutcome::Done {
+        leader.metrics.count_repair_failover();
+    }
+    outcome
+}
+
+impl From<FailoverResult> for WriteOutcome {
+    fn from(result: FailoverResult) -> Self {
+        match result {
+            FailoverResult::Done => Self::Done,
+            FailoverResult::NotBegun | FailoverResult::Failed(SwitchoverError::NotSent(_)) => Self::Superseded,
+            FailoverResult::Failed(SwitchoverError::Impossible(why)) => Self::Refused(why.to_string()),
+            FailoverResult::Failed(SwitchoverError::Unconfirmed) => Self::Unknown,
+        }
+    }
+}
+
+/// Makes the one call that stands for this write. None for a failover, which is no call to the API server.
+pub async fn call_api<Writer: ApiWriter>(
+    api: &Writer,
+    target: WriteTarget<'_>,
+    write: &Write,
+) -> Option<Writer::Answer> {
     let namespace = target.namespace;
-    match write {
+    Some(match write {
+        Write::FailOver(_) => return None,
         Write::LabelPod { pod, labels } => api.label_pod(namespace, LabelChange { pod, labels }).await,
         Write::EvictPod(eviction) => {
-            let is_repair = matches!(eviction.purpose, EvictionPurpose::Repair { .. });
+            let is_repair = matches!(eviction.purpose, EvictionPurpose::Repair(_));
             api.evict_pod(namespace, Eviction { pod: &eviction.pod, is_repair }).await
         }
         Write::ApplyBudget(budget) => {
@@ -71,7 +105,7 @@ pub async fn call_api<Writer: ApiWriter>(api: &Writer, target: WriteTarget<'_>, 
             let update = EndedWaitsUpdate { config_map: target.waits_config_map, owner: target.owner, waits };
             api.store_ended_waits(namespace, update).await
         }
-    }
+    })
 }
 
 fn outcome_of(answer: kube::Result<()>) -> WriteOutcome {

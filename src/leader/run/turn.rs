@@ -100,7 +100,7 @@ impl NamespaceState {
             self = Self { cost, ..state };
             self.accept_decision(leader, namespace, decision);
         } else if self.needs_decision(change_count, inputs) {
-            self.drop_unsent_evictions();
+            self.drop_unsent_disruptions();
         }
         self.send_writes(leader, queue, namespace, inputs).await;
         Ok(self)
@@ -108,8 +108,8 @@ impl NamespaceState {
 
     /// While a namespace that has changed rests, its old decision may be wrong, as after `repair: off`. A label or a
     /// budget can be put right afterwards, and an eviction cannot. The next decision repeats those that still apply.
-    fn drop_unsent_evictions(&mut self) {
-        self.unsent_writes.retain(|write| write.kind() != WriteKind::EvictPod);
+    fn drop_unsent_disruptions(&mut self) {
+        self.unsent_writes.retain(|write| !matches!(write.kind(), WriteKind::EvictPod | WriteKind::FailOver));
     }
 
     /// The job runs on another thread, so it takes the state along and gives it back beside the decision.

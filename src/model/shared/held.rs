@@ -40,6 +40,8 @@ pub enum HandoverOccasion {
     /// The database's operator reacts to a cordon too, and gets the first try.
     DrainUnderOperator,
     Rollout,
+    /// No pod is to go. The leader is spreading the primaries.
+    Repair,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,7 +60,7 @@ impl Handover {
     fn head_start_of_operator(&self, timings: &Timings) -> Duration {
         match self.occasion {
             HandoverOccasion::DrainUnderOperator => timings.operator_head_start,
-            HandoverOccasion::Drain | HandoverOccasion::Rollout => Duration::ZERO,
+            HandoverOccasion::Drain | HandoverOccasion::Rollout | HandoverOccasion::Repair => Duration::ZERO,
         }
     }
 

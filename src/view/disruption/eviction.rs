@@ -49,22 +49,29 @@ pub(super) struct Review<'a> {
 }
 
 impl WorkloadView {
-    pub(super) fn judge_eviction(&self, id: SlotId, inputs: ReviewInputs<'_>) -> Ruling {
-        let (Some(pod), Some(shard)) = (self.pod(id), self.membership.shards.get(id.shard)) else {
-            return Ruling::Allow;
-        };
+    /// None if the slot has no pod.
+    pub(super) fn review(
+        &self,
+        id: SlotId,
+        inputs: ReviewInputs<'_>,
+        judge: impl FnOnce(Review<'_>) -> Ruling,
+    ) -> Option<Ruling> {
+        let (pod, shard) = self.pod(id).zip(self.membership.shards.get(id.shard))?;
         let grants = inputs.grants.without_old(inputs.now, inputs.timings);
         let mut others = self.past_evictions(&grants, inputs.now, inputs.timings);
         others.retain(|past| past.grant.uid != pod.uid);
-        let review = Review { view: self, id, pod, shard, inputs, grants: &grants, others };
-        match review.check() {
-            Ok(()) => review.allow(),
-            Err(hold) => review.refuse(hold),
-        }
+        Some(judge(Review { view: self, id, pod, shard, inputs, grants: &grants, others }))
     }
 }
 
 impl Review<'_> {
+    pub fn judge_eviction(&self) -> Ruling {
+        match self.check() {
+            Ok(()) => self.allow(),
+            Err(hold) => self.refuse(hold),
+        }
+    }
+
     fn check(&self) -> Result<(), Hold> {
         if self.inputs.is_exempt {
             return Ok(());

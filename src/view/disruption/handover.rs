@@ -87,9 +87,9 @@ impl WorkloadView {
 }
 
 impl Review<'_> {
-    /// The pod's stored entry, unless that is from an earlier drain or rollout. Each of those has a try of its own.
+    /// The pod's stored entry, unless that is from a repair, or an earlier drain or rollout. Each has a try of its own.
     fn current_handover(&self) -> Option<&Handover> {
-        let entry = self.grants.handover_of(self.pod.uid)?;
+        let entry = self.grants.handover_of(self.pod.uid).filter(|entry| entry.occasion != HandoverOccasion::Repair)?;
         let timings = self.inputs.timings;
         let silence = entry.asked.apart_from(self.inputs.now);
         let is_of_other_kind = (entry.occasion == HandoverOccasion::Rollout) != self.is_rollout();

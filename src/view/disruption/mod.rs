@@ -7,6 +7,7 @@
 //! - `siblings` has the rule that every cause shares, and `assumed` the rule for a pairing that is only assumed.
 //! - `eviction` adds the rules for an eviction that is asked for now, from what `grants` says of the earlier ones.
 //! - `handover` holds a primary until a sibling has its role, and `rollout` has what differs for a rollout's delete.
+//! - `repair` has the rules for what the leader does of its own accord.
 //! - `outage` says what a disruption that nothing holds would do to a database.
 //! - `ruling` has the answers, and their wording.
 //! - `guard` and `coverage` say what guards a shard, and `drain/` plans the drain of many nodes.
@@ -19,6 +20,7 @@ mod grants;
 mod guard;
 mod handover;
 mod outage;
+mod repair;
 mod rollout;
 mod ruling;
 mod siblings;
@@ -30,10 +32,9 @@ pub use self::guard::{Protection, Unguarded};
 pub use self::handover::{HandoverPolicy, WhoHandsOver};
 pub use self::outage::{Outage, RollingSet};
 pub use self::ruling::{Hold, KeepsVolume, Ruling};
-use super::{Member, WorkloadView};
-use crate::model::{PodState, Role, Text};
+use super::WorkloadView;
+use crate::model::{Role, Text, Uid};
 use crate::placement::{MemberAfterFailure, Quorum, SlotId, is_majority};
-use crate::workload::{Shard, ShardStage};
 
 /// Why a member would be taken down.
 #[derive(Clone, Copy)]
@@ -44,6 +45,8 @@ pub enum Cause<'a> {
     PlannedDrain,
     /// The leader would evict the member to spread its shard. That is never urgent, so it asks the most.
     Repair,
+    /// The leader would have this primary hand its role to that replica, to spread the primaries.
+    Failover { replica: Uid, inputs: ReviewInputs<'a> },
     /// A person would be advised to restart the member on another node, with the volumes that it has.
     Move,
     /// A person would be advised that the member needs a new volume, which starts empty.
@@ -60,7 +63,10 @@ impl WorkloadView {
         let is_already_down = !self.is_member_serving(id);
 
         match cause {
-            Cause::Review(inputs) => self.judge_eviction(id, inputs),
+            Cause::Review(inputs) => self.review(id, inputs, |review| review.judge_eviction()).unwrap_or(Ruling::Allow),
+            Cause::Failover { replica, inputs } => self
+                .review(id, inputs, |review| review.judge_failover(replica))
+                .unwrap_or(Ruling::Refuse(Hold::StillChanging)),
             Cause::PlannedDrain => self.check_planned_drain(id).into(),
             Cause::Budget { members_down } => self.check_count_of_members_down(id.shard, members_down).into(),
             Cause::Move if is_already_down => Ruling::Allow,
@@ -77,11 +83,6 @@ impl WorkloadView {
         self.check_siblings(id)?;
         self.check_one_node_at_a_time(id, None)?;
         self.check_primaries(id, self.confirmed_role(id), &[])
-    }
-
-    /// Whether repair may take down a member of this shard. Which member does not matter to that.
-    pub fn may_repair_shard(&self, shard: usize) -> bool {
-        self.may_take_down(SlotId { shard, position: 0 }, Cause::Repair).is_allowed()
     }
 
     /// The `minAvailable` of a PodDisruptionBudget over `size` pods of this shard.
@@ -109,30 +110,9 @@ impl WorkloadView {
         if away.is_empty() {
             return Ok(());
         }
-        let shards = self.membership.shards.iter().filter(|shard| shard.stage == ShardStage::Formed).count();
+        let shards = self.formed_shard_count();
         let left = shards.saturating_sub(away.len() + 1);
         if is_majority(left, shards) { Ok(()) } else { Err(Hold::PrimariesDown(without_primary.to_vec())) }
-    }
-
-    /// Every slot has its pod, no rollout is under way, and no pod of the workload is leaving.
-    fn check_nothing_is_changing(&self, own_shard: usize) -> Result<(), Hold> {
-        let is_settled = |index: usize, shard: &Shard<Member>| {
-            shard.stage == ShardStage::Formed
-                && shard.slots().all(|slot| slot.pod.is_some())
-                && self.down_member(index).is_none()
-                && !is_rolling(shard)
-        };
-        // Pods that have not joined a live cluster hold no data, so nothing depends on them.
-        let has_joined = |shard: &Shard<Member>| !self.membership.has_live_shards || shard.stage == ShardStage::Formed;
-        let mut shards = self.membership.shards.iter().enumerate().filter(|(_, shard)| has_joined(shard));
-        let are_shards_settled = if self.quorum() == Quorum::Primaries {
-            // A failover in one shard needs the primaries of the others.
-            shards.all(|(index, shard)| is_settled(index, shard))
-        } else {
-            shards.any(|(index, shard)| index == own_shard && is_settled(index, shard))
-        };
-        let has_leaving_pod = self.membership.without_slot.iter().any(|pod| pod.state == PodState::Terminating);
-        if are_shards_settled && !has_leaving_pod { Ok(()) } else { Err(Hold::StillChanging) }
     }
 
     /// The known reasons why a member must keep its volume. Finding none does not make a new volume safe: a sibling
@@ -174,10 +154,4 @@ impl WorkloadView {
         }
         Ok(())
     }
-}
-
-/// A rollout deletes pods without asking any budget, and a shard looks whole between two of its steps.
-fn is_rolling(shard: &Shard<Member>) -> bool {
-    let mut sets = shard.slots().filter_map(|slot| slot.set.as_ref()?.set.as_ref());
-    !shard.outgoing.is_empty() || sets.any(|set| set.is_rolling)
 }

@@ -88,7 +88,7 @@ pub enum Hold {
     UpdatedMemberDown(DownMember),
     /// A rollout would replace the last copy that is in sync, which is only in memory.
     OnlyCopyInMemory(DownMember),
-    /// A rollout is under way, or a pod is still to come or to go.
+    /// A rollout or a drain is under way, or a pod is still to come or to go.
     StillChanging,
     KeepsVolume(KeepsVolume),
 }

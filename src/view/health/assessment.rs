@@ -68,6 +68,8 @@ impl WorkloadView {
         let lost = availability.losses(|_| false);
         let is_every_pod_in_known_shard = self.membership.is_every_data_pod_in_a_shard()
             && !availability.shards.is_empty()
+            // A shard that its operator has yet to make may be one that was lost.
+            && self.operator_target().is_none_or(|target| availability.shards.len() >= target.shards)
             && self.pods_in_no_shard().next().is_none();
 
         let is_reported_down = self.is_reported_down();

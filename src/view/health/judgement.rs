@@ -1,12 +1,15 @@
 //! The one place that says whether a workload keeps its promises, and what health the commands report for it.
 //!
 //! A workload keeps its promises if no domain holds too many members of a shard, every member has a node or will get
-//! one, and every pod's shard is known. Health is another question: two members in a cluster of one zone are as far
+//! one, and every pod's shard is known. `audit` also asks that its primaries are not piled.
+//!
+//! Health is another question: two members in a cluster of one zone are as far
 //! apart as they can be, so they keep the promises, and are still at risk.
 
 use serde::Serialize;
 
 use super::assessment::{Assessment, Health, PairingTrust};
+use super::pile::PrimaryPile;
 use crate::model::Text;
 use crate::placement::{Plan, Shortage, SlotId, Violation};
 use crate::view::{Member, WorkloadView};
@@ -58,6 +61,8 @@ pub struct Judgement {
     pub membership: MembershipCertainty,
     /// In the order of the shards.
     pub violations: Vec<Violation>,
+    /// Only `audit` looks for one, since roles are not known before a database runs.
+    pub primary_pile: Option<PrimaryPile>,
     pub unplaced: Vec<UnplacedMember>,
     pub pods_in_no_shard: Vec<Text>,
     /// Whether the only reason that the promises are not kept is that `audit` found no formed shard.
@@ -76,13 +81,16 @@ impl WorkloadView {
         let violations = self.violations_of_formed_shards();
         let unplaced = self.unplaced_members();
         let pods_in_no_shard: Vec<_> = self.pods_in_no_shard().map(|pod| pod.name.clone()).collect();
-        let has_no_fault = violations.is_empty() && unplaced.is_empty() && pods_in_no_shard.is_empty();
-        let fails_for_lack_of_shards = has_no_fault && judged_for == JudgedFor::Audit && !self.has_formed_shard();
+        let primary_pile = if judged_for == JudgedFor::Audit { self.primary_pile() } else { None };
+        let has_no_fault =
+            violations.is_empty() && primary_pile.is_none() && unplaced.is_empty() && pods_in_no_shard.is_empty();
+        let fails_for_lack_of_shards = has_no_fault && judged_for == JudgedFor::Audit && self.formed_shard_count() == 0;
         Judgement {
             keeps_promises: has_no_fault && !fails_for_lack_of_shards,
             assessment: self.assess_for(judged_for),
             membership: self.membership_certainty(),
             violations,
+            primary_pile,
             unplaced,
             pods_in_no_shard,
             fails_for_lack_of_shards,
@@ -108,10 +116,6 @@ impl WorkloadView {
             MembershipSource::Stated | MembershipSource::Observed => MembershipCertainty::Stated,
             MembershipSource::Assumed => MembershipCertainty::Assumed,
         }
-    }
-
-    fn has_formed_shard(&self) -> bool {
-        self.membership.shards.iter().any(|shard| shard.stage == ShardStage::Formed)
     }
 
     fn violations_of_formed_shards(&self) -> Vec<Violation> {

@@ -13,6 +13,7 @@
 mod assessment;
 mod availability;
 mod judgement;
+mod pile;
 mod risks;
 mod survival;
 

@@ -1,6 +1,6 @@
 //! The fewest restarts that spread a shard whose members share a zone or a node.
 //!
-//! In goes a `WorkloadView`. Out come proposals only: the leader's repair may carry out a [`Move`] by an eviction, and
+//! In goes a `WorkloadView`. Out come proposals only: the leader's repair may carry out a [`Move`] or a failover, and
 //! the commands print the rest for a person. `view::disruption` says whether a member may be taken down at all.
 //!
 //! | File | Job |
@@ -8,12 +8,14 @@
 //! | `priority` | Which members we would rather restart, and which must stay |
 //! | `claims` | Which volume claims keep a member from a node |
 //! | `search` | The move that helps a shard most, and the moves for a whole workload |
-//! | `primaries` | The failovers, and further moves, that spread the primaries over the zones |
+//! | `primaries` | The failovers, and further moves, that spread the primaries over zones and nodes |
+//! | `evening` | The move that evens out the nodes after a repair |
 //! | `pairs` | Spreading a shard with no move, by giving replicas to other primaries |
 //! | `advice` | What `explain` tells a person to do about one member |
 
 mod advice;
 mod claims;
+mod evening;
 mod pairs;
 mod primaries;
 mod priority;
@@ -21,5 +23,6 @@ mod search;
 
 pub use self::advice::{MissingSetup, MoveAdvice, NewVolumeAdvice, eviction_command};
 pub use self::pairs::Reassignment;
+pub use self::primaries::PrimaryStep;
 pub use self::priority::RestartPriority;
-pub use self::search::Move;
+pub use self::search::{Move, StepsLeft};

@@ -3,13 +3,14 @@
 //! Three shards have their primaries in zones a, a and b, so the loss of zone a would stop every failover. If one of
 //! the first two has a replica in zone c, promoting that replica is enough. If not, a replica first moves to zone c.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use super::search::Move;
-use crate::databases::primaries::{MemberLocation, ShardLocations};
+use super::evening::on_fullest_nodes_first;
+use super::search::{Move, StepsLeft, VolumeInMove};
+use crate::databases::primaries::{MemberLocation, PrimaryCaps, ShardLocations};
+use crate::model::LevelKind;
 use crate::placement::{Problem, Quorum, SlotId};
-use crate::view::{Cause, WorkloadView};
+use crate::view::WorkloadView;
 use crate::workload::{MembershipSource, ShardStage};
 
 /// The most replicas that are tried for one move that makes room for a primary. Each try costs a plan.
@@ -18,7 +19,7 @@ const MAX_REPLICAS_TRIED: usize = 12;
 /// No move is added for the primaries once the list is this long, since each takes several plans to find.
 const MAX_MOVES: usize = 12;
 
-/// What a person can do to spread a workload. We run none of it.
+/// What a person can do to spread a workload.
 pub struct LayoutChanges {
     pub moves: Vec<Move>,
     /// The replicas to promote, once the moves are made.
@@ -28,12 +29,15 @@ pub struct LayoutChanges {
 /// A shard's slots, with its primary first.
 pub(super) type SlotsPrimaryFirst = Vec<SlotId>;
 
-/// How close together the primaries would still be after the best failovers. Less is better.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct PrimaryCrowding {
-    most_in_one_zone: usize,
-    /// The zones that hold any member. Using one more is progress, even if a further move must follow.
-    zones_used: Reverse<usize>,
+/// The next thing that repair does about piled primaries.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum PrimaryStep {
+    /// A replica moves to where a primary is wanted.
+    Move(Move),
+    Failover {
+        primary: SlotId,
+        replica: SlotId,
+    },
 }
 
 impl WorkloadView {
@@ -44,13 +48,54 @@ impl WorkloadView {
         // that member is.
         let (mut moves, mut layout) = self.moves_for_all_shards(limit, shards.is_some());
         let Some(shards) = shards else { return LayoutChanges { moves, failovers: Vec::new() } };
-        while moves.len() < limit.min(MAX_MOVES)
-            && let Some(next) = self.move_for_primaries(&layout, &shards, &moves)
-        {
+        while moves.len() < limit.min(MAX_MOVES) {
+            let is_unmoved = |id| moves.iter().all(|earlier| earlier.slot != id);
+            let search = |volume| self.move_for_primaries(&layout, &shards, volume, &is_unmoved);
+            let Some(next) = search(VolumeInMove::Kept).or_else(|| search(VolumeInMove::Replaced)) else { break };
             layout.rebind(next.slot, Some(next.to));
             moves.push(next);
         }
         LayoutChanges { moves, failovers: self.failovers(&layout, &shards) }
+    }
+
+    /// Moves come first, so that no shard fails over twice. None if nothing helps that needs no new volume.
+    pub fn next_step_for_primaries(&self, may_move: &impl Fn(SlotId) -> bool) -> Option<PrimaryStep> {
+        let shards = self.shards_with_primary_first()?;
+        if let Some(next) = self.move_for_primaries(&self.problem, &shards, VolumeInMove::Kept, may_move) {
+            return Some(PrimaryStep::Move(next));
+        }
+        let places = self.member_places(&self.problem, &shards)?;
+        let best_primaries = self.primaries_that_end_a_pile(&places)?;
+        let changes = shards.iter().zip(&places.0).zip(best_primaries).filter(|(_, position)| *position > 0);
+        // A primary goes first to where there are fewest, so that no step makes a new pile on the way.
+        let ((slots, _), position) = changes.min_by_key(|((_, members), position)| {
+            let primaries = places.0.iter().filter_map(|members| members.first());
+            let near = primaries.filter(|primary| members.get(*position).is_some_and(|to| to.zone == primary.zone));
+            (near.clone().filter(|primary| members.get(*position) == Some(primary)).count(), near.count())
+        })?;
+        Some(PrimaryStep::Failover { primary: *slots.first()?, replica: *slots.get(position)? })
+    }
+
+    /// None unless every member serves, and the primaries are known.
+    pub fn steps_left_for_primaries(&self) -> Option<StepsLeft> {
+        let places = self.member_places(&self.problem, &self.shards_with_primary_first()?)?;
+        let positions = self.primaries_that_end_a_pile(&places).unwrap_or_default();
+        Some(StepsLeft {
+            moves: places.primaries_without_place(self.primary_caps()),
+            failovers: positions.iter().filter(|position| **position > 0).count(),
+        })
+    }
+
+    fn primary_caps(&self) -> PrimaryCaps {
+        let cap = |kind| self.primary_cap(&kind).unwrap_or(self.membership.shards.len());
+        PrimaryCaps { zone: cap(LevelKind::Zone), node: cap(LevelKind::Node) }
+    }
+
+    /// The position of each shard's primary after the fewest failovers. Where volumes keep the primaries piled in a
+    /// zone, they may still be parted over its nodes.
+    fn primaries_that_end_a_pile(&self, places: &ShardLocations) -> Option<Vec<usize>> {
+        let caps = self.primary_caps();
+        places.primaries_within(caps).or_else(|| places.primaries_within(PrimaryCaps { zone: places.0.len(), ..caps }))
     }
 
     pub(in crate::view) fn has_known_primaries(&self) -> bool {
@@ -103,49 +148,22 @@ impl WorkloadView {
         changed.filter_map(|(slots, position)| slots.get(position).copied()).collect()
     }
 
-    fn primary_crowding(&self, layout: &Problem, shards: &[SlotsPrimaryFirst]) -> Option<PrimaryCrowding> {
-        let places = self.member_places(layout, shards)?;
-        let zones: BTreeSet<_> = places.0.iter().flatten().map(|place| place.zone).collect();
-        let (_, most_in_one_zone) = places.spread_primaries();
-        Some(PrimaryCrowding { most_in_one_zone, zones_used: Reverse(zones.len()) })
-    }
-
-    /// A replica's move that helps, where failovers alone would leave half of the primaries or more in one zone.
+    /// A replica's move that helps, where failovers alone would leave the primaries piled.
     fn move_for_primaries(
         &self,
         layout: &Problem,
         shards: &[SlotsPrimaryFirst],
-        earlier_moves: &[Move],
+        volume: VolumeInMove,
+        may_move: &impl Fn(SlotId) -> bool,
     ) -> Option<Move> {
-        let crowding = self.primary_crowding(layout, shards)?;
-        // With one or two shards, some zone always holds half of the primaries.
-        if crowding.most_in_one_zone * 2 < shards.len() || shards.len() <= 2 {
-            return None;
-        }
-        let replicas = shards.iter().flat_map(|slots| slots.iter().skip(1).copied());
-        let unmoved = replicas.filter(|id| earlier_moves.iter().all(|earlier| earlier.slot != *id));
-        unmoved.take(MAX_REPLICAS_TRIED).find_map(|replica| self.try_moving_replica(layout, shards, replica, &crowding))
-    }
-
-    /// The move, if it lessens the crowding of the primaries, does not crowd the replica's shard, and is safe.
-    fn try_moving_replica(
-        &self,
-        layout: &Problem,
-        shards: &[SlotsPrimaryFirst],
-        slot: SlotId,
-        crowding_now: &PrimaryCrowding,
-    ) -> Option<Move> {
-        let from = layout.slot(slot)?.node?;
-        let mut after = self.without_pod(layout, slot);
-        after.slot_mut(slot)?.volume = None;
-        let to = self.destination(&after, slot)?;
-        after.rebind(slot, Some(to));
-
-        let helps = self.primary_crowding(&after, shards)? < *crowding_now
-            && after.excess(slot.shard) <= layout.excess(slot.shard);
-        let needs_new_volume = self.volume(slot).is_some_and(|volume| !volume.contains(to));
-        let is_safe = !needs_new_volume
-            || (self.may_take_down(slot, Cause::NewVolume).is_allowed() && self.blocking_claims_are_unshared(slot, to));
-        if helps && is_safe { Some(Move { slot, from, to, needs_new_volume }) } else { None }
+        let caps = self.primary_caps();
+        let without_place = |layout: &Problem| Some(self.member_places(layout, shards)?.primaries_without_place(caps));
+        let before = without_place(layout).filter(|count| *count > 0)?;
+        let replicas = shards.iter().flat_map(|slots| slots.iter().skip(1).copied()).filter(|id| may_move(*id));
+        on_fullest_nodes_first(layout, replicas).take(MAX_REPLICAS_TRIED).find_map(|replica| {
+            let (next, after) = self.try_move(layout, replica, volume)?;
+            let helps = without_place(&after)? < before && after.excess(replica.shard) <= layout.excess(replica.shard);
+            helps.then_some(next)
+        })
     }
 }

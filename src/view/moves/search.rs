@@ -26,15 +26,21 @@ pub struct Move {
     pub needs_new_volume: bool,
 }
 
+/// How far a repair is from its goal. Less is nearer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct StepsLeft {
+    pub moves: usize,
+    pub failovers: usize,
+}
+
 /// A member in a domain that holds too many of its shard.
 struct MoveCandidate {
     slot: SlotId,
     node: NodeId,
-    has_volume: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum VolumeInMove {
+pub(super) enum VolumeInMove {
     Kept,
     Replaced,
 }
@@ -89,7 +95,7 @@ impl WorkloadView {
     }
 
     /// The node that the webhook would plan for a slot's next pod, if that pod could run there.
-    pub(super) fn destination(&self, layout: &Problem, id: SlotId) -> Option<NodeId> {
+    fn destination(&self, layout: &Problem, id: SlotId) -> Option<NodeId> {
         let plan = layout.plan();
         let planned_node = plan.node(id)?;
         let injection = self.rules_in(layout, id, Some(&plan))?.injection;
@@ -124,7 +130,7 @@ impl WorkloadView {
                 && priority(id) != RestartPriority::Never
                 && self.may_take_down(id, Cause::Move).is_allowed()
             {
-                candidates.push(MoveCandidate { slot: id, node, has_volume: slot.volume.is_some() });
+                candidates.push(MoveCandidate { slot: id, node });
             }
         }
         candidates.sort_by_key(|candidate| {
@@ -143,29 +149,37 @@ impl WorkloadView {
         excess_now: usize,
         volume: VolumeInMove,
     ) -> Option<Move> {
-        let needs_new_volume = volume == VolumeInMove::Replaced;
         let mut best = None;
         let mut least_excess = excess_now;
-        for &MoveCandidate { slot, node: from, has_volume } in candidates {
-            if needs_new_volume && !(has_volume && self.may_take_down(slot, Cause::NewVolume).is_allowed()) {
-                continue;
-            }
-            let mut after = self.without_pod(layout, slot);
-            if needs_new_volume && let Some(moved) = after.slot_mut(slot) {
-                moved.volume = None;
-            }
-            let Some(to) = self.destination(&after, slot) else { continue };
-            if !self.blocking_claims_are_unshared(slot, to) {
-                continue;
-            }
-            after.rebind(slot, Some(to));
-            let excess = after.excess(slot.shard);
+        for (next, after) in candidates.iter().filter_map(|candidate| self.try_move(layout, candidate.slot, volume)) {
+            let excess = after.excess(next.slot.shard);
             if excess < least_excess {
                 least_excess = excess;
-                best = Some(Move { slot, from, to, needs_new_volume });
+                best = Some(next);
             }
         }
         best
+    }
+
+    /// Where the member would go if its pod were recreated, and the layout after that. None if it would not start, or
+    /// if it may not give up a volume that it would have to.
+    pub(super) fn try_move(&self, layout: &Problem, slot: SlotId, volume: VolumeInMove) -> Option<(Move, Problem)> {
+        let from = layout.slot(slot)?.node?;
+        let mut after = self.without_pod(layout, slot);
+        let moved = after.slot_mut(slot)?;
+        // The planner is told of volumes only in shards that are crowded or short of a pod.
+        if self.problem.slot(slot)?.volume.is_none() {
+            moved.volume = self.volume(slot);
+        }
+        let needs_new_volume = volume == VolumeInMove::Replaced;
+        if needs_new_volume
+            && (moved.volume.take().is_none() || !self.may_take_down(slot, Cause::NewVolume).is_allowed())
+        {
+            return None;
+        }
+        let to = self.destination(&after, slot).filter(|to| self.blocking_claims_are_unshared(slot, *to))?;
+        after.rebind(slot, Some(to));
+        Some((Move { slot, from, to, needs_new_volume }, after))
     }
 }
 

@@ -14,7 +14,7 @@ use super::judge::{Hearing, MAX_SWAP_ATTEMPTS};
 use super::request::DisruptionRequest;
 use crate::cluster::ApiClient;
 use crate::databases::SwitchoverError;
-use crate::model::{Handover, HandoverOccasion, HandoverStage, HeldPod, Pod, Text};
+use crate::model::{Grants, Handover, HandoverOccasion, HandoverStage, HeldPod, Pod, Text};
 use crate::probes::{DatabaseClient, SwitchoverClient, SwitchoverRequest};
 use crate::telemetry::{EventReason, HandoverOutcome};
 use crate::view::{HandoverPolicy, Requester, Ruling};
@@ -28,7 +28,7 @@ pub struct FollowUps {
     pub rollouts_without_limit: usize,
 }
 
-fn request_for(pod: &HeldPod, requester: Requester) -> DisruptionRequest {
+pub(super) fn request_for(pod: &HeldPod, requester: Requester) -> DisruptionRequest {
     DisruptionRequest {
         namespace: pod.namespace.clone(),
         pod_name: pod.name.clone(),
@@ -65,7 +65,7 @@ impl Evictor {
         follow_ups
     }
 
-    fn hearing<'a, Api, Databases>(
+    pub(super) fn hearing<'a, Api, Databases>(
         &'a self,
         request: &'a DisruptionRequest,
         api: &'a Api,
@@ -163,7 +163,7 @@ impl Evictor {
     }
 }
 
-fn switchover_request(namespace: &Text, member: &GuardedMember) -> Option<SwitchoverRequest> {
+pub(super) fn switchover_request(namespace: &Text, member: &GuardedMember) -> Option<SwitchoverRequest> {
     let identity = member.view.identity();
     Some(SwitchoverRequest {
         namespace: namespace.clone(),
@@ -203,15 +203,22 @@ impl<Api: ApiClient, Databases: DatabaseClient> Hearing<'_, Api, Databases> {
         Ok(if has_lost_race { None } else { Some(member) })
     }
 
-    async fn record_stage(&self, member: &GuardedMember, stage: HandoverStage) -> anyhow::Result<()> {
+    pub(super) async fn record_stage(&self, member: &GuardedMember, stage: HandoverStage) -> anyhow::Result<()> {
+        self.edit_grants(member, |grants| {
+            for entry in grants.handovers.iter_mut().filter(|entry| entry.pod.uid == member.pod.uid) {
+                entry.stage = stage;
+            }
+        })
+        .await
+    }
+
+    pub(super) async fn edit_grants(&self, member: &GuardedMember, edit: impl Fn(&mut Grants)) -> anyhow::Result<()> {
         let lease_name = self.judge.lease_name(member);
         let _permit = self.judge.queue.wait_for_lease(member.lease_hash).await;
         let mut stored = self.judge.cached_grants(&lease_name);
         for _ in 0..MAX_SWAP_ATTEMPTS {
             let mut grants = stored.record.clone();
-            for entry in grants.handovers.iter_mut().filter(|entry| entry.pod.uid == member.pod.uid) {
-                entry.stage = stage;
-            }
+            edit(&mut grants);
             let now = self.judge.cluster.index().now();
             match self.swap(&lease_name, &stored, grants, now).await? {
                 Some(newer) => stored = newer,

@@ -7,7 +7,7 @@ use crate::cluster::{Cluster, Focus, FreshFacts};
 use crate::model::{Grants, Pod, Text, stable_hash};
 use crate::placement::{Quorum, SlotId};
 use crate::telemetry::{EventNote, EventReason};
-use crate::view::{PodOverrides, Unguarded, WorkloadView};
+use crate::view::{PodOverrides, Requester, Unguarded, WorkloadView};
 use crate::workload::{Identity, MembershipScope};
 
 /// A member of a shard whose evictions we guard.
@@ -30,6 +30,7 @@ impl GuardedMember {
         pod: &Arc<Pod>,
         identity: Identity,
         fresh: Option<&FreshFacts>,
+        requester: Requester,
     ) -> Option<Self> {
         // Where a majority of the primaries must stay up, an eviction depends on every shard. The view then covers the
         // whole workload, and all of its shards share one Lease.
@@ -44,11 +45,14 @@ impl GuardedMember {
             Ok(()) => {}
             // The shard may be down to one only because its other member was just evicted. The grants tell.
             Err(Unguarded::ShardOfOne) if !view.is_size_known(shard) => {}
+            // `budget: off` frees a drain from our checks, and never our own repair.
+            Err(Unguarded::SwitchedOff) if requester == Requester::Repair => {}
             Err(_) => return None,
         }
         let shard_name = if view.quorum() == Quorum::Primaries { "" } else { &shard.name };
         let lease_hash = stable_hash(&[namespace, &view.identity().workload, shard_name]);
-        Some(Self { pod: pod.clone(), is_exempt: overrides.is_exempt(pod), view, slot, lease_hash })
+        let is_exempt = overrides.is_exempt(pod) && requester != Requester::Repair;
+        Some(Self { pod: pod.clone(), is_exempt, view, slot, lease_hash })
     }
 
     /// An Event on the set that makes the member's pod. None if the pod has no owner.

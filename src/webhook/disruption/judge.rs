@@ -147,7 +147,8 @@ impl<Api: ApiClient, Databases: DatabaseClient> Hearing<'_, Api, Databases> {
         };
         let job =
             Job { kind: JobKind::EvictionView, namespace: namespace.clone(), workload: identity.workload.clone() };
-        let find = move || GuardedMember::find(&cluster, &namespace, &pod, identity, fresh.as_ref());
+        let requester = self.request.requester;
+        let find = move || GuardedMember::find(&cluster, &namespace, &pod, identity, fresh.as_ref(), requester);
         if estimated_slots <= INLINE_EVICTION_SLOTS {
             return Ok(find());
         }

@@ -12,6 +12,7 @@
 
 mod delete;
 mod evictor;
+mod failover;
 mod follow_up;
 mod guarded;
 mod holds;
@@ -19,5 +20,6 @@ mod judge;
 mod report;
 mod request;
 
+pub use self::failover::FailoverResult;
 pub use evictor::{Evictor, Route};
 pub use holds::HeldEvictions;

@@ -36,7 +36,7 @@ impl Origin {
         self.resource_key.as_ref().map(|(_, name)| name.as_str())
     }
 
-    pub(in crate::workload) fn resource_shape(&self) -> Option<&Shape> {
+    pub fn resource_shape(&self) -> Option<&Shape> {
         self.resource.as_ref().map(|resource| &resource.shape)
     }
 

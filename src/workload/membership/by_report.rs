@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use itertools::Itertools;
 
 use super::by_formula;
 use super::objects::{MembershipScope, WorkloadObjects};
@@ -51,7 +52,9 @@ pub fn build(
     membership.source = MembershipSource::Observed;
 
     // While an operator creates a cluster, the first pod holds all the data until all are up. That is no shard yet.
-    let is_being_created = matches!(kind, ReportKind::UnderOperator(target) if report.len() < target.shards);
+    let is_one_pod = report.iter().map(|shard| shard.pods.len()).sum::<usize>() <= 1;
+    let is_being_created =
+        is_one_pod && matches!(kind, ReportKind::UnderOperator(target) if report.len() < target.shards);
     if !is_being_created {
         for reported in report {
             membership.shards.push(unlisted.take_shard(identity, reported));
@@ -101,7 +104,9 @@ impl UnlistedMembers<'_> {
     fn into_slots(self, identity: &Identity) -> Vec<Slot> {
         match self {
             Self::Pods { by_name, unnamed } => {
-                by_name.into_values().chain(unnamed).map(|pod| Slot::of_pod(identity, pod)).collect()
+                // The oldest come first, since those are the ones that the operator has attached by now.
+                let named = by_name.into_values().sorted_by_key(|pod| pod.created_at);
+                named.chain(unnamed).map(|pod| Slot::of_pod(identity, pod)).collect()
             }
             Self::Slots { slots, .. } => slots.into_iter().flatten().collect(),
         }
@@ -190,7 +195,12 @@ fn fill_up_to_target(membership: &mut Membership, mut unlisted: Vec<Slot>, targe
     membership.exceeds_owners = unlisted.len() > missing;
     // A rolling update adds one whole shard before it removes another, so pods beyond a whole cluster are that shard.
     let is_extra_shard = missing == 0 && (1..=target.members).contains(&unlisted.len());
-    if is_extra_shard {
+    // After a shard was lost whole, or in a scale-out by one, the pods that are to come are that shard.
+    let is_last_shard = !membership.shards.is_empty()
+        && membership.shards.len() + 1 == target.shards
+        && missing == target.members
+        && unlisted.len() <= missing;
+    if is_extra_shard || is_last_shard {
         unlisted.resize(target.members, Slot::default());
         membership.shards.push(unassigned_shard(unlisted, ShardStage::Forming));
     } else if missing > 0 || !unlisted.is_empty() {

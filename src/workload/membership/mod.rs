@@ -25,5 +25,6 @@ mod shard_builder;
 mod shards;
 mod unrelated;
 
+pub use self::by_report::OperatorTarget;
 pub use self::objects::{MembershipScope, WorkloadObjects};
 pub use self::shards::{Membership, MembershipSource, NoRulesReason, Shard, ShardStage, Slot};

@@ -26,5 +26,5 @@ pub use self::resolve::Settings;
 pub use self::shard_by::{ONLY_SHARD, ShardBy, SizeBeforeResize};
 pub use self::source::{SettingError, SettingSource};
 pub use self::values::{
-    Enabled, MAX_SLOTS, MembershipSetting, RedisSecrets, SecretKey, Switch, SyncCheckSetting, Wait, duration,
+    Enabled, MAX_SLOTS, MembershipSetting, RedisSecrets, Repair, SecretKey, Switch, SyncCheckSetting, Wait, duration,
 };

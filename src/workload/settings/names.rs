@@ -57,13 +57,13 @@ impl SettingName {
             Self::Enabled => "true",
             Self::Node => "required",
             Self::Zone => "balanced",
-            Self::Repair => "off",
             Self::ShardBy | Self::MaxPerNode | Self::RedisSecret | Self::RedisTlsSecret => "none",
             Self::Mechanism
             | Self::Steer
             | Self::Budget
             | Self::Handover
             | Self::GuardRollouts
+            | Self::Repair
             | Self::Wait
             | Self::Membership
             | Self::SyncCheck => "auto",

@@ -10,7 +10,7 @@ use strum::IntoEnumIterator;
 use super::names::SettingName;
 use super::shard_by::ShardBy;
 use super::source::{SettingError, SettingSource};
-use super::values::{self, Enabled, MembershipSetting, Parsed, RedisSecrets, Switch, SyncCheckSetting, Wait};
+use super::values::{self, Enabled, MembershipSetting, Parsed, RedisSecrets, Repair, Switch, SyncCheckSetting, Wait};
 use crate::model::{Labels, Text};
 use crate::placement::{Mode, Policy, Quorum};
 
@@ -30,7 +30,7 @@ pub struct Settings {
     pub budget: Switch,
     pub handover: Switch,
     pub guard_rollouts: Switch,
-    pub repair: Switch,
+    pub repair: Repair,
     pub wait: Wait,
     pub quorum: Option<Quorum>,
     pub membership: MembershipSetting,
@@ -62,7 +62,7 @@ impl Default for Settings {
             budget: Switch::On,
             handover: Switch::On,
             guard_rollouts: Switch::On,
-            repair: Switch::Off,
+            repair: Repair::Auto,
             wait: Wait::Auto,
             quorum: None,
             membership: MembershipSetting::Auto,
@@ -130,8 +130,8 @@ impl Settings {
 
     /// The cases in which a valid value is ignored, although its source is the stronger.
     fn weaker_source_wins(&self, name: SettingName, value: &str, source: &SettingSource) -> bool {
-        let is_off_on_owner =
-            |switch| switch == Switch::Off && matches!(self.source_of(name), SettingSource::Owner { .. });
+        let is_set_on_owner = matches!(self.source_of(name), SettingSource::Owner { .. });
+        let is_off_on_owner = |switch| switch == Switch::Off && is_set_on_owner;
         match name {
             // A preset says `enabled: report` where our rules would do harm. A default for many must not undo that.
             SettingName::Enabled => {
@@ -140,7 +140,7 @@ impl Settings {
                 is_set_by_preset && source.gives_defaults() && values::enabled(value) == Ok(Enabled::True)
             }
             // Operators copy annotations onto pods, where an `on` would outlast the owner's `off`.
-            SettingName::Repair => is_off_on_owner(self.repair) && values::repair(value).is_ok(),
+            SettingName::Repair => self.repair == Repair::Off && is_set_on_owner && values::repair(value).is_ok(),
             SettingName::Handover => is_off_on_owner(self.handover) && values::auto_or_off(value).is_ok(),
             SettingName::GuardRollouts => is_off_on_owner(self.guard_rollouts) && values::auto_or_off(value).is_ok(),
             _ => false,

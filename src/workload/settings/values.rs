@@ -37,6 +37,16 @@ pub enum Switch {
     Off,
 }
 
+/// Which members the leader may move by itself.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Repair {
+    /// Those that we placed, in a database that confirms that every member is in sync.
+    Auto,
+    /// Also those that we did not place, or cannot ask.
+    On,
+    Off,
+}
+
 /// How long a member stays Pending at a `balanced` level before it may share a domain with a sibling.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Wait {
@@ -116,8 +126,13 @@ pub fn auto_or_off(text: &str) -> Parsed<Switch> {
     if is_word(text, "auto") { Ok(Switch::On) } else { switch(text).ok_or("auto or off") }
 }
 
-pub fn repair(text: &str) -> Parsed<Switch> {
-    switch(text).ok_or("on or off")
+pub fn repair(text: &str) -> Parsed<Repair> {
+    match switch(text) {
+        Some(Switch::On) => Ok(Repair::On),
+        Some(Switch::Off) => Ok(Repair::Off),
+        None if is_word(text, "auto") => Ok(Repair::Auto),
+        None => Err("auto, on or off"),
+    }
 }
 
 pub fn duration(text: &str) -> Parsed<Duration> {

@@ -1,8 +1,11 @@
 //! What the leader moves, and what it must not.
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
+use crate::support::hosting::Servers;
 use crate::support::manifests::*;
+use crate::support::redis::Redis;
 use crate::support::trial::{REPAIR_AFTER, Trial, crowding, together};
 use crate::support::{text, until};
 
@@ -32,7 +35,7 @@ fn replicas_move_one_at_a_time_and_only_when_asked() {
     }
     let before = trial.uids();
     assert!(trial.await_event("ShardCrowded").starts_with("the database has 3 members in zone a, where 1 is the most"));
-    expect_no_repair(&trial, "repair is off");
+    expect_no_repair(&trial, "its members cannot be asked");
     assert_eq!((trial.uids(), trial.install().sum("violating_shards{level=\"zone\"}")), (before.clone(), 1));
 
     let set_ready = |status: &str| {
@@ -133,4 +136,76 @@ fn a_pod_can_wait_for_ever_for_a_zone_that_is_down_but_not_for_one_that_is_gone(
     assert_eq!(crowding(&trial.expect(3, 0), together), (1, 2));
     assert!(trial.await_event("StaleRules").contains(&waiting));
     assert_eq!(trial.install().sum("moves_total{cause=\"stale_rules\"}"), 1);
+}
+
+/// Six real servers behind pods that were all created before c1 came. Every primary is on a1.
+fn primaries_on_one_node(settings: &str) -> (Trial, Redis) {
+    let trial = Trial::new();
+    trial.add_nodes("a1 b1");
+    // A loaded machine must not make the servers fail over by themselves.
+    let redis = Redis::start("redis-server", 6, "--cluster-node-timeout 20000 --cluster-ping-interval 500", "");
+    redis.create(6, 1);
+    trial.create(&with_settings(redis.set(6, 1), settings));
+    let layout = trial.expect(6, 0);
+    for server in (0..6).filter(|server| layout[&format!("cache-{server}")].as_deref() == Some("a1")) {
+        if redis.primary_of(server) != server {
+            redis.promote(server);
+            redis.await_agreement(6);
+        }
+    }
+    trial.add_nodes("c1");
+    redis.stand_behind(&trial);
+    (trial, redis)
+}
+
+#[test]
+fn a_redis_clusters_primaries_are_spread_with_no_setting_and_no_lost_write() {
+    let (trial, redis) = primaries_on_one_node("");
+    let nodes_of = |is_wanted: &dyn Fn(usize) -> bool| {
+        let layout = trial.layout();
+        let nodes =
+            (0..6).filter(|server| is_wanted(*server)).map(|server| layout.get(&format!("cache-{server}"))?.clone());
+        nodes.flatten().sorted().join(" ")
+    };
+    let harm = redis.client().write_during(|| {
+        until("each node has one primary and one replica", || {
+            redis.stand_behind(&trial);
+            nodes_of(&|server| redis.primary_of(server) == server) == "a1 b1 c1"
+                && nodes_of(&|_| true) == "a1 a1 b1 b1 c1 c1"
+        });
+    });
+    assert_eq!(harm.lost, 0, "{harm:?}");
+    until("both failovers are on record", || trial.events("PrimaryMoved").len() == 2);
+    assert_eq!((trial.install().sum(REPAIRS), trial.install().sum("repair_failovers_total")), (2, 2));
+}
+
+#[test]
+fn piled_primaries_that_stay_are_in_an_event_a_metric_and_the_exit_status_of_audit() {
+    let (trial, _redis) = primaries_on_one_node("repair=off");
+    let pile = "zone a holds 3 of the 3 primaries";
+    until("an Event names the pile", || trial.events("PrimariesPiled").iter().any(|event| event.contains(pile)));
+    until("the metric counts it", || trial.install().sum("workloads_with_piled_primaries") == 1);
+    let audit = trial.shardspread("audit");
+    assert!(audit.code == 1 && audit.out.contains(pile) && audit.out.contains("1 to mend"), "{}", audit.out);
+    assert_eq!(trial.install().sum("repair_failovers_total"), 0);
+}
+
+#[test]
+fn audit_gives_no_command_for_a_pod_that_its_own_move_replaces() {
+    let trial = Trial::new();
+    trial.plane.define(&ibm_cluster(3, 1));
+    trial.add_nodes("a1 b1 c1");
+    let cluster = trial.create(&ibm_cluster(3, 1));
+    let add = |node| {
+        let pod = trial.create(&merged(ibm_pod(&cluster), &json!({"spec": {"nodeName": node}})));
+        text(&pod["metadata"]["name"]).to_owned()
+    };
+    let shards = [(); 3].map(|()| ["a1", "b1"].map(add).to_vec());
+    trial.api.patch(&trial.path_of(&cluster), &ibm_status(&shards));
+    trial.expect(6, 0);
+    let report = trial.shardspread("audit -o json").json()["workloads"][0].take();
+    let moved = text(&report["moves"][0]["pod"]);
+    assert_eq!(report["failovers"].as_array().unwrap().len(), 1, "{report}");
+    assert_ne!(report["failovers"][0]["pod"], moved);
+    assert!(trial.shardspread("audit").out.contains(&format!("the pod that replaces {moved}")));
 }

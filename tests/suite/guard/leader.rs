@@ -21,7 +21,7 @@ pub struct Leader {
     second: u64,
     /// By name, as the API server would hold them, so that a patch can be applied.
     pods: RefCell<BTreeMap<String, Value>>,
-    /// What the API server answers to an eviction. The cluster stays as it is.
+    /// What comes of an eviction or a failover. The cluster stays as it is.
     pub evictions: WriteOutcome,
     /// Each with the second at which it was made.
     pub requests: Vec<(u64, Request)>,
@@ -105,7 +105,11 @@ impl Leader {
             let (now, made) = (self.start + Duration::from_secs(self.second), self.requests.len());
             self.events.extend(self.webhook.0.lead(now, Duration::from_secs(REPAIR_AFTER), |_, request| {
                 self.requests.push((self.second, request.clone()));
-                if request.verb == Verb::EvictPod { self.evictions.clone() } else { WriteOutcome::Done }
+                if matches!(request.verb, Verb::EvictPod | Verb::FailOver) {
+                    self.evictions.clone()
+                } else {
+                    WriteOutcome::Done
+                }
             }));
             for (_, Request { verb, name, body }) in &self.requests[made..] {
                 match verb {
@@ -115,7 +119,7 @@ impl Leader {
                     ),
                     Verb::PatchWaits => self.put(&merged(waits_record(&json!({})), body)),
                     Verb::PatchPod => self.patch_pod(name, body),
-                    Verb::EvictPod => {}
+                    Verb::EvictPod | Verb::FailOver => {}
                 }
             }
         }

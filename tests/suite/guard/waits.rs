@@ -69,7 +69,7 @@ fn a_wait_is_announced_then_ended_and_its_record_goes_when_the_zone_is_back() {
     assert_eq!(
         leader.event("WaitEnded").unwrap(),
         "stopped waiting for a node in zone c, so orders-2 may double up with another member of the database. \
-         Once such a node exists, evict the pod, or set shardspread.io/repair=on"
+         Once such a node exists, repair moves a member there if all are confirmed to be in sync"
     );
     assert_eq!(leader.first_evicted(), Some("orders-2"));
     let doubled = leader.webhook.admit(&member(&set, 2));
