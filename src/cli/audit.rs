@@ -16,10 +16,10 @@ use super::skipped::{self, SkippedJson};
 use super::terminal::{BOLD, DIM, PLAIN, StyledText};
 use super::words::{counted, short_list};
 use crate::cluster::InstalledWebhooks;
+use crate::commands::ExitStatus;
 use crate::commands::audit::{self, AuditNote, AuditOptions, AuditResult, AuditedNamespace, LossSummary, PairingFile};
 use crate::commands::report::worst_first;
 use crate::commands::settle::{Unsettled, WaitStart};
-use crate::commands::{ExitStatus, Snapshot};
 use crate::databases::redis::RedisNodes;
 use crate::model::{LevelKind, Selector};
 use crate::view::FailedDomain;
@@ -96,7 +96,11 @@ impl AuditArgs {
         let client = self.cluster.connect().await?;
         let result = match self.wait {
             Some(limit) => self.audit_once_settled(&client, &options, limit).await?,
-            None => audit::run(&self.read(&client).await?, InstalledWebhooks::read(&client).await, &options)?,
+            None => audit::run(
+                &self.cluster.read(&client, self.all_namespaces).await?,
+                InstalledWebhooks::read(&client).await,
+                &options,
+            )?,
         };
         let text = match self.output {
             AuditFormat::Text => to_text(|out| self.draw(out, &result)),
@@ -105,14 +109,6 @@ impl AuditArgs {
             AuditFormat::Html => self.html(&result)?,
         };
         Ok(CommandOutput { text, exit_status: result.exit_status })
-    }
-
-    async fn read(&self, client: &Client) -> anyhow::Result<Snapshot> {
-        if self.all_namespaces {
-            self.cluster.read_all_namespaces(client).await
-        } else {
-            self.cluster.read_namespace(client).await
-        }
     }
 
     /// A shard that is crowded in the middle of an upgrade must not stop it, so that does not fail the command.
@@ -124,7 +120,7 @@ impl AuditArgs {
     ) -> anyhow::Result<AuditResult> {
         let began = Instant::now();
         let installed = InstalledWebhooks::read(client).await;
-        let mut snapshot = self.read(client).await?;
+        let mut snapshot = self.cluster.read(client, self.all_namespaces).await?;
         // Each read lists the whole cluster, so a large one is read less often.
         let pause = WAIT_PAUSE.max(began.elapsed() * 3);
         let start = WaitStart::new(&snapshot);
@@ -139,7 +135,7 @@ impl AuditArgs {
                 return Ok(result);
             }
             tokio::time::sleep(pause.min(time_left)).await;
-            snapshot = self.read(client).await?;
+            snapshot = self.cluster.read(client, self.all_namespaces).await?;
         }
     }
 

@@ -23,11 +23,13 @@ pub struct ConfigFlag {
 }
 
 impl ConfigFlag {
+    /// None if the flag is not given.
+    pub fn given(&self) -> anyhow::Result<Option<Config>> {
+        self.config.as_ref().map(|path| parse_small_file(path, Config::parse)).transpose()
+    }
+
     pub fn load(&self) -> anyhow::Result<Config> {
-        match &self.config {
-            Some(path) => parse_small_file(path, Config::parse),
-            None => Ok(Config::parse("")?),
-        }
+        self.given()?.map_or_else(|| Ok(Config::parse("")?), Ok)
     }
 }
 
@@ -78,11 +80,16 @@ impl ClusterFlags {
     /// Reads the namespace given with `-n`, or else the context's own.
     pub async fn read_namespace(&self, client: &Client) -> anyhow::Result<Snapshot> {
         let namespace = self.namespace().unwrap_or_else(|| client.default_namespace().into());
-        Snapshot::read(client, self.config.load()?, Some(namespace)).await
+        Snapshot::read(client, self.config.given()?, Some(namespace)).await
+    }
+
+    /// Reads every namespace if `-A` is given, and otherwise one.
+    pub async fn read(&self, client: &Client, all_namespaces: bool) -> anyhow::Result<Snapshot> {
+        if all_namespaces { self.read_all_namespaces(client).await } else { self.read_namespace(client).await }
     }
 
     pub async fn read_all_namespaces(&self, client: &Client) -> anyhow::Result<Snapshot> {
-        Snapshot::read(client, self.config.load()?, None).await
+        Snapshot::read(client, self.config.given()?, None).await
     }
 }
 

@@ -5,7 +5,7 @@
 //!
 //! | File or folder | Job |
 //! | --- | --- |
-//! | `audit`, `plan`, `explain`, `drain_plan`, `status`, `presets`, `serve` | The subcommand of that name |
+//! | `audit`, `plan`, `explain`, `drain_plan`, `rebalance`, `status`, `presets`, `serve` | The subcommand of that name |
 //! | `flags`, `selector`, `files` | Input that several subcommands share |
 //! | `report`, `skipped` | How a workload's report, and a skipped object, look in each format |
 //! | `output`, `terminal`, `words` | The output formats, styled text and tables, and lists in sentences |
@@ -18,6 +18,7 @@ mod flags;
 mod output;
 mod plan;
 mod presets;
+mod rebalance;
 mod report;
 mod selector;
 mod serve;
@@ -46,7 +47,7 @@ const MIN_THREADS: usize = 2;
 #[derive(Parser)]
 #[command(name = "shardspread", version)]
 #[command(
-    after_help = "audit and plan exit 0 if every shard is apart and can run, 1 if not, and 2 on an error. drain-plan exits 1 if a node is blocked, and status if pods get no rules."
+    after_help = "audit and plan exit 0 if every shard is apart and can run, 1 if not, and 2 on an error. drain-plan exits 1 if a node is blocked, rebalance if it has to stop, and status if pods get no rules."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -63,6 +64,8 @@ enum CliCommand {
     Explain(explain::ExplainArgs),
     /// Divide nodes into the fewest waves that can be drained together, and say what blocks a drain
     DrainPlan(drain_plan::DrainPlanArgs),
+    /// Show the moves that would spread each crowded or stranded shard, and with --yes make them
+    Rebalance(rebalance::RebalanceArgs),
     /// Try by a dry run whether pods get rules, and name the likely cause if they do not
     Status(status::StatusArgs),
     /// List the presets, or print one in the format that --config takes
@@ -101,6 +104,7 @@ fn run(command: CliCommand) -> anyhow::Result<CommandOutput> {
         CliCommand::Plan(args) => args.run(),
         CliCommand::Explain(args) => runtime()?.block_on(args.run()),
         CliCommand::DrainPlan(args) => runtime()?.block_on(args.run()),
+        CliCommand::Rebalance(args) => runtime()?.block_on(args.run()),
         CliCommand::Status(args) => runtime()?.block_on(args.run()),
         CliCommand::Presets(args) => args.run(),
         CliCommand::Serve(args) => {

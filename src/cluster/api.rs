@@ -21,7 +21,10 @@ use serde_json::{Value, json};
 
 use super::watch::Pages;
 use super::{Cluster, MANAGED_BY, NO_BACKUP, Record, Resource, waits_entry};
-use crate::model::{self, EndedWait, Labels, OwnerRef, REPAIR_ANNOTATION, Selector, Text, UnixMillis};
+use crate::model::{
+    self, EndedWait, Labels, OwnerRef, REBALANCE_ANNOTATION, REPAIR_ANNOTATION, Selector, Text, UnixMillis,
+};
+use crate::view::Requester;
 
 /// Up to this many pods are read one by one. For more, one list of the namespace costs the API server less.
 const MAX_PODS_READ_BY_NAME: usize = 32;
@@ -82,8 +85,8 @@ impl LabelChange<'_> {
 
 pub struct Eviction<'a> {
     pub pod: &'a model::Pod,
-    /// Whether it is to spread a shard. The eviction webhook then checks once more that the pod is no primary.
-    pub is_repair: bool,
+    /// The eviction webhook is stricter with a move of our own.
+    pub requester: Requester,
 }
 
 impl Eviction<'_> {
@@ -91,7 +94,11 @@ impl Eviction<'_> {
         let pod = self.pod;
         // A pod that was Pending must not have been scheduled since.
         let resource_version = pod.unscheduled.as_ref().map(|unscheduled| &unscheduled.resource_version);
-        let annotations = if self.is_repair { json!({REPAIR_ANNOTATION: "true"}) } else { json!({}) };
+        let annotations = match self.requester {
+            Requester::Repair => json!({REPAIR_ANNOTATION: "true"}),
+            Requester::Rebalance(terms) => json!({REBALANCE_ANNOTATION: json!(terms).to_string()}),
+            Requester::Drainer | Requester::Rollout => json!({}),
+        };
         json!({
             "apiVersion": "policy/v1",
             "kind": "Eviction",

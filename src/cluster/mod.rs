@@ -9,7 +9,8 @@
 //! - `watch/` fills an index from the API server. Its `Cluster` is the cache: an index behind a lock, with its age.
 //! - `view_limits` and `namespace_views` build the views of a whole namespace, for the leader and `drain-plan`.
 //!
-//! `api` has the calls that go to the API server itself and not to the cache.
+//! `api` has the calls that go to the API server itself and not to the cache. `volume_moves` has those that only
+//! `rebalance` makes.
 
 pub mod api;
 mod index;
@@ -20,6 +21,7 @@ mod resource;
 #[cfg(test)]
 mod tests;
 mod view_limits;
+pub mod volume_moves;
 mod watch;
 
 pub use api::{ApiClient, ApiServer, now, parse_pod};
@@ -29,5 +31,5 @@ pub use parse::{DatabaseRecord, Manifests, Object, PodManifest, Record, RuleList
 pub use resource::Resource;
 pub use watch::{
     Cluster, EndedWaitsLocation, InstalledWebhooks, ListingGaps, list_once, our_webhooks, read_database_records,
-    read_decision,
+    read_decision, read_webhook_config,
 };

@@ -77,7 +77,7 @@ pub fn run(snapshot: &Snapshot, installed: InstalledWebhooks, options: &AuditOpt
 
     let mut auditor =
         Auditor { snapshot, installed, options, workloads: Vec::new(), skipped: Vec::new(), has_used_pairing: false };
-    for namespace in audited_namespaces(snapshot) {
+    for namespace in snapshot.namespaces() {
         auditor.audit_namespace(namespace)?;
     }
     let Auditor { workloads, skipped, has_used_pairing, .. } = auditor;
@@ -102,16 +102,6 @@ pub fn run(snapshot: &Snapshot, installed: InstalledWebhooks, options: &AuditOpt
         workloads,
         skipped,
     })
-}
-
-/// A snapshot of one namespace also holds the pods of the others, since they take room on the nodes.
-fn audited_namespaces(snapshot: &Snapshot) -> Vec<&Text> {
-    let mut names: Vec<_> = snapshot.index.namespaces().map(|(name, _)| name).collect();
-    if let Some(only) = &snapshot.namespace {
-        names.retain(|name| name.as_str() == only);
-    }
-    names.sort();
-    names
 }
 
 fn summarise_loss(reports: &[WorkloadReport], failed: &[FailedDomain]) -> Option<LossSummary> {

@@ -5,7 +5,7 @@
 //!
 //! | File or folder | Job |
 //! | --- | --- |
-//! | `audit`, `explain`, `drain_plan`, `status`, `plan` | The command of that name |
+//! | `audit`, `explain`, `drain_plan`, `status`, `plan`, `rebalance` | The command of that name |
 //! | `report` | All that is said of one workload, shared by `audit`, `explain` and `plan` |
 //! | `settle` | What `audit --wait` waits for |
 //! | `skipped` | The objects that may be databases, and are in no report |
@@ -17,6 +17,7 @@ pub mod drain_plan;
 mod exit;
 pub mod explain;
 pub mod plan;
+pub mod rebalance;
 pub mod report;
 pub mod settle;
 mod skipped;

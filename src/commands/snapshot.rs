@@ -1,8 +1,9 @@
-//! Reads a cluster once, for the commands that only look.
+//! Reads a cluster once, with the config that its webhook has.
 
 use kube::Client;
 
-use crate::cluster::{Index, ListingGaps, Resource, list_once, read_database_records};
+use crate::cluster::{Index, ListingGaps, Resource, list_once, read_database_records, read_webhook_config};
+use crate::model::Text;
 use crate::workload::Config;
 
 pub struct Snapshot {
@@ -10,14 +11,44 @@ pub struct Snapshot {
     /// The one namespace that was read. None if all were.
     pub namespace: Option<String>,
     pub gaps: ListingGaps,
+    /// Why the webhook's config could not be read, if the built-in one stands in for it.
+    config_fault: Option<String>,
 }
 
 impl Snapshot {
-    pub async fn read(client: &Client, config: Config, namespace: Option<String>) -> anyhow::Result<Self> {
+    /// A config that the user gives is taken in place of the webhook's own.
+    pub async fn read(client: &Client, given: Option<Config>, namespace: Option<String>) -> anyhow::Result<Self> {
+        let (config, config_fault) = match given {
+            Some(config) => (config, None),
+            None => match read_webhook_config(client).await {
+                Ok(config) => (config, None),
+                Err(why) => (Config::parse("")?, Some(format!("{why:#}"))),
+            },
+        };
         let mut index = Index::new(config);
         let gaps = list_once(client, namespace.as_deref(), &mut index).await?;
         read_database_records(client, &mut index).await;
-        Ok(Self { index, namespace, gaps })
+        Ok(Self { index, namespace, gaps, config_fault })
+    }
+
+    /// One namespace as it is now, with the same config.
+    pub async fn read_again(&self, client: &Client, namespace: &str) -> anyhow::Result<Self> {
+        let fresh = Self::read(client, Some(self.index.config().clone()), Some(namespace.into())).await?;
+        Ok(Self { config_fault: self.config_fault.clone(), ..fresh })
+    }
+
+    pub fn why_config_is_unknown(&self) -> Option<&str> {
+        self.config_fault.as_deref()
+    }
+
+    /// The namespaces that were asked for, in order. The index also holds the pods of the others, since they take room.
+    pub fn namespaces(&self) -> Vec<&Text> {
+        let mut names: Vec<_> = self.index.namespaces().map(|(name, _)| name).collect();
+        if let Some(only) = &self.namespace {
+            names.retain(|name| name.as_str() == only);
+        }
+        names.sort();
+        names
     }
 
     /// False for an optional kind that the user has no permission to list.

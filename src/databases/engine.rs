@@ -40,6 +40,13 @@ pub enum Protocol<'a> {
     Redis,
 }
 
+impl Engine {
+    /// Whether one member of a shard leads the others.
+    pub fn has_primary(self) -> bool {
+        self != Self::Clickhouse
+    }
+}
+
 impl SyncCheck {
     pub fn protocol(&self) -> Protocol<'_> {
         match self {

@@ -21,6 +21,11 @@ pub const WAKE_LABEL: &str = "shardspread.io/wake";
 pub const DECISION_ANNOTATION: &str = "shardspread.io/decision";
 /// On the `Eviction` object of a repair, so that the eviction webhook can tell it from a drain's.
 pub const REPAIR_ANNOTATION: &str = "shardspread.io/repair";
+/// The same for `rebalance`. Its value says what the command means to do.
+pub const REBALANCE_ANNOTATION: &str = "shardspread.io/rebalance";
+/// The warning with which the eviction webhook allows such an eviction. The webhook fails open, so an eviction that
+/// passes without this has not been checked.
+pub const CHECKED_FOR_REBALANCE: &str = "checked for rebalance";
 
 pub const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 pub const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";

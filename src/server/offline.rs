@@ -7,11 +7,11 @@ use anyhow::Context;
 use foldhash::HashMap;
 use futures::FutureExt;
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use crate::cluster::api::{ApiWriter, BudgetToApply, EndedWaitsUpdate, Eviction, LabelChange};
-use crate::cluster::{ApiClient, Cluster, Index, Manifests, Resource};
+use crate::cluster::{ApiClient, Cluster, Focus, Index, Manifests, Resource};
 use crate::databases::sync::{AskedMember, Round};
 use crate::leader::{
     Action, DecisionInputs, Request, Timers, Write, WriteKind, WriteOutcome, WriteTarget, call_api, decide,
@@ -21,6 +21,7 @@ use crate::model::{HeldPod, NoAnswer, SyncReport};
 use crate::model::{OwnerRef, Text, Timings, UnixMillis};
 use crate::probes::{DatabaseClient, ShardQuestion, SwitchoverClient};
 use crate::telemetry::{EventNote, Events, Metrics};
+use crate::view::{RebalanceTerms, Requester, SyncTrust};
 use crate::webhook::{Admitter, Answer, Evictor, Route, TimeLimit};
 use crate::workload::Config;
 
@@ -182,6 +183,18 @@ impl Offline {
         let uid = |key| serde_json::from_value(body.get(key).cloned().unwrap_or_default());
         let primary = HeldPod { namespace: namespace.into(), name: name.as_str().into(), uid: uid("uid")? };
         Ok(self.evictor(repair_after).fail_over(&primary, uid("replicaUid")?, outside, outside).await.into())
+    }
+
+    /// The eviction with which `rebalance` would begin its next move, by this cache. Fails if it would wait or stop.
+    pub fn next_rebalance_eviction(&self, namespace: &str, workload: &str) -> anyhow::Result<Option<Value>> {
+        let index = self.cluster.index();
+        let identity = index.identity(namespace, workload).context("no such workload")?;
+        let view = index.view_inputs(namespace, identity, Focus::default())?.into_view();
+        let trust = SyncTrust::Confirmed;
+        Ok(view.next_rebalance_move(trust)?.and_then(|next| {
+            let requester = Requester::Rebalance(RebalanceTerms { volume: next.volume, trust });
+            Some(Eviction { pod: view.pod(next.slot)?, requester }.to_manifest(namespace))
+        }))
     }
 
     /// The waves in which `drain-plan` would put every node.

@@ -26,14 +26,16 @@ use foldhash::{HashMap, HashSet};
 
 pub use self::build::{ClusterInputs, SharedPods, Storage, ViewInputs};
 pub use self::disruption::{Cause, HandoverPolicy, Hold, KeepsVolume, Requester, ReviewInputs, Ruling, WhoHandsOver};
-pub use self::disruption::{Coverage, Covering, Protection, Unguarded};
+pub use self::disruption::{Coverage, Covering, Protection, RebalanceTerms, SyncTrust, Unguarded};
 pub use self::disruption::{DrainPlan, Group, OnNode, Outage, RollingSet, Switchover, UnknownWorkload};
 pub use self::health::{AfterLoss, FailedDomain, ShardAfterLoss, Survival};
 pub use self::health::{Health, Losses, PairingTrust, PrimariesLeft, Risk, RiskFix, ShardLoss};
 pub use self::health::{JudgedFor, Judgement, MembershipCertainty, UnplacedMember, WhyUnplaced};
 pub use self::members::{DownMember, Member};
 pub use self::moves::{MissingSetup, MoveAdvice, NewVolumeAdvice};
-pub use self::moves::{Move, PrimaryStep, Reassignment, RestartPriority, StepsLeft, eviction_command};
+pub use self::moves::{
+    Move, NoMove, PrimaryStep, Reassignment, RebalanceMove, RestartPriority, StepsLeft, VolumeInMove, eviction_command,
+};
 pub use self::namespace::{NamespaceView, PodOverrides, Workload};
 pub use self::scheduling::{Diagnosis, Obstacle, Obstacles, Recreation, RuleOwner, SlotRules, Until};
 use crate::model::{Awaited, Node, OwnerRef, Pod, Shape, SyncReport, Template, Text, UnixMillis, Unmodelled};

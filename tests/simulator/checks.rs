@@ -25,6 +25,7 @@ pub enum Check {
     FailoverIsCalledFor,
     RepairComesToRest,
     RepairFinishes,
+    LastCopyIsKept,
     LeaderWakesInTime,
     OneBudgetForEachPod,
     ComesToRest,
@@ -34,7 +35,7 @@ pub enum Check {
 }
 
 impl Check {
-    pub const ALL: [Self; 24] = [
+    pub const ALL: [Self; 25] = [
         Self::NoPodIsHarmed,
         Self::OlderPodsKeepNobodyOut,
         Self::ApartByNode,
@@ -53,6 +54,7 @@ impl Check {
         Self::FailoverIsCalledFor,
         Self::RepairComesToRest,
         Self::RepairFinishes,
+        Self::LastCopyIsKept,
         Self::LeaderWakesInTime,
         Self::OneBudgetForEachPod,
         Self::ComesToRest,

@@ -110,6 +110,7 @@ pub enum StopCause {
 #[derive(Clone)]
 pub struct Stop {
     pub cause: StopCause,
+    pub second: u64,
     /// The version of the first write after it stopped.
     pub version: u64,
     /// The version at which the pod stopped reading Ready. None while it still does, on a deleted Node.
@@ -124,6 +125,8 @@ pub struct Cluster {
     pub pods: BTreeMap<String, Pod>,
     /// By the name of the pod. A claim has no volume until its pod is scheduled.
     pub claims: BTreeMap<String, Option<Volume>>,
+    /// The claims that are being deleted, by pod, each with the second at which `rebalance` had that checked.
+    pub deleted_claims: BTreeMap<String, u64>,
     pub budgets: BTreeMap<String, Budget>,
     /// The data of the ConfigMap of ended waits.
     pub waits: Value,
@@ -301,6 +304,7 @@ impl Cluster {
         let pod = self.pods.remove(name).unwrap();
         self.publish_pod(&pod, true);
         self.publish_set(pod.slot.workload, pod.slot.set);
+        self.remove_claim_if_unused(name);
     }
 
     /// Stops the process in a pod, if it runs. `blame` is as for `Database::stop`.
@@ -308,7 +312,7 @@ impl Cluster {
         if !self.is_running(name) {
             return;
         }
-        self.stops.insert(name.into(), Stop { cause, version: self.version + 1, shown_at: None });
+        self.stops.insert(name.into(), Stop { cause, second: self.second, version: self.version + 1, shown_at: None });
         let workload = &mut self.workloads[self.pods[name].slot.workload];
         workload.database.stop(name, self.second, blame);
         if workload.disk == Disk::None {

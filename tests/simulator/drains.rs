@@ -70,7 +70,7 @@ impl World {
             acts.push(Planned { due_at: eviction.due_at, act: Act::ContinueEviction(index) });
         }
         for name in self.cluster.pods.keys() {
-            let is_drained = self.cluster.node_of(name).is_some_and(|node| node.drain != Drain::None);
+            let is_drained = self.cluster.node_of(name).is_some_and(|node| node.drain != Drain::None || self.cluster.deleted_claims.contains_key(name));
             if is_drained && !self.drains.in_flight.iter().any(|eviction| eviction.pod == *name) {
                 let due_at = self.drains.refusals.get(name).map_or(0, |refusal| refusal.retry_at);
                 acts.push(Planned { due_at, act: Act::Evict(name.clone()) });
@@ -107,7 +107,7 @@ impl World {
     }
 
     /// Fails with our webhook's refusal.
-    fn begin_eviction(&mut self, pod: &str, eviction: &Value) -> Result<(), String> {
+    pub fn begin_eviction(&mut self, pod: &str, eviction: &Value) -> Result<(), String> {
         let review = self.review_disruption(pod, &eviction_request(eviction))?;
         let now = self.cluster.second;
         let SlowWebhook { longest, until } = self.drains.other_webhook;
@@ -172,6 +172,7 @@ impl World {
             return Ok(());
         }
         self.cluster.note(&format!("{pod} is evicted, as {:?} at {}s", review.passage, review.second));
+        self.follow_eviction_by_rebalance(pod, review);
         self.disrupt(pod, StopCause::Disruption(review.clone()))
     }
 

@@ -33,6 +33,7 @@ impl World {
                 self.cluster.befall_workload(number % self.cluster.workloads.len(), event);
             }
             Event::Node(number, event) => self.befall_node(&pick(self.cluster.nodes.keys(), number).unwrap(), event),
+            Event::Rebalance { workload } => self.begin_rebalance(workload % self.cluster.workloads.len()),
             Event::DrainAll => self.befall_every_node(NodeEvent::Drain),
             Event::RestoreAll => self.befall_every_node(NodeEvent::Restore),
             Event::AddNode { zone } => self.add_node(ZONES[zone], CORES),
@@ -171,6 +172,7 @@ impl Cluster {
         let shards = workload.declared_shards();
         if shards != shards_before {
             workload.resharded_at = self.version;
+            workload.resharded_second = Some(self.second);
             self.regroup(index, shards);
         }
     }

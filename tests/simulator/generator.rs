@@ -147,6 +147,17 @@ fn chance_to_repair() -> impl Strategy<Value = Episode> {
     })
 }
 
+/// A zone gets a node, which often gives a crowded member a better place. Drains and an outage meet the moves.
+fn rebalance_among_troubles() -> impl Strategy<Value = Episode> {
+    let hazard = prop_oneof![trouble(), on_node(NodeEvent::Drain), Just(Event::DrainAll), on_node(NodeEvent::LoseZone)];
+    (0..4_usize, 0..12_u64, hazard, then()).prop_map(|(zone, seconds, hazard, then)| {
+        let mut events = vec![(Event::AddNode { zone }, Then::Settle)];
+        events.extend((0..3).map(|workload| (Event::Rebalance { workload }, Then::Run { seconds: seconds / 3 })));
+        events.extend([(hazard, then), (Event::RestoreAll, Then::Race { steps: 0 })]);
+        events
+    })
+}
+
 fn workload() -> impl Strategy<Value = WorkloadSpec> {
     let engine = prop_oneof![
         3 => Just(Engine::Postgres),
@@ -181,7 +192,7 @@ fn history() -> impl Strategy<Value = History> {
     let autoscaler =
         prop_oneof![4 => Just(Autoscaler::None), 1 => Just(Autoscaler::Karpenter), 1 => Just(Autoscaler::NodeGroups)];
     let node = (0..SUPPLIED_ZONES, select(&[16, 6, 3][..])).prop_map(|(zone, cores)| NodeSpec { zone, cores });
-    let episode = prop_oneof![13 => (event(), then()).prop_map(|event| vec![event]), 2 => troubled_drains(), 1 => chance_to_repair()];
+    let episode = prop_oneof![13 => (event(), then()).prop_map(|event| vec![event]), 2 => troubled_drains(), 1 => chance_to_repair(), 1 => rebalance_among_troubles()];
     (vec(episode, 1..32), vec(workload(), 1..4), vec(node, 1..9), autoscaler, any::<u8>().no_shrink()).prop_map(
         |(episodes, workloads, nodes, autoscaler, order)| History {
             autoscaler,

@@ -104,6 +104,10 @@ pub enum Event {
     },
     Workload(usize, WorkloadEvent),
     Node(usize, NodeEvent),
+    /// A person runs `shardspread rebalance --yes`.
+    Rebalance {
+        workload: usize,
+    },
     /// Drains every node at once.
     DrainAll,
     /// Uncordons every node, and ends every outage.

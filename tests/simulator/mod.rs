@@ -25,6 +25,7 @@ pub mod objects;
 mod pending_checks;
 mod placement_checks;
 mod polling;
+mod rebalances;
 mod recovery;
 mod repairs;
 pub mod replicas;

@@ -132,6 +132,8 @@ pub struct Review {
     pub open_nodes: Vec<String>,
     /// For a rollout's delete, the seconds since it was first refused. None for an eviction.
     pub rollout_held_for: Option<u64>,
+    /// Whether `rebalance` asked in order to replace a volume, and the webhook says that it has checked that.
+    pub allows_new_volume: bool,
 }
 
 /// The `request` of the review of this `Eviction`.
@@ -177,6 +179,7 @@ impl World {
             had_most_primaries: self.cluster.workload_of(&self.cluster.pods[pod]).database.has_majority_of_primaries(),
             open_nodes: open_nodes.map(|node| node.name.clone()).collect(),
             rollout_held_for: None,
+            allows_new_volume: false,
         };
         if !self.is_webhook_up {
             return Ok(review);
@@ -192,6 +195,8 @@ impl World {
         if let Some(refusal) = response["status"]["message"].as_str() {
             return Err(refusal.into());
         }
+        let asks_for_new_volume = request["object"]["metadata"]["annotations"].to_string().contains("replaced");
+        review.allows_new_volume = asks_for_new_volume && response["warnings"][0] == "shardspread: checked for rebalance";
         review.passage = if written.is_empty() { Passage::Ignored } else { Passage::Granted };
         Ok(review)
     }

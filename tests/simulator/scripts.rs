@@ -117,6 +117,22 @@ pub fn drains_in_turn() -> History {
     script(3, WorkloadSpec { settings, ..database(LIVE_REDIS) }, &events)
 }
 
+/// Three members have their volumes in the only zone. Two more zones come, and `hazard` follows the start of the moves.
+pub fn rebalance_beside(engine: Engine, hazard: Event, after_seconds: u64) -> History {
+    let pace = Pace { start: 2, catch_up: 20, failover: 10 };
+    let rebalance = Event::Rebalance { workload: 0 };
+    let events = [
+        (Event::AddNode { zone: 1 }, 0),
+        (Event::AddNode { zone: 2 }, 5),
+        (rebalance, after_seconds),
+        (hazard, 90),
+        (Event::RestoreAll, 90),
+        (rebalance, 300),
+    ];
+    let nodes = vec![NodeSpec { zone: 0, cores: 16 }; 4];
+    History { nodes, ..script(0, WorkloadSpec { disk: Disk::Zonal, pace, ..database(engine) }, &events) }
+}
+
 /// The first of three members is down until the rollout reaches it, and the rollout begins with the last.
 pub fn rollout_with_the_fix() -> History {
     let postgres = WorkloadSpec { disk: Disk::Zonal, ..database(Engine::Postgres) };

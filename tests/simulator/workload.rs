@@ -33,6 +33,7 @@ pub struct Workload {
     pub database: Database,
     /// The cluster's version after the last edit that changed the shards.
     pub resharded_at: u64,
+    pub resharded_second: Option<u64>,
     /// The cluster's version after the last change of a setting.
     pub configured_at: u64,
     /// Each answer that has been stored, oldest first.
@@ -83,6 +84,7 @@ impl Workload {
             sets: suffixes.iter().map(new_set).collect(),
             database: Database::new(quorum, spec.pace),
             resharded_at: 0,
+            resharded_second: None,
             configured_at: 0,
             stored_layouts: Vec::new(),
         };

@@ -12,6 +12,7 @@ use super::drains::Drains;
 use super::history::{Autoscaler, History, Then, ZONES};
 use super::leader::Leadership;
 use super::objects;
+use super::rebalances::Rebalances;
 use super::repairs::RepairSteps;
 use super::replicas::{Fault, Replica};
 use super::rollouts::Rollouts;
@@ -42,6 +43,10 @@ pub enum Act {
     Evict(String),
     /// The API server takes the next step of the eviction at this index of those in flight.
     ContinueEviction(usize),
+    /// A run of `rebalance` looks at this workload.
+    Rebalance(usize),
+    /// It deletes the claim of this pod.
+    DeleteClaim(String),
     DeleteNode(String),
     Launch(&'static str),
     Deliver {
@@ -67,6 +72,7 @@ pub struct World {
     pub leadership: Leadership,
     pub drains: Drains,
     pub rollouts: Rollouts,
+    pub rebalances: Rebalances,
     pub repair_steps: RepairSteps,
     pub autoscaler: Autoscaler,
     pub nodes_made: usize,
@@ -89,6 +95,7 @@ impl World {
             leadership: Leadership::default(),
             drains: Drains::default(),
             rollouts: Rollouts::default(),
+            rebalances: Rebalances::default(),
             repair_steps: RepairSteps::new(),
             autoscaler: history.autoscaler,
             nodes_made: 0,
@@ -198,6 +205,7 @@ impl World {
             }
         }
         acts.extend(self.acts_of_drains());
+        acts.extend(self.acts_of_rebalances());
         acts
     }
 
@@ -231,7 +239,12 @@ impl World {
             Act::ScaleAway(pod) => self.cluster.delete_by_hand(&pod, "is scaled away"),
             Act::Roll(pod) => self.roll(&pod)?,
             Act::Schedule(pod) => self.schedule(&pod)?,
-            Act::Kubelet(pod) => self.cluster.run_kubelet(&pod),
+            Act::Kubelet(pod) => {
+                self.check_before_pod_goes(&pod)?;
+                self.cluster.run_kubelet(&pod);
+            }
+            Act::Rebalance(workload) => self.look_for_rebalance(workload),
+            Act::DeleteClaim(pod) => self.delete_claim(&pod)?,
             Act::Collect(pod) => self.cluster.remove_pod(&pod),
             Act::Evict(pod) => self.drain_pod(&pod),
             Act::ContinueEviction(index) => self.continue_eviction(index)?,

@@ -49,6 +49,7 @@ mod cluster {
     mod live;
     mod patches;
     mod pool;
+    mod rebalance;
     mod redis;
     mod repair;
     mod replay;

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use crate::simulator::history::History;
+use crate::simulator::history::{Engine, Event, History, NodeEvent};
 use crate::simulator::replicas::Fault;
 use crate::simulator::{Check, Counts, End, KnownFault, Run, history_of, play, scripts, simulate};
 
@@ -84,6 +84,18 @@ fn after_drains_repair_spreads_the_primaries_by_a_move_and_failovers_and_loses_n
         let has_failed_over = counts.evaluated(Check::FailoverIsCalledFor) > 0;
         let excused = counts.excused(Check::NoWriteIsLost);
         assert_eq!((broken, has_moved, has_failed_over, excused), (None, true, true, 0), "{}", log.join("\n"));
+    }
+}
+
+#[test]
+fn rebalance_finishes_beside_drains_and_outages_and_never_gives_up_the_last_copy() {
+    let hazards = [Event::Nothing, Event::DrainAll, Event::Node(0, NodeEvent::LoseZone), Event::StopWebhook];
+    for (engine, hazard, order) in itertools::iproduct!([Engine::Postgres, Engine::ZooKeeper], hazards, 0..4) {
+        let history = History { order, ..scripts::rebalance_beside(engine, hazard, u64::from(order) * 4) };
+        let Run { broken, counts, log, .. } = play(&history, None, End::Recovery);
+        let claims_gone = log.iter().filter(|line| line.contains("the claim of") && line.ends_with("has gone")).count();
+        let has_finished = claims_gone >= 2 || matches!(hazard, Event::StopWebhook);
+        assert_eq!((broken, counts.excused(Check::LastCopyIsKept), has_finished), (None, 0, true), "{}", log.join("\n"));
     }
 }
 

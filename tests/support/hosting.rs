@@ -20,6 +20,8 @@ pub trait Servers: Send {
     fn start_server(&mut self, server: usize);
     fn stop_server(&mut self, server: usize);
     fn client(&self) -> Client;
+    /// The server is about to start on the volume of this name, which is empty if it is new.
+    fn mount(&mut self, _server: usize, _volume: &str) {}
 }
 
 impl Servers for Patroni {
@@ -29,6 +31,10 @@ impl Servers for Patroni {
 
     fn stop_server(&mut self, server: usize) {
         self.stop(server);
+    }
+
+    fn mount(&mut self, server: usize, volume: &str) {
+        self.data_folders[server] = volume.into();
     }
 
     fn client(&self) -> Client {
@@ -143,6 +149,7 @@ pub fn hosted(set: Value) -> Value {
 /// Plays the kubelet of the trial's pods while `work` runs. The first `running` servers are running already.
 pub fn host<T>(trial: &Trial, servers: &Mutex<impl Servers>, running: usize, work: impl FnOnce() -> T) -> T {
     let (api, pods_path) = (trial.api.clone(), trial.path("pods"));
+    let claims_path = trial.path("persistentvolumeclaims");
     let addresses = servers.lock().client().addresses;
     let is_over = AtomicBool::new(false);
     let mut is_running: Vec<_> = (0..addresses.len()).map(|server| server < running).collect();
@@ -159,6 +166,10 @@ pub fn host<T>(trial: &Trial, servers: &Mutex<impl Servers>, running: usize, wor
                 api.try_call("DELETE", &path, &json!({"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}}));
         } else if started_uids.insert(server, meta["uid"].clone()).as_ref() != Some(&meta["uid"]) {
             if !std::mem::replace(&mut is_running[server], true) {
+                let claim = api.try_call("GET", &format!("{claims_path}/data-{name}"), &Value::Null).unwrap_or_default();
+                if let Some(volume) = claim["spec"]["volumeName"].as_str() {
+                    servers.lock().mount(server, volume);
+                }
                 servers.lock().start_server(server);
             }
             let (ip, ready) = (&addresses[server], json!({"type": "Ready", "status": "True"}));

@@ -37,6 +37,11 @@ pub fn move_steps(explanation: &Explanation) -> Vec<String> {
         }
         MoveAdvice::NeedsNewVolume(advice) => steps.extend(new_volume_steps(&explanation.pod, advice)),
     }
+    if let (MoveAdvice::Evict { .. } | MoveAdvice::NeedsNewVolume(_), Some(workload)) = (advice, &explanation.workload)
+    {
+        let command = format!("shardspread rebalance {} -n {}", workload.name, explanation.namespace);
+        steps.push(format!("to have the siblings checked and the move made for you, run: {command}"));
+    }
     steps
 }
 
@@ -59,11 +64,7 @@ fn new_volume_steps(pod: &str, advice: &NewVolumeAdvice) -> Vec<String> {
         steps.push(setup_step(missing));
     }
     if advice.holds_data {
-        steps.push(
-            "a new volume starts empty, and a sibling that is Ready may be empty or behind. Keep the old volume, \
-             and follow your database's own procedure for rebuilding a member"
-                .into(),
-        );
+        steps.push("a new volume starts empty, and a sibling that is Ready may be empty or behind".into());
         if advice.is_role_unknown {
             steps.push("its role is not known, so it may be the primary".into());
         }

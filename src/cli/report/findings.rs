@@ -49,6 +49,7 @@ pub enum Topic {
     NoRules,
     Pair,
     Move,
+    Run,
     Promote,
     Annotate,
     Restart,
@@ -222,15 +223,18 @@ impl FindingList<'_> {
         if !report.advice.pods_without_rules.is_empty() {
             self.note(Topic::NoRules, short_list(&report.advice.pods_without_rules));
         }
-        for command in wording::replications(report) {
-            self.note(Topic::Pair, shell_command(&report.namespace, &command));
+        for DatabaseCommand { pod, command } in wording::replications(report) {
+            self.note(Topic::Pair, redis_command(&report.namespace, pod, &command));
         }
         for next in &report.advice.moves {
-            let cost = if next.needs_new_volume { " (needs a new volume: explain says why)" } else { "" };
+            let cost = if next.needs_new_volume { " (needs a new volume)" } else { "" };
             self.note(Topic::Move, format!("{} from {} to {}{cost}", next.pod, next.from, next.to));
         }
-        for command in wording::failovers(report) {
-            self.note(Topic::Promote, shell_command(&report.namespace, &command));
+        if !report.advice.moves.is_empty() {
+            self.note(Topic::Run, format!("shardspread rebalance {} -n {}", report.name, report.namespace));
+        }
+        for DatabaseCommand { pod, command } in wording::failovers(report) {
+            self.note(Topic::Promote, redis_command(&report.namespace, pod, &command));
         }
         for pod in &report.advice.promoted_once_replaced {
             self.note(
@@ -302,7 +306,8 @@ fn pods_by_reason(pods: Vec<PodWithReason<'_>>) -> impl IntoIterator<Item = (Str
     group_by_key(pods.into_iter().map(|PodWithReason { pod, reason }| (reason, pod)))
 }
 
-fn shell_command(namespace: &Text, DatabaseCommand { pod, command }: &DatabaseCommand<'_>) -> String {
+/// The shell command that sends a Redis command to the server in a pod.
+pub fn redis_command(namespace: &Text, pod: &Text, command: &str) -> String {
     format!("kubectl -n {namespace} exec {pod} -- redis-cli {command}")
 }
 

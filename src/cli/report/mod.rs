@@ -20,6 +20,7 @@ mod overview;
 mod text;
 mod wording;
 
+pub use self::findings::redis_command;
 pub use self::html::{PageHeader, html_page};
 pub use self::json::{GuardJson, ReportJson, ZoneJson};
 pub use self::overview::{headline, ready_count, summary};

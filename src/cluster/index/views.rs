@@ -88,7 +88,7 @@ impl Index {
         self.context(namespace).workload(&pod.name, &pod.template).is_some_and(|name| name == *workload)
     }
 
-    pub(in crate::cluster) fn storage(&self, namespace: &str) -> Storage<'_> {
+    pub fn storage(&self, namespace: &str) -> Storage<'_> {
         let records = self.namespace(namespace);
         Storage {
             claims: &records.claims,
@@ -142,6 +142,14 @@ impl Index {
             }
         }
         identities
+    }
+
+    /// As `identities`, for one workload.
+    pub fn identity(&self, namespace: &str, workload: &str) -> Option<Identity> {
+        match self.overrides(namespace, workload).representative_pod() {
+            Some(identity) => Some(Identity::clone(identity)),
+            None => self.workloads_without_pods(namespace).into_iter().find(|identity| identity.workload == *workload),
+        }
     }
 
     /// Every workload that is switched on, sorted by name. Each has the identity of the pod or set that stands for it.

@@ -1,10 +1,17 @@
-//! Finds our webhooks among the cluster's webhook configurations.
+//! Finds our webhooks among the cluster's webhook configurations, and the config that they run with.
 
+use anyhow::Context;
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhook, MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
 use kube::{Api, Client};
+
+use crate::workload::Config;
+
+const CONFIG_MAP: &str = "shardspread-config";
+const CONFIG_KEY: &str = "config.yaml";
 
 /// Whether some webhook configuration sends new pods to us, and whether one sends evictions. Each is None if those
 /// configurations cannot be listed.
@@ -38,4 +45,17 @@ async fn has_our_validating_webhook(client: &Client) -> kube::Result<bool> {
         Api::<ValidatingWebhookConfiguration>::all(client.clone()).list(&ListParams::default()).await?;
     let mut webhooks = configurations.iter().flat_map(|configuration| configuration.webhooks.iter().flatten());
     Ok(webhooks.any(|webhook| is_ours(&webhook.name)))
+}
+
+/// The `--config` that the chart gives the webhook. It is the built-in one if no webhook is installed, if the chart
+/// gives none, or if the webhook is reached by URL, and so was not installed by the chart.
+pub async fn read_webhook_config(client: &Client) -> anyhow::Result<Config> {
+    let webhooks = our_webhooks(client).await.ok().context("you may not list mutatingwebhookconfigurations")?;
+    let Some(service) = webhooks.into_iter().find_map(|webhook| webhook.client_config.service) else {
+        return Ok(Config::parse("")?);
+    };
+    let place = format!("ConfigMap {CONFIG_MAP} in namespace {}", service.namespace);
+    let found = Api::<ConfigMap>::namespaced(client.clone(), &service.namespace).get_opt(CONFIG_MAP).await;
+    let data = found.ok().with_context(|| format!("you may not get {place}"))?.and_then(|config_map| config_map.data);
+    Config::parse(data.as_ref().and_then(|data| data.get(CONFIG_KEY)).map_or("", String::as_str)).context(place)
 }

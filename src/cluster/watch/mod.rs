@@ -24,6 +24,6 @@ mod upkeep;
 
 pub use cache::Cluster;
 pub use follow::EndedWaitsLocation;
-pub use installed::{InstalledWebhooks, our_webhooks};
+pub use installed::{InstalledWebhooks, our_webhooks, read_webhook_config};
 pub use listing::{ListingGaps, list_once, read_database_records, read_decision};
 pub(super) use pages::Pages;

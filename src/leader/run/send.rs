@@ -8,6 +8,7 @@ use crate::databases::SwitchoverError;
 use crate::leader::decide::{EvictionPurpose, PlannedFailover, Write, WriteOutcome};
 use crate::model::{HeldPod, OwnerRef};
 use crate::probes::OnDemandProbes;
+use crate::view::Requester;
 use crate::webhook::FailoverResult;
 
 /// What a [`Write`] does not say itself.
@@ -87,8 +88,11 @@ pub async fn call_api<Writer: ApiWriter>(
         Write::FailOver(_) => return None,
         Write::LabelPod { pod, labels } => api.label_pod(namespace, LabelChange { pod, labels }).await,
         Write::EvictPod(eviction) => {
-            let is_repair = matches!(eviction.purpose, EvictionPurpose::Repair(_));
-            api.evict_pod(namespace, Eviction { pod: &eviction.pod, is_repair }).await
+            let requester = match eviction.purpose {
+                EvictionPurpose::Repair(_) => Requester::Repair,
+                EvictionPurpose::Recreation { .. } => Requester::Drainer,
+            };
+            api.evict_pod(namespace, Eviction { pod: &eviction.pod, requester }).await
         }
         Write::ApplyBudget(budget) => {
             let budget = BudgetToApply {

@@ -111,6 +111,22 @@ impl<'a> Storage<'a> {
         classes.into_iter().filter_map(|name| self.classes.get(name)?.allowed_nodes.clone()).take(MAX_CLASSES).collect()
     }
 
+    /// The classes that would make the volumes of a member whose claims are made anew. None stands for no class. A class
+    /// whose present volume any node can reach is left out, since its next one will not tie the member either.
+    pub fn classes_of_new_volumes(self, set: Option<&'a Set>, claims: &[Text]) -> Vec<Option<&'a Text>> {
+        let claims = claims.iter().filter_map(|name| self.claims.get(name));
+        let (free, tied): (Vec<_>, Vec<_>) =
+            claims.partition(|claim| self.volume_of(claim).is_some_and(|volume| volume.allowed_nodes.is_none()));
+        let mut classes: Vec<_> = match set.filter(|set| !set.storage_classes.is_empty()) {
+            Some(set) => {
+                set.storage_classes.iter().map(|name| name.as_ref().or_else(|| self.default_class())).collect()
+            }
+            None => tied.iter().map(|claim| claim.class.as_ref()).collect(),
+        };
+        classes.retain(|class| free.iter().all(|claim| claim.class.as_ref() != *class));
+        classes
+    }
+
     /// A class of the pod's claims that binds `Immediate`, and so places a volume before any of our rules apply.
     pub(in crate::view) fn immediate_class(self, set: Option<&'a Set>, pod: &Pod) -> Option<Text> {
         let claims = || pod.claims.iter().map(|name| self.claims.get(name));

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use super::grants::{GrantOutcome, PastEviction};
-use super::{HandoverPolicy, Hold, Ruling};
+use super::{Cause, HandoverPolicy, Hold, RebalanceTerms, Ruling};
 use crate::model::{Grant, GrantCause, Grants, HeldPod, Pod, Role, Text, Timings, UnixMillis};
 use crate::placement::{Quorum, SlotId};
 use crate::view::{Member, WorkloadView};
@@ -18,6 +18,15 @@ pub enum Requester {
     Repair,
     /// A StatefulSet's controller, which deletes the pod in order to replace it.
     Rollout,
+    /// The command of that name.
+    Rebalance(RebalanceTerms),
+}
+
+impl Requester {
+    /// Whether the member is to go only in order to spread its shard. That is never urgent, and needs no handover.
+    pub fn is_spreading(self) -> bool {
+        matches!(self, Self::Repair | Self::Rebalance(_))
+    }
 }
 
 /// All that the ruling on an eviction needs besides the view.
@@ -77,6 +86,11 @@ impl Review<'_> {
             return Ok(());
         }
         self.check_no_switchover_is_under_way()?;
+        // This holds even for a pod that is not Ready, since the command may go on to empty it.
+        if let Requester::Rebalance(terms) = self.inputs.requester {
+            self.view.may_take_down(self.id, Cause::Rebalance(terms)).into_result()?;
+            self.check_no_sibling_is_leaving()?;
+        }
         // A rollout may carry the very fix that a member which is not Ready needs.
         if self.is_rollout() && !self.pod.is_ready() {
             return Ok(());

@@ -1,13 +1,14 @@
 //! Whether a member may be taken down on purpose.
 //!
 //! In go a member and a [`Cause`], and out comes a [`Ruling`]. [`WorkloadView::may_take_down`] is the only function
-//! that decides this: the webhooks for evictions and rollouts, repair, `drain-plan`, the advice on moves and the sizes of our
+//! that decides this: the webhooks for evictions and rollouts, repair, `rebalance`, `drain-plan`, the advice on moves and the sizes of our
 //! PodDisruptionBudgets all call it.
 //!
 //! - `siblings` has the rule that every cause shares, and `assumed` the rule for a pairing that is only assumed.
 //! - `eviction` adds the rules for an eviction that is asked for now, from what `grants` says of the earlier ones.
 //! - `handover` holds a primary until a sibling has its role, and `rollout` has what differs for a rollout's delete.
 //! - `repair` has the rules for what the leader does of its own accord.
+//! - `rebalance` has the rules for the command of that name, which may empty a member.
 //! - `outage` says what a disruption that nothing holds would do to a database.
 //! - `ruling` has the answers, and their wording.
 //! - `guard` and `coverage` say what guards a shard, and `drain/` plans the drain of many nodes.
@@ -20,6 +21,7 @@ mod grants;
 mod guard;
 mod handover;
 mod outage;
+mod rebalance;
 mod repair;
 mod rollout;
 mod ruling;
@@ -31,6 +33,7 @@ pub use self::eviction::{Requester, ReviewInputs};
 pub use self::guard::{Protection, Unguarded};
 pub use self::handover::{HandoverPolicy, WhoHandsOver};
 pub use self::outage::{Outage, RollingSet};
+pub use self::rebalance::{RebalanceTerms, SyncTrust};
 pub use self::ruling::{Hold, KeepsVolume, Ruling};
 use super::WorkloadView;
 use crate::model::{Role, Text, Uid};
@@ -47,6 +50,8 @@ pub enum Cause<'a> {
     Repair,
     /// The leader would have this primary hand its role to that replica, to spread the primaries.
     Failover { replica: Uid, inputs: ReviewInputs<'a> },
+    /// `rebalance` would move the member, with nobody to check its steps.
+    Rebalance(RebalanceTerms),
     /// A person would be advised to restart the member on another node, with the volumes that it has.
     Move,
     /// A person would be advised that the member needs a new volume, which starts empty.
@@ -72,6 +77,7 @@ impl WorkloadView {
             Cause::Move if is_already_down => Ruling::Allow,
             Cause::Move => whole_shard().into(),
             Cause::Repair => whole_shard().and_then(|()| self.check_nothing_is_changing(id.shard)).into(),
+            Cause::Rebalance(terms) => self.check_rebalance(id, terms).into(),
             Cause::NewVolume => {
                 let keeps_shard_up = is_already_down || whole_shard().is_ok();
                 self.check_data_outlives_volume(id, keeps_shard_up).map_err(Hold::KeepsVolume).into()

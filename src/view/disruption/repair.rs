@@ -51,25 +51,30 @@ impl WorkloadView {
         shard.stage == ShardStage::Formed
             && shard.slots().all(|slot| slot.pod.is_some())
             && self.down_member(index).is_none()
-            && !is_rolling(shard)
+            && !self.is_shard_rolling(index)
+    }
+
+    fn is_something_else_at_work(&self) -> bool {
+        let has_leaving_pod = self.membership.without_slot.iter().any(|pod| pod.state == PodState::Terminating);
+        self.is_operator_at_work() || has_leaving_pod || self.has_leaving_node()
     }
 
     /// An operator that replaces or removes a shard can spend minutes moving its data, with every pod Ready. Meanwhile
     /// the database has another size than its custom resource states.
-    fn is_something_else_at_work(&self) -> bool {
+    pub(super) fn is_operator_at_work(&self) -> bool {
         let shards = &self.membership.shards;
-        let is_operator_at_work = self.operator_target().is_some_and(|target| {
+        self.operator_target().is_some_and(|target| {
             shards.len() != target.shards || shards.iter().any(|shard| shard.members.len() != target.members)
-        });
-        let has_leaving_pod = self.membership.without_slot.iter().any(|pod| pod.state == PodState::Terminating);
-        is_operator_at_work || has_leaving_pod || self.has_leaving_node()
+        })
     }
-}
 
-/// A rollout deletes pods without asking any budget, and a shard looks whole between two of its steps.
-fn is_rolling(shard: &Shard<Member>) -> bool {
-    let mut sets = shard.slots().filter_map(|slot| slot.set.as_ref()?.set.as_ref());
-    !shard.outgoing.is_empty() || sets.any(|set| set.is_rolling)
+    /// A rollout deletes pods without asking any budget, and a shard looks whole between two of its steps.
+    pub(super) fn is_shard_rolling(&self, index: usize) -> bool {
+        self.membership.shards.get(index).is_some_and(|shard| {
+            let mut sets = shard.slots().filter_map(|slot| slot.set.as_ref()?.set.as_ref());
+            !shard.outgoing.is_empty() || sets.any(|set| set.is_rolling)
+        })
+    }
 }
 
 impl Review<'_> {

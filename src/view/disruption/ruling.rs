@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::model::{Grants, Text};
+use crate::model::{Grants, Text, WhyUnknown};
 use crate::view::DownMember;
 
 pub enum Ruling {
@@ -90,6 +90,13 @@ pub enum Hold {
     OnlyCopyInMemory(DownMember),
     /// A rollout or a drain is under way, or a pod is still to come or to go.
     StillChanging,
+    /// `rebalance` would move a member, and it is not known whether this one is in sync.
+    SyncUnknown {
+        pod: Text,
+        why: WhyUnknown,
+    },
+    /// `rebalance` would move the member, and no sibling is known to be the primary.
+    RoleUnknown,
     KeepsVolume(KeepsVolume),
 }
 
@@ -178,6 +185,8 @@ impl fmt::Display for Hold {
             Self::UpdatedMemberDown(down) => write!(f, "{down}, and already has the change"),
             Self::OnlyCopyInMemory(down) => write!(f, "it has the only copy that is in sync, and no volume: {down}"),
             Self::StillChanging => f.write_str("the workload's pods are still changing"),
+            Self::SyncUnknown { pod, why } => write!(f, "it is not known whether {pod} is in sync: {why}"),
+            Self::RoleUnknown => f.write_str("no other member is known to be the primary, so it may be"),
             Self::KeepsVolume(why) => why.fmt(f),
         }
     }

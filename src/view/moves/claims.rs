@@ -17,7 +17,7 @@ impl WorkloadView {
     }
 
     /// The member's claims whose volumes the node `to` cannot reach.
-    pub(super) fn blocking_claims(&self, id: SlotId, to: NodeId) -> Vec<&Text> {
+    pub fn blocking_claims(&self, id: SlotId, to: NodeId) -> Vec<&Text> {
         let (Some(volumes), Some(node)) = (self.volumes(id), self.node(to)) else { return Vec::new() };
         let claims = volumes.confined_claims.iter().zip(&volumes.filters);
         claims.filter(|(_, filter)| !filter.selects(node)).map(|(claim, _)| claim).collect()
@@ -34,7 +34,7 @@ impl WorkloadView {
     }
 
     /// For a member that has no node because of its volume, the node where it could start with a new volume.
-    pub(super) fn node_with_new_volume(&self, id: SlotId) -> Option<NodeId> {
+    pub(in crate::view) fn node_with_new_volume(&self, id: SlotId) -> Option<NodeId> {
         let slot = self.problem.slot(id)?;
         if slot.node.is_some() {
             return None;

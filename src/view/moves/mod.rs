@@ -11,6 +11,7 @@
 //! | `primaries` | The failovers, and further moves, that spread the primaries over zones and nodes |
 //! | `evening` | The move that evens out the nodes after a repair |
 //! | `pairs` | Spreading a shard with no move, by giving replicas to other primaries |
+//! | `rebalance` | The moves of the command of that name, and why it cannot make one |
 //! | `advice` | What `explain` tells a person to do about one member |
 
 mod advice;
@@ -19,10 +20,12 @@ mod evening;
 mod pairs;
 mod primaries;
 mod priority;
+mod rebalance;
 mod search;
 
 pub use self::advice::{MissingSetup, MoveAdvice, NewVolumeAdvice, eviction_command};
 pub use self::pairs::Reassignment;
 pub use self::primaries::PrimaryStep;
 pub use self::priority::RestartPriority;
-pub use self::search::{Move, StepsLeft};
+pub use self::rebalance::{NoMove, RebalanceMove};
+pub use self::search::{Move, StepsLeft, VolumeInMove};

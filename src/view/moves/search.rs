@@ -6,6 +6,8 @@
 
 use std::cmp::Reverse;
 
+use serde::{Deserialize, Serialize};
+
 use super::priority::RestartPriority;
 use crate::placement::{NodeId, Problem, Shortage, SlotId, Violation};
 use crate::view::{Cause, WorkloadView};
@@ -22,7 +24,7 @@ pub struct Move {
     pub slot: SlotId,
     pub from: NodeId,
     pub to: NodeId,
-    /// The member's volume would bring it back to where it is, so only a person can make the move.
+    /// The member's volume would bring it back to where it is, so repair cannot make the move.
     pub needs_new_volume: bool,
 }
 
@@ -39,8 +41,9 @@ struct MoveCandidate {
     node: NodeId,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum VolumeInMove {
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum VolumeInMove {
     Kept,
     Replaced,
 }

@@ -11,9 +11,10 @@ use super::judge::{Judge, ReviewResult};
 use super::report::{Reporter, describe_hold};
 use super::request::{Operation, parse_eviction};
 use crate::cluster::{ApiClient, Cluster};
-use crate::model::Timings;
+use crate::model::{CHECKED_FOR_REBALANCE, Timings};
 use crate::probes::DatabaseClient;
 use crate::telemetry::{Events, EvictionOutcome, Metrics};
+use crate::view::Requester;
 use crate::webhook::TimeLimit;
 use crate::webhook::review::{self, Answer, NotAReview};
 
@@ -82,6 +83,9 @@ impl Evictor {
             self.reporter.report(route, &request, &judgement);
         }
         Ok(match judgement {
+            Ok(ReviewResult::Granted(..)) if matches!(request.requester, Requester::Rebalance(_)) => {
+                Answer::Decided(review::allow(&uid, &Patch::default(), [CHECKED_FOR_REBALANCE]))
+            }
             Ok(ReviewResult::Ignored | ReviewResult::Granted(..)) => allow(&uid),
             Ok(ReviewResult::Refused(member, hold, _)) => {
                 Answer::Decided(review::refuse_for_now(&uid, &describe_hold(&member, &hold)))

@@ -45,13 +45,13 @@ impl GuardedMember {
             Ok(()) => {}
             // The shard may be down to one only because its other member was just evicted. The grants tell.
             Err(Unguarded::ShardOfOne) if !view.is_size_known(shard) => {}
-            // `budget: off` frees a drain from our checks, and never our own repair.
-            Err(Unguarded::SwitchedOff) if requester == Requester::Repair => {}
+            // `budget: off` frees a drain from our checks, and never a move of our own.
+            Err(Unguarded::SwitchedOff) if requester.is_spreading() => {}
             Err(_) => return None,
         }
         let shard_name = if view.quorum() == Quorum::Primaries { "" } else { &shard.name };
         let lease_hash = stable_hash(&[namespace, &view.identity().workload, shard_name]);
-        let is_exempt = overrides.is_exempt(pod) && requester != Requester::Repair;
+        let is_exempt = overrides.is_exempt(pod) && !requester.is_spreading();
         Some(Self { pod: pod.clone(), is_exempt, view, slot, lease_hash })
     }
 

@@ -98,9 +98,9 @@ impl Judge {
 }
 
 impl<Api: ApiClient, Databases: DatabaseClient> Hearing<'_, Api, Databases> {
-    /// Whether the request means this very pod, and its eviction could stop a running process.
+    /// Whether the request means this very pod, and its eviction could stop a running process or cost it its volume.
     fn would_stop(&self, pod: &Pod) -> bool {
-        pod.node.is_some()
+        (pod.node.is_some() || matches!(self.request.requester, Requester::Rebalance(_)))
             && pod.state != PodState::Terminating
             && self.request.pod_uid.is_none_or(|uid| uid == pod.uid)
     }
@@ -170,7 +170,7 @@ impl<Api: ApiClient, Databases: DatabaseClient> Hearing<'_, Api, Databases> {
 
     /// What the request alone says about a handover. A drainer's word is checked by `confirmed_handover_policy`.
     pub fn claimed_handover_policy(&self) -> HandoverPolicy {
-        if self.request.is_dry_run || self.request.requester == Requester::Repair {
+        if self.request.is_dry_run || self.request.requester.is_spreading() {
             HandoverPolicy::Never
         } else {
             HandoverPolicy::Allowed

@@ -33,11 +33,14 @@ struct EvictionMeta {
     annotations: Option<EvictionAnnotations>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct EvictionAnnotations {
     /// `REPAIR_ANNOTATION`.
     #[serde(rename = "shardspread.io/repair")]
     repair: Option<IgnoredAny>,
+    /// `REBALANCE_ANNOTATION`.
+    #[serde(rename = "shardspread.io/rebalance")]
+    rebalance: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -59,7 +62,7 @@ pub struct DisruptionRequest {
     /// Which pod of that name the caller means, if the caller says.
     pub pod_uid: Option<Uid>,
     pub is_dry_run: bool,
-    /// Anyone can claim to be our own repair, and that only makes us stricter.
+    /// Anyone can claim to be our repair or `rebalance`, and that only makes us stricter.
     pub requester: Requester,
     /// Whether a delete came from the account that every controller shares, so that it may be no rollout's.
     pub is_from_shared_account: bool,
@@ -88,14 +91,22 @@ pub fn parse_eviction(body: &[u8]) -> Result<(String, Operation), NotAReview> {
         _ => return Ok((fields.uid, Operation::Other)),
     };
     let options = object.delete_options.unwrap_or_default();
-    let is_repair = metadata.annotations.is_some_and(|annotations| annotations.repair.is_some());
+    let EvictionAnnotations { repair, rebalance } = metadata.annotations.unwrap_or_default();
+    let requester = match rebalance.as_deref().map(serde_json::from_str) {
+        Some(Ok(terms)) => Requester::Rebalance(terms),
+        Some(Err(_)) => {
+            return Ok((fields.uid, Operation::Unreadable("it is from another release of rebalance".into())));
+        }
+        None if repair.is_some() => Requester::Repair,
+        None => Requester::Drainer,
+    };
     let request = DisruptionRequest {
         namespace: fields.namespace,
         pod_name,
         pod_uid: options.preconditions.and_then(|preconditions| preconditions.uid),
         // `kubectl drain --dry-run=server` says so only in the Eviction's own options.
         is_dry_run: fields.dry_run == Some(true) || options.dry_run.is_some_and(|stages| !stages.is_empty()),
-        requester: if is_repair { Requester::Repair } else { Requester::Drainer },
+        requester,
         is_from_shared_account: false,
     };
     Ok((fields.uid, Operation::Disrupt(request)))

@@ -14,7 +14,7 @@ const BUILT_IN_PRESETS: &str = include_str!("presets.yaml");
 #[error("{}", .0.render_with_formatter(&serde_saphyr::UserMessageFormatter))]
 pub struct ConfigError(Box<serde_saphyr::Error>);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Config {
     /// Settings for every workload of the cluster.
     pub defaults: Labels,

@@ -57,6 +57,20 @@ pub enum OnHeldRollout {
     Aborts,
 }
 
+/// For a database that needs more than an empty volume to take a member back. `rebalance` prints the steps, and runs none.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct NewVolumeByHand {
+    /// If set, the steps apply only to a pod that has one of these labels.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub if_labelled: LabelConditions,
+    /// If set, the steps apply only where a StatefulSet makes the claims, and not where the operator does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub if_set_makes_claims: bool,
+    /// In order. `POD` stands for the member's name.
+    pub steps: Vec<String>,
+}
+
 /// How one operator or chart labels its pods. Where a field's label values "mark" a pod, one such label is enough.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
@@ -151,6 +165,8 @@ pub struct Preset {
     /// What a person must know before giving a member a new volume.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub after_new_volume: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub new_volume_by_hand: Option<NewVolumeByHand>,
     /// The code in `operators/` that reads what the labels do not say.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reader: Option<OperatorReader>,
@@ -188,6 +204,14 @@ impl Preset {
         let is_named = |start: &Text| template.engine_names().any(|name| name.starts_with(start.as_str()));
         let named = self.engine_by_name.iter().filter(|(start, _)| is_named(start));
         named.max_by_key(|(start, _)| start.len()).map(|(_, engine)| *engine).or(self.engine)
+    }
+
+    /// What a person must do to give this pod's member a new volume. None if an empty volume is enough.
+    pub fn steps_for_new_volume(&self, labels: &Labels, does_set_make_claims: bool) -> Option<&[String]> {
+        let NewVolumeByHand { if_labelled, if_set_makes_claims, steps } = self.new_volume_by_hand.as_ref()?;
+        let applies = (if_labelled.is_empty() || meets_any(labels, if_labelled))
+            && (does_set_make_claims || !if_set_makes_claims);
+        applies.then_some(steps)
     }
 
     pub fn has_vote(&self, labels: &Labels) -> bool {

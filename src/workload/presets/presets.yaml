@@ -12,6 +12,15 @@ presets:
       with its default provisioner the operator does not create the tables on a new volume, and the member is
       Ready without them. Tables that are not replicated exist only on the old volume
     settings: {shard-by: "label:clickhouse.altinity.com/shard"}
+    new-volume-by-hand:
+      # The operator puts this label on every pod that it runs.
+      if-labelled: {clickhouse.altinity.com/ready: "*"}
+      if-set-makes-claims: true
+      steps:
+        - Save what only POD has, which is its tables that are not replicated and its users that were made by SQL
+        - Evict POD, and at once remove its StatefulSet and then its claims. A StatefulSet would make the claims again
+        - Once all of those are gone, change spec.taskID in the ClickHouseInstallation. The operator then makes the tables
+        - Compare the tables of POD with a sibling's, since the operator reports success even if it could not make them
   - name: altinity-keeper
     description: Altinity's ClickHouse Keeper
     on-held-rollout: aborts
@@ -33,6 +42,12 @@ presets:
     after-new-volume: >-
       the operator creates only Replicated and integration databases on a new volume. Other tables exist only
       on the old one
+    new-volume-by-hand:
+      steps:
+        - Save what only POD has, which is its tables that are not replicated and its users that were made by SQL
+        - Evict POD and give up its claims, so that it returns with empty volumes
+        - On a sibling, run SYSTEM DROP REPLICA and SYSTEM DROP DATABASE REPLICA for the old replica
+        - Make the tables of each database that is not Replicated again on POD, with the UUIDs that a sibling has
   - name: clickhouse-keeper
     description: Keeper under ClickHouse's own operator
     on-held-rollout: waits
@@ -52,6 +67,12 @@ presets:
     after-new-volume: >-
       nothing creates the replicated tables on a new volume, and the member is Ready without them. Tables that
       are not replicated exist only on the old volume
+    new-volume-by-hand: &clickhouse-chart
+      steps:
+        - Save what only POD has, which is its tables that are not replicated and its users that were made by SQL
+        - Evict POD and give up its claims, so that it returns with empty volumes
+        - On a sibling, run SYSTEM DROP REPLICA for it, and SYSTEM DROP DATABASE REPLICA for each Replicated database
+        - Make the databases and tables again on POD, with the UUIDs that a sibling has. Their data then arrives by itself
   - name: bitnami-keeper
     description: Keeper in Bitnami's clickhouse chart
     engine: zookeeper
@@ -84,6 +105,10 @@ presets:
       an instance's data and WAL volumes belong together, and the operator may give the new instance another name
     # The old primary has this value during a failover.
     role-unknown: {cnpg.io/instanceRole: unhealthy}
+    new-volume-by-hand:
+      steps:
+        - Evict POD, and remove its instance with the destroy command of CloudNativePG's kubectl plugin. That takes its claims and Jobs together
+        - The operator clones a new instance, perhaps under another name
   - name: crunchy-postgres
     description: Crunchy's PGO
     operator-switches-over: always
@@ -112,6 +137,13 @@ presets:
     primary: {redis-role: master}
     quorum: primaries
     reader: ot-redis-cluster
+    new-volume-by-hand:
+      steps:
+        - Annotate the RedisCluster with rediscluster.opstreelabs.in/skip-reconcile=true, or the operator may give hash slots to the empty server
+        - Note the ID of POD, from CLUSTER MYID
+        - Evict POD and give up both its data and its node-conf claim
+        - On the new server, run CLUSTER MEET with a sibling, and then CLUSTER REPLICATE with the ID of its primary
+        - Run CLUSTER FORGET with the old ID on every server, within one minute, and remove the annotation
   - name: ot-redis-replication
     description: OT-CONTAINER-KIT's RedisReplication
     on-held-rollout: waits
@@ -162,6 +194,9 @@ presets:
     quorum-by-engine: {redis: primaries, valkey: primaries, falkordb: primaries, mongo: members}
     adds-before-removing: true
     settings: {shard-by: "label:apps.kubeblocks.io/component-name"}
+    new-volume-by-hand: &kubeblocks
+      steps:
+        - Have KubeBlocks rebuild POD, with an OpsRequest of the type RebuildInstance
   - name: kubeblocks
     description: KubeBlocks components whose pods are copies of each other
     engine-by-name:
@@ -205,6 +240,7 @@ presets:
       tidb-pd: members
       zookeeper: members
     adds-before-removing: true
+    new-volume-by-hand: *kubeblocks
   - name: percona-mongodb
     description: Percona's MongoDB operator
     match:
@@ -234,12 +270,21 @@ presets:
     match: {strimzi.io/component-type: kafka, strimzi.io/controller-role: "true"}
     group: [strimzi.io/cluster]
     quorum: members
+    new-volume-by-hand: &kafka
+      steps:
+        - If POD is also a broker, check that each of its partitions has another replica in sync, or reassign them
+        - Replace its volume by the procedure of your Kafka release, since an empty controller must not vote before it has caught up
   - name: eck-masters
     description: Master-eligible Elasticsearch nodes under ECK
     match: {common.k8s.elastic.co/type: elasticsearch, elasticsearch.k8s.elastic.co/node-master: "true"}
     group: [elasticsearch.k8s.elastic.co/cluster-name]
     quorum: members
     adds-before-removing: true
+    new-volume-by-hand:
+      steps:
+        - If POD also holds data, exclude it from shard allocation, and wait until it has no shards
+        - Evict POD and give up its claims, so that it returns with empty volumes
+        - Remove the exclusion, and wait until the health of the cluster is green
   # Its operator recreates any pod whose affinity differs from what it asked for.
   - name: vitess
     description: Vitess tablets, reported only
@@ -256,6 +301,12 @@ presets:
     quorum: primaries
     reader: bitnami-redis-cluster
     sets-per-database: one
+    new-volume-by-hand: &redis-cluster
+      steps:
+        - Note the ID of POD, from CLUSTER MYID
+        - Evict POD and give up its claims, so that it returns with empty volumes. Under Bitnami's chart, the pod numbered 0 then tries to create a cluster
+        - On the new server, run CLUSTER MEET with a sibling, and then CLUSTER REPLICATE with the ID of its primary
+        - Run CLUSTER FORGET with the old ID on every server, within one minute
   # CloudPirates labels a cluster as it does one shard. Only the bus port tells them apart.
   - name: redis-cluster
     description: Other charts' Redis and Valkey Clusters, by their bus port
@@ -267,6 +318,7 @@ presets:
     quorum: primaries
     settings: {shard-by: later}
     sets-per-database: one
+    new-volume-by-hand: *redis-cluster
   - name: bitnami-redis
     description: Bitnami's redis and valkey charts, with or without sentinels
     engine: redis
@@ -341,6 +393,11 @@ presets:
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
     quorum: members
     sets-per-database: one
+    new-volume-by-hand:
+      steps:
+        - On a sibling, run etcdctl member remove with the ID of POD. That must come before its empty pod starts
+        - Evict POD and give up its claims, so that it returns with empty volumes
+        - Check with etcdctl member list that it has joined again, and run etcdctl member add if it has not
   - name: bitnami-kafka
     description: Controllers in Bitnami's kafka chart
     match: {app.kubernetes.io/component: controller-eligible}
@@ -348,6 +405,7 @@ presets:
     group: [app.kubernetes.io/instance, app.kubernetes.io/name]
     quorum: members
     sets-per-database: one
+    new-volume-by-hand: *kafka
   - name: cloudpirates-zookeeper
     description: CloudPirates' zookeeper chart
     engine: zookeeper
@@ -412,3 +470,4 @@ presets:
     after-new-volume: >-
       nothing creates the replicated tables on a new volume, and the member is Ready without them. Tables that
       are not replicated exist only on the old volume
+    new-volume-by-hand: *clickhouse-chart

@@ -20,6 +20,8 @@ const NOBODY: u32 = 65534;
 
 pub struct Patroni {
     pub addresses: Vec<String>,
+    /// By server, the name of the folder that has its data.
+    pub data_folders: Vec<String>,
     /// `patroni3` or `patroni4`.
     program: &'static str,
     namespace: String,
@@ -45,7 +47,7 @@ impl Patroni {
             chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
         }
         let servers = (0..count).map(|_| None).collect();
-        Self { addresses: new_addresses(count), program, namespace: trial.namespace.clone(), is_root, servers, folder }
+        Self { addresses: new_addresses(count), data_folders: (0..count).map(|server| format!("data-{server}")).collect(), program, namespace: trial.namespace.clone(), is_root, servers, folder }
     }
 
     pub fn start(&mut self, server: usize) {
@@ -62,7 +64,7 @@ impl Patroni {
             "bootstrap": {"dcs": {"loop_wait": 1, "ttl": 60, "postgresql": {"use_pg_rewind": true}}, "initdb": ["no-sync", {"locale": "C"}]},
             "postgresql": {
                 "listen": format!("{address}:5432"), "connect_address": format!("{address}:5432"),
-                "data_dir": home.join(format!("data-{server}")), "pgpass": home.join(format!("pgpass-{server}")),
+                "data_dir": home.join(&self.data_folders[server]), "pgpass": home.join(format!("pgpass-{server}")),
                 "basebackup": [{"checkpoint": "fast"}, "no-sync"], "parameters": parameters,
                 "pg_hba": ["host all all 127.0.0.0/8 trust", "host replication all 127.0.0.0/8 trust"],
                 "authentication": {"superuser": {"username": "postgres"}, "replication": {"username": "standby"}},
@@ -127,7 +129,7 @@ impl Patroni {
 impl Drop for Patroni {
     fn drop(&mut self) {
         for (server, process) in self.servers.iter_mut().enumerate() {
-            let pid_file = self.folder.path().join(format!("data-{server}/postmaster.pid"));
+            let pid_file = self.folder.path().join(&self.data_folders[server]).join("postmaster.pid");
             if process.take().is_some()
                 && let Some(postmaster) = fs::read_to_string(pid_file).unwrap_or_default().lines().next()
             {

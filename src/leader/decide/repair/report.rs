@@ -51,8 +51,9 @@ pub(super) fn report_manual_move(decider: &mut Decider<'_>, view: &WorkloadView,
     };
     let text = format!(
         "{} cannot be spread while the volume of {name} ties it to its place, so {name} needs a new volume. \
-         For what to check first, run: shardspread explain {name} -n {}",
+         For the steps, run: shardspread rebalance {} -n {}",
         view.title(&shard.name),
+        view.identity().workload,
         decider.namespace.name,
         name = pod.name,
     );
