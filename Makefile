@@ -19,7 +19,7 @@ test: ## Run every test. K8S_VERSION=1.29.4 picks another Kubernetes
 simulate: ## Check the promises over STEPS simulated steps. SEED=N shows one history
 	cargo run --locked --release --quiet --example simulate -- $(STEPS) $(SEED)
 
-demo: control-plane ## Place four databases on a local control plane, without and with the webhook
+demo: control-plane ## Place four databases and drain a fifth on a local control plane, without and with the webhook
 	cargo build --locked --bin shardspread --example demo
 	cargo run --locked --quiet --example demo
 

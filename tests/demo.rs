@@ -1,13 +1,17 @@
-//! `make demo`: four databases on a real scheduler, without and then with the webhook.
+//! `make demo`: four databases on a real scheduler, without and then with the webhook; and a drain of a real Redis Cluster.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
 
 mod support;
 
+use parking_lot::Mutex;
+use serde_json::json;
+use support::hosting::{Harm, host, hosted};
 use support::manifests::{
-    clickhouse_host, clickhouse_installation, ibm_cluster, ibm_pod, ibm_status, postgres, zookeeper,
+    budget, clickhouse_host, clickhouse_installation, ibm_cluster, ibm_pod, ibm_status, postgres, zookeeper,
 };
 use support::process::shardspread;
+use support::redis::Redis;
 use support::trial::Trial;
 
 fn clickhouse(trial: &Trial) {
@@ -42,6 +46,41 @@ fn orders(trial: &Trial) {
     trial.settle(3);
 }
 
+/// Six real servers that keep nothing on disk. Each node is drained as soon as the pods are Ready again, as in a managed
+/// upgrade.
+fn drain_while_writing(trial: &Trial) -> Harm {
+    const NODES: [&str; 3] = ["a1", "b1", "c1"];
+    trial.add_nodes(&NODES.join(" "));
+    let redis = Redis::start("redis-server", 6, "", "");
+    redis.create(6, 1);
+    trial.create(&hosted(redis.set(6, 1)));
+    let client = redis.client();
+    host(trial, &Mutex::new(redis), 6, || {
+        trial.expect(6, 0);
+        client.write_during(|| {
+            for node in NODES {
+                trial.drain_and_restore(node);
+                trial.expect(6, 0);
+            }
+        })
+    })
+}
+
+fn show_drains() {
+    let plain = || {
+        let trial = Trial::bare(&[]);
+        trial.create(&budget("plain", "app.kubernetes.io/name=redis-cluster", &json!({"maxUnavailable": 1})));
+        trial
+    };
+    for (guard, start) in [("only a PodDisruptionBudget", plain as fn() -> Trial), ("shardspread", Trial::new)] {
+        println!("=== Draining every node of a Redis Cluster while a client writes, with {guard}");
+        let Harm { acknowledged, lost, longest_pause } = drain_while_writing(&start());
+        println!(
+            "{lost} of {acknowledged} acknowledged writes were lost. The longest pause was {longest_pause:.1?}.\n"
+        );
+    }
+}
+
 fn main() {
     println!("Starting etcd, kube-apiserver, kube-scheduler, kube-controller-manager and two webhook replicas.");
     println!("Nodes are simulated. Some are larger than others, so the scheduler favours them.\n");
@@ -65,4 +104,6 @@ fn main() {
             println!();
         }
     }
+    drop(trial);
+    show_drains();
 }

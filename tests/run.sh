@@ -7,7 +7,7 @@ log=$(mktemp)
 trap 'rm -f "$log"' EXIT
 
 fetch_programs() {
-  for name in etcd kube-apiserver kube-scheduler kube-controller-manager kubectl helm promtool redis-server redis-cli valkey-server \
+  for name in etcd kube-apiserver kube-scheduler kube-controller-manager kubectl jq helm promtool redis-server redis-cli valkey-server \
     patroni4 java zookeeper clickhouse-server; do
     tests/support/tool.sh "$name" >/dev/null
   done

@@ -8,7 +8,7 @@ image:
 
 replicas: 2
 
-# Cluster-wide defaults and further presets, as `serve --config` takes them.
+# Cluster-wide defaults, further presets and further temporary taints, as `serve --config` takes them.
 config: {}
 
 # How long a violation must stand, and the pause between two moves in a workload.

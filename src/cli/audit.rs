@@ -13,7 +13,7 @@ use super::flags::{ClusterFlags, FailOnFlag};
 use super::output::{CommandOutput, to_json, to_text, to_yaml};
 use super::report::{self, PageHeader, ReportJson};
 use super::skipped::{self, SkippedJson};
-use super::terminal::{BOLD, DIM, PLAIN, StyledText};
+use super::terminal::{BOLD, DIM, PLAIN, RED, StyledText};
 use super::words::{counted, short_list};
 use crate::cluster::InstalledWebhooks;
 use crate::commands::ExitStatus;
@@ -21,7 +21,7 @@ use crate::commands::audit::{self, AuditNote, AuditOptions, AuditResult, Audited
 use crate::commands::report::worst_first;
 use crate::commands::settle::{Unsettled, WaitStart};
 use crate::databases::redis::RedisNodes;
-use crate::model::{LevelKind, Selector};
+use crate::model::{LevelKind, Selector, Text};
 use crate::view::FailedDomain;
 use crate::workload::duration;
 
@@ -75,6 +75,7 @@ struct AuditJson<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     after_loss: Option<LossSummaryJson<'a>>,
     notes: Vec<&'a str>,
+    down_zones: &'a [Text],
 }
 
 #[derive(Serialize)]
@@ -145,6 +146,10 @@ impl AuditArgs {
     }
 
     fn draw(&self, out: &mut StyledText, result: &AuditResult) {
+        for sentence in down_zone_sentences(result) {
+            out.line(RED, &sentence);
+            out.blank_line();
+        }
         let reports = worst_first(&result.workloads);
         if self.all_namespaces {
             report::draw_overview(out, &reports);
@@ -167,7 +172,7 @@ impl AuditArgs {
     }
 
     fn html(&self, result: &AuditResult) -> anyhow::Result<String> {
-        let mut notes = Vec::new();
+        let mut notes: Vec<_> = down_zone_sentences(result).collect();
         if let Some(summary) = &result.loss_summary {
             notes.push(loss_sentence(summary));
         }
@@ -200,6 +205,7 @@ impl<'a> AuditJson<'a> {
                 up: summary.up,
             }),
             notes: result.notes.iter().map(note_text).collect(),
+            down_zones: &result.down_zones,
         }
     }
 }
@@ -240,6 +246,10 @@ fn wait_sentence(workload: &str, why: &Unsettled) -> String {
         Unsettled::MembersUnknown => "its members cannot be listed",
     };
     format!("The time is up, and {workload} has not settled: {why}.")
+}
+
+fn down_zone_sentences(result: &AuditResult) -> impl Iterator<Item = String> {
+    result.down_zones.iter().map(|zone| format!("Zone {zone} is down: none of its nodes is Ready."))
 }
 
 /// Says whether new pods get rules.

@@ -42,7 +42,8 @@ pub fn read_manifests(path: &Path) -> anyhow::Result<Manifests> {
         if text.len() >= SHOW_PROGRESS_FROM_BYTES && io::stderr().is_terminal() {
             eprintln!("reading {} ({} MiB)", printable(&display_name(&file)), text.len() >> 20);
         }
-        manifests.add(Manifests::parse(&text).with_context(|| display_name(&file))?);
+        manifests
+            .add(Manifests::parse(&text).with_context(|| display_name(&file))?.in_file(&display_name(&file).into()));
     }
     Ok(manifests)
 }

@@ -45,7 +45,7 @@ pub struct ClusterFlags {
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     #[command(flatten)]
-    config: ConfigFlag,
+    pub config: ConfigFlag,
 }
 
 impl ClusterFlags {

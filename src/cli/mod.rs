@@ -58,7 +58,7 @@ struct Cli {
 enum CliCommand {
     /// Show where each shard runs, and what one failure would cost
     Audit(audit::AuditArgs),
-    /// Lay out manifests on made-up or dumped nodes, offline
+    /// Lay out manifests without applying them, and fail if they make a database worse
     Plan(plan::PlanArgs),
     /// Say how a pod or StatefulSet was recognised and placed, why it is Pending, and how to move it
     Explain(explain::ExplainArgs),
@@ -101,7 +101,7 @@ fn run(command: CliCommand) -> anyhow::Result<CommandOutput> {
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     match command {
         CliCommand::Audit(args) => runtime()?.block_on(args.run()),
-        CliCommand::Plan(args) => args.run(),
+        CliCommand::Plan(args) => runtime()?.block_on(args.run()),
         CliCommand::Explain(args) => runtime()?.block_on(args.run()),
         CliCommand::DrainPlan(args) => runtime()?.block_on(args.run()),
         CliCommand::Rebalance(args) => runtime()?.block_on(args.run()),

@@ -53,6 +53,13 @@ pub fn reason(why: &WhySkipped) -> String {
         WhySkipped::NoPods => {
             format!("no pod of it is recognised. If it has some, annotate their template {HOW_TO_ANNOTATE}")
         }
+        WhySkipped::NoKind(place) => format!("{place}: the document has no kind"),
+        WhySkipped::MisspeltKind { place, api_version, kind } => {
+            format!("{place}: there is no such kind. Did you mean apiVersion: {api_version} and kind: {kind}?")
+        }
+        WhySkipped::UnknownController => {
+            format!("its pods have volumes, and no preset matches them. Annotate them {HOW_TO_ANNOTATE}")
+        }
         WhySkipped::UnknownKind => format!(
             "plan cannot make the pods of this kind. Give it the sets or pods instead and, unless a preset matches, \
              annotate them {HOW_TO_ANNOTATE}"

@@ -27,9 +27,12 @@ mod watch;
 pub use api::{ApiClient, ApiServer, now, parse_pod};
 pub use index::{Focus, FreshFacts, Index, PodSurroundings};
 pub use our_labels::{MANAGED_BY, NO_BACKUP};
-pub use parse::{DatabaseRecord, Manifests, Object, PodManifest, Record, RuleList, Stored, decode, waits_entry};
+pub use parse::{
+    DatabaseRecord, Manifests, Object, ObjectInFile, OtherKind, OtherObject, PlaceInFile, PodManifest, Record,
+    RuleList, Stored, decode, waits_entry,
+};
 pub use resource::Resource;
 pub use watch::{
-    Cluster, EndedWaitsLocation, InstalledWebhooks, ListingGaps, list_once, our_webhooks, read_database_records,
-    read_decision, read_webhook_config,
+    Cluster, EndedWaitsLocation, InstalledWebhooks, ListError, ListingGaps, list_once, list_owner_manifests,
+    our_webhooks, read_database_records, read_decision, read_webhook_config,
 };

@@ -5,9 +5,11 @@
 
 use std::sync::Arc;
 
-use super::index::{ClusterSnapshot, Focus, Index};
+use itertools::Itertools;
+
+use super::index::{Focus, Index};
 use super::resource::Resource;
-use super::view_limits::{self, MAX_UNSCHEDULABLE_PODS_PER_WORKLOAD, ViewLimits};
+use super::view_limits::{self, ViewLimits};
 use super::watch::Cluster;
 use crate::model::{Pod, PodState, SHARD_LABEL, Text, WORKLOAD_LABEL};
 use crate::placement::NodeId;
@@ -29,13 +31,15 @@ struct MeasuredWorkload {
 }
 
 impl Cluster {
-    /// The leader's view, in which a namespace that has not opted in has no pods.
-    pub fn namespace_view(&self, name: &Text) -> NamespaceView {
-        let has_opted_in = self.index().namespace(name).has_opted_in();
-        self.build_namespace_view(
-            name,
-            if has_opted_in { NamespaceDetail::WithPods } else { NamespaceDetail::WithoutPods },
-        )
+    /// The leader's view, in which a namespace that has not opted in has no pods. Its Pending pods are looked at in the
+    /// order of their names, from `first_pod` on and then from the start.
+    pub fn namespace_view(&self, name: &Text, first_pod: Option<&Text>) -> NamespaceView {
+        if !self.index().namespace(name).has_opted_in() {
+            return self.build_namespace_view(name, NamespaceDetail::WithoutPods);
+        }
+        let mut view = self.build_namespace_view(name, NamespaceDetail::WithPods);
+        self.add_unschedulable_pods(&mut view, first_pod);
+        view
     }
 
     /// Plans the drain of these nodes. Every namespace counts, whether or not it has opted in.
@@ -67,7 +71,9 @@ impl Cluster {
             viewed_at: index.now(),
             has_opted_in: records.has_opted_in(),
             workloads: Vec::new(),
-            workloads_without_pods: 0,
+            workloads_without_pods: Vec::new(),
+            first_pod_passed_over: None,
+            room_for_ended_waits: index.room_for_ended_waits(name),
             pods: Vec::new(),
             budgets: records.budgets.clone(),
             labelled_non_members: Vec::new(),
@@ -80,7 +86,7 @@ impl Cluster {
         view.pods.extend(records.pods().cloned());
         view.pods.sort_by(|a, b| a.name.cmp(&b.name));
         view.labelled_non_members = labelled_non_members(&index, name);
-        view.workloads_without_pods = index.workloads_without_pods(name).len();
+        view.workloads_without_pods = index.workloads_without_pods(name).into_iter().map(|it| it.workload).collect();
         let workload_names = records.workload_names();
         drop(index);
 
@@ -97,11 +103,14 @@ impl Cluster {
         let snapshot = self.index().snapshot(namespace);
         let mut workloads = Vec::with_capacity(smallest_first.len());
         for MeasuredWorkload { podless_slots, identity, overrides } in smallest_first {
-            workloads.push(if limits.try_take_podless_slots(podless_slots) {
-                self.build_workload(namespace, identity, overrides, &snapshot, &mut limits)
+            let view = if limits.try_take_podless_slots(podless_slots) {
+                let focus = Focus { snapshot: Some(&snapshot), ..Focus::default() };
+                let inputs = self.index().view_inputs(namespace, Identity::clone(&identity), focus);
+                inputs.map(|inputs| self.finish_view(inputs))
             } else {
-                Workload { identity, overrides, view: Err(NoRulesReason::NamespaceTooLarge), refused: Vec::new() }
-            });
+                Err(NoRulesReason::NamespaceTooLarge)
+            };
+            workloads.push(Workload { identity, overrides, view, refused: Vec::new(), passed_over: Vec::new() });
         }
         // A stable sort would copy the workloads, which are a shardspread pod's largest allocation.
         workloads.sort_unstable_by(|a, b| a.identity.workload.cmp(&b.identity.workload));
@@ -120,49 +129,46 @@ impl Cluster {
         Some(MeasuredWorkload { podless_slots, identity, overrides })
     }
 
-    fn build_workload(
-        &self,
-        namespace: &str,
-        identity: Arc<Identity>,
-        overrides: PodOverrides,
-        snapshot: &ClusterSnapshot,
-        limits: &mut ViewLimits,
-    ) -> Workload {
-        let focus = Focus { snapshot: Some(snapshot), ..Focus::default() };
-        let whole_workload = self.index().view_inputs(namespace, Identity::clone(&identity), focus);
-        Workload {
-            view: whole_workload.map(|inputs| self.finish_view(inputs)),
-            refused: self.views_of_unschedulable_pods(namespace, &overrides, snapshot, limits),
-            identity,
-            overrides,
-        }
-    }
-
-    /// One view around each pod that the scheduler has refused, under that pod's own settings.
-    fn views_of_unschedulable_pods(
-        &self,
-        namespace: &str,
-        overrides: &PodOverrides,
-        snapshot: &ClusterSnapshot,
-        limits: &mut ViewLimits,
-    ) -> Vec<WorkloadView> {
-        let pods = overrides.iter().filter(|(pod, identity)| is_unschedulable(pod) && is_our_concern(pod, identity));
-        let mut views = Vec::new();
-        for (pod, identity) in pods.take(MAX_UNSCHEDULABLE_PODS_PER_WORKLOAD) {
-            if !limits.allows_another_unschedulable_pod() {
-                break;
+    /// Builds one view around each pod that the scheduler has refused, under that pod's own settings.
+    fn add_unschedulable_pods(&self, view: &mut NamespaceView, first_pod: Option<&Text>) {
+        let mut pods = Vec::new();
+        for (position, workload) in view.workloads.iter().enumerate() {
+            if matches!(workload.view, Err(NoRulesReason::NamespaceTooLarge)) {
+                continue;
             }
+            let ours = workload.overrides.iter().filter(|(pod, it)| is_unschedulable(pod) && is_our_concern(pod, it));
+            pods.extend(ours.map(|(pod, _)| (position, pod.clone())));
+        }
+        if pods.is_empty() {
+            return;
+        }
+        pods.sort_by(|(_, a), (_, b)| a.name.cmp(&b.name));
+        let earlier = pods.partition_point(|(_, pod)| first_pod.is_some_and(|first| pod.name < *first));
+        pods.rotate_left(earlier);
+
+        let namespace = &view.name;
+        let snapshot = self.index().snapshot(namespace);
+        let counts = pods.iter().map(|(position, _)| *position).counts();
+        let mut limits = ViewLimits::new();
+        for (position, pod) in pods {
+            let Some(workload) = view.workloads.get_mut(position) else { continue };
+            if !limits.allows_another_unschedulable_pod() {
+                view.first_pod_passed_over.get_or_insert_with(|| pod.name.clone());
+                workload.passed_over.push(pod);
+                continue;
+            }
+            let Some(identity) = workload.overrides.identity(&pod) else { continue };
             let index = self.index();
-            let workload_slots = index.estimated_slots(namespace, identity, pod);
-            let scope = view_limits::scope_for_unschedulable_pod(workload_slots);
-            let focus = Focus { snapshot: Some(snapshot), ..Focus::on(pod, scope) };
+            let workload_slots = index.estimated_slots(namespace, identity, &pod);
+            let scope =
+                view_limits::scope_for_unschedulable_pod(workload_slots, counts.get(&position).copied().unwrap_or(0));
+            let focus = Focus { snapshot: Some(&snapshot), ..Focus::on(&pod, scope) };
             let inputs = index.view_inputs(namespace, identity.clone(), focus).ok();
             limits.charge_unschedulable_pod(inputs.as_ref(), workload_slots, index.namespace(namespace).pod_count());
             drop(index);
 
-            views.extend(inputs.map(|inputs| self.finish_view(inputs)));
+            workload.refused.extend(inputs.map(|inputs| self.finish_view(inputs)));
         }
-        views
     }
 }
 

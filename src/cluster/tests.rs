@@ -11,8 +11,8 @@ use crate::view::{Health, PairingTrust, WorkloadView};
 use crate::workload::{Config, MembershipScope};
 
 fn add_objects(index: &mut Index, objects: Vec<Value>) {
-    for (object, _) in Manifests::parse(&Value::from(objects).to_string()).unwrap().objects {
-        index.apply(object);
+    for in_file in Manifests::parse(&Value::from(objects).to_string()).unwrap().objects {
+        index.apply(in_file.object);
     }
 }
 

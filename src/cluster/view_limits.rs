@@ -4,17 +4,16 @@
 //! `replicas: 20000`, and each Pending pod needs a view of its own. Without these limits, one namespace could use up
 //! the leader's memory.
 //!
-//! They change what the leader does. A workload past a limit gets no view, and a Pending pod past a limit is not
-//! diagnosed or recreated, for as long as those before it use up the limit.
+//! A workload past a limit gets no view. A Pending pod past a limit only waits for a later decision, which begins where
+//! this one stopped.
 
 use crate::view::ViewInputs;
 use crate::workload::{MAX_SLOTS, MembershipScope};
 
-/// Of a workload's pods that the scheduler has refused, only this many, the first by name, get a view. The rest get
-/// theirs only when some of the first are no longer Pending.
-pub const MAX_UNSCHEDULABLE_PODS_PER_WORKLOAD: usize = 64;
 /// In a workload of more slots, an unschedulable pod's view has only its own shard, which gives the same hard rules.
 const MAX_SLOTS_FOR_WHOLE_WORKLOAD: usize = 256;
+/// The same goes for a workload with more unschedulable pods, since each view of the whole workload costs a plan of it.
+const MAX_UNSCHEDULABLE_FOR_WHOLE_WORKLOAD: usize = 8;
 /// The slots with no pod that one namespace's views may hold: enough for two workloads of the largest size.
 const MAX_PODLESS_SLOTS: usize = 2 * MAX_SLOTS;
 /// What the views of one namespace's unschedulable pods may cost in all, counted in slots built.
@@ -35,8 +34,12 @@ pub fn podless_slots(workload_slots: usize, workload_pods: usize) -> usize {
 }
 
 /// How much of its workload the view of an unschedulable pod takes in.
-pub fn scope_for_unschedulable_pod(workload_slots: usize) -> MembershipScope {
-    if workload_slots <= MAX_SLOTS_FOR_WHOLE_WORKLOAD { MembershipScope::Workload } else { MembershipScope::Shard }
+pub fn scope_for_unschedulable_pod(workload_slots: usize, unschedulable_pods: usize) -> MembershipScope {
+    if workload_slots <= MAX_SLOTS_FOR_WHOLE_WORKLOAD && unschedulable_pods <= MAX_UNSCHEDULABLE_FOR_WHOLE_WORKLOAD {
+        MembershipScope::Workload
+    } else {
+        MembershipScope::Shard
+    }
 }
 
 impl ViewLimits {

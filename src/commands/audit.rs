@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use anyhow::{anyhow, bail, ensure};
 
 use super::report::{NamespaceGuards, ReportWarning, SpreadAdvice, WorkloadReport};
-use super::skipped::skipped_owners;
-use super::{ExitStatus, FailOn, SkippedObject, Snapshot};
+use super::skipped::{skipped_owners, unknown_controllers};
+use super::{ExitStatus, FailOn, SkippedObject, Snapshot, WhySkipped};
 use crate::cluster::{Focus, InstalledWebhooks, Resource};
 use crate::databases::redis::{RedisNodes, stated_as_list};
 use crate::model::{ObservedShard, Owner, Selector, Text};
@@ -37,6 +37,8 @@ pub struct AuditResult {
     pub is_webhook_installed: Option<bool>,
     /// The zones that have a node.
     pub zones: BTreeSet<Text>,
+    /// Those of them in which no node is Ready.
+    pub down_zones: Vec<Text>,
     pub workloads: Vec<WorkloadReport>,
     pub skipped: Vec<SkippedObject>,
     /// None without `--lose`.
@@ -94,7 +96,8 @@ pub fn run(snapshot: &Snapshot, installed: InstalledWebhooks, options: &AuditOpt
             has_opted_in: snapshot.index.namespace(name).has_opted_in(),
         }),
         is_webhook_installed: installed.for_pods,
-        zones: nodes.iter().filter_map(|(_, node)| node.zone().cloned()).collect(),
+        zones: nodes.zones().keys().cloned().collect(),
+        down_zones: nodes.zones().keys().filter(|zone| nodes.is_zone_down(zone)).cloned().collect(),
         loss_summary: summarise_loss(&workloads, &options.failed_domains),
         notes: notes_on_gaps(snapshot),
         keeps_promises,
@@ -156,8 +159,13 @@ impl Auditor<'_> {
         }
         for (owner, why) in skipped_owners(&snapshot.index, namespace) {
             if self.selects_owner(owner) {
-                self.skipped.push(SkippedObject::new(namespace, owner, why));
+                self.skipped.push(SkippedObject::new(namespace, &owner.reference, why));
             }
+        }
+        if self.options.selector.is_none() {
+            let controllers = unknown_controllers(&snapshot.index, namespace).into_iter();
+            self.skipped
+                .extend(controllers.map(|owner| SkippedObject::new(namespace, owner, WhySkipped::UnknownController)));
         }
         Ok(())
     }

@@ -5,9 +5,10 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
+use itertools::Itertools;
 
-use crate::cluster::Index;
-use crate::model::{Owner, OwnerKind, Set, Text};
+use crate::cluster::{Index, PlaceInFile};
+use crate::model::{Owner, OwnerKind, OwnerRef, Set, Text};
 use crate::workload::{Enabled, IdentityContext, Recognition, SettingError};
 
 pub struct SkippedObject {
@@ -27,20 +28,36 @@ pub enum WhySkipped {
     NoPods,
     /// A custom resource given to `plan`, which cannot foresee the pods that this kind's operator makes.
     UnknownKind,
+    NoKind(PlaceInFile),
+    /// With the `apiVersion` and `kind` that were most likely meant.
+    MisspeltKind {
+        place: PlaceInFile,
+        api_version: String,
+        kind: String,
+    },
+    /// A controller of a kind that we do not read, whose pods have claims and match no preset.
+    UnknownController,
 }
 
 impl SkippedObject {
-    pub(super) fn new(namespace: &Text, owner: &Owner, why: WhySkipped) -> Self {
-        Self {
-            kind: owner.reference.kind.clone(),
-            namespace: namespace.clone(),
-            name: owner.reference.name.clone(),
-            why,
-        }
+    pub(super) fn new(namespace: &Text, owner: &OwnerRef, why: WhySkipped) -> Self {
+        Self { kind: owner.kind.clone(), namespace: namespace.clone(), name: owner.name.clone(), why }
     }
 }
 
-/// The skipped sets of several replicas and the skipped custom resources of a namespace, sorted by kind and name.
+/// The controllers of each custom kind that has several pods with claims in the namespace, sorted by kind and name.
+pub(super) fn unknown_controllers<'a>(index: &'a Index, namespace: &str) -> Vec<&'a Arc<OwnerRef>> {
+    let with_claims = index.namespace(namespace).non_members().filter(|pod| !pod.claims.is_empty());
+    let is_unknown = |owner: &&Arc<OwnerRef>| {
+        owner.api_version.contains('.') && OwnerKind::find(&owner.api_version, &owner.kind).is_none()
+    };
+    let owners = with_claims.filter_map(|pod| pod.template.owner.as_ref()).filter(is_unknown);
+    let by_kind = owners.into_group_map_by(|owner| &owner.kind);
+    let of_several_pods = by_kind.into_values().filter(|owners| owners.len() > 1).flatten();
+    of_several_pods.sorted_by_key(|owner| (&owner.kind, &owner.name)).dedup().collect()
+}
+
+/// The skipped sets and custom resources of a namespace, sorted by kind and name.
 pub(super) fn skipped_owners<'a>(index: &'a Index, namespace: &str) -> Vec<(&'a Arc<Owner>, WhySkipped)> {
     let context = index.context(namespace);
     let usage = OwnerUsage::new(index, namespace);
@@ -67,6 +84,8 @@ struct OwnerUsage<'a> {
     sets_with_members: HashSet<(OwnerKind, Text)>,
     /// The names of the controllers that have any pod, whether a member or not.
     controllers_with_pods: HashSet<&'a str>,
+    /// The marks that several StatefulSets have in common.
+    shared_marks: HashSet<(&'a str, &'a str)>,
 }
 
 impl<'a> OwnerUsage<'a> {
@@ -85,7 +104,10 @@ impl<'a> OwnerUsage<'a> {
                 recognised_resources.extend(context.origin("", &set.template).resource_key);
             }
         }
-        Self { recognised_resources, sets_with_members, controllers_with_pods: records.controllers() }
+        let stateful_sets = context.owners.iter().filter(|(kind, _)| *kind == OwnerKind::StatefulSet);
+        let shared_marks =
+            stateful_sets.filter_map(|(_, owner)| owner.set.as_ref()).flat_map(marks).duplicates().collect();
+        Self { recognised_resources, sets_with_members, controllers_with_pods: records.controllers(), shared_marks }
     }
 
     fn why_resource_is_skipped(&self, key: &(OwnerKind, Text), resource: &Owner) -> Option<WhySkipped> {
@@ -99,10 +121,13 @@ impl<'a> OwnerUsage<'a> {
         key: &(OwnerKind, Text),
         set: &Set,
     ) -> Option<WhySkipped> {
-        if set.replicas.count() < 2 {
+        let (kind, name) = key;
+        // A lone pod has nobody to be kept apart from. But some stores have a StatefulSet for each of their pods.
+        let is_one_of_several =
+            || *kind == OwnerKind::StatefulSet && marks(set).any(|mark| self.shared_marks.contains(&mark));
+        if set.replicas.count() == 0 || (set.replicas.count() == 1 && !is_one_of_several()) {
             return None;
         }
-        let (kind, name) = key;
         match context.identify("", &set.template) {
             Recognition::Member(identity) if identity.settings.enabled == Enabled::False => {
                 Some(WhySkipped::SwitchedOff)
@@ -115,4 +140,11 @@ impl<'a> OwnerUsage<'a> {
             Recognition::Member(_) | Recognition::NonMember(_) => None,
         }
     }
+}
+
+/// What two sets of one store may have in common: a label of their pods, or the first word of their names.
+fn marks(set: &Set) -> impl Iterator<Item = (&str, &str)> {
+    let first_word = set.template.owner.as_ref().and_then(|owner| owner.name.split('-').next());
+    let labels = set.template.labels.pairs().filter(|(key, _)| *key != "app.kubernetes.io/managed-by");
+    labels.chain(first_word.map(|word| ("", word)))
 }

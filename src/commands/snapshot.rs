@@ -26,7 +26,13 @@ impl Snapshot {
             },
         };
         let mut index = Index::new(config);
-        let gaps = list_once(client, namespace.as_deref(), &mut index).await?;
+        let mut gaps = list_once(client, namespace.as_deref(), &mut index).await?;
+        gaps.warnings.extend(config_fault.iter().map(|why| {
+            format!(
+                "The webhook's config cannot be read, as {why}. These may not be the shards that it guards: give its \
+                 config with --config."
+            )
+        }));
         read_database_records(client, &mut index).await;
         Ok(Self { index, namespace, gaps, config_fault })
     }

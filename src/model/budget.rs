@@ -27,12 +27,12 @@ pub struct BudgetStatus {
     pub is_met: bool,
 }
 
-/// The budget's `minAvailable` or `maxUnavailable`. A budget with neither is unlimited.
+/// The budget's `minAvailable` or `maxUnavailable`. Kubernetes lets no pod go under a budget that has neither.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Allowance {
     MinAvailable(IntOrString),
     MaxUnavailable(IntOrString),
-    Unlimited,
+    Unstated,
 }
 
 impl Budget {
@@ -70,7 +70,7 @@ impl Allowance {
         match self {
             Self::MinAvailable(amount) => selected.saturating_sub(count(amount)),
             Self::MaxUnavailable(amount) => count(amount),
-            Self::Unlimited => selected,
+            Self::Unstated => 0,
         }
     }
 }
@@ -88,7 +88,7 @@ mod tests {
             (Allowance::MinAvailable(percent("50%")), 5, 2),
             (Allowance::MaxUnavailable(percent("50%")), 5, 3),
             (Allowance::MaxUnavailable(IntOrString::Int(1)), 6, 1),
-            (Allowance::Unlimited, 4, 4),
+            (Allowance::Unstated, 4, 0),
         ] {
             assert_eq!(allowance.disruptions(selected), expected, "{allowance:?} of {selected}");
         }

@@ -88,6 +88,9 @@ pub enum Operator {
     DoesNotExist,
     Gt,
     Lt,
+    /// Only Karpenter's NodePools have this operator and the next.
+    Gte,
+    Lte,
     #[serde(other)]
     Unknown,
 }
@@ -117,6 +120,8 @@ impl Requirement {
             Operator::DoesNotExist => value.is_none(),
             Operator::Gt => value_and_bound().is_some_and(|(value, bound)| value > bound),
             Operator::Lt => value_and_bound().is_some_and(|(value, bound)| value < bound),
+            Operator::Gte => value_and_bound().is_some_and(|(value, bound)| value >= bound),
+            Operator::Lte => value_and_bound().is_some_and(|(value, bound)| value <= bound),
             Operator::Unknown => false,
         }
     }
@@ -223,10 +228,17 @@ mod tests {
 
     #[test]
     fn requirements_treat_a_missing_label_as_the_scheduler_does() {
-        use Operator::{DoesNotExist, Exists, Gt, In, Lt, NotIn};
-        for (operator, accepts) in
-            [(In, "4"), (NotIn, "-35x"), (Exists, "345x"), (DoesNotExist, "-"), (Gt, "5"), (Lt, "3")]
-        {
+        use Operator::{DoesNotExist, Exists, Gt, Gte, In, Lt, Lte, NotIn};
+        for (operator, accepts) in [
+            (In, "4"),
+            (NotIn, "-35x"),
+            (Exists, "345x"),
+            (DoesNotExist, "-"),
+            (Gt, "5"),
+            (Lt, "3"),
+            (Gte, "45"),
+            (Lte, "34"),
+        ] {
             let rule = Requirement::new("k", operator, ["4".into()]);
             let accepted: String = ["-", "3", "4", "5", "x"]
                 .into_iter()

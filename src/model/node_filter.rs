@@ -211,7 +211,8 @@ mod tests {
             ("karpenter.sh/disrupted", "NoSchedule", vec![], NodeAvailability::Paused),
             ("node.cilium.io/agent-not-ready", "NoSchedule", vec![], NodeAvailability::Paused),
         ] {
-            let taints = vec![Taint { key: key.into(), value: "yes".into(), effect: effect.into() }];
+            let taints =
+                vec![Taint { key: key.into(), value: "yes".into(), effect: effect.into(), ..Taint::default() }];
             let tainted = Node { taints, ready: true, ..Node::default() };
             assert_eq!(
                 NodeFilter { tolerations, ..NodeFilter::default() }.availability(&tainted),

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::Text;
 
 /// The beginnings of the keys of taints that mark a cordon, an outage, or a node that is starting or leaving.
-const TEMPORARY_TAINT_PREFIXES: [&str; 11] = [
+const TEMPORARY_TAINT_PREFIXES: [&str; 13] = [
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
     "ToBeDeletedByClusterAutoscaler",
@@ -17,10 +17,14 @@ const TEMPORARY_TAINT_PREFIXES: [&str; 11] = [
     "aws-node-termination-handler/",
     "cloud.google.com/impending-node-termination",
     "readiness.k8s.io/",
+    "node.cluster.x-k8s.io/",
+    "remediator.kubernetes.azure.com/unschedulable",
 ];
 /// The taints by which a node is told that the cloud will take its machine within a minute or two.
 const TERMINATION_NOTICE_TAINTS: [&str; 2] =
     ["aws-node-termination-handler/spot-itn", "cloud.google.com/impending-node-termination"];
+/// EKS taints a node with this key and value before it replaces the node. With any other value, the key is a user's.
+const EKS_UPDATE_TAINT: (&str, &str) = ("eks.amazonaws.com/nodegroup", "unschedulable");
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 /// The beginnings of the keys of taints that are set before a node is drained or taken away.
 const REMOVAL_TAINT_PREFIXES: [&str; 5] = [
@@ -37,12 +41,15 @@ pub struct Taint {
     pub key: Text,
     pub value: Text,
     pub effect: Text,
+    /// Whether the config, or the `startupTaints` of the node's NodePool, says that the taint will pass.
+    #[serde(skip)]
+    pub is_declared_temporary: bool,
 }
 
 impl Taint {
     /// The taint that the scheduler takes `spec.unschedulable` to mean.
     pub fn cordon() -> Self {
-        Self { key: CORDON_TAINT.into(), value: Text::default(), effect: "NoSchedule".into() }
+        Self { key: CORDON_TAINT.into(), effect: "NoSchedule".into(), ..Self::default() }
     }
 
     pub(super) fn is_termination_notice(&self) -> bool {
@@ -55,7 +62,9 @@ impl Taint {
 
     /// Whether the taint marks a temporary state. Any other taint is taken to reserve the node for other pods.
     pub fn is_temporary(&self) -> bool {
-        TEMPORARY_TAINT_PREFIXES.iter().any(|prefix| self.key.starts_with(prefix))
+        self.is_declared_temporary
+            || TEMPORARY_TAINT_PREFIXES.iter().any(|prefix| self.key.starts_with(prefix))
+            || (self.key.as_str(), self.value.as_str()) == EKS_UPDATE_TAINT
             || self.key.ends_with("/agent-not-ready")
     }
 }

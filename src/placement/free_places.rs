@@ -1,11 +1,13 @@
 //! Which places are left for one slot, given where its siblings and their volumes are.
 
+use std::iter::empty;
+
 use foldhash::HashSet;
 
 use super::problem::{Problem, SlotId};
 use super::tally::{Tally, UNLIMITED};
-use super::topology::{Mode, NodeId};
-use crate::model::{Awaited, LevelKind};
+use super::topology::{Guesses, Mode, NodeId, WhyDomainCounts};
+use crate::model::{Awaited, LevelKind, Text};
 
 impl Problem {
     /// The open nodes that have room for the slot's pod, and that neither anti-affinity nor other members close to it.
@@ -22,6 +24,24 @@ impl Problem {
             })
         });
         spare.map(|(node_id, _)| node_id)
+    }
+
+    /// The domains of one level that have an open node for the slot, or can get one. Their room is not considered.
+    pub fn open_domains(&self, id: SlotId, kind: &LevelKind) -> Box<dyn Iterator<Item = &Text> + '_> {
+        let Some((slot, depth)) = self.slot(id).zip(self.topology.depth_of(kind)) else { return Box::new(empty()) };
+        let nodes = &self.topology.nodes;
+        if *kind == LevelKind::Node {
+            return Box::new(nodes.iter().filter(|(node, _)| slot.usable.is_open(*node)).map(|(_, node)| &node.name));
+        }
+        let Some(level) = self.topology.levels.get(depth) else { return Box::new(empty()) };
+        let by_domain = nodes.by_label(&level.key);
+        let domains = slot.usable.domains(depth, Guesses::Excluded).filter(move |(name, why)| match why {
+            WhyDomainCounts::UsableNode => {
+                by_domain.get(*name).into_iter().flatten().any(|node| slot.usable.is_open(*node))
+            }
+            _ => !nodes.is_zone_down(name),
+        });
+        Box::new(domains.map(|(name, _)| name))
     }
 
     /// Where nodes are `required`, the nodes of the slot's siblings. For a slot with no volume, also the nodes that
@@ -92,7 +112,8 @@ impl Problem {
 
         let policy = &self.topology.policy;
         let mut nodes = volume.nodes.iter().filter_map(|node| self.node(*node));
-        if nodes.any(|node| policy.has_stopped_waiting_for(&LevelKind::Node, &node.name))
+        if (!policy.ended_waits.is_empty()
+            && nodes.any(|node| policy.has_stopped_waiting_for(&LevelKind::Node, &node.name)))
             || policy.ended_waits.contains(&Awaited::NodeNearVolume(zone.clone()))
         {
             return false;

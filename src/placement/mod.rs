@@ -48,5 +48,6 @@ pub use shortage::Shortage;
 pub use tally::Tally;
 pub use topology::{
     AllowedNodes, Mechanism, Mode, NodeId, NodePool, Nodes, Policy, Steer, Topologies, Topology, WhyDomainCounts,
+    ZoneState,
 };
 pub use waves::{PodsDownLimit, Waves};

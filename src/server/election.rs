@@ -21,7 +21,7 @@ use super::phase::{PhaseWatch, ServerPhase};
 use crate::cluster::Cluster;
 use crate::leader::Leader;
 use crate::model::{Timings, UnixMillis};
-use crate::telemetry::{LeaderTotals, Metrics};
+use crate::telemetry::Metrics;
 
 /// The cache ages without any event to wait for, so its age is polled. The limits on that age are in seconds.
 const CACHE_AGE_POLL_PAUSE: Duration = Duration::from_millis(100);
@@ -167,7 +167,7 @@ impl Election {
         metrics.set_leader(false);
         metrics.set_rollouts_without_limit(0);
         metrics.set_leader_caught_up(UnixMillis::default());
-        metrics.set_leader_totals(LeaderTotals::default());
+        metrics.clear_leader_gauges();
         // A Lease that cannot be handed back expires.
         let _ = timeout(self.timings.lease_retry, self.release()).await;
     }

@@ -67,8 +67,8 @@ impl Offline {
     /// Takes the text of a `--config` file and of any manifests, and fails if either cannot be read.
     pub fn new(config: &str, manifests: &str) -> anyhow::Result<Self> {
         let mut index = Index::new(Config::parse(config)?);
-        for (object, _) in Manifests::parse(manifests)?.objects {
-            index.apply(object);
+        for in_file in Manifests::parse(manifests)?.objects {
+            index.apply(in_file.object);
         }
         let cluster = Cluster::new(index, None);
         let (events, published) = Events::collecting();
@@ -233,7 +233,8 @@ impl Offline {
             let memory = leader_memory.entry(namespace.clone()).or_default();
             memory.change_count = self.cluster.index().changed_at(&namespace);
             let target = WriteTarget { namespace: &namespace, waits_config_map: "", owner: inputs.owner.as_ref() };
-            for action in decide(&self.cluster.namespace_view(&namespace), &mut memory.timers, &inputs, now).actions {
+            let view = self.cluster.namespace_view(&namespace, memory.timers.pod_to_resume_at());
+            for action in decide(&view, &mut memory.timers, &inputs, now).actions {
                 match action {
                     Action::Publish(event) => events.push(event),
                     Action::Write(write) => {

@@ -40,6 +40,8 @@ pub enum EventReason {
     MoveDidNotHelp,
     MoveRefused,
     StaleRules,
+    ZoneDown,
+    MemberStuck,
     MemberWaiting,
     WaitEnded,
     HeldByOldRules,

@@ -1,8 +1,9 @@
-//! Every Prometheus metric. No label value comes from a user's object, so no tenant can add a series.
+//! Every Prometheus metric. Only the labels in `workloads` come from a tenant's objects, and their number has a cap.
 
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -13,12 +14,14 @@ use strum::IntoEnumIterator;
 
 use super::label_values::{AdmissionOutcome, EvictionOutcome, HandoverOutcome, MoveCause};
 use super::totals::LeaderTotals;
-use crate::model::{SyncSummary, UnixMillis};
+use super::workloads::{WorkloadFindings, WorkloadGauges};
+use crate::model::{SyncSummary, Text, UnixMillis, to_label_value};
+use crate::placement::ZoneState;
 use crate::view::Health;
 
 /// The name and the value of a series' only label.
 type MetricLabel = [(&'static str, &'static str); 1];
-/// The same, where the value is one of the resources that are watched.
+/// The same, where the value is one of the resources that are watched, or a zone.
 type ResourceLabel = [(&'static str, String); 1];
 
 fn label(name: &'static str, value: impl Into<&'static str>) -> MetricLabel {
@@ -83,6 +86,11 @@ pub struct Metrics {
     repair_failovers: Counter,
     handovers: Family<MetricLabel, Counter>,
     rollouts_without_limit: Gauge,
+    members_stuck: Gauge,
+    zone_down: Family<ResourceLabel, Gauge>,
+    by_workload: WorkloadGauges,
+    /// Held while a family is emptied and filled again, so that no scrape sees it half full.
+    refill: Mutex<()>,
 }
 
 /// Makes metrics, and registers each as it is made. A scrape lists them in that order.
@@ -150,6 +158,14 @@ impl Default for Metrics {
             handovers: builder.add("handovers", "Switchovers before a primary's disruption, by outcome"),
             rollouts_without_limit: builder
                 .add("rollouts_held_without_limit", "Rollouts that stay held until a sibling recovers"),
+            members_stuck: builder.add("members_stuck", "Members that are Terminating on a node that is not Ready"),
+            zone_down: builder.add("zone_down", "Whether the zone is down: it has nodes, and none is Ready"),
+            by_workload: WorkloadGauges {
+                health: builder.add("workload_health", "1 for the health of a workload that needs attention"),
+                findings: builder.add("workload_findings", "What is wrong with a workload, by finding"),
+                not_listed: builder.add("workloads_not_listed", "Workloads that need attention, and are over the cap"),
+            },
+            refill: Mutex::default(),
             registry: builder.0,
         };
         metrics.start_series_at_zero();
@@ -252,6 +268,28 @@ impl Metrics {
         self.members.set(totals.members);
         self.members_without_rules.set(totals.members_without_rules);
         self.members_waiting.set(totals.members_waiting);
+        self.members_stuck.set(totals.members_stuck);
+    }
+
+    pub fn set_workloads<'a>(&self, by_namespace: impl Iterator<Item = (&'a Text, &'a [WorkloadFindings])>) {
+        let _refill = self.refill.lock();
+        self.by_workload.set(by_namespace);
+    }
+
+    pub fn set_zones<'a>(&self, zones: impl Iterator<Item = (&'a Text, &'a ZoneState)>) {
+        let _refill = self.refill.lock();
+        self.zone_down.clear();
+        for (zone, state) in zones {
+            let label = [("zone", to_label_value(zone).to_string())];
+            self.zone_down.get_or_create(&label).set((*state == ZoneState::Down).into());
+        }
+    }
+
+    /// For a shardspread pod that no longer leads.
+    pub fn clear_leader_gauges(&self) {
+        self.set_leader_totals(LeaderTotals::default());
+        self.set_workloads(std::iter::empty());
+        self.set_zones(std::iter::empty());
     }
 
     /// The text of a scrape. The two arguments change as time passes, so the caller works them out for each scrape.
@@ -259,6 +297,7 @@ impl Metrics {
         self.cache_age.set(whole_seconds(cache_age));
         self.drain_held.set(whole_seconds(longest_drain_held));
         let mut text = String::new();
+        let _refill = self.refill.lock();
         prometheus_text::encode(&mut text, &self.registry)?;
         Ok(text)
     }

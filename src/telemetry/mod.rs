@@ -13,6 +13,7 @@ mod label_values;
 mod logs;
 mod metrics;
 mod totals;
+mod workloads;
 
 pub use event_note::{EventNote, EventReason};
 pub use events::Events;
@@ -20,3 +21,4 @@ pub use label_values::{AdmissionOutcome, EvictionOutcome, HandoverOutcome, MoveC
 pub use logs::{LogFormat, init_logs};
 pub use metrics::{Metrics, WatchProgress};
 pub use totals::LeaderTotals;
+pub use workloads::WorkloadFindings;

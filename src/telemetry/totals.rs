@@ -5,18 +5,22 @@ use std::ops::AddAssign;
 use crate::model::{LevelKind, SyncSummary};
 use crate::view::Health;
 
-/// What the leader counts in one namespace, or in all of them once they are added up.
+/// What the leader counts in one workload, or in several once they are added up.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct LeaderTotals {
     // Shards that have more members in one domain than it may hold, by the domain's level.
     pub(super) violating_shards_by_zone: i64,
     pub(super) violating_shards_by_other: i64,
     pub(super) violating_shards_by_node: i64,
+    /// The same shards, each counted once.
+    pub crowded_shards: i64,
     /// Members that are bound to a node.
     pub members: i64,
     pub members_without_rules: i64,
     /// Pending members that wait for a node which keeps their shard apart.
     pub members_waiting: i64,
+    /// Members that are Terminating on a node that is not Ready.
+    pub members_stuck: i64,
     /// In the order of `SyncSummary::ALL`.
     pub(super) serving_members_by_sync: [i64; 3],
     /// In the order of `Health::ALL`.
@@ -57,7 +61,9 @@ impl AddAssign for LeaderTotals {
         self.violating_shards_by_zone += other.violating_shards_by_zone;
         self.violating_shards_by_other += other.violating_shards_by_other;
         self.violating_shards_by_node += other.violating_shards_by_node;
+        self.crowded_shards += other.crowded_shards;
         self.members += other.members;
+        self.members_stuck += other.members_stuck;
         self.members_without_rules += other.members_without_rules;
         self.members_waiting += other.members_waiting;
         for (count, other_count) in self.workloads_by_health.iter_mut().zip(other.workloads_by_health) {

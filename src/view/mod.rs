@@ -28,7 +28,7 @@ pub use self::build::{ClusterInputs, SharedPods, Storage, ViewInputs};
 pub use self::disruption::{Cause, HandoverPolicy, Hold, KeepsVolume, Requester, ReviewInputs, Ruling, WhoHandsOver};
 pub use self::disruption::{Coverage, Covering, Protection, RebalanceTerms, SyncTrust, Unguarded};
 pub use self::disruption::{DrainPlan, Group, OnNode, Outage, RollingSet, Switchover, UnknownWorkload};
-pub use self::health::{AfterLoss, FailedDomain, ShardAfterLoss, Survival};
+pub use self::health::{AfterLoss, Crowding, FailedDomain, OnDeadNode, ShardAfterLoss, Survival};
 pub use self::health::{Health, Losses, PairingTrust, PrimariesLeft, Risk, RiskFix, ShardLoss};
 pub use self::health::{JudgedFor, Judgement, MembershipCertainty, UnplacedMember, WhyUnplaced};
 pub use self::members::{DownMember, Member};
@@ -39,7 +39,9 @@ pub use self::moves::{
 pub use self::namespace::{NamespaceView, PodOverrides, Workload};
 pub use self::scheduling::{Diagnosis, Obstacle, Obstacles, Recreation, RuleOwner, SlotRules, Until};
 use crate::model::{Awaited, Node, OwnerRef, Pod, Shape, SyncReport, Template, Text, UnixMillis, Unmodelled};
-use crate::placement::{AllowedNodes, NodeId, Plan, Problem, Quorum, Shortage, SlotId, Violation, WhyDomainCounts};
+use crate::placement::{
+    AllowedNodes, NodeId, Nodes, Plan, Problem, Quorum, Shortage, SlotId, Violation, WhyDomainCounts,
+};
 use crate::workload::{Identity, Membership, MembershipSource, OperatorTarget, ShardBy, ShardStage};
 
 pub struct WorkloadView {
@@ -91,6 +93,10 @@ impl WorkloadView {
 
     pub fn node(&self, id: NodeId) -> Option<&Node> {
         self.problem.node(id)
+    }
+
+    pub fn nodes(&self) -> &Nodes {
+        &self.problem.topology.nodes
     }
 
     pub fn slot_count(&self) -> usize {

@@ -18,14 +18,18 @@ pub struct NamespaceView {
     pub has_opted_in: bool,
     /// Sorted by name.
     pub workloads: Vec<Workload>,
-    /// How many further workloads have sets that ask for pods, and no pod.
-    pub workloads_without_pods: usize,
+    /// The further workloads, whose sets ask for pods and have none.
+    pub workloads_without_pods: Vec<Text>,
+    /// The Pending pod with which the next view should begin, if this one had to pass over some.
+    pub first_pod_passed_over: Option<Text>,
     /// Every pod, member or not, sorted by name.
     pub pods: Vec<Arc<Pod>>,
     pub budgets: BTreeMap<Text, Budget>,
     /// Pods that carry our labels and are no members, each with the annotations that may have been meant to make it one.
     pub labelled_non_members: Vec<(Arc<Pod>, Vec<SettingError>)>,
     pub ended_waits: Vec<EndedWait>,
+    /// How many bytes the namespace's ended waits may take.
+    pub room_for_ended_waits: usize,
     /// The value of the namespace's `on-failure` label, if it means nothing.
     pub misspelt_on_failure: Option<Text>,
 }
@@ -37,6 +41,8 @@ pub struct Workload {
     pub view: Result<WorkloadView, NoRulesReason>,
     /// For each Pending member that the scheduler found no node for, a view built around it, with its own settings.
     pub refused: Vec<WorkloadView>,
+    /// Such members for which there was no time or memory. They get their views in a later decision.
+    pub passed_over: Vec<Arc<Pod>>,
 }
 
 impl Workload {
@@ -79,7 +85,7 @@ impl PodOverrides {
         Self(members)
     }
 
-    fn identity(&self, pod: &Pod) -> Option<&Identity> {
+    pub fn identity(&self, pod: &Pod) -> Option<&Identity> {
         let index = self.0.binary_search_by(|(member, _)| member.name.cmp(&pod.name)).ok()?;
         self.0.get(index).map(|(_, identity)| identity.as_ref())
     }

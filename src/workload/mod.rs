@@ -34,5 +34,5 @@ pub use self::presets::{
 };
 pub use self::settings::{
     Enabled, MAX_SLOTS, MembershipSetting, RedisSecrets, Repair, SecretKey, SettingError, SettingSource, Settings,
-    ShardBy, Switch, Wait, duration, value_limit,
+    ShardBy, Switch, Wait, duration, is_misspelt_prefix, value_limit,
 };

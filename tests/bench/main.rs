@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
 
+mod audit;
 mod burst;
 mod evictions;
 mod following;
@@ -58,7 +59,7 @@ fn peak_mib(process: u32) -> f64 {
 
 fn main() {
     support::server::never_reuse();
-    let parts: [(&str, fn()); 12] = [
+    let parts: [(&str, fn()); 13] = [
         ("memory", in_process::memory),
         ("scale", in_process::scale),
         ("plan", in_process::plan),
@@ -69,6 +70,7 @@ fn main() {
         ("follow", following::follow),
         ("upgrade", upgrade::upgrade),
         ("drain-plan", in_process::drain_plan),
+        ("audit", audit::audit),
         ("burst", burst::burst),
         ("scheduler", on_cluster::scheduler),
     ];

@@ -70,7 +70,10 @@ impl World {
             acts.push(Planned { due_at: eviction.due_at, act: Act::ContinueEviction(index) });
         }
         for name in self.cluster.pods.keys() {
-            let is_drained = self.cluster.node_of(name).is_some_and(|node| node.drain != Drain::None || self.cluster.deleted_claims.contains_key(name));
+            let is_drained = self
+                .cluster
+                .node_of(name)
+                .is_some_and(|node| node.drain != Drain::None || self.cluster.deleted_claims.contains_key(name));
             if is_drained && !self.drains.in_flight.iter().any(|eviction| eviction.pod == *name) {
                 let due_at = self.drains.refusals.get(name).map_or(0, |refusal| refusal.retry_at);
                 acts.push(Planned { due_at, act: Act::Evict(name.clone()) });

@@ -62,8 +62,10 @@ impl World {
 
     pub fn acts_of_rebalances(&self) -> Vec<Planned> {
         let Rebalances { runs, deletions } = &self.rebalances;
-        let looks = runs.iter().map(|(workload, run)| Planned { due_at: run.next_look, act: Act::Rebalance(*workload) });
-        let deletes = deletions.iter().map(|(pod, (due_at, _))| Planned { due_at: *due_at, act: Act::DeleteClaim(pod.clone()) });
+        let looks =
+            runs.iter().map(|(workload, run)| Planned { due_at: run.next_look, act: Act::Rebalance(*workload) });
+        let deletes =
+            deletions.iter().map(|(pod, (due_at, _))| Planned { due_at: *due_at, act: Act::DeleteClaim(pod.clone()) });
         looks.chain(deletes).collect()
     }
 
@@ -120,7 +122,9 @@ impl World {
     /// A pod that held a deleted claim is about to go, and its data with it.
     pub fn check_before_pod_goes(&mut self, pod: &str) -> Result<(), Broken> {
         match self.cluster.deleted_claims.get(pod) {
-            Some(&checked_at) if self.cluster.pods[pod].phase == Phase::Terminating => self.check_a_copy_is_left(pod, checked_at),
+            Some(&checked_at) if self.cluster.pods[pod].phase == Phase::Terminating => {
+                self.check_a_copy_is_left(pod, checked_at)
+            }
             _ => Ok(()),
         }
     }
@@ -132,9 +136,9 @@ impl World {
         let Some((workload, shard)) = of_pod else { return Ok(()) };
         let own = shard.member(pod).unwrap().position;
         let siblings = || shard.members.iter().filter(|member| member.pod != pod);
-        let has_failed_since = siblings().filter_map(|member| cluster.stops.get(&member.pod)).any(|stop| {
-            !matches!(stop.cause, StopCause::Disruption(_)) && stop.second >= checked_at
-        });
+        let has_failed_since = siblings()
+            .filter_map(|member| cluster.stops.get(&member.pod))
+            .any(|stop| !matches!(stop.cause, StopCause::Disruption(_)) && stop.second >= checked_at);
         // A watch lags by a minute at most.
         let may_have_missed_new_shards = workload.resharded_second.is_some_and(|second| second + 60 >= checked_at);
         let reason = if has_failed_since {

@@ -196,7 +196,8 @@ impl World {
             return Err(refusal.into());
         }
         let asks_for_new_volume = request["object"]["metadata"]["annotations"].to_string().contains("replaced");
-        review.allows_new_volume = asks_for_new_volume && response["warnings"][0] == "shardspread: checked for rebalance";
+        review.allows_new_volume =
+            asks_for_new_volume && response["warnings"][0] == "shardspread: checked for rebalance";
         review.passage = if written.is_empty() { Passage::Ignored } else { Passage::Granted };
         Ok(review)
     }

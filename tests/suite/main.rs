@@ -27,6 +27,7 @@ mod guard {
     pub mod leader;
     mod missed;
     mod operators;
+    mod outage;
     mod pairing;
     mod primaries;
     mod repair;
@@ -62,6 +63,11 @@ mod cluster {
     mod upgrade;
     mod volumes;
     mod waits;
+}
+
+mod manual {
+    mod page;
+    mod tasks;
 }
 
 mod copies {

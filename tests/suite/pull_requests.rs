@@ -166,17 +166,32 @@ fn node_rules_in_custom_resources_are_followed() {
 }
 
 #[test]
-fn strict_also_fails_for_what_was_not_judged() {
+fn a_bad_setting_fails_and_strict_also_fails_for_what_was_not_judged() {
     let near = json!({"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": HOST}]}}});
     let per_node = json!([{"name": "all", "podDistribution": [{"type": "MaxNumberPerNode", "number": 2}]}]);
     for (input, codes, says) in [
         (postgres(3), [0, 0], "1 safe"),
         (json!([]), [0, 1], "No database"),
-        (with_settings(postgres(3), "zone=sometimes"), [0, 1], "is not valid"),
+        (with_settings(postgres(3), "zone=sometimes"), [1, 1], "is not valid"),
         (
             json!([postgres(3), with_settings(deployment("x", 2, &template(&labels("a=b"), "1")), "shardby=none")]),
-            [0, 1],
+            [1, 1],
             "did you mean",
+        ),
+        (
+            merged(postgres(3), &json!({"metadata": {"annotations": {"shardspread/zone": "off"}}})),
+            [1, 1],
+            "shardspread/zone on the StatefulSet orders: no such setting; did you mean shardspread.io/zone?",
+        ),
+        (
+            merged(postgres(3), &json!({"metadata": {"annotations": {"shardspread.com/zone": "off"}}})),
+            [1, 1],
+            "did you",
+        ),
+        (
+            merged(postgres(3), &json!({"metadata": {"annotations": {"sharding.example.com/zone": "a"}}})),
+            [0, 0],
+            "1 safe",
         ),
         (in_template(postgres(3), &near), [0, 1], "1 unknown"),
         (altinity(&json!({"replicasCount": 2}), &per_node), [0, 1], "podDistribution MaxNumberPerNode"),
@@ -198,14 +213,33 @@ fn what_may_be_a_database_and_is_not_judged_is_listed() {
         custom("mysql.oracle.com/v2", "InnoDBCluster", "shop", &json!({"instances": 3})),
         custom("cluster.x-k8s.io/v1beta1", "Cluster", "prod", &json!({})),
         postgres(2),
+        set("graph-1", 1),
+        set("graph-2", 1),
+        custom("minio.min.io/v2", "Tenant", "blobs", &json!({"pools": [{"volumesPerServer": 2}]})),
+        custom("networking.istio.io/v1", "Gateway", "door", &json!({"servers": [{"port": 80}]})),
+        custom("batch/v1", "Job", "once", &json!({"template": {"spec": {"volumes": []}}})),
+        merged(set("typo", 3), &json!({"kind": "Statefulset"})),
+        merged(set("group", 3), &json!({"apiVersion": "v1"})),
+        merged(set("bare", 3), &json!({"kind": null})),
     ]);
     let skipped = plan("-o json", input.to_string()).json()["skipped"].take();
     let names =
         skipped.as_array().unwrap().iter().map(|it| ["kind", "namespace", "name"].map(|key| text(&it[key])).join(" "));
     assert_eq!(
         names.collect::<Vec<_>>(),
-        ["StatefulSet default ledger", "StatefulSet default quiet", "InnoDBCluster default shop"]
+        [
+            "StatefulSet default graph-1",
+            "StatefulSet default graph-2",
+            "StatefulSet default ledger",
+            "StatefulSet default quiet",
+            "InnoDBCluster default shop",
+            "Tenant default blobs",
+            "Statefulset default typo",
+            "StatefulSet default group",
+            " default bare"
+        ]
     );
+    assert!(text(&skipped[7]["reason"]).ends_with("Did you mean apiVersion: apps/v1 and kind: StatefulSet?"));
     assert!(text(&skipped[0]["reason"]).contains("shardspread.io/shard-by=none"));
 }
 
@@ -250,5 +284,152 @@ fn a_rollout_that_would_take_a_database_down_fails_unless_it_is_guarded() {
         let said = ran.json()["unsafeRollouts"].to_string();
         assert_eq!(ran.code, i32::from(expected.is_some()), "{changed} of {names}, {pairs}: {}", ran.out);
         assert!(said.contains(expected.unwrap_or("[]")), "{changed} of {names}, {pairs}: {said}");
+    }
+}
+
+fn namespace(pairs: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default", "labels": settings(pairs)}})
+}
+
+#[test]
+fn a_change_fails_for_what_it_makes_worse_and_for_nothing_else() {
+    let on_template =
+        |set: Value, pairs| merged(set, &json!({"spec": {"template": {"metadata": {"annotations": settings(pairs)}}}}));
+    let ledger = |replicas| stateful_set("ledger", replicas, &template(&labels("app=ledger"), "1"));
+    let new_image = |set| in_template(set, &containers("db:2", "1"));
+    let mut apart = placed(&postgres(3), "a1 b1 c1");
+    for (pod, role) in apart.iter_mut().zip(["replica", "replica", "master"]) {
+        pod["metadata"]["labels"]["spilo-role"] = role.into();
+    }
+    apart.push(namespace("enabled=true"));
+    let pinned = with_volumes(postgres(2), "zonal");
+    let volumes = [zonal_volume("data-orders-0", "a"), zonal_volume("data-orders-1", "a")].concat();
+    let crowded = [placed(&pinned, "a1 a2"), volumes].concat();
+    let by_owner = placed(&with_settings(ledger(2), "shard-by=none"), "a1 b1");
+    let by_template = placed(&on_template(ledger(2), "shard-by=none quorum=members"), "a1 b1");
+    let without_replicas = merged(postgres(3), &json!({"spec": {"replicas": null}}));
+    for (cluster, change, expected) in [
+        (&apart, new_image(postgres(3)), ""),
+        (&apart, postgres(4), ""),
+        (&apart, new_image(without_replicas), ""),
+        (&apart, with_settings(postgres(3), "group=renamed"), ""),
+        (&apart, postgres(2), "orders-2 would be removed while it is a primary"),
+        (&apart, postgres(1), "its health falls from safe to at-risk"),
+        (&apart, postgres(0), "it would have no member left"),
+        (&apart, postgres(5), "a member would have no node"),
+        (&apart, with_settings(postgres(3), "zone=preferred"), "setting zone would be weakened"),
+        (&apart, with_settings(postgres(3), "budget=off"), "setting budget"),
+        (&apart, on_template(postgres(3), "sync-check=off"), "setting sync-check"),
+        (&apart, with_settings(postgres(3), "enabled=report"), "setting enabled"),
+        (&apart, with_settings(postgres(3), "enabled=false"), "enabled would be false"),
+        (&apart, with_settings(namespace("enabled=true"), "handover=off"), "setting handover"),
+        (&apart, namespace("other=label"), "would lose the label"),
+        (&crowded, new_image(pinned.clone()), ""),
+        (&crowded, merged(pinned, &json!({"spec": {"replicas": 1}})), "the loss of one node would now take it down"),
+        (&by_owner, ledger(2), "StatefulSet ledger would lose the labels or settings"),
+        (&by_template, ledger(2), "StatefulSet ledger would lose the labels or settings"),
+        (&by_template, on_template(ledger(2), "shard-by=none"), "setting quorum"),
+    ] {
+        let ran = against(cluster, "-o json", &change);
+        let failures = ran.json()["failures"].to_string();
+        assert!(ran.code == i32::from(!expected.is_empty()) && failures.contains(expected), "{change}: {failures}");
+    }
+}
+
+#[test]
+fn what_makes_a_plan_a_guess_is_said() {
+    let class = |name: &str, mode: &str| json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": name}, "volumeBindingMode": mode});
+    let classes = vec![class("eager", "Immediate"), class("zonal", "WaitForFirstConsumer")];
+    let shared_claim = merged(claim("files", "eager"), &json!({"spec": {"volumeName": "nfs"}}));
+    let with_nfs = [classes.clone(), vec![shared_claim, custom("v1", "PersistentVolume", "nfs", &json!({}))]].concat();
+    let cnpg = |class| {
+        custom("postgresql.cnpg.io/v1", "Cluster", "db", &json!({"instances": 3, "storage": {"storageClass": class}}))
+    };
+    for (cluster, change, health, warning) in [
+        (&classes, with_volumes(postgres(3), "zonal"), "safe", None),
+        (&classes, with_volumes(postgres(3), "eager"), "unknown", Some("storage class eager binds Immediate")),
+        (&classes, cnpg("eager"), "unknown", Some("storage class eager binds Immediate")),
+        (&classes, cnpg("zonal"), "safe", None),
+        (&with_nfs, with_volumes(postgres(3), "eager"), "safe", None),
+        (&vec![namespace("enabled=true")], postgres(3), "safe", None),
+        (&vec![namespace("other=label")], postgres(3), "safe", Some("namespace default lacks the label")),
+        (&classes, merged(postgres(3), &json!({"spec": {"replicas": null}})), "at-risk", Some("its size is not known")),
+    ] {
+        let ran = against(cluster, "", &change);
+        assert!(ran.code == 0 && ran.out.contains(&format!("1 workload: 1 {health}.")), "{}", ran.out);
+        assert!(warning.map_or(!ran.out.contains("warning"), |words| ran.out.contains(words)), "{}", ran.out);
+    }
+}
+
+#[test]
+fn every_refusal_of_a_file_names_its_line() {
+    let service = "apiVersion: v1\nkind: Service\nmetadata: {name: web}\n";
+    let set =
+        "apiVersion: apps/v1\nkind: StatefulSet\nmetadata: {name: db, annotations: {shardspread.io/shard-by: none}}\n";
+    let many = merged(postgres(3), &json!({"spec": {"replicas": "many"}}));
+    for (file, expected) in [
+        (format!("{set}{service}"), "line 4: this document has a second apiVersion"),
+        (format!("{service}---\n{set}spec: {{replicas: many}}\n"), "line 5: StatefulSet \"db\": invalid type"),
+        (format!("{service}---\n# big\n{set}spec: {{replicas: 30000}}\n"), "line 6: StatefulSet db: it has more than"),
+        (format!("{service}---\napiVersion: apps/v1\nkind: Deployment\n"), "line 5: a Deployment has no name"),
+        (format!("{service}---\nsome words\n"), "line 5"),
+        (format!("{service}spec: [\n"), "line 4"),
+        (format!("{{\"items\": [\n{},\n\n{many}]}}", postgres(2)), "line 4: StatefulSet \"orders\": invalid type"),
+    ] {
+        let ran = plan("", &file);
+        assert!(
+            ran.code == 2 && ran.err.contains("standard input: ") && ran.err.contains(expected),
+            "{file}: {}",
+            ran.err
+        );
+    }
+}
+
+#[test]
+fn a_keeper_whose_resource_names_a_shard_is_one_ensemble() {
+    let layout = json!({"shards": [{"name": "only", "replicas": [{"name": "x"}, {"name": "y"}, {"name": "z"}]}]});
+    let spec = json!({"configuration": {"clusters": [{"name": "main", "layout": layout}]}});
+    let keeper = custom("clickhouse-keeper.altinity.com/v1", "ClickHouseKeeperInstallation", "votes", &spec);
+    assert!(plan("", keeper.to_string()).ok().contains("safe  3 members"));
+}
+
+#[test]
+fn a_zone_counts_while_its_taints_are_temporary_or_a_node_pool_offers_it() {
+    let pool = |spec: Value| custom("karpenter.sh/v1", "NodePool", "general", &json!({"template": {"spec": spec}}));
+    let generation = |operator| {
+        let zones = json!({"key": ZONE, "operator": "In", "values": ["c"]});
+        pool(
+            json!({"requirements": [zones, {"key": "karpenter.k8s.aws/instance-generation", "operator": operator, "values": ["5"]}]}),
+        )
+    };
+    let tainted = |key: &str, value: &str| {
+        let taints = json!([{"key": key, "value": value, "effect": "NoSchedule"}]);
+        merged(
+            node("c1", 4),
+            &json!({"metadata": {"labels": {"karpenter.sh/nodepool": "general"}}, "spec": {"taints": taints}}),
+        )
+    };
+    let starting = pool(
+        json!({"startupTaints": [{"key": "example.com/starting"}], "taints": [{"key": "gpu", "effect": "NoSchedule"}]}),
+    );
+    let config = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&config, "temporary-taints: [example.com/patching]").unwrap();
+    for (zone_c, counts) in [
+        (vec![generation("Gte")], true),
+        (vec![generation("Lte")], true),
+        (vec![tainted("eks.amazonaws.com/nodegroup", "unschedulable")], true),
+        (vec![tainted("eks.amazonaws.com/nodegroup", "batch")], false),
+        (vec![tainted("remediator.kubernetes.azure.com/unschedulable", "")], true),
+        (vec![tainted("node.cluster.x-k8s.io/uninitialized", "")], true),
+        (vec![tainted("example.com/patching", "")], true),
+        (vec![tainted("example.com/starting", ""), starting], true),
+        (vec![tainted("example.com/starting", "")], false),
+    ] {
+        let dump = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&dump, json!([node("a1", 4), node("a2", 4), node("b1", 4), zone_c]).to_string()).unwrap();
+        let arguments =
+            format!("plan -f - -o json --nodes {} --config {}", dump.path().display(), config.path().display());
+        let zones = command(&arguments, postgres(3).to_string()).json()["workloads"][0]["zones"].take();
+        assert_eq!(zones.as_array().unwrap().len() == 3, counts, "{zone_c:?}: {zones}");
     }
 }

@@ -95,7 +95,12 @@ fn rebalance_finishes_beside_drains_and_outages_and_never_gives_up_the_last_copy
         let Run { broken, counts, log, .. } = play(&history, None, End::Recovery);
         let claims_gone = log.iter().filter(|line| line.contains("the claim of") && line.ends_with("has gone")).count();
         let has_finished = claims_gone >= 2 || matches!(hazard, Event::StopWebhook);
-        assert_eq!((broken, counts.excused(Check::LastCopyIsKept), has_finished), (None, 0, true), "{}", log.join("\n"));
+        assert_eq!(
+            (broken, counts.excused(Check::LastCopyIsKept), has_finished),
+            (None, 0, true),
+            "{}",
+            log.join("\n")
+        );
     }
 }
 

@@ -166,7 +166,8 @@ pub fn host<T>(trial: &Trial, servers: &Mutex<impl Servers>, running: usize, wor
                 api.try_call("DELETE", &path, &json!({"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}}));
         } else if started_uids.insert(server, meta["uid"].clone()).as_ref() != Some(&meta["uid"]) {
             if !std::mem::replace(&mut is_running[server], true) {
-                let claim = api.try_call("GET", &format!("{claims_path}/data-{name}"), &Value::Null).unwrap_or_default();
+                let claim =
+                    api.try_call("GET", &format!("{claims_path}/data-{name}"), &Value::Null).unwrap_or_default();
                 if let Some(volume) = claim["spec"]["volumeName"].as_str() {
                     servers.lock().mount(server, volume);
                 }

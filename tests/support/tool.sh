@@ -4,7 +4,7 @@
 set -euo pipefail
 name=$1
 kubernetes=${K8S_VERSION:-1.34.3}
-etcd=3.4.16 helm=4.2.0 prometheus=2.42.0 redis=8.8.0 valkey=9.1.0 postgres=16 patroni3=3.0.2 patroni4=4.1.5 java=17
+etcd=3.4.16 helm=4.2.0 prometheus=2.42.0 redis=8.8.0 valkey=9.1.0 postgres=16 patroni3=3.0.2 patroni4=4.1.5 java=17 jq=1.7.1
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/shardspread
 os=$(uname -s | tr '[:upper:]' '[:lower:]')
 arch=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
@@ -17,6 +17,7 @@ case $name in
   redis-server | redis-cli) package=redis-server=$redis ;;
   valkey-server) package=valkey-server=$valkey ;;
   promtool) package=prometheus=$prometheus ;;
+  jq) package=jq=$jq ;;
   java) package=openjdk=$java ;;
   zookeeper) package=zookeeper=debian ;;
   clickhouse-server) package=clickhouse=debian ;;
@@ -61,7 +62,7 @@ from_upstream() {
       download "https://github.com/valkey-io/valkey/archive/refs/tags/$valkey.tar.gz" https://raw.githubusercontent.com/valkey-io/valkey-hashes/main/README
       make -C src MALLOC=libc "$name"
       mv "src/$name" . ;;
-    java) echo "java is needed: install it, or micromamba" >&2; exit 1 ;;
+    java | jq) echo "$name is needed: install it, or micromamba" >&2; exit 1 ;;
   esac
 }
 
@@ -139,7 +140,7 @@ fetch() {
 
 if [ -n "${KUBEBUILDER_ASSETS:-}" ] && [ -x "$KUBEBUILDER_ASSETS/$name" ]; then
   echo "$KUBEBUILDER_ASSETS/$name"
-elif [[ $name = promtool || $name = java ]] && command -v "$name"; then
+elif [[ $name = promtool || $name = java || $name = jq ]] && command -v "$name"; then
   :
 else
   mkdir -p "$cache"

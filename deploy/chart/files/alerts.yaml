@@ -41,36 +41,54 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The API server creates database pods without reaching shardspread, whose replicas are ready. Run `shardspread status`, and check firewalls and NetworkPolicies on the way to the webhook's port.
+      - alert: ShardspreadZoneDown
+        expr: max by (zone) (shardspread_zone_down) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Zone {{ $labels.zone }} is down: none of its nodes is Ready. Run `shardspread audit -A`."
       - alert: ShardspreadWorkloadsDown
-        expr: max(shardspread_workloads{health="down"}) > 0
-        for: 15m
+        expr: max by (namespace, workload) (shardspread_workload_health{health="down"}) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.workload }} is down: a shard has no ready member, or a needed majority is lost."
+      - alert: ShardspreadMembersStuck
+        expr: max by (namespace, workload) (shardspread_workload_findings{finding="members_stuck"}) > 0
+        for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "Databases with a shard that has no ready member, or without a needed majority: {{ $value }}."
+          summary: "{{ $labels.namespace }}/{{ $labels.workload }} has pods that are stuck Terminating on dead nodes: {{ $value }}. Its MemberStuck Events say how to free them."
       - alert: ShardspreadWorkloadsAtRisk
-        expr: max(shardspread_workloads_with_mendable_risk) > 0
+        expr: max by (namespace, workload) (shardspread_workload_findings{finding="mendable_risk"}) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "Databases that one failure would take down, and that a better layout or a recovered member would make safe: {{ $value }}."
+          summary: "One failure would take {{ $labels.namespace }}/{{ $labels.workload }} down. A better layout or a recovered member would make it safe."
       - alert: ShardspreadShardsCrowded
-        expr: max by (level) (shardspread_violating_shards) > 0
+        expr: max by (namespace, workload) (shardspread_workload_findings{finding="crowded_shards"}) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "Shards with too many members in one domain at level {{ $labels.level }}: {{ $value }}."
+          summary: "{{ $labels.namespace }}/{{ $labels.workload }} has shards whose members share a zone or a node needlessly: {{ $value }}."
       - alert: ShardspreadPrimariesPiled
-        expr: max(shardspread_workloads_with_piled_primaries) > 0
+        expr: max by (namespace, workload) (shardspread_workload_findings{finding="piled_primaries"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Redis Clusters in which the loss of one zone or node would stop every failover: {{ $value }}. Their PrimariesPiled Events say why they are not repaired."
+          summary: "The loss of one zone or node would stop every failover in {{ $labels.namespace }}/{{ $labels.workload }}. Its PrimariesPiled Event says why that is not repaired."
       - alert: ShardspreadMembersWaiting
-        expr: max(shardspread_members_waiting) > 0
+        expr: max by (namespace, workload) (shardspread_workload_findings{finding="members_waiting"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Database pods that are Pending to keep their shard apart: {{ $value }}. Their MemberWaiting Events say what each needs."
+          summary: "{{ $labels.namespace }}/{{ $labels.workload }} has pods that are Pending to keep their shard apart: {{ $value }}. Its MemberWaiting Events say what each needs."
+      - alert: ShardspreadWorkloadsNotListed
+        expr: max(shardspread_workloads_not_listed) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Databases that need attention and have no alert of their own, since too many do: {{ $value }}. Run `shardspread audit -A`."
       - alert: ShardspreadDrainHeld
         expr: max(shardspread_drain_held_seconds) >= 300
         labels: {severity: warning}
@@ -83,8 +101,8 @@ groups:
         annotations:
           summary: "Database rollouts that shardspread holds until a sibling recovers: {{ $value }}. The StatefulSet's RolloutHeld Event says which sibling, and how to go on."
       - alert: ShardspreadMembersWithoutRules
-        expr: max(shardspread_members_without_rules) > 0
+        expr: max by (namespace, workload) (shardspread_workload_findings{finding="members_without_rules"}) > 0
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: "Database pods that run without shardspread's rules: {{ $value }}."
+          summary: "{{ $labels.namespace }}/{{ $labels.workload }} has pods that run without shardspread's rules: {{ $value }}."

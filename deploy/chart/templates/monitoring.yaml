@@ -9,7 +9,8 @@ spec:
     matchLabels:
       {{- include "shardspread.selector" . | nindent 6 }}
   endpoints:
-    - {port: admin, path: /metrics}
+    # Without honorLabels, Prometheus would rename a workload's `namespace` label and put in our own.
+    - {port: admin, path: /metrics, honorLabels: true}
 {{- end }}
 {{- if .Values.monitoring.alerts }}
 ---

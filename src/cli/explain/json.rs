@@ -35,6 +35,9 @@ pub struct ExplanationJson<'a> {
     warnings: Vec<String>,
     pending: Option<PendingJson<'a>>,
     steps: Vec<String>,
+    answer: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    on_dead_node: Option<Vec<String>>,
 }
 
 #[derive(Serialize)]
@@ -98,6 +101,8 @@ impl<'a> ExplanationJson<'a> {
             warnings: explanation.warnings.iter().map(wording::warning).collect(),
             pending: explanation.why_pending.as_ref().map(|pending| PendingJson::new(explanation, pending)),
             steps: move_steps(explanation),
+            answer: wording::answer(explanation),
+            on_dead_node: explanation.on_dead_node.as_ref().map(wording::dead_node_steps),
         }
     }
 }

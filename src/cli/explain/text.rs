@@ -6,24 +6,32 @@ use crate::cli::report;
 use crate::cli::terminal::{BOLD, DIM, PLAIN, StyledText, TableCell, YELLOW, cell, header_row};
 use crate::cli::words::short_list;
 use crate::commands::explain::{ExplainedSetting, ExplainedShard, Explanation, WhyPending};
+use crate::workload::SettingSource;
 
+/// The answer and what to do come first, and then the facts behind them.
 pub fn draw(out: &mut StyledText, explanation: &Explanation) {
-    if let Some(workload) = &explanation.report {
-        report::draw(out, workload);
+    let answer = wording::answer(explanation);
+    out.line(BOLD, &answer);
+    draw_warnings(out, explanation, &answer);
+    if let Some(dead) = &explanation.on_dead_node {
+        draw_section(out, "What holds it", &rows_of_lines(&wording::dead_node_steps(dead)));
     }
-    draw_identity(out, explanation);
-    draw_warnings(out, explanation);
-    if let Some(workload) = &explanation.workload {
-        draw_settings(out, &workload.settings);
-    }
-    if let Some(shard) = &explanation.shard {
-        draw_shard(out, shard);
-    }
-    draw_decision(out, explanation);
     if let Some(pending) = &explanation.why_pending {
         draw_pending(out, explanation, pending);
     }
     draw_section(out, "To move it", &rows_of_lines(&move_steps(explanation)));
+    out.blank_line();
+    if let Some(workload) = &explanation.report {
+        report::draw(out, workload);
+    }
+    draw_identity(out, explanation);
+    if let Some(shard) = &explanation.shard {
+        draw_shard(out, shard);
+    }
+    if let Some(workload) = &explanation.workload {
+        draw_settings(out, &workload.settings);
+    }
+    draw_decision(out, explanation);
 }
 
 fn draw_identity(out: &mut StyledText, explanation: &Explanation) {
@@ -46,24 +54,24 @@ fn draw_identity(out: &mut StyledText, explanation: &Explanation) {
     out.table(2, &rows_of_lines(&lines));
 }
 
-fn draw_warnings(out: &mut StyledText, explanation: &Explanation) {
+fn draw_warnings(out: &mut StyledText, explanation: &Explanation, answer: &str) {
     if !explanation.has_namespace_opted_in {
         out.line(YELLOW, "  its namespace lacks the label shardspread.io/enabled=true, so new pods are left alone");
     }
     if explanation.is_webhook_installed == Some(false) {
         out.line(YELLOW, "  the webhook is not installed");
     }
-    for warning in &explanation.warnings {
-        out.line(YELLOW, &format!("  warning: {}", wording::warning(warning)));
+    for warning in explanation.warnings.iter().map(wording::warning).filter(|text| !answer.starts_with(text)) {
+        out.line(YELLOW, &format!("  warning: {warning}"));
     }
 }
 
 fn draw_settings(out: &mut StyledText, settings: &[ExplainedSetting]) {
     let mut rows = Vec::new();
-    for ExplainedSetting { name, value, source } in settings {
+    for ExplainedSetting { name, value, source } in settings.iter().filter(|it| it.source != SettingSource::Default) {
         rows.push(vec![cell(PLAIN, name), cell(PLAIN, value), cell(DIM, &source.to_string())]);
     }
-    draw_section(out, "Settings", &rows);
+    draw_section(out, "Settings that are not the default", &rows);
 }
 
 fn draw_shard(out: &mut StyledText, shard: &ExplainedShard) {
@@ -94,14 +102,19 @@ fn draw_shard(out: &mut StyledText, shard: &ExplainedShard) {
 
 fn draw_decision(out: &mut StyledText, explanation: &Explanation) {
     if let Some(decision) = &explanation.decision {
-        draw_section(out, "Injected", &rows_of_lines(&decision.rules.describe()));
+        draw_section(out, "Rules that shardspread added", &rows_of_lines(&decision.rules.describe()));
         draw_section(out, "Why", &rows_of_lines(&decision.why));
     } else if explanation.workload.is_some() && explanation.exists {
-        draw_section(out, "Injected", &rows_of_lines(&["nothing: it was admitted without the webhook".into()]));
+        draw_section(
+            out,
+            "Rules that shardspread added",
+            &rows_of_lines(&["none: it was admitted without the webhook".into()]),
+        );
     }
 }
 
 fn draw_pending(out: &mut StyledText, explanation: &Explanation, pending: &WhyPending) {
+    draw_section(out, "What would help", &rows_of_lines(&wording::pending_fixes(explanation, pending)));
     if !pending.ruled_out.is_empty() {
         let mut rows = vec![header_row(&["RULE", "WHOSE", "NODES"])];
         for ruled_out in &pending.ruled_out {
@@ -116,7 +129,6 @@ fn draw_pending(out: &mut StyledText, explanation: &Explanation, pending: &WhyPe
     if let Some(message) = &pending.scheduler_says {
         draw_section(out, "The scheduler says", &[vec![cell(PLAIN, message)]]);
     }
-    draw_section(out, "What would help", &rows_of_lines(&wording::pending_fixes(explanation, pending)));
 }
 
 /// A section with no rows is left out.

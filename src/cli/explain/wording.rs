@@ -7,7 +7,65 @@ use crate::commands::explain::{
     ExplainWarning, ExplainedMember, Explanation, HowRecognised, NearMiss, ObstacleFix, PendingFix, PresetMismatch,
     WhyPending,
 };
-use crate::view::RuleOwner;
+use crate::model::SyncSummary;
+use crate::view::{OnDeadNode, RuleOwner};
+
+/// What most people ask `explain` for, in one sentence.
+pub fn answer(explanation: &Explanation) -> String {
+    let pod = &explanation.pod;
+    let crowding = explanation.warnings.iter().find(|warning| matches!(warning, ExplainWarning::Crowded(_)));
+    let shortage = explanation.why_pending.iter().flat_map(|pending| &pending.fixes).find_map(|fix| match fix {
+        PendingFix::AddNode(shortage) => Some(shortage),
+        _ => None,
+    });
+    let mut members = explanation.shard.iter().flat_map(|shard| &shard.members);
+    let itself = members.find(|member| member.name.as_ref() == Some(pod));
+    if let Some(dead) = &explanation.on_dead_node {
+        format!("{dead}.")
+    } else if !explanation.exists {
+        format!("{pod} does not exist yet.")
+    } else if let Some(shortage) = shortage {
+        format!("{pod} is Pending: {} {shortage}.", shard_title(explanation))
+    } else if explanation.node.is_none() {
+        format!("{pod} is Pending.")
+    } else if let Some(itself) = itself.filter(|itself| itself.pod.as_ref().is_some_and(|pod| !pod.is_ready())) {
+        format!("{pod} is {}, so its siblings cannot count on it.", pod_state(itself))
+    } else if let Some(why) =
+        itself.filter(|it| it.sync.summary == SyncSummary::Behind).and_then(|it| it.sync.reason.as_ref())
+    {
+        format!("{pod} is Ready, but its siblings cannot count on it: {why}.")
+    } else if let Some(crowding) = crowding {
+        format!("{}.", warning(crowding))
+    } else if explanation.workload.is_none() {
+        format!("{pod} is no member of a database that shardspread knows.")
+    } else if explanation.shard.is_none() {
+        format!("{pod} is in no shard that can be told.")
+    } else {
+        format!("{pod} is as far from its siblings as the cluster allows.")
+    }
+}
+
+fn shard_title(explanation: &Explanation) -> &'static str {
+    if explanation.is_sharded() { "its shard" } else { "the database" }
+}
+
+/// What holds a pod on a node that is not Ready, and how a person can free it.
+pub fn dead_node_steps(OnDeadNode { pod, node, is_terminating, .. }: &OnDeadNode) -> Vec<String> {
+    let holds = if *is_terminating {
+        format!("Only the kubelet of {node} can confirm that {pod} has stopped. Until then, nothing replaces the pod.")
+    } else {
+        format!("Kubernetes deletes {pod} after about five minutes. It then stays Terminating while {node} is silent.")
+    };
+    vec![
+        holds,
+        "shardspread.io/wait has no effect before the pod is replaced. If the node comes back, nothing is needed.".into(),
+        format!("If you have made sure that the machine of {node} is off, this frees its pods and their volumes:"),
+        format!("  kubectl taint node {node} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"),
+        "The risk: if the machine still runs, two servers have one identity, and may corrupt a volume that both write to."
+            .into(),
+        format!("Once the node is back, remove the taint: kubectl taint node {node} node.kubernetes.io/out-of-service-"),
+    ]
+}
 
 pub fn recognition(recognition: &HowRecognised) -> Vec<String> {
     match recognition {
@@ -41,7 +99,7 @@ pub fn warning(warning: &ExplainWarning) -> String {
         ExplainWarning::BadSetting(error) => error.to_string(),
         ExplainWarning::NotEnabled => "enabled is not true, so it gets no rules".into(),
         ExplainWarning::NoRules(reason) => format!("it gets no rules: {reason}"),
-        ExplainWarning::Crowded { shard_title, violation } => format!("{shard_title} {violation}"),
+        ExplainWarning::Crowded(crowding) => crowding.to_string(),
         ExplainWarning::ShardAssumed => {
             "its shard is assumed from the pairing at creation, until its servers can be asked".into()
         }
@@ -85,8 +143,7 @@ fn pending_fix(explanation: &Explanation, pending: &WhyPending, fix: &PendingFix
         PendingFix::AddNode(shortage) => {
             let zones = &pending.node_needed_in;
             let place = if zones.is_empty() { String::new() } else { format!(" in zone {}", zones.join(" or ")) };
-            let shard = if explanation.is_sharded() { "its shard" } else { "the database" };
-            format!("add a node{place}, or make one usable: {shard} {shortage}")
+            format!("add a node{place}, or make one usable: {} {shortage}", shard_title(explanation))
         }
         PendingFix::EndWait => {
             let Explanation { namespace, pod, .. } = explanation;

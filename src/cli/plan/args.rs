@@ -2,13 +2,15 @@
 
 use std::path::PathBuf;
 
+use anyhow::Context;
+
 use super::json::PlanJson;
 use super::{markdown, text};
 use crate::cli::files::{display_name, read_manifests};
-use crate::cli::flags::{ConfigFlag, FailOnFlag};
+use crate::cli::flags::{ClusterFlags, FailOnFlag};
 use crate::cli::output::{CommandOutput, to_json, to_text, to_yaml};
 use crate::cluster::Manifests;
-use crate::commands::plan::{self, MadeUpNodes, PlanInput, PlanNodes, PlanOptions};
+use crate::commands::plan::{self, MadeUpNodes, PlanInput, PlanOptions, StartingCluster};
 use crate::model::is_label_key;
 
 #[derive(clap::Args)]
@@ -18,28 +20,25 @@ pub struct PlanArgs {
     files: Vec<PathBuf>,
     #[command(flatten)]
     nodes: NodeFlags,
-    /// The namespace of objects that name none. It decides which of several equal nodes are chosen
-    #[arg(short, long, default_value = "default")]
-    namespace: String,
+    #[command(flatten)]
+    cluster: ClusterFlags,
     /// Also print each pod's JSON Patch
     #[arg(long)]
     show_patch: bool,
     #[command(flatten)]
     fail_on: FailOnFlag,
-    /// Also exit 1 for a bad setting, a rule that was not modelled, or input with no workload
+    /// Also exit 1 for a rule that was not modelled, or input with no workload
     #[arg(long)]
     strict: bool,
     /// How to print
     #[arg(short, long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
     output: PlanFormat,
-    #[command(flatten)]
-    config: ConfigFlag,
 }
 
 #[derive(clap::Args)]
 struct NodeFlags {
-    /// Make up this many zones
-    #[arg(long, value_name = "N", requires = "nodes_per_zone", required_unless_present = "nodes", value_parser = clap::value_parser!(u32).range(1..))]
+    /// Read no cluster, and make up this many zones
+    #[arg(long, value_name = "N", requires = "nodes_per_zone", value_parser = clap::value_parser!(u32).range(1..))]
     zones: Option<u32>,
     /// Each with this many empty nodes of unlimited size
     #[arg(long, value_name = "N", requires = "zones", value_parser = clap::value_parser!(u32).range(1..))]
@@ -47,7 +46,7 @@ struct NodeFlags {
     /// Give the made-up nodes this label, for pods with a node selector. May be repeated
     #[arg(long, value_name = "KEY=VALUE", requires = "zones", value_parser = parse_label)]
     node_label: Vec<(String, String)>,
-    /// Use these nodes instead, as from `kubectl get nodes -o yaml`. Pods, volumes and NodePools in the file count too
+    /// Read no cluster, and use this dump of one, as from `kubectl get nodes,pods,statefulsets -A -o yaml`
     #[arg(long, value_name = "FILE", conflicts_with_all = ["zones", "nodes_per_zone", "node_label"])]
     nodes: Option<PathBuf>,
 }
@@ -61,16 +60,15 @@ enum PlanFormat {
 }
 
 impl PlanArgs {
-    pub fn run(self) -> anyhow::Result<CommandOutput> {
-        let config = self.config.load()?;
+    pub async fn run(self) -> anyhow::Result<CommandOutput> {
         let mut manifests = Manifests::default();
         for path in &self.files {
             manifests.add(read_manifests(path)?);
         }
-        let input = PlanInput::new(manifests, self.namespace.trim().into())?;
+        let (input, cluster) = self.read_cluster(manifests).await?;
         let options =
             PlanOptions { wants_patches: self.show_patch, fail_on: self.fail_on.value(), is_strict: self.strict };
-        let result = plan::run(config, input, self.nodes.read()?, options)?;
+        let result = plan::run(input, cluster, options)?;
         let text = match self.output {
             PlanFormat::Text => to_text(|out| text::draw(out, &result)),
             PlanFormat::Json => to_json(&PlanJson::new(&result))?,
@@ -79,19 +77,26 @@ impl PlanArgs {
         };
         Ok(CommandOutput { text, exit_status: result.exit_status })
     }
-}
 
-impl NodeFlags {
-    fn read(self) -> anyhow::Result<PlanNodes> {
-        if let Some(path) = &self.nodes {
-            return Ok(PlanNodes::Dump { file_name: display_name(path), manifests: read_manifests(path)? });
+    async fn read_cluster(&self, manifests: Manifests) -> anyhow::Result<(PlanInput, StartingCluster)> {
+        let Self { nodes: NodeFlags { zones, nodes_per_zone, node_label, nodes: dump }, cluster: flags, .. } = self;
+        let input_in = |usual: &str| PlanInput::new(manifests, flags.namespace().as_deref().unwrap_or(usual).into());
+        if let Some(path) = dump {
+            let input = input_in("default")?;
+            let cluster =
+                StartingCluster::dumped(flags.config.load()?, &display_name(path), read_manifests(path)?, &input)?;
+            return Ok((input, cluster));
         }
-        // Without `--nodes`, clap has already required both numbers, so the fallback of 1 is never used.
-        Ok(PlanNodes::MadeUp(MadeUpNodes {
-            zones: self.zones.unwrap_or(1),
-            nodes_per_zone: self.nodes_per_zone.unwrap_or(1),
-            labels: self.node_label,
-        }))
+        if let Some((zones, nodes_per_zone)) = zones.zip(*nodes_per_zone) {
+            let input = input_in("default")?;
+            let nodes = MadeUpNodes { zones, nodes_per_zone, labels: node_label.clone() };
+            let cluster = StartingCluster::made_up(flags.config.load()?, &nodes, &input)?;
+            return Ok((input, cluster));
+        }
+        let client = flags.connect().await.context("plan needs a cluster, --nodes, or --zones and --nodes-per-zone")?;
+        let input = input_in(client.default_namespace())?;
+        let cluster = StartingCluster::live(&client, flags.config.given()?, &input).await?;
+        Ok((input, cluster))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::text::{unsafe_rollout_text, warning_text};
+use super::text::{failures, unsafe_rollout_text, warning_text};
 use crate::cli::report::ReportJson;
 use crate::cli::skipped::{self, SkippedJson};
 use crate::commands::plan::{PlanResult, PlannedPod};
@@ -16,6 +16,7 @@ pub struct PlanJson<'a> {
     skipped: Vec<SkippedJson<'a>>,
     warnings: Vec<String>,
     unsafe_rollouts: Vec<String>,
+    failures: Vec<String>,
 }
 
 impl<'a> PlanJson<'a> {
@@ -27,6 +28,7 @@ impl<'a> PlanJson<'a> {
             skipped: skipped::json(&result.skipped),
             warnings: result.warnings.iter().map(warning_text).collect(),
             unsafe_rollouts: result.unsafe_rollouts.iter().map(unsafe_rollout_text).collect(),
+            failures: failures(result),
         }
     }
 }

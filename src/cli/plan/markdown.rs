@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use super::text::{draw_patches, unsafe_rollout_text, warning_text};
+use super::text::{draw_patches, failures, warning_text};
 use crate::cli::terminal::{StyledText, printable};
 use crate::cli::{report, skipped};
 use crate::commands::plan::{PlanResult, PlannedPod};
@@ -18,8 +18,8 @@ pub fn comment(result: &PlanResult) -> Result<String, fmt::Error> {
     let outcome = if result.exit_status == ExitStatus::Success { "passes" } else { "fails" };
     writeln!(out, "### shardspread plan {outcome}\n")?;
     writeln!(out, "{}\n", escaped(&report::summary(&result.workloads)))?;
-    for rollout in &result.unsafe_rollouts {
-        writeln!(out, "**{}**\n", escaped(&unsafe_rollout_text(rollout)))?;
+    for failure in failures(result) {
+        writeln!(out, "**{}**\n", escaped(&failure))?;
     }
     let reports = worst_first(&result.workloads);
     if !reports.is_empty() {

@@ -32,6 +32,7 @@ pub enum Severity {
 pub enum Topic {
     Down,
     Remedy,
+    Outage,
     Crowded,
     Piled,
     #[strum(to_string = "no node")]
@@ -40,6 +41,7 @@ pub enum Topic {
     AtRisk,
     Unknown,
     Safe,
+    Survives,
     Assumed,
     Behind,
     Sync,
@@ -117,8 +119,15 @@ impl FindingList<'_> {
             self.add(Severity::Broken, Topic::Down, format!("it has lost {lost}"));
             self.note(Topic::Remedy, wording::recovery(report));
         }
-        for violation in &report.judgement.violations {
-            self.add(Severity::Broken, Topic::Crowded, wording::violation(report, violation));
+        for pod in &report.judgement.on_dead_nodes {
+            self.add(
+                Severity::Broken,
+                Topic::Outage,
+                format!("{pod}; see shardspread explain {} -n {}", pod.pod, report.namespace),
+            );
+        }
+        for crowding in &report.judgement.crowdings {
+            self.add(Severity::Broken, Topic::Crowded, crowding.to_string());
         }
         if let Some(pile) = &report.judgement.primary_pile {
             self.add(Severity::Broken, Topic::Piled, pile.to_string());
@@ -175,11 +184,17 @@ impl FindingList<'_> {
         if judgement.assessment.survives.is_empty() {
             return;
         }
-        let text = format!("it survives the loss of any one {}", judgement.assessment.survives.iter().join(" or "));
-        if judgement.membership == MembershipCertainty::Stated {
-            self.add(Severity::Fine, Topic::Safe, text);
+        let loss = format!("the loss of any one {}", judgement.assessment.survives.iter().join(" or "));
+        let has_fault = self.findings.iter().any(|finding| finding.severity == Severity::Broken);
+        if judgement.membership != MembershipCertainty::Stated {
+            self.note(Topic::Assumed, format!("it survives {loss}, if the pairing is as shown"));
+        } else if judgement.assessment.health != Health::Safe {
+            self.note(Topic::Survives, loss);
+        } else if has_fault || !judgement.assessment.risks.is_empty() {
+            let why = if has_fault { "enough members are left elsewhere" } else { "only the levels that are on count" };
+            self.add(Severity::Fine, Topic::Safe, format!("in spite of that, as {why}: it survives {loss}"));
         } else {
-            self.note(Topic::Assumed, format!("{text}, if the pairing is as shown"));
+            self.add(Severity::Fine, Topic::Safe, format!("it survives {loss}"));
         }
     }
 

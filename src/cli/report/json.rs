@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::wording::{self, DatabaseCommand, PodWithReason};
 use crate::commands::report::{BeforePlan, CountedZone, ReportedMember, ShardGuard, SuggestedMove, WorkloadReport};
 use crate::model::Text;
-use crate::view::{Health, MembershipCertainty, ShardAfterLoss};
+use crate::view::{Crowding, Health, MembershipCertainty, ShardAfterLoss};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -29,6 +29,8 @@ pub struct ReportJson<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     piled_primaries: Option<String>,
     unplaced: Vec<PodWithReason<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    on_dead_nodes: Vec<PodWithReason<'a>>,
     risks: Vec<RiskJson<'a>>,
     survives: Vec<String>,
     without_rules: &'a [Text],
@@ -111,6 +113,9 @@ impl<'a> ReportJson<'a> {
             violations: violations(report),
             piled_primaries: report.judgement.primary_pile.as_ref().map(ToString::to_string),
             unplaced: wording::unplaced(report),
+            on_dead_nodes: (report.judgement.on_dead_nodes.iter())
+                .map(|dead| PodWithReason { pod: &dead.pod, reason: dead.to_string() })
+                .collect(),
             risks: risks(report),
             survives: report.judgement.assessment.survives.iter().map(ToString::to_string).collect(),
             without_rules: &report.advice.pods_without_rules,
@@ -158,13 +163,13 @@ fn shards(report: &WorkloadReport) -> Vec<ShardJson<'_>> {
 }
 
 fn violations(report: &WorkloadReport) -> Vec<ViolationJson<'_>> {
-    let violations = report.judgement.violations.iter().map(|violation| ViolationJson {
+    let violations = report.judgement.crowdings.iter().map(|crowding @ Crowding { violation, .. }| ViolationJson {
         shard: wording::shard_name(report, violation.shard),
         level: violation.kind.to_string(),
         domain: &violation.domain,
         members: violation.members,
         cap: violation.cap,
-        message: wording::violation(report, violation),
+        message: crowding.to_string(),
     });
     violations.collect()
 }

@@ -28,7 +28,8 @@ pub fn ready_count(report: &WorkloadReport) -> String {
 /// The one thing to know of a workload.
 pub fn headline(report: &WorkloadReport) -> String {
     if let Some(finding) = most_important(report.health(), &findings(report)) {
-        return finding.text.clone();
+        let needs_reconciling = report.health() == Health::Safe && finding.severity != Severity::Fine;
+        return format!("{}{}", if needs_reconciling { "it survives one failure, but " } else { "" }, finding.text);
     }
     if report.judgement.membership == MembershipCertainty::Assumed {
         return "its pairing is assumed".into();

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::cli::words::{counted, group_by_key, short_list};
 use crate::commands::report::{CountedZone, ReportWarning, ReportedMember, ReportedSync, ShardGuard, WorkloadReport};
 use crate::model::{SyncSummary, Text};
-use crate::placement::{Loss, MinimumNeeded, Violation};
+use crate::placement::{Loss, MinimumNeeded};
 use crate::view::{Health, Losses, PrimariesLeft, Risk, RiskFix, ShardLoss, Unguarded, UnplacedMember, WhyUnplaced};
 
 /// A pod that has no node, or would have none after a restart, and why.
@@ -167,10 +167,6 @@ fn shard_title(report: &WorkloadReport, index: usize) -> &str {
     report.shards.get(index).map_or("", |shard| &shard.title)
 }
 
-pub fn violation(report: &WorkloadReport, violation: &Violation) -> String {
-    format!("{} {violation}", shard_title(report, violation.shard))
-}
-
 pub fn unplaced(report: &WorkloadReport) -> Vec<PodWithReason<'_>> {
     let mut pods = Vec::new();
     for UnplacedMember { slot, why } in &report.judgement.unplaced {
@@ -227,6 +223,10 @@ pub fn warning(warning: &ReportWarning) -> String {
         ReportWarning::TooManyCrowdedMembers(count) => {
             format!("only the first {count} crowded members were looked into")
         }
+        ReportWarning::ImmediateClass(class) => format!(
+            "storage class {class} binds Immediate, so it chooses each new volume's zone and this layout is a guess. \
+             Use a class with volumeBindingMode: WaitForFirstConsumer"
+        ),
         ReportWarning::CannotListResource(kind) => {
             format!("without permission to list {kind}, its size and settings may be incomplete")
         }

@@ -20,4 +20,4 @@ mod update;
 mod views;
 
 pub use records::{Index, PodSurroundings};
-pub use views::{ClusterSnapshot, Focus, FreshFacts};
+pub use views::{Focus, FreshFacts};

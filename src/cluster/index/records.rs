@@ -12,10 +12,16 @@ use crate::cluster::api::now;
 use crate::cluster::parse::{DatabaseRecord, NODE_POOL_LABEL, NodePoolRecord, Stored};
 use crate::cluster::resource::NodeClassKind;
 use crate::model::{
-    EndedWait, Grants, Node, ObservedShard, Pod, ReportedShards, StorageClass, SyncReport, Text, UnixMillis, Volume,
+    EndedWait, Grants, Node, ObservedShard, Pod, ReportedShards, StorageClass, SyncReport, Taint, Text, UnixMillis,
+    Volume,
 };
 use crate::placement::{Load, NodePool, Topologies};
 use crate::workload::{Config, IdentityContext};
+
+/// About 6,000 records. A ConfigMap holds 1 MiB, and the rest is for namespaces that write at the same moment.
+const MAX_ENDED_WAIT_BYTES: usize = 600 << 10;
+/// Enough for the most nodes that one member can wait for.
+const MIN_ROOM_FOR_ENDED_WAITS: usize = 12 << 10;
 
 static EMPTY_NAMESPACE: LazyLock<NamespaceIndex> = LazyLock::new(NamespaceIndex::default);
 
@@ -35,6 +41,8 @@ pub struct Index {
     pub(super) node_class_zones: HashMap<(NodeClassKind, Text), Vec<Text>>,
     /// By namespace.
     pub(super) ended_waits: HashMap<Text, Vec<EndedWait>>,
+    /// By namespace, how many bytes those take in their ConfigMap.
+    pub(super) ended_wait_bytes: HashMap<Text, usize>,
     /// By the name of their Lease.
     pub grants: HashMap<Text, Stored<Grants>>,
     /// By the name of their Lease.
@@ -82,12 +90,27 @@ impl Index {
 
     pub fn topologies(&self) -> &Arc<Topologies> {
         self.topologies.get_or_init(|| {
-            let pools = self.node_pools.values().map(|NodePoolRecord { pool, class }| NodePool {
+            let pools = self.node_pools.values().map(|NodePoolRecord { pool, class, .. }| NodePool {
                 class_zones: class.as_ref().and_then(|class| self.node_class_zones.get(class)).cloned(),
                 ..pool.clone()
             });
-            Arc::new(Topologies::new(self.nodes.values().cloned(), pools.collect()))
+            Arc::new(Topologies::new(self.nodes.values().map(|node| self.with_declared_taints(node)), pools.collect()))
         })
+    }
+
+    /// Marks the node's taints that the config or its NodePool declares to be temporary.
+    fn with_declared_taints(&self, node: &Arc<Node>) -> Arc<Node> {
+        let pool = || self.node_pools.get(node.labels.get(NODE_POOL_LABEL)?);
+        let is_declared = |taint: &Taint| {
+            self.config.temporary_taints.iter().any(|key| key.eq_ignore_ascii_case(&taint.key))
+                || pool().is_some_and(|pool| pool.startup_taints.contains(&taint.key))
+        };
+        if !node.taints.iter().any(is_declared) {
+            return node.clone();
+        }
+        let taints =
+            node.taints.iter().map(|taint| Taint { is_declared_temporary: is_declared(taint), ..taint.clone() });
+        Arc::new(Node { taints: taints.collect(), ..Node::clone(node) })
     }
 
     pub fn has_karpenter_nodes(&self) -> bool {
@@ -96,6 +119,14 @@ impl Index {
 
     pub fn ended_waits(&self, namespace: &str) -> &[EndedWait] {
         self.ended_waits.get(namespace).map_or(&[], Vec::as_slice)
+    }
+
+    /// All namespaces share one ConfigMap, so each gets an equal share of it, as far as the others have left that free.
+    /// One that finds no room may still store a few records. The others then see it, and shrink to their share.
+    pub fn room_for_ended_waits(&self, namespace: &str) -> usize {
+        let others = || self.ended_wait_bytes.iter().filter(|(name, _)| *name != namespace).map(|(_, bytes)| *bytes);
+        let share = MAX_ENDED_WAIT_BYTES / (others().count() + 1);
+        share.min(MAX_ENDED_WAIT_BYTES.saturating_sub(others().sum())).max(MIN_ROOM_FOR_ENDED_WAITS)
     }
 
     /// The namespaces that the leader looks after: those that opted in, and those where a PodDisruptionBudget or an

@@ -147,6 +147,8 @@ impl Index {
     }
 
     fn replace_ended_waits(&mut self, by_namespace: HashMap<Text, Vec<EndedWait>>) {
+        let bytes = |waits: &[EndedWait]| waits.iter().map(EndedWait::stored_bytes).sum();
+        self.ended_wait_bytes = by_namespace.iter().map(|(name, waits)| (name.clone(), bytes(waits))).collect();
         self.ended_waits = by_namespace;
         self.all_changed_at = self.update_count;
     }

@@ -5,18 +5,22 @@
 //!
 //! - `manifest/` reads one object of a known kind.
 //! - `raw` holds an object from the API server as text, until it is read.
-//! - `files` finds the objects in a file.
+//! - `files` reads a user's file, and `finder` finds the objects in it.
+//! - `other_kinds` tells which of the objects that we do not read may be databases.
 //! - `quota` cuts records down once a namespace has too many large ones.
 
 mod files;
+mod finder;
 mod manifest;
+mod other_kinds;
 mod quota;
 mod raw;
 
-pub use files::{Manifests, decode};
+pub use files::{Manifests, ObjectInFile, OtherObject, PlaceInFile, decode};
 pub use manifest::{
     DatabaseRecord, NODE_POOL_LABEL, NamespaceRecord, NodePoolRecord, Object, OnFailure, PodManifest, RECORD_LABEL,
     Record, RuleList, Stored, waits_entry,
 };
+pub use other_kinds::OtherKind;
 pub use quota::MemoryQuota;
 pub use raw::RawObject;

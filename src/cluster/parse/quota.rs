@@ -72,7 +72,7 @@ fn truncate(record: &mut Record, why: OverLimit) {
         Record::Budget(budget) => {
             // The empty selector matches every pod, as the dropped selector might have.
             budget.selector = Some(Selector::default());
-            budget.allowance = Allowance::Unlimited;
+            budget.allowance = Allowance::Unstated;
         }
         _ => {}
     }

@@ -1,14 +1,15 @@
 //! Fills an index once, for the commands. They run with the user's own permissions, and do without what they can.
 
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::ListParams;
+use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client, Resource as _, ResourceExt};
+use serde_json::Value;
 
 use super::installed::our_webhooks;
 use super::pages::{PageError, Pages};
 use crate::cluster::parse::{RECORD_LABEL, RawObject};
 use crate::cluster::{Index, Resource};
-use crate::model::{DECISION_ANNOTATION, Decision};
+use crate::model::{DECISION_ANNOTATION, Decision, OwnerKind};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ListError {
@@ -25,7 +26,7 @@ pub enum ListError {
 pub struct ListingGaps {
     /// The kinds that the user may not list. `Pod` here stands for the pods of other namespaces.
     pub unread: Vec<Resource>,
-    /// One line for each object that could not be parsed.
+    /// One line for each thing that could not be read.
     pub warnings: Vec<String>,
 }
 
@@ -111,6 +112,21 @@ impl Lister<'_> {
         }
         Ok(())
     }
+}
+
+/// The whole manifests of one kind of owner in one namespace. The index keeps too little of them to tell an edit by.
+pub async fn list_owner_manifests(client: &Client, kind: OwnerKind, namespace: &str) -> Result<Vec<Value>, ListError> {
+    let resource = Resource::Owner(kind);
+    for api in resource.apis() {
+        let listed =
+            Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &api).list(&ListParams::default()).await;
+        match listed.map_err(PageError::from) {
+            Ok(list) => return Ok(list.iter().filter_map(|object| serde_json::to_value(object).ok()).collect()),
+            Err(error) if error.http_status() == Some(404) => {}
+            Err(error) => return Err(ListError::Failed(resource, error)),
+        }
+    }
+    Ok(Vec::new())
 }
 
 /// Reads a pod's whole decision annotation. The index keeps only what a decision means for placement, not its words.

@@ -25,5 +25,5 @@ mod upkeep;
 pub use cache::Cluster;
 pub use follow::EndedWaitsLocation;
 pub use installed::{InstalledWebhooks, our_webhooks, read_webhook_config};
-pub use listing::{ListingGaps, list_once, read_database_records, read_decision};
+pub use listing::{ListError, ListingGaps, list_once, list_owner_manifests, read_database_records, read_decision};
 pub(super) use pages::Pages;

@@ -11,8 +11,8 @@ use crate::cluster::{Focus, InstalledWebhooks, read_decision};
 use crate::commands::Snapshot;
 use crate::commands::report::{CountedZone, NamespaceGuards, ReportedSync, ShardGuard, WorkloadReport, counted_zones};
 use crate::model::{Decision, LevelKind, Node, Pod, Role, Text};
-use crate::placement::{SlotId, Violation};
-use crate::view::{JudgedFor, Member, MissingSetup, MoveAdvice, ViewInputs, WorkloadView};
+use crate::placement::SlotId;
+use crate::view::{Crowding, JudgedFor, Member, MissingSetup, MoveAdvice, OnDeadNode, ViewInputs, WorkloadView};
 use crate::workload::{
     Enabled, Identity, MembershipScope, MembershipSource, NoRulesReason, Recognition, SettingError, SettingSource,
 };
@@ -39,6 +39,7 @@ pub struct Explanation {
     pub decision: Option<Decision>,
     pub warnings: Vec<ExplainWarning>,
     pub why_pending: Option<WhyPending>,
+    pub on_dead_node: Option<OnDeadNode>,
     pub move_advice: Option<MoveAdvice>,
 }
 
@@ -81,10 +82,7 @@ pub enum ExplainWarning {
     BadSetting(SettingError),
     NotEnabled,
     NoRules(NoRulesReason),
-    Crowded {
-        shard_title: String,
-        violation: Violation,
-    },
+    Crowded(Crowding),
     /// Pods that share labels are not taken for copies of each other, with the message that says why.
     NotCopies(String),
     ShardAssumed,
@@ -162,6 +160,7 @@ impl Explainer<'_> {
             decision,
             warnings,
             why_pending: WhyPending::new(index, &self.namespace, &self.pod, view.as_ref()),
+            on_dead_node: OnDeadNode::of(&self.pod, &index.topologies().nodes),
             move_advice,
             namespace: self.namespace,
         }
@@ -259,11 +258,7 @@ fn explain_member(view: &WorkloadView, id: SlotId, member: &Member) -> Explained
 /// Empty if the pod that the view was built around fills no slot.
 fn warnings_on_shard(view: &WorkloadView) -> Vec<ExplainWarning> {
     let Some((subject, _)) = view.subject() else { return Vec::new() };
-    let Some(shard) = view.membership().shards.get(subject.shard) else { return Vec::new() };
-    let mut warnings = Vec::new();
-    for violation in view.violations(subject.shard) {
-        warnings.push(ExplainWarning::Crowded { shard_title: view.title(&shard.name), violation });
-    }
+    let mut warnings: Vec<_> = view.crowdings(subject.shard).into_iter().map(ExplainWarning::Crowded).collect();
     if let Some(why) = view.identity().not_copies {
         warnings.push(ExplainWarning::NotCopies(why.to_string()));
     }

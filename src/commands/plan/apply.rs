@@ -12,10 +12,11 @@ use serde_json::{Value, json};
 
 use super::expand::{DesiredPod, desired_pods, kind_and_name, rules_missing_from_samples};
 use super::input::InputObject;
-use super::nodes::{DumpDetails, OwnerAddress};
+use super::nodes::{ClusterDetails, OwnerAddress};
 use super::rollout::{PodMatching, Rollout, TemplateChange, is_subset_of};
 use super::sandbox::Sandbox;
-use crate::cluster::{Index, Object, Record, Resource};
+use super::volumes::immediate_class;
+use crate::cluster::{Index, PlaceInFile, Record, Resource};
 use crate::commands::report::{PodChange, PodChangeKind};
 use crate::commands::skipped::skipped_owners;
 use crate::commands::{SkippedObject, WhySkipped};
@@ -35,6 +36,8 @@ pub struct AppliedManifests {
     pub skipped: Vec<SkippedObject>,
     /// The bad settings on sets that are no workloads, and so have no report to show them.
     pub stray_settings: Vec<StraySetting>,
+    /// The kind and name of each set of a workload whose size neither its manifest nor the cluster states.
+    pub sets_of_unknown_size: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -52,6 +55,8 @@ pub struct AffectedWorkload {
     pub rolling_sets: Vec<RollingSet>,
     /// The hard rules in the workload's custom resource that our samples of its pods do not have.
     pub unmodelled_rules: Vec<String>,
+    /// The class of a new volume that would be made before our rules apply, in a zone of the class's choice.
+    pub immediate_class: Option<Text>,
 }
 
 pub struct StraySetting {
@@ -65,11 +70,17 @@ struct AppliedOwner {
     address: OwnerAddress,
     manifest: Value,
     change: TemplateChange,
+    is_size_known: bool,
+    place: PlaceInFile,
 }
 
 type PodsBySet = HashMap<(OwnerKind, Text), Vec<Arc<Pod>>>;
 
-pub fn apply(sandbox: &mut Sandbox, objects: Vec<InputObject>, dump: &DumpDetails) -> anyhow::Result<AppliedManifests> {
+pub fn apply(
+    sandbox: &mut Sandbox,
+    objects: Vec<InputObject>,
+    dump: &ClusterDetails,
+) -> anyhow::Result<AppliedManifests> {
     let mut applier = Applier { sandbox, dump, applied: AppliedManifests::default() };
     let owners = applier.store_objects(objects)?;
     applier.roll_out_all(&owners)?;
@@ -78,7 +89,7 @@ pub fn apply(sandbox: &mut Sandbox, objects: Vec<InputObject>, dump: &DumpDetail
 
 struct Applier<'a> {
     sandbox: &'a mut Sandbox,
-    dump: &'a DumpDetails,
+    dump: &'a ClusterDetails,
     applied: AppliedManifests,
 }
 
@@ -91,15 +102,14 @@ impl Applier<'_> {
             _ => 0,
         });
         let mut owners = Vec::new();
-        for InputObject { object, manifest, is_sample } in objects {
-            match (object.resource, &object.record, manifest) {
-                (Resource::Owner(kind), _, Some(manifest)) => {
-                    owners.push(self.store_owner(kind, object, manifest, is_sample)?);
+        for input in objects {
+            let object = &input.object;
+            match (object.resource, &object.record) {
+                (Resource::Owner(kind), _) if input.manifest.is_some() => owners.push(self.store_owner(kind, input)?),
+                (_, Some(Record::Pod(pod))) => {
+                    self.store_pod(&object.namespace, DesiredPod { pod: pod.clone(), manifest: input.manifest });
                 }
-                (_, Some(Record::Pod(pod)), manifest) => {
-                    self.store_pod(&object.namespace, DesiredPod { pod: pod.clone(), manifest });
-                }
-                _ => self.sandbox.index.apply(object),
+                _ => self.sandbox.index.apply(input.object),
             }
         }
         Ok(owners)
@@ -113,19 +123,16 @@ impl Applier<'_> {
         self.sandbox.create_pod(namespace, desired);
     }
 
-    /// As with `kubectl apply`, an object that the cluster has keeps its uid, and a custom resource its status.
-    fn store_owner(
-        &mut self,
-        kind: OwnerKind,
-        mut object: Object,
-        mut manifest: Value,
-        is_sample: bool,
-    ) -> anyhow::Result<AppliedOwner> {
+    /// As with `kubectl apply`, an object that the cluster has keeps its uid, and a custom resource its status. A set
+    /// that states no `replicas` keeps its size.
+    fn store_owner(&mut self, kind: OwnerKind, input: InputObject) -> anyhow::Result<AppliedOwner> {
+        let InputObject { mut object, manifest, is_sample, place } = input;
+        let mut manifest = manifest.unwrap_or_default();
         if let Some(Record::Owner(owner)) = &object.record
             && let Some(fault) = &owner.fault
             && owner.shape.slots() == 0
         {
-            bail!("{}: {fault}", kind_and_name(owner));
+            bail!("{place}: {}: {fault}", kind_and_name(owner));
         }
         let address = OwnerAddress { namespace: object.namespace.clone(), kind, name: object.name.clone() };
         let stored = self.dump.owner_manifests.get(&address);
@@ -133,6 +140,13 @@ impl Applier<'_> {
             let status = if matches!(kind, OwnerKind::Custom(_)) { stored.get("status") } else { None };
             let kept_fields = json!({"metadata": {"uid": stored.pointer("/metadata/uid")}, "status": status});
             json_patch::merge(&mut manifest, &kept_fields);
+        }
+        let lacks_size = manifest.pointer("/spec/template").is_some() && manifest.pointer("/spec/replicas").is_none();
+        let present_size = if lacks_size { self.present_size(&address) } else { None };
+        if let Some(replicas) = present_size {
+            json_patch::merge(&mut manifest, &json!({"spec": {"replicas": replicas}}));
+        }
+        if stored.is_some() || present_size.is_some() {
             object = object.resource.read(&manifest)?.with_default_namespace(&address.namespace);
         }
 
@@ -150,7 +164,19 @@ impl Applier<'_> {
         } else {
             TemplateChange::SetUnknown
         };
-        Ok(AppliedOwner { address, manifest, change })
+        Ok(AppliedOwner { address, manifest, change, is_size_known: !lacks_size || present_size.is_some(), place })
+    }
+
+    /// From the cluster's set or, if a dump has left that out, from its pods. None for a set that is new.
+    fn present_size(&self, address: &OwnerAddress) -> Option<usize> {
+        if let Some(owner) = self.find_owner(address) {
+            return Some(owner.set.as_ref()?.replicas.count());
+        }
+        let is_of_set = |pod: &&Arc<Pod>| {
+            let controller = pod.template.deployment().or_else(|| Some(&pod.template.owner.as_ref()?.name));
+            pod.state != PodState::Terminating && controller == Some(&address.name)
+        };
+        Some(self.sandbox.index.namespace(&address.namespace).pods().filter(is_of_set).count()).filter(|pods| *pods > 0)
     }
 
     fn find_owner(&self, address: &OwnerAddress) -> Option<&Arc<Owner>> {
@@ -200,7 +226,11 @@ impl Applier<'_> {
             return Ok(0);
         }
 
-        let desired = desired_pods(*kind, &owner, &applied.manifest)?;
+        if owner.set.is_some() && !applied.is_size_known {
+            self.applied.sets_of_unknown_size.push(kind_and_name(&owner));
+        }
+
+        let desired = desired_pods(*kind, &owner, &applied.manifest, &applied.place)?;
         let pod_count = desired.len();
         for (name, desired) in self.group_by_workload(namespace, &owner, desired) {
             let workload = WorkloadAddress { namespace: namespace.clone(), name };
@@ -211,12 +241,12 @@ impl Applier<'_> {
                     let affected = self.applied.workloads.entry(workload.clone()).or_default();
                     affected.rolling_sets.extend(rollout.as_rolling_update(&applied.manifest, pod_count));
                 }
-                self.start_rollout(&workload, rollout);
+                self.start_rollout(&workload, rollout, &applied.manifest);
             } else if !self.applied.workloads.contains_key(&workload) {
                 // A resource's samples are used only if the manifests do not hold the very sets or pods it would make.
                 let existing = self.remove_sets_of(&workload);
                 let rollout = self.compare(namespace, &owner, desired, existing, applied.change);
-                self.start_rollout(&workload, rollout);
+                self.start_rollout(&workload, rollout, &applied.manifest);
             }
             let affected = self.applied.workloads.entry(workload).or_default();
             affected.unmodelled_rules.extend(rules_missing_from_samples(*kind, &applied.manifest));
@@ -277,9 +307,12 @@ impl Applier<'_> {
         pods
     }
 
-    fn start_rollout(&mut self, workload: &WorkloadAddress, rollout: Rollout) {
+    fn start_rollout(&mut self, workload: &WorkloadAddress, rollout: Rollout, owner_manifest: &Value) {
         let namespace = &workload.namespace;
         let affected = self.applied.workloads.entry(workload.clone()).or_default();
+        if affected.immediate_class.is_none() {
+            affected.immediate_class = immediate_class(&self.sandbox.index, namespace, owner_manifest, &rollout.added);
+        }
         affected.changes.extend(pod_changes(&self.sandbox.index, namespace, &rollout));
         affected.to_recreate.extend(rollout.recreated);
         for pod in rollout.removed {
@@ -316,7 +349,7 @@ fn skipped_among(index: &Index, owners: &[AppliedOwner]) -> Vec<SkippedObject> {
     for namespace in namespaces {
         for (owner, why) in skipped_owners(index, namespace) {
             if in_manifests.contains(&(namespace, &owner.reference.name)) && !matches!(why, WhySkipped::OldPods) {
-                skipped.push(SkippedObject::new(namespace, owner, why));
+                skipped.push(SkippedObject::new(namespace, &owner.reference, why));
             }
         }
     }

@@ -3,7 +3,7 @@
 use anyhow::{anyhow, ensure};
 use serde_json::{Value, json};
 
-use crate::cluster::{Manifests, Record};
+use crate::cluster::{Manifests, ObjectInFile, PlaceInFile, Record};
 use crate::model::{Owner, OwnerKind, POD_NAME_LABEL, Pod, Replicas, Set, TEMPLATE_HASH_LABEL, Text, stable_hash};
 use crate::workload::{MAX_SLOTS, ResourceContent};
 
@@ -19,9 +19,14 @@ pub fn kind_and_name(owner: &Owner) -> String {
     format!("{} {}", owner.reference.kind, owner.reference.name)
 }
 
-pub fn desired_pods(kind: OwnerKind, owner: &Owner, owner_manifest: &Value) -> anyhow::Result<Vec<DesiredPod>> {
+pub fn desired_pods(
+    kind: OwnerKind,
+    owner: &Owner,
+    owner_manifest: &Value,
+    place: &PlaceInFile,
+) -> anyhow::Result<Vec<DesiredPod>> {
     let slots = owner.set.as_ref().map_or(owner.shape.slots(), |set| set.replicas.count());
-    ensure!(slots <= MAX_SLOTS, "{}: it has more than the limit of {MAX_SLOTS} slots", kind_and_name(owner));
+    ensure!(slots <= MAX_SLOTS, "{place}: {}: it has more than the limit of {MAX_SLOTS} slots", kind_and_name(owner));
     let spec = owner_manifest.get("spec").unwrap_or(&Value::Null);
     let pod_manifests = match (&owner.set, kind) {
         (Some(set), _) => SetController::new(kind, owner, spec).pod_manifests(set),
@@ -33,8 +38,8 @@ pub fn desired_pods(kind: OwnerKind, owner: &Owner, owner_manifest: &Value) -> a
 
     let mut pods = Vec::new();
     for pod_manifest in pod_manifests {
-        let parsed = Manifests::of(pod_manifest).checked();
-        for (object, manifest) in parsed.map_err(|error| anyhow!("{}: {error}", kind_and_name(owner)))?.objects {
+        let parsed = Manifests::of_sample(pod_manifest, place);
+        for ObjectInFile { object, manifest, .. } in parsed.map_err(|error| anyhow!("{}: {error}", place.file))? {
             if let Some(Record::Pod(pod)) = object.record {
                 pods.push(DesiredPod { pod, manifest });
             }

@@ -1,22 +1,24 @@
-//! The nodes that `plan` lays pods on: made up, or from a dump of a cluster.
+//! The nodes that `plan` lays pods on: made up, from a dump of a cluster, or from the cluster itself.
 
 use anyhow::ensure;
 use foldhash::HashMap;
+use itertools::Itertools;
+use kube::Client;
 use serde_json::Value;
 
-use crate::cluster::{Index, Manifests, Record, Resource};
+use super::input::PlanInput;
+use crate::cluster::{Index, ListError, Manifests, ObjectInFile, Record, Resource, list_owner_manifests};
+use crate::commands::Snapshot;
 use crate::model::{HOSTNAME, Node, OwnerKind, Resources, Text, ZONE};
+use crate::workload::Config;
 
 /// Four times the largest cluster that Kubernetes supports. It stops a mistyped flag from using up the memory.
 const MAX_MADE_UP_NODES: u32 = 20_000;
 
-pub enum PlanNodes {
-    MadeUp(MadeUpNodes),
-    /// The objects in the file of `--nodes`, which may include pods, owners, volumes and NodePools.
-    Dump {
-        file_name: String,
-        manifests: Manifests,
-    },
+/// The cluster as it is before the manifests are applied.
+pub struct StartingCluster {
+    pub(super) index: Index,
+    pub(super) details: ClusterDetails,
 }
 
 /// Empty nodes of unlimited size. Those of zone `b` are called `b1`, `b2` and so on.
@@ -26,12 +28,15 @@ pub struct MadeUpNodes {
     pub labels: Vec<(String, String)>,
 }
 
-/// What is kept of a dump besides the records in the index.
+/// What is known of the cluster besides the records in the index.
 #[derive(Default)]
-pub(super) struct DumpDetails {
+pub(super) struct ClusterDetails {
+    pub are_nodes_made_up: bool,
+    /// Whether a namespace that the index lacks does not exist. A dump may have left out the namespaces.
+    pub has_all_namespaces: bool,
     /// The whole manifest of each set and custom resource.
     pub owner_manifests: HashMap<OwnerAddress, Value>,
-    /// One message for each optional object that could not be read.
+    /// One message for each optional thing that could not be read.
     pub unreadable_objects: Vec<String>,
 }
 
@@ -43,36 +48,57 @@ pub(super) struct OwnerAddress {
     pub name: Text,
 }
 
-impl PlanNodes {
-    pub(super) fn add_to(self, index: &mut Index, default_namespace: &Text) -> anyhow::Result<DumpDetails> {
-        match self {
-            Self::MadeUp(nodes) => {
-                nodes.add_to(index, default_namespace)?;
-                Ok(DumpDetails::default())
-            }
-            Self::Dump { file_name, manifests } => {
-                let mut resources = manifests.objects.iter().map(|(object, _)| object.resource);
-                let has_nodes = resources.any(|resource| matches!(resource, Resource::Node | Resource::NodePool));
-                ensure!(has_nodes, "{file_name}: it holds no Node");
-                Ok(add_dump(index, manifests, default_namespace))
-            }
-        }
+impl StartingCluster {
+    pub fn made_up(config: Config, nodes: &MadeUpNodes, input: &PlanInput) -> anyhow::Result<Self> {
+        let mut index = Index::new(config);
+        nodes.add_to(&mut index, &input.default_namespace)?;
+        Ok(Self { index, details: ClusterDetails { are_nodes_made_up: true, ..ClusterDetails::default() } })
     }
-}
 
-fn add_dump(index: &mut Index, manifests: Manifests, default_namespace: &Text) -> DumpDetails {
-    let mut owner_manifests = HashMap::default();
-    for (object, manifest) in manifests.objects {
-        let object = object.with_default_namespace(default_namespace);
-        if let Resource::Owner(kind) = object.resource
-            && let Some(manifest) = manifest
-        {
-            let address = OwnerAddress { namespace: object.namespace.clone(), kind, name: object.name.clone() };
-            owner_manifests.insert(address, manifest);
+    /// `dump` may include pods, owners, volumes and NodePools.
+    pub fn dumped(config: Config, file_name: &str, dump: Manifests, input: &PlanInput) -> anyhow::Result<Self> {
+        let has = |resource| dump.objects.iter().any(|in_file| in_file.object.resource == resource);
+        ensure!(has(Resource::Node) || has(Resource::NodePool), "{file_name}: it holds no Node");
+        let has_all_namespaces = has(Resource::Namespace);
+        let mut details =
+            ClusterDetails { has_all_namespaces, unreadable_objects: dump.warnings, ..Default::default() };
+        let mut index = Index::new(config);
+        for ObjectInFile { object, manifest, .. } in dump.objects {
+            let object = object.with_default_namespace(&input.default_namespace);
+            if let Resource::Owner(kind) = object.resource
+                && let Some(manifest) = manifest
+            {
+                let address = OwnerAddress { namespace: object.namespace.clone(), kind, name: object.name.clone() };
+                details.owner_manifests.insert(address, manifest);
+            }
+            index.apply(object);
         }
-        index.apply(object);
+        Ok(Self { index, details })
     }
-    DumpDetails { owner_manifests, unreadable_objects: manifests.warnings }
+
+    /// Manifests that are all in one namespace need only the permissions of an `audit` of that namespace.
+    pub async fn live(client: &Client, config: Option<Config>, input: &PlanInput) -> anyhow::Result<Self> {
+        let only_namespace = input.namespaces().iter().exactly_one().ok().map(ToString::to_string);
+        let Snapshot { index, gaps, .. } = match Snapshot::read(client, config.clone(), only_namespace).await {
+            Err(error) if matches!(error.downcast_ref(), Some(ListError::NoNamespace(_))) => {
+                Snapshot::read(client, config, None).await?
+            }
+            result => result?,
+        };
+        let mut details =
+            ClusterDetails { has_all_namespaces: true, unreadable_objects: gaps.warnings, ..Default::default() };
+        let kinds = input.objects.iter().filter_map(|input| match input.object.resource {
+            Resource::Owner(kind) => Some((kind, &input.object.namespace)),
+            _ => None,
+        });
+        for (kind, namespace) in kinds.unique().collect::<Vec<_>>() {
+            for manifest in list_owner_manifests(client, kind, namespace).await? {
+                let name = manifest.pointer("/metadata/name").and_then(Value::as_str).unwrap_or_default().into();
+                details.owner_manifests.insert(OwnerAddress { namespace: namespace.clone(), kind, name }, manifest);
+            }
+        }
+        Ok(Self { index, details })
+    }
 }
 
 impl MadeUpNodes {

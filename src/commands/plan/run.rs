@@ -1,27 +1,29 @@
 //! One run of `plan`: judges the cluster as it is, applies the manifests, places the pods, and judges it again.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use json_patch::Patch;
 use serde::Serialize;
 
 use super::apply::{AffectedWorkload, StraySetting, WorkloadAddress, apply};
-use super::input::{InputObject, PlanInput};
-use super::nodes::PlanNodes;
+use super::compare::{Comparison, WorseWorkload};
+use super::input::PlanInput;
+use super::nodes::{ClusterDetails, StartingCluster};
 use super::sandbox::{PatchesByPod, Sandbox};
+use super::standing::Standing;
 use crate::cluster::Index;
-use crate::commands::report::{BeforePlan, PodChange, WorkloadReport};
+use crate::commands::report::{BeforePlan, PodChange, ReportWarning, WorkloadReport};
 use crate::commands::{ExitStatus, FailOn, SkippedObject};
 use crate::model::Text;
-use crate::view::{JudgedFor, Judgement, Outage, PairingTrust, RollingSet};
-use crate::workload::{Config, Identity};
+use crate::view::{JudgedFor, Outage, PairingTrust, RollingSet};
+use crate::workload::Identity;
 
 #[derive(Clone, Copy)]
 pub struct PlanOptions {
     pub wants_patches: bool,
     pub fail_on: FailOn,
-    /// Whether a bad setting, a rule that was not modelled, or input with no workload also fails the plan.
+    /// Whether a rule that was not modelled, or input with no workload also fails the plan.
     pub is_strict: bool,
 }
 
@@ -31,6 +33,8 @@ pub struct PlanResult {
     pub skipped: Vec<SkippedObject>,
     pub warnings: Vec<PlanWarning>,
     pub unsafe_rollouts: Vec<UnsafeRollout>,
+    pub worse: Vec<WorseWorkload>,
+    pub has_bad_setting: bool,
     pub keeps_promises: bool,
     pub exit_status: ExitStatus,
 }
@@ -62,15 +66,19 @@ pub enum PlanWarning {
     StraySetting(StraySetting),
     /// A member can use none of the made-up nodes, which most likely lack a label that it selects.
     MadeUpNodesUnusable,
+    NamespaceNotOptedIn(Text),
+    /// With the set's kind and name.
+    SizeUnknown(String),
 }
 
-pub fn run(config: Config, input: PlanInput, nodes: PlanNodes, options: PlanOptions) -> anyhow::Result<PlanResult> {
-    let are_nodes_made_up = matches!(nodes, PlanNodes::MadeUp(_));
-    let mut sandbox = Sandbox::new(Index::new(config), options.wants_patches);
-    let dump = nodes.add_to(&mut sandbox.index, &input.default_namespace)?;
-    let mut states_before = judge_existing_workloads(&sandbox, &input.objects);
-    let applied = apply(&mut sandbox, input.objects, &dump)?;
+pub fn run(input: PlanInput, cluster: StartingCluster, options: PlanOptions) -> anyhow::Result<PlanResult> {
+    let StartingCluster { index, details } = cluster;
+    let mut sandbox = Sandbox::new(index, options.wants_patches);
+    let mut comparison = Comparison::before_manifests(&sandbox, &input.namespaces());
+    let applied = apply(&mut sandbox, input.objects, &details)?;
+    comparison.follow_sets(&sandbox.index);
 
+    let mut planned = BTreeMap::new();
     let mut pods = Vec::new();
     let mut workloads = Vec::new();
     let mut unsafe_rollouts = Vec::new();
@@ -82,34 +90,51 @@ pub fn run(config: Config, input: PlanInput, nodes: PlanNodes, options: PlanOpti
         if !is_guarded {
             unsafe_rollouts.extend(unsafe_rollout(&sandbox, &address, &affected.rolling_sets));
         }
-        if let Some(report) = report_after_rollout(&sandbox, &address, affected, states_before.remove(&address)) {
+        planned.insert(address.clone(), affected.immediate_class.is_some());
+        if let Some(report) = report_after_rollout(&sandbox, &address, affected, comparison.before(&address)) {
             pods.extend(planned_pods(&sandbox.index, &address, &report, patches));
             workloads.push(report);
         }
     }
 
-    let keeps_promises = workloads.iter().all(WorkloadReport::keeps_promises) && unsafe_rollouts.is_empty();
-    let passes_strict = applied.stray_settings.is_empty()
-        && !workloads.is_empty()
-        && workloads.iter().all(|report| !report.has_bad_setting() && report.unmodelled_rules.is_empty());
-    let passes = keeps_promises && options.fail_on.passes(&workloads) && (passes_strict || !options.is_strict);
+    let worse = comparison.worse_workloads(&sandbox, &planned);
+    let has_bad_setting = !applied.stray_settings.is_empty() || workloads.iter().any(WorkloadReport::has_bad_setting);
+    let was_all_judged = !workloads.is_empty() && workloads.iter().all(|report| report.unmodelled_rules.is_empty());
+    let passes = worse.is_empty()
+        && unsafe_rollouts.is_empty()
+        && !has_bad_setting
+        && options.fail_on.passes(&workloads)
+        && (was_all_judged || !options.is_strict);
 
-    let unreadable_objects = input.unreadable_objects.into_iter().chain(dump.unreadable_objects);
-    let mut warnings: Vec<_> = unreadable_objects.map(PlanWarning::UnreadableObject).collect();
+    let mut warnings: Vec<_> = input.unreadable_objects.into_iter().map(PlanWarning::UnreadableObject).collect();
+    warnings.extend(warnings_on_cluster(&sandbox.index, details, &workloads));
     warnings.extend(applied.stray_settings.into_iter().map(PlanWarning::StraySetting));
-    if are_nodes_made_up && workloads.iter().any(WorkloadReport::has_member_with_no_usable_node) {
-        warnings.push(PlanWarning::MadeUpNodesUnusable);
-    }
-    let skipped = applied.skipped.into_iter().chain(input.skipped).collect();
+    warnings.extend(applied.sets_of_unknown_size.into_iter().map(PlanWarning::SizeUnknown));
     Ok(PlanResult {
+        keeps_promises: workloads.iter().all(WorkloadReport::keeps_promises) && unsafe_rollouts.is_empty(),
+        skipped: applied.skipped.into_iter().chain(input.skipped).collect(),
+        exit_status: ExitStatus::of_check(passes),
         pods,
         workloads,
-        skipped,
         warnings,
         unsafe_rollouts,
-        keeps_promises,
-        exit_status: ExitStatus::of_check(passes),
+        worse,
+        has_bad_setting,
     })
+}
+
+fn warnings_on_cluster(index: &Index, details: ClusterDetails, workloads: &[WorkloadReport]) -> Vec<PlanWarning> {
+    let mut warnings: Vec<_> = details.unreadable_objects.into_iter().map(PlanWarning::UnreadableObject).collect();
+    if details.are_nodes_made_up && workloads.iter().any(WorkloadReport::has_member_with_no_usable_node) {
+        warnings.push(PlanWarning::MadeUpNodesUnusable);
+    }
+    for namespace in workloads.iter().map(|report| &report.namespace).collect::<BTreeSet<_>>() {
+        let records = index.namespace(namespace);
+        if records.has_opted_out() || (details.has_all_namespaces && !records.has_opted_in()) {
+            warnings.push(PlanWarning::NamespaceNotOptedIn(namespace.clone()));
+        }
+    }
+    warnings
 }
 
 fn are_rollouts_guarded(index: &Index, address: &WorkloadAddress, sets: &[RollingSet]) -> bool {
@@ -130,47 +155,35 @@ fn unsafe_rollout(sandbox: &Sandbox, address: &WorkloadAddress, sets: &[RollingS
     Some(UnsafeRollout { workload: address.clone(), victim, outage })
 }
 
-/// The state of each workload in the namespaces of the manifests, before those are applied.
-fn judge_existing_workloads(sandbox: &Sandbox, objects: &[InputObject]) -> HashMap<WorkloadAddress, BeforePlan> {
-    let namespaces: BTreeSet<_> = objects.iter().map(|input| &input.object.namespace).collect();
-    let mut states = HashMap::default();
-    for namespace in namespaces {
-        for identity in sandbox.index.identities(namespace) {
-            let address = WorkloadAddress { namespace: namespace.clone(), name: identity.workload.clone() };
-            let Judgement { assessment, keeps_promises, .. } = match sandbox.view(namespace, identity) {
-                Ok(view) => view.judge_health(JudgedFor::Description),
-                Err(_) => Judgement::default(),
-            };
-            states.insert(address, BeforePlan { health: assessment.health, keeps_promises, changes: Vec::new() });
-        }
-    }
-    states
-}
-
 /// None for a workload that has no pod left.
 fn report_after_rollout(
     sandbox: &Sandbox,
     address: &WorkloadAddress,
     affected: AffectedWorkload,
-    state_before: Option<BeforePlan>,
+    state_before: Option<&Standing>,
 ) -> Option<WorkloadReport> {
     let namespace = &address.namespace;
     let overrides = sandbox.index.overrides(namespace, &address.name);
     let identity: &Identity = overrides.representative_pod()?;
     let was_running = state_before.is_some() || affected.changes.iter().any(|change| change.from.is_some());
     let pairing = if was_running { PairingTrust::MayHaveChanged } else { PairingTrust::Certain };
-    let report = match sandbox.view(namespace, identity.clone()) {
+    let mut report = match sandbox.view(namespace, identity.clone()) {
         Ok(view) => {
             let has_unmodelled_rules = !affected.unmodelled_rules.is_empty() || !view.unmodelled().is_empty();
-            WorkloadReport::new(namespace, &view, JudgedFor::PlannedLayout { pairing, has_unmodelled_rules })
+            let is_guess = has_unmodelled_rules || affected.immediate_class.is_some();
+            WorkloadReport::new(namespace, &view, JudgedFor::PlannedLayout { pairing, is_guess })
         }
         Err(reason) => WorkloadReport::without_view(namespace, identity, reason),
     };
 
-    let unmodelled_rules = report.unmodelled_rules.into_iter().chain(affected.unmodelled_rules).collect();
-    let before = state_before
-        .map(|state| BeforePlan { changes: with_new_nodes(&sandbox.index, namespace, affected.changes), ..state });
-    Some(WorkloadReport { unmodelled_rules, before, ..report })
+    report.unmodelled_rules.extend(affected.unmodelled_rules);
+    report.warnings.extend(affected.immediate_class.map(ReportWarning::ImmediateClass));
+    report.before = state_before.map(|before| BeforePlan {
+        health: before.health,
+        keeps_promises: before.keeps_promises,
+        changes: with_new_nodes(&sandbox.index, namespace, affected.changes),
+    });
+    Some(report)
 }
 
 /// Gives each change the node that its pod has now, and sorts the changes by pod.

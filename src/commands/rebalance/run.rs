@@ -123,8 +123,7 @@ impl Rebalancer<'_> {
         mover: &Mover<'_>,
         run: &mut RunSoFar,
     ) -> Result<Turn, Stop> {
-        let (Some(named), Some(shard)) = (name_move(view, next), view.membership().shards.get(next.slot.shard))
-        else {
+        let (Some(named), Some(shard)) = (name_move(view, next), view.membership().shards.get(next.slot.shard)) else {
             return Ok(self.wait_for(NoMove::NotWhole(Hold::StillChanging)));
         };
         let own_moves = run.moves.iter().filter(|earlier| earlier.pod == named.pod).count();

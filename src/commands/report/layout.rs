@@ -109,7 +109,11 @@ pub fn counted_zones(view: &WorkloadView, slots: &[SlotId]) -> Vec<CountedZone> 
         let mut zones_of_slot = view.zones(id);
         zones_of_slot.retain(|(name, _)| zones.iter().all(|known| known.name.as_ref() != *name));
         for (name, why) in zones_of_slot {
-            zones.push(CountedZone { name: name.cloned(), why: why.clone() });
+            let is_down = name.is_some_and(|name| view.nodes().is_zone_down(name));
+            zones.push(CountedZone {
+                name: name.cloned(),
+                why: if is_down { WhyDomainCounts::Down } else { why.clone() },
+            });
         }
     }
     zones

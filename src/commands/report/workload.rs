@@ -63,6 +63,8 @@ pub enum ReportWarning {
     TooManyCrowdedMembers(usize),
     /// The kind of the workload's custom resource.
     CannotListResource(Resource),
+    /// With the storage class of the workload's new volumes.
+    ImmediateClass(Text),
 }
 
 impl WorkloadReport {

@@ -8,7 +8,7 @@ use super::timers::{TimedCondition, Timers};
 use crate::databases::sync::SyncQuestion;
 use crate::model::{OwnerRef, Text, Timings};
 use crate::placement::SlotId;
-use crate::telemetry::{EventNote, EventReason, LeaderTotals};
+use crate::telemetry::{EventNote, EventReason, LeaderTotals, WorkloadFindings};
 use crate::view::{NamespaceView, Workload, WorkloadView};
 use crate::workload::{Identity, RedisSecrets};
 
@@ -29,6 +29,8 @@ pub struct NamespaceDecision {
     pub actions: Vec<Action>,
     /// The counts for the metrics.
     pub findings: LeaderTotals,
+    /// The workloads that need attention.
+    pub workload_findings: Vec<WorkloadFindings>,
     /// How many members were created without a call to our webhook since the last decision.
     pub missed_members: u64,
     pub asked_databases: Vec<Arc<AskedDatabase>>,

@@ -7,6 +7,8 @@ use super::action::Action;
 use super::decider::{Decider, DecisionInputs, NamespaceDecision, find_workload};
 use super::timers::Timers;
 use super::{asking, budgets, labels, missed, pending, repair, report, waits};
+use crate::model::Text;
+use crate::telemetry::WorkloadFindings;
 use crate::view::{Health, NamespaceView};
 
 pub fn decide(
@@ -22,21 +24,20 @@ pub fn decide(
     report::report_namespace(&mut decider);
     let mut expired_waits = Vec::new();
     for workload in &namespace.workloads {
-        report::report_workload(&mut decider, workload);
-        asking::plan_questions(&mut decider, workload);
-        if let Ok(view) = &workload.view {
-            labels::label_members(&mut decider, workload, view);
-            repair::repair_workload(&mut decider, workload, view);
-        }
-        for pending_member in &workload.refused {
-            if let Some(expired) = pending::handle_pending_member(&mut decider, pending_member) {
-                expired_waits.push(expired);
+        counting_for(&mut decider, &workload.identity.workload, |decider| {
+            report::report_workload(decider, workload);
+            asking::plan_questions(decider, workload);
+            if let Ok(view) = &workload.view {
+                labels::label_members(decider, workload, view);
+                repair::repair_workload(decider, workload, view);
             }
-        }
+            expired_waits.extend(pending::handle_pending_members(decider, workload));
+        });
     }
-    for _ in 0..namespace.workloads_without_pods {
-        decider.decision.findings.count_workload(Health::Down);
+    for name in &namespace.workloads_without_pods {
+        counting_for(&mut decider, name, |decider| decider.decision.findings.count_workload(Health::Down));
     }
+    decider.timers.resume_at_pod(namespace.first_pod_passed_over.clone(), now);
     missed::count_missed_members(&mut decider);
     labels::unlabel_non_members(&mut decider);
     budgets::reconcile_budgets(&mut decider);
@@ -48,4 +49,13 @@ pub fn decide(
         Action::Write(write) => Reverse(write.urgency()),
     });
     decision
+}
+
+/// Runs the steps, and notes what they count as this workload's.
+fn counting_for(decider: &mut Decider<'_>, workload: &Text, steps: impl FnOnce(&mut Decider<'_>)) {
+    let of_others = std::mem::take(&mut decider.decision.findings);
+    steps(decider);
+    let decision = &mut decider.decision;
+    decision.workload_findings.extend(WorkloadFindings::new(workload, &decision.findings));
+    decision.findings += of_others;
 }

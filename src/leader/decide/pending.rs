@@ -12,11 +12,28 @@ use super::timers::TimedCondition;
 use super::waits::{self, ExpiredWaits};
 use crate::model::{OwnerKind, Pod, SchedulingGate};
 use crate::telemetry::EventReason;
-use crate::view::{Diagnosis, Recreation, WorkloadView};
+use crate::view::{Diagnosis, Recreation, Workload, WorkloadView};
 use crate::workload::{Identity, MembershipSetting, Wait};
 
-/// `view` is built around the Pending member. Returns the waits that end for that member now.
-pub(super) fn handle_pending_member(decider: &mut Decider<'_>, view: &WorkloadView) -> Option<ExpiredWaits> {
+/// Returns the waits that end now.
+pub(super) fn handle_pending_members(decider: &mut Decider<'_>, workload: &Workload) -> Vec<ExpiredWaits> {
+    for pod in &workload.passed_over {
+        let was_waiting = decider.timers.keep_timers_of(pod.uid);
+        decider.decision.findings.members_waiting += i64::from(was_waiting);
+    }
+    let mut expired = Vec::new();
+    for view in &workload.refused {
+        let Some((_, pod)) = view.subject() else { continue };
+        decider.timers.begin_pod();
+        let waiting_before = decider.decision.findings.members_waiting;
+        expired.extend(handle_pending_member(decider, view));
+        decider.timers.end_pod(pod.uid, decider.decision.findings.members_waiting > waiting_before);
+    }
+    expired
+}
+
+/// `view` is built around the Pending member.
+fn handle_pending_member(decider: &mut Decider<'_>, view: &WorkloadView) -> Option<ExpiredWaits> {
     let diagnosis = view.diagnosis()?;
     let (_, pod) = view.subject()?;
     // The scheduler has yet to try a pod that has a gate, so the pod waits for no zone or node.
@@ -65,7 +82,7 @@ fn is_recreation_due(
     let delay = if recreation.is_precaution() {
         // A node may open at any moment, and this pod would then take a place that cannot be undone.
         Duration::ZERO
-    } else if has_wait_just_ended {
+    } else if has_wait_just_ended || recreation == Recreation::FollowsVolume {
         timings.ended_wait_propagation
     } else if let Wait::For(stated) = identity.settings.wait {
         stated.clamp(timings.ended_wait_propagation, waits::default_wait(timings))
@@ -103,6 +120,7 @@ fn recreate(decider: &mut Decider<'_>, view: &WorkloadView, pod: &Arc<Pod>, recr
     let why = match recreation {
         Recreation::KeepsVolumesPlace => "and could have taken the place of a sibling's volume",
         Recreation::GetsRules => "with no rules, as it had missed the webhook",
+        Recreation::FollowsVolume => "on rules that kept it from the place where its volume was made",
         Recreation::OpensNode | Recreation::OpensZone => "on rules that no longer fit the cluster",
     };
     let text = format!("recreated {}, which was Pending {why}", pod.name);

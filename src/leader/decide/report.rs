@@ -32,6 +32,7 @@ pub(super) fn report_workload(decider: &mut Decider<'_>, workload: &Workload) {
     }
     match &workload.view {
         Ok(view) => {
+            report_dead_nodes(decider, view);
             if let MembershipSource::Outdated(why) = &view.membership().source {
                 let text = format!("keeping the last known membership, and evicting nothing: {why}");
                 decider.publish_if_persistent(decider.workload_event(identity, EventReason::MembershipUnknown, text));
@@ -41,6 +42,22 @@ pub(super) fn report_workload(decider: &mut Decider<'_>, workload: &Workload) {
             let text = format!("its pods get no rules: {why}");
             decider.publish(decider.workload_event(identity, EventReason::NoRules, text));
         }
+    }
+}
+
+fn report_dead_nodes(decider: &mut Decider<'_>, view: &WorkloadView) {
+    for dead in view.pods_on_dead_nodes() {
+        let (reason, consequence) = if dead.is_terminating {
+            decider.decision.findings.members_stuck += 1;
+            (EventReason::MemberStuck, "Nothing replaces it until the node returns or is declared out of service. ")
+        } else if dead.down_zone.is_some() {
+            (EventReason::ZoneDown, "")
+        } else {
+            continue;
+        };
+        let namespace = &decider.namespace.name;
+        let text = format!("{dead}. {consequence}For what to do, run: shardspread explain {} -n {namespace}", dead.pod);
+        decider.publish_if_persistent(decider.workload_event(view.identity(), reason, text));
     }
 }
 

@@ -15,6 +15,8 @@ use crate::telemetry::EventReason;
 /// Every namespace is decided at least this often. Volumes and other namespaces' pods bear on a decision too, and a
 /// change to them does not mark the namespace as changed.
 const RESYNC_INTERVAL: Duration = Duration::from_secs(30);
+/// The pause after a decision that could look at only a part of the Pending pods.
+const PAUSE_BETWEEN_PARTS: Duration = Duration::from_secs(1);
 
 /// Everything that the leader acts on only once it has lasted. Each distinct value has its own timer, so a change in
 /// any field starts the time again.
@@ -57,6 +59,13 @@ struct UncachedBudget {
     written_at: Instant,
 }
 
+/// What the last decision that looked at a Pending pod found.
+struct PendingPodMemory {
+    /// The keys of its timers in `held_since`.
+    timer_keys: Vec<u64>,
+    is_waiting: bool,
+}
+
 #[derive(Default)]
 pub struct Timers {
     /// None before the first decision.
@@ -66,6 +75,12 @@ pub struct Timers {
     held_since: HashMap<u64, Instant>,
     /// The same for the decision before this one.
     previously_held_since: HashMap<u64, Instant>,
+    /// A decision may pass over some Pending pods, and their timers must run on.
+    pending_pods: HashMap<Uid, PendingPodMemory>,
+    previous_pending_pods: HashMap<Uid, PendingPodMemory>,
+    /// The keys that have been observed since `begin_pod`. None outside such a stretch.
+    keys_of_current_pod: Option<Vec<u64>>,
+    pod_to_resume_at: Option<Text>,
     /// By name.
     uncached_budgets: HashMap<Text, UncachedBudget>,
     pub(super) backoffs: Backoffs,
@@ -91,6 +106,7 @@ impl Timers {
         self.next_decision_at = Some(now + RESYNC_INTERVAL);
         // The map is drained and not replaced, since its hasher makes the keys and a new map has a new seed.
         self.previously_held_since = self.held_since.drain().collect();
+        self.previous_pending_pods = std::mem::take(&mut self.pending_pods);
         self.backoffs.forget_old(now);
         self.decision_count += 1;
     }
@@ -108,7 +124,45 @@ impl Timers {
     /// If decisions at 0 s and 10 s observe it, the second gets 0 s. If one at 20 s does not, one at 30 s gets 30 s.
     pub(super) fn observe(&mut self, condition: &TimedCondition<'_>, now: Instant) -> Instant {
         let key = self.held_since.hasher().hash_one(condition);
+        if let Some(keys) = &mut self.keys_of_current_pod {
+            keys.push(key);
+        }
         *self.held_since.entry(key).or_insert_with(|| self.previously_held_since.get(&key).copied().unwrap_or(now))
+    }
+
+    /// The conditions that are observed from now until `end_pod` are those of one Pending pod.
+    pub(super) fn begin_pod(&mut self) {
+        self.keys_of_current_pod = Some(Vec::new());
+    }
+
+    pub(super) fn end_pod(&mut self, pod: Uid, is_waiting: bool) {
+        let timer_keys = self.keys_of_current_pod.take().unwrap_or_default();
+        self.pending_pods.insert(pod, PendingPodMemory { timer_keys, is_waiting });
+    }
+
+    /// For a Pending pod that this decision passes over. Returns whether it was waiting when it was last looked at.
+    pub(super) fn keep_timers_of(&mut self, pod: Uid) -> bool {
+        let Some(memory) = self.previous_pending_pods.remove(&pod) else { return false };
+        for key in &memory.timer_keys {
+            if let Some(since) = self.previously_held_since.get(key) {
+                self.held_since.entry(*key).or_insert(*since);
+            }
+        }
+        let is_waiting = memory.is_waiting;
+        self.pending_pods.insert(pod, memory);
+        is_waiting
+    }
+
+    /// The Pending pod with which the next decision should begin. None if the last one looked at them all.
+    pub fn pod_to_resume_at(&self) -> Option<&Text> {
+        self.pod_to_resume_at.as_ref()
+    }
+
+    pub(super) fn resume_at_pod(&mut self, pod: Option<Text>, now: Instant) {
+        if pod.is_some() {
+            self.decide_again_by(now + PAUSE_BETWEEN_PARTS);
+        }
+        self.pod_to_resume_at = pod;
     }
 
     /// Whether `time` has come. If it has not, the namespace is decided again then.

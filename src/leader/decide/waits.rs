@@ -6,6 +6,8 @@
 
 use std::time::Duration;
 
+use foldhash::HashSet;
+
 use super::action::Write;
 use super::decider::{Decider, find_workload};
 use super::timers::TimedCondition;
@@ -14,10 +16,6 @@ use crate::placement::SlotId;
 use crate::telemetry::{EventNote, EventReason};
 use crate::view::{Diagnosis, NamespaceView, WorkloadView};
 use crate::workload::{Repair, Wait};
-
-/// All namespaces share one ConfigMap, which holds at most 1 MiB. Beyond this many the oldest records are dropped,
-/// and each of their members has to wait once more.
-const MAX_ENDED_WAITS_PER_NAMESPACE: usize = 100;
 
 /// The waits of one member whose time is up, and the Event to publish once they are stored.
 pub(super) struct ExpiredWaits {
@@ -200,45 +198,66 @@ fn how_to_spread_later(diagnosis: &Diagnosis, repair: Repair) -> &'static str {
 }
 
 /// Stores the namespace's ended waits if they have changed: without those that are no longer needed, and with `expired`.
+///
+/// The room for them is limited. Records of members that have found a node give way first, and the members that still
+/// find no room try again a moment later. A record is never dropped while its member is Pending.
 pub(super) fn record_ended_waits(decider: &mut Decider<'_>, expired: Vec<ExpiredWaits>) {
     let namespace = decider.namespace;
+    let mut bytes = 0;
     let mut waits = Vec::new();
+    let mut spare = Vec::new();
     for ended in &namespace.ended_waits {
         // This keeps the timer running that `has_wait_just_ended` reads.
         decider.timers.observe(&TimedCondition::WaitEnded(ended), decider.now);
-        if is_still_needed(namespace, ended) {
-            waits.push(ended.clone());
+        match need_for(namespace, ended) {
+            RecordNeed::MemberIsPending => bytes += ended.stored_bytes(),
+            RecordNeed::MemberMayRestart => spare.push(ended),
+            RecordNeed::None => continue,
         }
+        waits.push(ended.clone());
     }
 
     let mut events = Vec::new();
-    for of_member in expired {
-        let count_before = waits.len();
-        for new in of_member.waits {
-            if !waits.iter().any(|old| old.workload == new.workload && old.awaited == new.awaited) {
-                waits.push(new);
-            }
-        }
-        if waits.len() > count_before {
-            events.push(of_member.event);
+    let mut recorded: HashSet<_> = waits.iter().map(|it| (it.workload.clone(), it.awaited.clone())).collect();
+    for ExpiredWaits { waits: mut new, event } in expired {
+        new.retain(|it| !recorded.contains(&(it.workload.clone(), it.awaited.clone())));
+        let new_bytes: usize = new.iter().map(EndedWait::stored_bytes).sum();
+        if !new.is_empty() && bytes + new_bytes <= namespace.room_for_ended_waits {
+            bytes += new_bytes;
+            recorded.extend(new.iter().map(|it| (it.workload.clone(), it.awaited.clone())));
+            waits.extend(new);
+            events.push(event);
         }
     }
 
-    waits.drain(..waits.len().saturating_sub(MAX_ENDED_WAITS_PER_NAMESPACE));
+    let newest_first = spare.into_iter().rev();
+    let without_room: HashSet<_> = newest_first
+        .filter(|ended| {
+            bytes += ended.stored_bytes();
+            bytes > namespace.room_for_ended_waits
+        })
+        .collect();
+    waits.retain(|ended| !without_room.contains(ended));
     if waits != namespace.ended_waits {
         decider.write(Write::StoreEndedWaits { waits, events });
     }
 }
 
-/// A record stays until what was awaited has come. It also stays until its member has a node, or else the member's
-/// next pod could be made to wait again.
-fn is_still_needed(namespace: &NamespaceView, ended: &EndedWait) -> bool {
-    let Some(workload) = find_workload(namespace, &ended.workload) else { return false };
-    let Ok(view) = &workload.view else { return true };
-    let Some(shard) = view.membership().shards.iter().position(|shard| shard.name == ended.shard) else { return false };
-    let slot = SlotId { shard, position: ended.position };
-    if view.member(slot).is_none() {
-        return false;
+enum RecordNeed {
+    /// Without the record, the member's next pod would be made to wait again.
+    MemberIsPending,
+    /// The member has a node, and what it waited for has not come. The record spares it a wait if it restarts.
+    MemberMayRestart,
+    None,
+}
+
+fn need_for(namespace: &NamespaceView, ended: &EndedWait) -> RecordNeed {
+    let Some(workload) = find_workload(namespace, &ended.workload) else { return RecordNeed::None };
+    let Ok(view) = &workload.view else { return RecordNeed::MemberMayRestart };
+    let shard = view.membership().shards.iter().position(|shard| shard.name == ended.shard);
+    match shard.map(|shard| SlotId { shard, position: ended.position }).filter(|slot| view.member(*slot).is_some()) {
+        Some(slot) if view.node_of(slot).is_none() => RecordNeed::MemberIsPending,
+        Some(slot) if !view.has_come(slot, &ended.awaited) => RecordNeed::MemberMayRestart,
+        _ => RecordNeed::None,
     }
-    view.node_of(slot).is_none() || !view.has_come(slot, &ended.awaited)
 }

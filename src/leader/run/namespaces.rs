@@ -78,7 +78,7 @@ pub(super) async fn reconcile_namespaces(
             main_loop.start_turn(namespace, state);
         }
         if has_turn_finished || is_owner_check_due {
-            leader.metrics.set_leader_totals(main_loop.total_findings());
+            main_loop.report_findings();
             asked_databases.send_replace(main_loop.asked_databases());
         }
         main_loop.report_progress(looked_at);
@@ -148,12 +148,16 @@ impl NamespaceLoop {
         });
     }
 
-    fn total_findings(&self) -> LeaderTotals {
+    fn report_findings(&self) {
         let mut total = LeaderTotals::default();
         for tracked in self.namespaces.values() {
             total += tracked.last_decision.findings;
         }
-        total
+        let metrics = &self.leader.metrics;
+        metrics.set_leader_totals(total);
+        metrics.set_workloads(self.namespaces.iter().map(|(name, it)| (name, &*it.last_decision.workload_findings)));
+        let nodes = self.leader.cluster.index().topologies().nodes.clone();
+        metrics.set_zones(nodes.zones().iter());
     }
 
     fn asked_databases(&self) -> Arc<AskedDatabases> {

@@ -13,7 +13,7 @@ use crate::leader::decide::{
     Action, AskedDatabase, DecisionInputs, NamespaceDecision, Timers, Write, WriteKind, decide, record_outcome,
 };
 use crate::model::{Text, UnixMillis};
-use crate::telemetry::LeaderTotals;
+use crate::telemetry::{LeaderTotals, WorkloadFindings};
 
 /// A turn starts no write after this long, which is time for 25. If the namespace has changed meanwhile, its next
 /// decision replaces the remaining writes.
@@ -23,6 +23,7 @@ const MAX_WRITING_TIME: Duration = Duration::from_millis(500);
 #[derive(Clone, Default)]
 pub(super) struct LastDecision {
     pub findings: LeaderTotals,
+    pub workload_findings: Arc<[WorkloadFindings]>,
     pub asked_databases: Vec<Arc<AskedDatabase>>,
 }
 
@@ -127,7 +128,8 @@ impl NamespaceState {
                 change_count: cluster.index().changed_at(&namespace),
                 owner_uid: inputs.owner.as_ref().map(|owner| owner.uid.clone()),
             });
-            let decision = decide(&cluster.namespace_view(&namespace), &mut self.timers, &inputs, now);
+            let view = cluster.namespace_view(&namespace, self.timers.pod_to_resume_at());
+            let decision = decide(&view, &mut self.timers, &inputs, now);
             (self, decision)
         }
     }
@@ -138,7 +140,11 @@ impl NamespaceState {
             leader.metrics.count_missed_members(decision.missed_members);
             tracing::warn!(%namespace, "the API server created members without reaching a replica; run `shardspread status`");
         }
-        self.last_decision = LastDecision { findings: decision.findings, asked_databases: decision.asked_databases };
+        self.last_decision = LastDecision {
+            findings: decision.findings,
+            workload_findings: decision.workload_findings.into(),
+            asked_databases: decision.asked_databases,
+        };
         self.unsent_writes = Vec::new();
         for action in decision.actions.into_iter().rev() {
             match action {

@@ -51,3 +51,10 @@ pub struct EndedWait {
     pub shard: Text,
     pub position: usize,
 }
+
+impl EndedWait {
+    /// What the record takes in the ConfigMap, with the comma after it.
+    pub fn stored_bytes(&self) -> usize {
+        serde_json::to_string(self).map_or(0, |json| json.len() + 1)
+    }
+}

@@ -96,7 +96,8 @@ impl<'a> PodInShard<'a, '_> {
                 continue;
             }
             let usable_nodes = || volume.nodes.iter().filter(|node| sibling.usable.contains(**node));
-            if usable_nodes().count().saturating_mul(node_cap) <= volumes_by_zone.get(&zone) {
+            let volumes = volumes_by_zone.get(&zone);
+            if usable_nodes().take(volumes + 1).count().saturating_mul(node_cap) <= volumes {
                 needed_nodes.extend(usable_nodes().filter_map(|node| problem.node(*node)).map(|node| &node.name));
             }
         }

@@ -1,6 +1,5 @@
 //! Finds the domains that hold more of a shard's running members than they must.
 
-use std::fmt;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -10,7 +9,7 @@ use crate::placement::problem::{Problem, SlotId};
 use crate::placement::tally::UNLIMITED;
 use crate::placement::topology::Guesses;
 
-/// A domain that holds more of a shard's running members than its cap. Reads as the end of "shard 2 …".
+/// A domain that holds more of a shard's running members than its cap.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Violation {
     pub shard: usize,
@@ -18,13 +17,6 @@ pub struct Violation {
     pub domain: Text,
     pub members: usize,
     pub cap: usize,
-}
-
-impl fmt::Display for Violation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kind, domain, members, cap, .. } = self;
-        write!(f, "has {members} members in {kind} {domain}, where {cap} is the most")
-    }
 }
 
 /// The running members of one shard in one domain.

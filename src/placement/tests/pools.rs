@@ -30,7 +30,7 @@ fn pools(text: &str) -> Vec<NodePool> {
 fn zones(problem: &Problem) -> String {
     let shown = problem.zones(last(problem)).into_iter().map(|(name, basis)| {
         let suffix = match basis {
-            WhyDomainCounts::UsableNode => "",
+            WhyDomainCounts::UsableNode | WhyDomainCounts::Down => "",
             WhyDomainCounts::Declared => "!",
             WhyDomainCounts::NodePool(pool) => pool,
             WhyDomainCounts::Guessed => "?",

@@ -5,6 +5,8 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::level::Level;
 use super::nodes::{NodeId, Nodes};
 use crate::model::{LevelKind, Node, NodeFilter, Operator, Requirement, Text, is_zone_key};
@@ -29,8 +31,8 @@ impl AllowedNodes {
         let is_zonal = requirements().all(|rule| is_zone_key(&rule.key) || rule.key.ends_with("region"));
         let named_zone = if is_zonal { only_zone_named(requirements()) } else { None };
 
-        let nodes: Vec<_> =
-            all_nodes.iter().filter(|(_, node)| filters.iter().all(|filter| filter.selects(node))).collect();
+        let candidates = candidates(all_nodes, filters).into_iter().filter_map(|id| Some((id, all_nodes.get(id)?)));
+        let nodes: Vec<_> = candidates.filter(|(_, node)| filters.iter().all(|filter| filter.selects(node))).collect();
         let mut pinned_domains = Vec::with_capacity(levels.len());
         for level in levels {
             // A zone that has no node now may get one, so a zonal volume still pins the zone that it names.
@@ -50,6 +52,11 @@ impl AllowedNodes {
 
     pub fn only_node(&self) -> Option<NodeId> {
         if let [node] = self.nodes.as_slice() { Some(*node) } else { None }
+    }
+
+    /// Whether the volumes are on one node's own disks.
+    pub fn is_local(&self) -> bool {
+        !self.is_zonal && self.only_node().is_some()
     }
 
     /// The domains that hold all of the nodes, widest first.
@@ -73,6 +80,17 @@ impl AllowedNodes {
         let Some((kind, domain)) = self.pinned_domains.get(depth) else { return false };
         domain.is_some() && (!self.is_zonal || *kind == LevelKind::Zone)
     }
+}
+
+/// Sorted. Each local volume names its own node, so a pass over all nodes for each would cost nodes times members.
+fn candidates(all_nodes: &Nodes, filters: &[Arc<NodeFilter>]) -> Vec<NodeId> {
+    let only_terms = filters.iter().filter_map(|filter| filter.terms.iter().exactly_one().ok());
+    let mut rules = only_terms.flat_map(|term| &term.match_expressions);
+    let Some(rule) = rules.find(|rule| rule.operator == Operator::In) else {
+        return all_nodes.iter().map(|(id, _)| id).collect();
+    };
+    let by_value = all_nodes.by_label(&rule.key);
+    rule.values.iter().filter_map(|value| by_value.get(value)).flatten().copied().sorted().dedup().collect()
 }
 
 /// The zone that the `In` requirements name, if they name exactly one.

@@ -21,6 +21,8 @@ const ANY_OTHER_ZONE: &str = "any-other-zone";
 #[derive(Clone, Debug, PartialEq)]
 pub enum WhyDomainCounts {
     UsableNode,
+    /// As `UsableNode`, in a zone that is down. Only reports tell the two apart: members wait for such a zone.
+    Down,
     /// The zone is in the workload's `zones` setting.
     Declared,
     /// The NodePool of this name can launch a node for the pod in the zone.
@@ -33,6 +35,7 @@ impl fmt::Display for WhyDomainCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::UsableNode => f.write_str("has a usable node"),
+            Self::Down => f.write_str("is down: none of its nodes is Ready"),
             Self::Declared => f.write_str("declared"),
             Self::NodePool(name) => write!(f, "offered by NodePool {name}"),
             Self::Guessed => f.write_str("guessed, as more nodes must come"),

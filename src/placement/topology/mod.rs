@@ -31,7 +31,7 @@ pub use build::{Topologies, Topology};
 pub use domains::{Guesses, WhyDomainCounts};
 pub use level::{DomainId, Level, ZONE_DEPTH};
 pub use node_pool::NodePool;
-pub use nodes::{NodeId, Nodes};
+pub use nodes::{NodeId, Nodes, ZoneState};
 pub use policy::{Mechanism, Mode, Policy, Steer};
 pub use ring::Ring;
 pub use usable::{NodeGroup, UsableNodes};

@@ -89,9 +89,15 @@ impl<'a> Storage<'a> {
     }
 
     /// Of several defaults Kubernetes takes the newest, and of those the first by name.
-    fn default_class(self) -> Option<&'a Text> {
+    pub fn default_class(self) -> Option<&'a Text> {
         let defaults = self.classes.iter().filter(|(_, class)| class.is_default);
         defaults.min_by_key(|(name, class)| (Reverse(class.created_at), *name)).map(|(name, _)| name)
+    }
+
+    /// Whether the class has made a volume that every node can reach, as a class of network file systems does.
+    pub fn has_unconfined_volume_of(self, class: &Text) -> bool {
+        let claims = self.claims.values().filter(|claim| claim.class.as_ref() == Some(class));
+        claims.filter_map(|claim| self.volume_of(claim)).any(|volume| volume.allowed_nodes.is_none())
     }
 
     /// The classes of a set's claims, which are made a moment before its pod and may not be in the cache yet.

@@ -61,7 +61,7 @@ impl WorkloadView {
 
     /// An operator that replaces or removes a shard can spend minutes moving its data, with every pod Ready. Meanwhile
     /// the database has another size than its custom resource states.
-    pub(super) fn is_operator_at_work(&self) -> bool {
+    pub fn is_operator_at_work(&self) -> bool {
         let shards = &self.membership.shards;
         self.operator_target().is_some_and(|target| {
             shards.len() != target.shards || shards.iter().any(|shard| shard.members.len() != target.members)

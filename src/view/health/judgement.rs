@@ -9,6 +9,8 @@
 use serde::Serialize;
 
 use super::assessment::{Assessment, Health, PairingTrust};
+use super::crowding::Crowding;
+use super::dead_nodes::OnDeadNode;
 use super::pile::PrimaryPile;
 use crate::model::Text;
 use crate::placement::{Plan, Shortage, SlotId, Violation};
@@ -22,8 +24,8 @@ pub enum JudgedFor {
     Description,
     /// `audit`, which does not pass a workload that has no formed shard, since there was nothing to check.
     Audit,
-    /// The layout that `plan` has made. If a hard rule of the pods was not modelled, that layout is only a guess.
-    PlannedLayout { pairing: PairingTrust, has_unmodelled_rules: bool },
+    /// The layout that `plan` has made. It is a guess if something that we do not model also decides where pods go.
+    PlannedLayout { pairing: PairingTrust, is_guess: bool },
 }
 
 /// How sure we are of which pods make up each shard.
@@ -60,10 +62,11 @@ pub struct Judgement {
     pub assessment: Assessment,
     pub membership: MembershipCertainty,
     /// In the order of the shards.
-    pub violations: Vec<Violation>,
+    pub crowdings: Vec<Crowding>,
     /// Only `audit` looks for one, since roles are not known before a database runs.
     pub primary_pile: Option<PrimaryPile>,
     pub unplaced: Vec<UnplacedMember>,
+    pub on_dead_nodes: Vec<OnDeadNode>,
     pub pods_in_no_shard: Vec<Text>,
     /// Whether the only reason that the promises are not kept is that `audit` found no formed shard.
     pub fails_for_lack_of_shards: bool,
@@ -71,25 +74,30 @@ pub struct Judgement {
 
 impl Judgement {
     pub fn violations_of(&self, shard: usize) -> impl Iterator<Item = &Violation> {
-        let first = self.violations.partition_point(|violation| violation.shard < shard);
-        self.violations.iter().skip(first).take_while(move |violation| violation.shard == shard)
+        let first = self.crowdings.partition_point(|crowding| crowding.violation.shard < shard);
+        self.crowdings
+            .iter()
+            .skip(first)
+            .map(|crowding| &crowding.violation)
+            .take_while(move |violation| violation.shard == shard)
     }
 }
 
 impl WorkloadView {
     pub fn judge_health(&self, judged_for: JudgedFor) -> Judgement {
-        let violations = self.violations_of_formed_shards();
+        let crowdings = self.crowdings_of_formed_shards();
         let unplaced = self.unplaced_members();
         let pods_in_no_shard: Vec<_> = self.pods_in_no_shard().map(|pod| pod.name.clone()).collect();
         let primary_pile = if judged_for == JudgedFor::Audit { self.primary_pile() } else { None };
         let has_no_fault =
-            violations.is_empty() && primary_pile.is_none() && unplaced.is_empty() && pods_in_no_shard.is_empty();
+            crowdings.is_empty() && primary_pile.is_none() && unplaced.is_empty() && pods_in_no_shard.is_empty();
         let fails_for_lack_of_shards = has_no_fault && judged_for == JudgedFor::Audit && self.formed_shard_count() == 0;
         Judgement {
             keeps_promises: has_no_fault && !fails_for_lack_of_shards,
             assessment: self.assess_for(judged_for),
             membership: self.membership_certainty(),
-            violations,
+            crowdings,
+            on_dead_nodes: self.pods_on_dead_nodes(),
             primary_pile,
             unplaced,
             pods_in_no_shard,
@@ -98,11 +106,11 @@ impl WorkloadView {
     }
 
     fn assess_for(&self, judged_for: JudgedFor) -> Assessment {
-        let JudgedFor::PlannedLayout { pairing, has_unmodelled_rules } = judged_for else {
+        let JudgedFor::PlannedLayout { pairing, is_guess } = judged_for else {
             return self.assess(PairingTrust::MayHaveChanged);
         };
         let assessment = self.assess(pairing);
-        if !has_unmodelled_rules {
+        if !is_guess {
             return assessment;
         }
         // A guessed layout is never called safe.
@@ -118,11 +126,11 @@ impl WorkloadView {
         }
     }
 
-    fn violations_of_formed_shards(&self) -> Vec<Violation> {
+    fn crowdings_of_formed_shards(&self) -> Vec<Crowding> {
         let shards = self.membership.shards.iter().enumerate();
         shards
             .filter(|(_, shard)| shard.stage == ShardStage::Formed)
-            .flat_map(|(index, _)| self.violations(index))
+            .flat_map(|(index, _)| self.crowdings(index))
             .collect()
     }
 

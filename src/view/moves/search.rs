@@ -62,9 +62,12 @@ impl WorkloadView {
     /// Why a running member would stay Pending if its pod were recreated with our rules. None if it would start.
     pub fn why_would_not_start_again(&self, id: SlotId) -> Option<Shortage> {
         let layout = self.without_pod(&self.problem, id);
-        let injection = self.rules_in(&layout, id, Some(&layout.plan()))?.injection;
-        let obstacles = self.obstacles(&layout, id, &self.as_admitted(id, &injection)?, &injection.rules);
-        if obstacles.leave_a_node() { None } else { Some(layout.shortage(id)) }
+        let plan = layout.plan();
+        let injection = self.rules_in(&layout, id, Some(&plan))?.injection;
+        // The planned node nearly always does, which spares a pass over the cluster.
+        let nodes = plan.node(id).into_iter().chain(self.nodes().iter().map(|(node, _)| node));
+        let open_node = self.first_open_node(&layout, id, &self.as_admitted(id, &injection)?, &injection.rules, nodes);
+        if open_node.is_some() { None } else { Some(layout.shortage(id)) }
     }
 
     /// At most `limit` moves, in order, that spread every shard that can be spread, and the layout that they leave.
@@ -102,8 +105,13 @@ impl WorkloadView {
         let plan = layout.plan();
         let planned_node = plan.node(id)?;
         let injection = self.rules_in(layout, id, Some(&plan))?.injection;
-        let obstacles = self.obstacles(layout, id, &self.as_admitted(id, &injection)?, &injection.rules);
-        obstacles.open_nodes().find(|node| *node == planned_node)
+        self.first_open_node(
+            layout,
+            id,
+            &self.as_admitted(id, &injection)?,
+            &injection.rules,
+            [planned_node].into_iter(),
+        )
     }
 
     fn next_move_in(

@@ -3,7 +3,7 @@
 //! `fit` judges the pod against the node itself. This file adds the rules that depend on other pods: anti-affinity
 //! in both directions, and hard topology spread constraints.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use foldhash::HashMap;
 
@@ -47,7 +47,7 @@ impl Obstacles {
             volumes: &storage.affinity(&pod.claims),
             bound_pods: with_node.collect(),
         };
-        filters.run()
+        filters.on_every_node()
     }
 
     /// Each node's name, with what keeps the pod off it.
@@ -64,10 +64,6 @@ impl Obstacles {
     pub(super) fn closed_by_own_spreads(&self) -> impl Iterator<Item = NodeId> {
         let is_own_spread = |obstacle: &Obstacle| matches!(obstacle, Obstacle::Spread(RuleOwner::Pod, ..));
         self.0.iter().filter(move |entry| entry.obstacles.iter().any(is_own_spread)).map(|entry| entry.node)
-    }
-
-    pub fn leave_a_node(&self) -> bool {
-        self.open_nodes().next().is_some()
     }
 }
 
@@ -103,13 +99,45 @@ impl WorkloadView {
         pod: &Pod,
         our_rules: &Rules,
     ) -> Obstacles {
-        let no_volumes = VolumeAffinity::default();
+        self.with_filters(problem, slot, pod, our_rules, SchedulerFilters::on_every_node)
+    }
+
+    /// As `obstacles`, but it stops at the first of `nodes` that the pod can run on.
+    pub(in crate::view) fn first_open_node(
+        &self,
+        problem: &Problem,
+        slot: SlotId,
+        pod: &Pod,
+        our_rules: &Rules,
+        mut nodes: impl Iterator<Item = NodeId>,
+    ) -> Option<NodeId> {
+        self.with_filters(problem, slot, pod, our_rules, |filters| {
+            let obstacles_on = filters.for_any_node()?;
+            nodes.find(|id| problem.node(*id).is_some_and(|node| obstacles_on(*id, node).is_empty()))
+        })
+    }
+
+    fn with_filters<'a, T>(
+        &'a self,
+        problem: &'a Problem,
+        slot: SlotId,
+        pod: &'a Pod,
+        our_rules: &'a Rules,
+        run: impl FnOnce(&SchedulerFilters<'a>) -> T,
+    ) -> T {
+        static NO_VOLUMES: LazyLock<VolumeAffinity> = LazyLock::new(VolumeAffinity::default);
         // A supposed move may have given the member a new volume, and then its real one holds it no longer.
         let has_new_volume =
             problem.slot(slot).is_some_and(|slot| slot.volume.is_none()) && self.volume(slot).is_some();
-        let volumes = if has_new_volume { &no_volumes } else { self.volumes(slot).unwrap_or(&no_volumes) };
-        SchedulerFilters { problem, slot, pod, our_rules, volumes, bound_pods: self.bound_pods(problem).collect() }
-            .run()
+        let volumes = self.volumes(slot).filter(|_| !has_new_volume).unwrap_or(&NO_VOLUMES);
+        run(&SchedulerFilters {
+            problem,
+            slot,
+            pod,
+            our_rules,
+            volumes,
+            bound_pods: self.bound_pods(problem).collect(),
+        })
     }
 }
 
@@ -120,7 +148,7 @@ type RepelledDomains<'a> = HashMap<&'a Text, HashMap<&'a Text, Vec<Obstacle>>>;
 struct SpreadCounts<'a> {
     owner: RuleOwner,
     spread: &'a Spread,
-    /// For each domain, the pods there that the constraint selects.
+    /// For each domain that has any, the pods there that the constraint selects.
     pods_by_domain: HashMap<&'a Text, usize>,
     /// The most such pods that a domain may already hold. None if even an empty domain is too full.
     limit: Option<usize>,
@@ -150,8 +178,19 @@ fn required_terms<'a>(pod: &'a Pod, our_terms: &'a [PodTerm]) -> impl Iterator<I
 }
 
 impl<'a> SchedulerFilters<'a> {
-    fn run(&self) -> Obstacles {
-        let Some(slot) = self.problem.slot(self.slot) else { return Obstacles::default() };
+    fn on_every_node(&self) -> Obstacles {
+        let Some(obstacles_on) = self.for_any_node() else { return Obstacles::default() };
+        let by_node = self.problem.topology.nodes.iter().map(|(id, node)| NodeObstacles {
+            node: id,
+            node_name: node.name.clone(),
+            obstacles: obstacles_on(id, node),
+        });
+        Obstacles(by_node.collect())
+    }
+
+    /// Does the work that is the same for all nodes, and returns the function that judges one node.
+    fn for_any_node(&self) -> Option<impl Fn(NodeId, &Node) -> Vec<Obstacle>> {
+        let slot = self.problem.slot(self.slot)?;
         let fit = NodeFit {
             filter: &self.pod.template.filter,
             volumes: &self.volumes.filters,
@@ -161,8 +200,7 @@ impl<'a> SchedulerFilters<'a> {
         let repelled = self.repelled_domains();
         let spreads: Vec<_> = self.hard_spreads().map(|(owner, spread)| self.count_for_spread(owner, spread)).collect();
 
-        let mut by_node = Vec::new();
-        for (id, node) in self.problem.topology.nodes.iter() {
+        Some(move |id: NodeId, node: &Node| {
             let mut obstacles = fit.obstacles(node, self.problem.free_room(id));
             obstacles.extend(self.our_rules.excluding(node).map(|rule| Obstacle::Excluded(rule.to_string())));
             for (key, by_domain) in &repelled {
@@ -179,9 +217,8 @@ impl<'a> SchedulerFilters<'a> {
             }
             obstacles.sort();
             obstacles.dedup();
-            by_node.push(NodeObstacles { node: id, node_name: node.name.clone(), obstacles });
-        }
-        Obstacles(by_node)
+            obstacles
+        })
     }
 
     /// Anti-affinity binds both ways: the pod's terms keep it from others, and so do their terms that select it.
@@ -235,13 +272,23 @@ impl<'a> SchedulerFilters<'a> {
         node.labels.get(&spread.topology_key)
     }
 
+    /// Whether the scheduler counts a domain besides these.
+    fn has_other_domain(&self, spread: &Spread, known: &HashMap<&Text, usize>) -> bool {
+        let key = &spread.topology_key;
+        let honours_affinity = spread.node_affinity_policy != Some(NodeInclusion::Ignore);
+        let is_counted =
+            |id: &NodeId| self.problem.node(*id).is_some_and(|it| self.counted_domain(spread, it).is_some());
+        self.problem.topology.nodes.by_label(key).iter().any(|(domain, nodes)| {
+            let is_excluded = honours_affinity && self.our_rules.excludes(key, domain);
+            !known.contains_key(domain) && !is_excluded && nodes.iter().any(is_counted)
+        })
+    }
+
     /// With zones that hold 2, 1 and 1 selected pods and a `maxSkew` of 1, a pod that selects itself may join a zone
     /// that holds at most 1 + 1 - 1 = 1. With fewer domains than `minDomains`, the emptiest counts as holding none.
     fn count_for_spread(&self, owner: RuleOwner, spread: &'a Spread) -> SpreadCounts<'a> {
         let own_labels = &self.pod.template.labels;
-        let nodes = self.problem.topology.nodes.iter();
-        let mut pods_by_domain: HashMap<_, usize> =
-            nodes.filter_map(|(_, node)| Some((self.counted_domain(spread, node)?, 0))).collect();
+        let mut pods_by_domain = HashMap::<_, usize>::default();
         for (other, node) in &self.bound_pods {
             if other.state != PodState::Terminating
                 && spread.selects(own_labels, |key| other.label(key))
@@ -251,7 +298,8 @@ impl<'a> SchedulerFilters<'a> {
             }
         }
         let has_enough_domains = pods_by_domain.len() >= spread.min_domains.unwrap_or(1);
-        let emptiest = if has_enough_domains { pods_by_domain.values().copied().min().unwrap_or(0) } else { 0 };
+        let is_none_empty = has_enough_domains && !self.has_other_domain(spread, &pods_by_domain);
+        let emptiest = if is_none_empty { pods_by_domain.values().copied().min().unwrap_or(0) } else { 0 };
         let the_pod_itself = usize::from(spread.selects(own_labels, |key| self.pod.label(key)));
         let limit = emptiest.saturating_add(spread.max_skew).checked_sub(the_pod_itself);
         SpreadCounts { owner, spread, pods_by_domain, limit }

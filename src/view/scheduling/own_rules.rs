@@ -180,21 +180,27 @@ fn selected_slots(problem: &Problem, selects: impl Fn(SlotId) -> bool) -> HashSe
 /// domains with a skew of 1 give 3. If the spread counts a domain that the member cannot use, that domain stays
 /// empty, and every other may hold only `maxSkew` pods.
 fn cap_of_spread(problem: &Problem, id: SlotId, template: &Template, spread: &Spread, pods: usize) -> usize {
-    let mut is_usable_by_domain = HashMap::<_, bool>::default();
-    for (node_id, node) in problem.topology.nodes.iter() {
-        let is_selected = spread.node_affinity_policy == Some(NodeInclusion::Ignore) || template.filter.selects(node);
-        let is_tolerated = spread.node_taints_policy != Some(NodeInclusion::Honor)
-            || template.filter.repelled_by(node).next().is_none();
-        if is_selected
-            && is_tolerated
-            && let Some(domain) = node.labels.get(&spread.topology_key)
-        {
-            *is_usable_by_domain.entry(domain).or_default() |=
-                problem.slot(id).is_some_and(|slot| slot.usable.contains(node_id));
+    let is_counted = |node_id: &&NodeId| {
+        problem.node(**node_id).is_some_and(|node| {
+            let is_selected =
+                spread.node_affinity_policy == Some(NodeInclusion::Ignore) || template.filter.selects(node);
+            let is_tolerated = spread.node_taints_policy != Some(NodeInclusion::Honor)
+                || template.filter.repelled_by(node).next().is_none();
+            is_selected && is_tolerated
+        })
+    };
+    let mut domains = 0_usize;
+    for nodes in problem.topology.nodes.by_label(&spread.topology_key).values() {
+        let mut counted = nodes.iter().filter(is_counted).peekable();
+        if counted.peek().is_none() {
+            continue;
         }
+        if !counted.any(|node| problem.slot(id).is_some_and(|slot| slot.usable.contains(*node))) {
+            return spread.max_skew;
+        }
+        domains += 1;
     }
-    let domains = is_usable_by_domain.len();
-    if domains < spread.min_domains.unwrap_or(1).max(1) || is_usable_by_domain.values().any(|is_usable| !is_usable) {
+    if domains < spread.min_domains.unwrap_or(1).max(1) {
         return spread.max_skew;
     }
     pods.saturating_add((domains - 1).saturating_mul(spread.max_skew)) / domains

@@ -16,6 +16,8 @@ use crate::workload::Enabled;
 pub enum Recreation {
     /// Today's rules would let it run on a node that its own rules forbid.
     OpensNode,
+    /// As `OpensNode`, because its volume was made in a place that its rules close. No wait can change that.
+    FollowsVolume,
     /// No node fits either way, and its rules keep an autoscaler out of a zone that today's allow.
     OpensZone,
     /// Its rules predate a sibling's volume, and would let it take that place while the sibling restarts.
@@ -90,11 +92,17 @@ impl WorkloadView {
         let is_volume_lost =
             slot.volume.is_none() && self.volumes(id).is_some_and(|volumes| !volumes.filters.is_empty());
         let can_use_any_zone = slot.volume.is_none() && !is_volume_lost;
+        // A zonal volume whose zone has lost a node is another case: that node may be replaced in a moment.
+        let is_shut_out_from_volume = slot.volume.as_ref().is_some_and(|volume| {
+            !slot.is_volume_provisional && (volume.is_local() || carried_rules.is_stricter_above_nodes(&today.rules))
+        });
 
         let recreation = if pod.has_missed_webhook() && !today.rules.hard().is_empty() {
             Some(Recreation::GetsRules)
         } else if self.could_take_place_of_siblings_volume(slot, carried_rules, &today) {
             Some(Recreation::KeepsVolumesPlace)
+        } else if has_no_node && today_opens_a_node && is_shut_out_from_volume {
+            Some(Recreation::FollowsVolume)
         } else if has_no_node && today_opens_a_node {
             Some(Recreation::OpensNode)
         } else if has_no_node && can_use_any_zone && carried_rules.is_stricter_above_nodes(&today.rules) {
@@ -112,7 +120,7 @@ impl WorkloadView {
                 awaited = self.awaited(id, &refused_nodes);
             }
         }
-        let would_run_without_gate = matches!(recreation, Some(Recreation::OpensNode | Recreation::OpensZone));
+        let would_run_without_gate = recreation.is_some_and(|recreation| !recreation.is_precaution());
         let mut lost_at_gate = Vec::new();
         if unscheduled.gate == SchedulingGate::Lifted && would_run_without_gate {
             lost_at_gate = self.problem.unusable_domains(id);

@@ -183,7 +183,8 @@ impl WorkloadView {
             return;
         }
         let Some(pod) = self.as_admitted(id, injection) else { return };
-        if self.obstacles(problem, id, &pod, &injection.rules).leave_a_node() {
+        let nodes = self.nodes().iter().map(|(node, _)| node);
+        if self.first_open_node(problem, id, &pod, &injection.rules, nodes).is_some() {
             return;
         }
         let exclusions = std::mem::take(&mut injection.rules.node_requirements);

@@ -197,8 +197,8 @@ mod tests {
     #[tokio::test]
     async fn past_the_deadline_a_pod_still_gets_its_hard_rules() {
         let mut index = Index::new(Config::default());
-        for (object, _) in Manifests::parse(CLUSTER).unwrap().objects {
-            index.apply(object);
+        for in_file in Manifests::parse(CLUSTER).unwrap().objects {
+            index.apply(in_file.object);
         }
         let admitter = Admitter::new(Cluster::new(index, None), Arc::default(), Arc::new(Events::collecting().0));
         let in_time = hard_rules(&admitter, LONGEST_REVIEW).await;

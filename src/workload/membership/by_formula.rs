@@ -164,8 +164,10 @@ impl MembershipBuilder<'_> {
         if let Some(grid) = self.identity.resource_grid() {
             self.membership.is_size_stated = true;
             for shard in grid.shards() {
-                let builder = self.shards.entry(shard.name).or_default();
-                builder.stated_members = shard.members;
+                // A Keeper's resource may name a shard, although all of its members are one ensemble.
+                let name = if settings.shard_by == ShardBy::None { ONLY_SHARD.into() } else { shard.name };
+                let builder = self.shards.entry(name).or_default();
+                builder.stated_members += shard.members;
                 builder.position_names = grid.positions.clone();
             }
         } else if let Some(resource) = &origin.resource

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::field_types::deserialize_defaults;
+use super::field_types::{LabelKey, deserialize_defaults};
 use super::preset::Preset;
-use crate::model::{Labels, Template};
+use crate::model::{Labels, Template, Text};
 
 const BUILT_IN_PRESETS: &str = include_str!("presets.yaml");
 
@@ -20,15 +20,18 @@ pub struct Config {
     pub defaults: Labels,
     /// In the order in which they are tried.
     pub presets: Vec<Arc<Preset>>,
+    /// The keys of further taints that a node has only for a while.
+    pub temporary_taints: Vec<Text>,
 }
 
 /// One YAML document. A file may hold several, separated by `---`.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct ConfigDocument {
     #[serde(default, deserialize_with = "deserialize_defaults")]
     defaults: Labels,
     presets: Option<Vec<Arc<Preset>>>,
+    temporary_taints: Option<Vec<LabelKey>>,
 }
 
 impl Config {
@@ -50,6 +53,7 @@ impl Config {
     fn add(&mut self, document: ConfigDocument) {
         let defaults = self.defaults.iter().chain(document.defaults.iter());
         self.defaults = defaults.map(|(name, value)| (name.clone(), value.clone())).collect();
+        self.temporary_taints.extend(document.temporary_taints.iter().flatten().map(LabelKey::text));
         for preset in document.presets.unwrap_or_default() {
             if !self.presets.iter().any(|earlier| earlier.name == preset.name) {
                 self.presets.push(preset);

@@ -21,7 +21,7 @@ mod source;
 mod tests;
 pub(super) mod values;
 
-pub use self::names::{SettingName, value_limit};
+pub use self::names::{SettingName, is_misspelt_prefix, value_limit};
 pub use self::resolve::Settings;
 pub use self::shard_by::{ONLY_SHARD, ShardBy, SizeBeforeResize};
 pub use self::source::{SettingError, SettingSource};

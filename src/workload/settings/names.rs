@@ -86,6 +86,18 @@ impl SettingName {
     }
 }
 
+/// Whether an annotation's key was most likely meant to begin with our prefix, as `shardspread/zone` was.
+pub fn is_misspelt_prefix(key: &str) -> bool {
+    const PRODUCT: &str = "shardspread";
+    // This runs for every annotation in the cluster, and the first letter rules out nearly all.
+    if !key.starts_with(['s', 'S']) {
+        return false;
+    }
+    let first_word = key.split(['.', '/']).next().unwrap_or_default();
+    first_word.len() <= PRODUCT.len() + ".io".len()
+        && strsim::damerau_levenshtein(first_word.to_ascii_lowercase().trim_end_matches("-io"), PRODUCT) <= MAX_TYPOS
+}
+
 /// The most bytes that a setting's value may have, and so the most that the cache keeps of the value. It is 0 for a
 /// name that is no setting.
 pub fn value_limit(name: &str) -> usize {

@@ -7,11 +7,11 @@
 use itertools::Itertools;
 use strum::IntoEnumIterator;
 
-use super::names::SettingName;
+use super::names::{SettingName, is_misspelt_prefix};
 use super::shard_by::ShardBy;
 use super::source::{SettingError, SettingSource};
 use super::values::{self, Enabled, MembershipSetting, Parsed, RedisSecrets, Repair, Switch, SyncCheckSetting, Wait};
-use crate::model::{Labels, Text};
+use crate::model::{Labels, PREFIX, Text};
 use crate::placement::{Mode, Policy, Quorum};
 
 /// An error quotes only the start of a bad value, since it goes into warnings and Events.
@@ -213,6 +213,10 @@ impl Settings {
 }
 
 fn no_such_setting(key: &str) -> String {
+    if is_misspelt_prefix(key) {
+        let name = key.rsplit(['/', '.']).next().and_then(SettingName::nearest).map_or("…", SettingName::as_str);
+        return format!("no such setting; did you mean {PREFIX}{name}?");
+    }
     match SettingName::nearest(key) {
         Some(nearest) => format!("no such setting; did you mean {}?", nearest.as_str()),
         None => format!("no such setting; accepted: {}", SettingName::iter().map(SettingName::as_str).join(", ")),

@@ -42,7 +42,7 @@ impl fmt::Display for SettingSource {
 /// A setting that was not taken.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SettingError {
-    /// As the user spelt it, without the prefix.
+    /// As the user spelt it, without the prefix unless that is what is misspelt.
     pub name: Text,
     pub source: SettingSource,
     pub cause: String,
@@ -50,6 +50,7 @@ pub struct SettingError {
 
 impl fmt::Display for SettingError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{PREFIX}{} on the {}: {}", self.name.escape_debug(), self.source, self.cause)
+        let prefix = if super::is_misspelt_prefix(&self.name) { "" } else { PREFIX };
+        write!(f, "{prefix}{} on the {}: {}", self.name.escape_debug(), self.source, self.cause)
     }
 }

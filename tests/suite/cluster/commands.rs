@@ -96,9 +96,7 @@ fn audit_needs_only_to_read_and_names_a_missing_permission() {
     });
     let allowed = audit();
     assert!(
-        allowed.code == 1
-            && allowed.out.contains("has 3 members in zone a")
-            && allowed.out.contains("Other namespaces' pods"),
+        allowed.code == 1 && allowed.out.contains("share zone a") && allowed.out.contains("Other namespaces' pods"),
         "{}",
         allowed.err
     );

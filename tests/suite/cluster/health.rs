@@ -106,7 +106,10 @@ fn the_advice_on_a_new_volume_deletes_nothing_and_spares_the_primary_the_only_co
     }
     let event = trial.await_event("ManualMoveNeeded");
     assert!(
-        event.contains("shardspread explain orders-") && !event.contains("delete") && !event.contains("shard 0"),
+        event.contains("shardspread rebalance")
+            && event.contains("orders-0") != event.contains("orders-1")
+            && !event.contains("delete")
+            && !event.contains("shard 0"),
         "{event}"
     );
 
@@ -135,7 +138,7 @@ fn a_running_member_is_moved_by_an_eviction_and_only_once_its_next_pod_would_get
     trial.label_namespace(&settings("enabled=true"));
     trial.install_webhook(&[]);
     trial.catch_up();
-    let command = steps(&trial, "orders-1").pop().unwrap();
+    let command = steps(&trial, "orders-1").into_iter().find(|step| step.starts_with("echo")).unwrap();
     let command = command.replace("| kubectl ", &format!("| {} ", tool("kubectl").get_program().display()));
     let evict = || run(trial.plane.as_admin(Command::new("sh")).args(["-c", &command]), "");
     trial.set_ready("orders-0", false);

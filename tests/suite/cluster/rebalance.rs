@@ -15,7 +15,10 @@ use crate::support::{text, until};
 /// By claim.
 fn volumes(trial: &Trial) -> BTreeMap<String, String> {
     let claims = trial.api.list(&trial.path("persistentvolumeclaims"));
-    claims.iter().map(|claim| (text(&claim["metadata"]["name"]).into(), text(&claim["spec"]["volumeName"]).into())).collect()
+    claims
+        .iter()
+        .map(|claim| (text(&claim["metadata"]["name"]).into(), text(&claim["spec"]["volumeName"]).into()))
+        .collect()
 }
 
 fn volume_path(volume: &str) -> String {
@@ -76,21 +79,29 @@ fn a_run_that_is_killed_after_any_write_is_finished_by_the_next_and_each_move_ca
         let harm = client.write_during(|| {
             // The writes are: retain the volume, evict the pod, and delete the claim.
             for writes in 1..=3 {
-                until("there is a move to make", || trial.shardspread("rebalance").out.contains("Add --yes to make 1 move"));
+                until("there is a move to make", || {
+                    trial.shardspread("rebalance").out.contains("Add --yes to make 1 move")
+                });
                 let killed = trial.shardspread(&format!("rebalance --yes --die-after-writes {writes}"));
                 assert_eq!(killed.code, 137, "{}{}", killed.out, killed.err);
                 let finished = trial.shardspread("rebalance orders --yes --timeout 2m").ok();
-                assert!(finished.contains(&format!("{} was claim shop/data-orders-1", old["data-orders-1"])), "{finished}");
+                assert!(
+                    finished.contains(&format!("{} was claim shop/data-orders-1", old["data-orders-1"])),
+                    "{finished}"
+                );
                 assert_eq!((crowding(&trial.layout(), together), patroni.lock().primary()), ((1, 1), Some(0)));
                 assert!(patroni.lock().is_whole(), "it ended before the standby streamed");
                 assert_eq!(volumes(&trial)["data-orders-0"], old["data-orders-0"]);
                 assert_eq!(reclaim_policy(&trial, &old["data-orders-1"]), "Retain");
 
-                let reserve = finished.lines().find_map(|line| line.split('\'').nth(1).filter(|_| line.contains("patch pv")));
+                let reserve =
+                    finished.lines().find_map(|line| line.split('\'').nth(1).filter(|_| line.contains("patch pv")));
                 trial.api.patch(&volume_path(&old["data-orders-1"]), &serde_json::from_str(reserve.unwrap()).unwrap());
                 trial.api.delete(&trial.path("persistentvolumeclaims/data-orders-1"));
                 until("the standby is evicted", || trial.evict("orders-1") == 201);
-                until("it is back on its old volume", || volumes(&trial) == old && crowding(&trial.layout(), together) == (1, 2));
+                until("it is back on its old volume", || {
+                    volumes(&trial) == old && crowding(&trial.layout(), together) == (1, 2)
+                });
             }
         });
         assert_eq!(harm.lost, 0, "{harm:?}");
@@ -102,7 +113,8 @@ fn it_prints_its_steps_and_changes_nothing_until_every_condition_holds() {
     let trial = Trial::new();
     crowd(&trial, &with_volumes(store(1, 2), "zonal"));
     let preview = trial.shardspread("rebalance store --trust-ready -o json").json();
-    let expected = json!([{"pod": "store-1", "from": trial.layout()["store-1"], "to": "b1", "claims": ["data-store-1"]}]);
+    let expected =
+        json!([{"pod": "store-1", "from": trial.layout()["store-1"], "to": "b1", "claims": ["data-store-1"]}]);
     assert_eq!((&preview["workloads"][0]["moves"], &preview["movesWereMade"]), (&expected, &json!(false)));
     assert!(trial.shardspread("audit").out.contains("shardspread rebalance store -n shop"));
     assert!(trial.shardspread("rebalance nothing").err.contains("there is no workload \"nothing\"; there are: store"));
@@ -110,9 +122,10 @@ fn it_prints_its_steps_and_changes_nothing_until_every_condition_holds() {
     let refuses = |words| expect_refusal(&trial, words, || trial.shardspread(ON_TRUST));
     expect_refusal(&trial, "add --trust-ready", || trial.shardspread("rebalance --yes"));
 
-    trial.set_ready("store-0", false);
+    let set_both_ready = |is_ready| ["store-0", "store-1"].map(|pod| trial.set_ready(pod, is_ready));
+    set_both_ready(false);
     expect_refusal(&trial, "store-0 is not ready", || trial.shardspread("rebalance --yes --trust-ready --timeout 2s"));
-    trial.set_ready("store-0", true);
+    set_both_ready(true);
 
     trial.cordon("b1", true);
     refuses("no member has a better place");
@@ -134,7 +147,10 @@ fn it_prints_its_steps_and_changes_nothing_until_every_condition_holds() {
         {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "create", "patch"]},
     ]);
     let rbac = |kind: &str, more: Value| {
-        merged(json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": {"name": "mover"}}), &more)
+        merged(
+            json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": {"name": "mover"}}),
+            &more,
+        )
     };
     trial.create(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "mover"}}));
     trial.api.create("", &rbac("ClusterRole", json!({"rules": rules})));
@@ -142,7 +158,8 @@ fn it_prints_its_steps_and_changes_nothing_until_every_condition_holds() {
     let role = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "mover"});
     trial.api.create("", &rbac("ClusterRoleBinding", json!({"subjects": [subject], "roleRef": role})));
     let kubeconfig = trial.plane.kubeconfig("mover", &trial.plane.token("shop", "mover"));
-    let as_mover = || run(shardspread().env("KUBECONFIG", &kubeconfig).args(ON_TRUST.split(' ')).args(["-n", "shop"]), "");
+    let as_mover =
+        || run(shardspread().env("KUBECONFIG", &kubeconfig).args(ON_TRUST.split(' ')).args(["-n", "shop"]), "");
     until("the role is in force", || as_mover().code != 2);
     expect_refusal(&trial, "cannot delete resource \"persistentvolumeclaims\"", as_mover);
 
@@ -163,7 +180,14 @@ fn it_prints_its_steps_and_changes_nothing_until_every_condition_holds() {
 #[test]
 fn it_leaves_a_member_whose_new_volume_would_be_no_better_or_not_enough() {
     let mut trial = Trial::new();
-    let etcd = stateful_set("etcd", 3, &template(&labels("app.kubernetes.io/name=etcd,app.kubernetes.io/instance=x,app.kubernetes.io/component=etcd"), "1"));
+    let etcd = stateful_set(
+        "etcd",
+        3,
+        &template(
+            &labels("app.kubernetes.io/name=etcd,app.kubernetes.io/instance=x,app.kubernetes.io/component=etcd"),
+            "1",
+        ),
+    );
     crowd(&trial, &with_volumes(store(1, 2), "eager"));
     expect_refusal(&trial, "storage class eager binds Immediate", || trial.shardspread(ON_TRUST));
 
@@ -172,13 +196,19 @@ fn it_leaves_a_member_whose_new_volume_would_be_no_better_or_not_enough() {
     bind_volumes(&trial, "etcd", "a1 a2 b1");
     trial.create(&with_volumes(etcd, "zonal"));
     trial.expect(3, 0);
-    expect_refusal(&trial, "2. On a sibling, run etcdctl member remove with the ID of etcd-1", || trial.shardspread(ON_TRUST));
+    expect_refusal(&trial, "2. On a sibling, run etcdctl member remove with the ID of etcd-1", || {
+        trial.shardspread(ON_TRUST)
+    });
 
     // Nothing promotes a replica here, and the member that has lost its node is the primary.
     trial.reset("fixed", true);
     trial.add_nodes("a1 b1 c1");
     bind_volumes(&trial, "valkey", "a1 b1");
-    let valkey = stateful_set("valkey", 2, &template(&labels("app.kubernetes.io/name=valkey,app.kubernetes.io/instance=x"), "1"));
+    let valkey = stateful_set(
+        "valkey",
+        2,
+        &template(&labels("app.kubernetes.io/name=valkey,app.kubernetes.io/instance=x"), "1"),
+    );
     trial.create(&with_volumes(valkey, "zonal"));
     trial.expect(2, 0);
     trial.remove_node("a1");
@@ -197,7 +227,9 @@ fn two_runs_at_once_evict_what_needs_no_volume_and_move_each_member_once() {
     trial.add_nodes("b1 c1");
     let mut commands = [(); 2].map(|()| trial.plane.as_admin(shardspread()));
     let runs = std::thread::scope(|scope| {
-        let runs = commands.each_mut().map(|command| scope.spawn(|| run(command.args(ON_TRUST.split(' ')).args(["-n", "shop"]), "")));
+        let runs = commands
+            .each_mut()
+            .map(|command| scope.spawn(|| run(command.args(ON_TRUST.split(' ')).args(["-n", "shop"]), "")));
         runs.map(|running| running.join().unwrap().ok())
     });
     assert_eq!(crowding(&trial.expect(3, 0), together), (1, 1), "{runs:?}");

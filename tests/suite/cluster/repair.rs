@@ -34,7 +34,11 @@ fn replicas_move_one_at_a_time_and_only_when_asked() {
         trial.api.patch(&trial.path(&format!("pods/{pod}")), &json!({"metadata": {"labels": {"spilo-role": role}}}));
     }
     let before = trial.uids();
-    assert!(trial.await_event("ShardCrowded").starts_with("the database has 3 members in zone a, where 1 is the most"));
+    assert!(
+        trial
+            .await_event("ShardCrowded")
+            .starts_with("orders-0, orders-1 and orders-2 share zone a; zones b and c are free")
+    );
     expect_no_repair(&trial, "its members cannot be asked");
     assert_eq!((trial.uids(), trial.install().sum("violating_shards{level=\"zone\"}")), (before.clone(), 1));
 

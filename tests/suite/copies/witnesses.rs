@@ -89,7 +89,7 @@ fn copies_in_one_zone_are_crowded_though_the_arbiter_is_in_another() {
     let [data, arbiter] = [data, arbiter].map(|set| with_settings(set, "repair=on"));
     let mut leader = Leader::new("a1 a2 b1 b2", &[placed(&data, "a1 a2"), placed(&arbiter, "b1")].concat());
     assert_eq!(leader.run(100).first_evicted(), Some("db-data-1"));
-    assert!(leader.event("ShardCrowded").unwrap().contains("2 members in zone a"));
+    assert!(leader.event("ShardCrowded").unwrap().contains("share zone a"));
 }
 
 #[test]

@@ -107,7 +107,7 @@ impl Operated {
     fn preferred_nodes(&self) -> Vec<String> {
         let rules = self.leader.webhook.admit(&ibm_pod(&self.resource)).rules();
         let hosts = &rules["preferredNodes"].as_array().unwrap().last().unwrap()["preference"]["matchExpressions"][0];
-        serde_json::from_value(hosts["values"].clone()).unwrap()
+        hosts["values"].as_array().unwrap().iter().map(|host| text(host).trim_end_matches(".host").into()).collect()
     }
 
     fn fail_over(&mut self, primary: &str) {

@@ -47,7 +47,15 @@ impl Patroni {
             chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
         }
         let servers = (0..count).map(|_| None).collect();
-        Self { addresses: new_addresses(count), data_folders: (0..count).map(|server| format!("data-{server}")).collect(), program, namespace: trial.namespace.clone(), is_root, servers, folder }
+        Self {
+            addresses: new_addresses(count),
+            data_folders: (0..count).map(|server| format!("data-{server}")).collect(),
+            program,
+            namespace: trial.namespace.clone(),
+            is_root,
+            servers,
+            folder,
+        }
     }
 
     pub fn start(&mut self, server: usize) {

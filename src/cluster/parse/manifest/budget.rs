@@ -32,7 +32,7 @@ pub fn read(manifest: Manifest<PodDisruptionBudgetSpec, PodDisruptionBudgetStatu
     let allowance = match (spec.min_available, spec.max_unavailable) {
         (Some(count), _) => Allowance::MinAvailable(count),
         (None, Some(count)) => Allowance::MaxUnavailable(count),
-        (None, None) => Allowance::Unlimited,
+        (None, None) => Allowance::Unstated,
     };
     // A selector that is too large to read may select any pod, and no pod may be under two budgets. So we take it to
     // be the empty selector, which matches every pod.

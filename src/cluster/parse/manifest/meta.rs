@@ -11,7 +11,7 @@ use super::common::unix_seconds;
 use super::limited::{Limited, MAX_NAME_BYTES, fail_if_over, text_prefix, truncate_text};
 use crate::databases::patroni;
 use crate::model::{CustomKind, DECISION_ANNOTATION, Decision, Labels, OwnerRef, PREFIX, PatroniStatus, Text};
-use crate::workload::value_limit;
+use crate::workload::{is_misspelt_prefix, value_limit};
 
 /// Room for every setting and as many misspellings.
 const MAX_SETTINGS: usize = 32;
@@ -137,6 +137,8 @@ impl Annotations {
             "storageclass.kubernetes.io/is-default-class" => self.is_default_class = value == *"true",
             "status" => self.patroni_status = patroni::parse_annotation(&value),
             "kubernetes.io/config.mirror" => self.is_mirror = true,
+            // The whole key is no setting's name, so it is reported as a bad setting.
+            _ if is_misspelt_prefix(key) => self.add_setting(key, ""),
             _ => {}
         }
     }

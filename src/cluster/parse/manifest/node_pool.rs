@@ -18,6 +18,8 @@ pub struct NodePoolRecord {
     pub pool: NodePool,
     /// The kind and name of its node class, if we read that kind.
     pub class: Option<(NodeClassKind, Text)>,
+    /// The keys of the taints that its nodes have only while they start.
+    pub startup_taints: Vec<Text>,
 }
 
 #[derive(Default, Deserialize)]
@@ -35,6 +37,7 @@ pub struct PoolSpec {
 struct NodeClaimSpec {
     requirements: Vec<Requirement>,
     taints: Vec<Taint>,
+    startup_taints: Vec<Taint>,
     node_class_ref: ClassReference,
 }
 
@@ -71,7 +74,7 @@ pub fn read_pool(manifest: Manifest<PoolSpec, PoolStatus>) -> Result<MetaAndReco
     let launches_nodes = launches_nodes_on_demand(&manifest);
     let Manifest { metadata, spec, .. } = manifest;
     let template = spec.template.ok_or("it has no spec.template")?;
-    let NodeClaimSpec { requirements, taints, node_class_ref } = template.spec;
+    let NodeClaimSpec { requirements, taints, startup_taints, node_class_ref } = template.spec;
     if requirements.iter().any(|requirement| requirement.operator == Operator::Unknown) {
         return Err("a requirement has an operator that is not known");
     }
@@ -89,7 +92,8 @@ pub fn read_pool(manifest: Manifest<PoolSpec, PoolStatus>) -> Result<MetaAndReco
     };
     let class_kind = NodeClassKind::find(&node_class_ref.group, &node_class_ref.kind);
     let class = class_kind.map(|kind| (kind, node_class_ref.name));
-    Ok(MetaAndRecord::kept(metadata, NodePoolRecord { pool, class }))
+    let startup_taints = startup_taints.into_iter().map(|taint| taint.key).collect();
+    Ok(MetaAndRecord::kept(metadata, NodePoolRecord { pool, class, startup_taints }))
 }
 
 fn launches_nodes_on_demand(Manifest { metadata, spec, status }: &Manifest<PoolSpec, PoolStatus>) -> bool {

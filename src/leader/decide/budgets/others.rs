@@ -42,7 +42,14 @@ pub(super) fn report_if_too_loose(
     let pods: Vec<&Arc<Pod>> = shard.slots().filter_map(|slot| slot.pod.as_ref()).collect();
     let budgets = coverage.over(pods.iter().copied());
     let has_all_of_several_pods = pods.len() >= shard.members.len().max(2);
-    if budgets.is_empty() || !has_all_of_several_pods || coverage.lets_go(&pods) < pods.len() {
+    // A budget counts only pods that are Ready, and an operator at work has extra pods that it will soon remove.
+    let is_at_rest = pods.iter().all(|pod| pod.is_ready()) && !view.is_operator_at_work();
+    // The status also knows what the spec does not show, as that `maxUnavailable` needs a controller with a scale.
+    let allows_nothing = budgets.iter().any(|covering| covering.budget.is_spent());
+    if budgets.is_empty() || !has_all_of_several_pods || !is_at_rest || allows_nothing {
+        return;
+    }
+    if coverage.lets_go(&pods) < pods.len() {
         return;
     }
     let text = format!(

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::leader::decide::decider::Decider;
 use crate::model::{LevelKind, SyncState, Text};
-use crate::placement::Violation;
 use crate::telemetry::{EventReason, LeaderTotals};
-use crate::view::{Move, WorkloadView};
+use crate::view::{Crowding, Move, WorkloadView};
 use crate::workload::{MembershipSource, Repair, ShardStage};
 
 /// Counts and reports every crowded shard, and returns their indexes.
@@ -16,10 +15,10 @@ pub(super) fn report_crowded_shards(decider: &mut Decider<'_>, view: &WorkloadVi
         if shard.stage != ShardStage::Formed {
             continue;
         }
-        let violations = view.violations(index);
-        let Some(worst) = violations.last() else { continue };
-        count_crowded_shard(&mut decider.decision.findings, &violations);
-        let text = format!("{} {worst}{}", view.title(&shard.name), why_not_repaired(view, Some(index)));
+        let crowdings = view.crowdings(index);
+        let Some(worst) = crowdings.last() else { continue };
+        count_crowded_shard(&mut decider.decision.findings, &crowdings);
+        let text = format!("{worst}{}", why_not_repaired(view, Some(index)));
         decider.publish_if_persistent(decider.shard_event(view, index, EventReason::ShardCrowded, text));
         crowded.push(index);
     }
@@ -61,14 +60,15 @@ pub(super) fn report_manual_move(decider: &mut Decider<'_>, view: &WorkloadView,
 }
 
 /// A shard counts once for zones, once for nodes, and once for all other levels together.
-fn count_crowded_shard(findings: &mut LeaderTotals, violations: &[Violation]) {
+fn count_crowded_shard(findings: &mut LeaderTotals, crowdings: &[Crowding]) {
     let mut levels = BTreeSet::new();
-    for violation in violations {
+    for Crowding { violation, .. } in crowdings {
         levels.insert(match &violation.kind {
             LevelKind::Other(_) => LevelKind::Other(Text::default()),
             zone_or_node => zone_or_node.clone(),
         });
     }
+    findings.crowded_shards += 1;
     for level in &levels {
         findings.count_violating_shard(level);
     }
