@@ -6,7 +6,7 @@ mod support;
 
 use parking_lot::Mutex;
 use serde_json::json;
-use support::hosting::{Harm, host, hosted};
+use support::hosting::{Harm, Servers, host, hosted};
 use support::manifests::{
     budget, clickhouse_host, clickhouse_installation, ibm_cluster, ibm_pod, ibm_status, postgres, zookeeper,
 };

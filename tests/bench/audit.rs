@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 
 use crate::support::ZONE;
 use crate::support::api::RUNTIME;
-use crate::support::manifests::*;
+use crate::support::manifests::{
+    claim, custom, labels, member, merged, node, settings, stateful_set, template, with_volumes,
+};
 use crate::support::process::{run, shardspread};
 use crate::{Samples, judge};
 

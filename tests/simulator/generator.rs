@@ -193,13 +193,17 @@ fn history() -> impl Strategy<Value = History> {
         prop_oneof![4 => Just(Autoscaler::None), 1 => Just(Autoscaler::Karpenter), 1 => Just(Autoscaler::NodeGroups)];
     let node = (0..SUPPLIED_ZONES, select(&[16, 6, 3][..])).prop_map(|(zone, cores)| NodeSpec { zone, cores });
     let episode = prop_oneof![13 => (event(), then()).prop_map(|event| vec![event]), 2 => troubled_drains(), 1 => chance_to_repair(), 1 => rebalance_among_troubles()];
-    (vec(episode, 1..32), vec(workload(), 1..4), vec(node, 1..9), autoscaler, any::<u8>().no_shrink()).prop_map(
-        |(episodes, workloads, nodes, autoscaler, order)| History {
-            autoscaler,
-            nodes,
-            workloads,
-            events: episodes.concat(),
-            order,
+    let order = any::<u8>().no_shrink();
+    let from_one_zone = proptest::option::weighted(0.25, (0..32_usize, rebalance_among_troubles()));
+    (vec(episode, 1..32), vec(workload(), 1..4), vec(node, 1..9), autoscaler, order, from_one_zone).prop_map(
+        |(mut episodes, mut workloads, mut nodes, autoscaler, order, from_one_zone)| {
+            // `rebalance` has work only where volumes were made before there was a better place for them.
+            if let Some((position, rebalance)) = from_one_zone {
+                nodes.fill(NodeSpec { zone: 0, cores: 16 });
+                workloads[0].disk = Disk::Zonal;
+                episodes.insert(position % episodes.len(), rebalance);
+            }
+            History { autoscaler, nodes, workloads, events: episodes.concat(), order }
         },
     )
 }

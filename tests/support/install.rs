@@ -234,6 +234,11 @@ impl Install {
         });
     }
 
+    pub fn reports(&self, series: &str) -> bool {
+        let line = format!("shardspread_{series} 1\n");
+        self.replicas.iter().any(|replica| replica.admin("/metrics").1.contains(&line))
+    }
+
     pub fn sum(&self, series: &str) -> i64 {
         self.replicas.iter().map(|replica| replica.metric(series)).sum()
     }

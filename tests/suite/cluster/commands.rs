@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::api::Api;
+use crate::support::install::our_namespace;
 use crate::support::manifests::*;
 use crate::support::process::{run, shardspread, tool};
 use crate::support::trial::Trial;
@@ -100,6 +101,55 @@ fn audit_needs_only_to_read_and_names_a_missing_permission() {
         "{}",
         allowed.err
     );
+}
+
+#[test]
+fn commands_use_the_webhooks_config_and_say_so_if_they_may_not_read_it() {
+    let trial = Trial::new();
+    trial.add_nodes("a1 b1 c1");
+    trial.create(&stateful_set("ledger", 2, &template(&labels("app=ledger"), "1")));
+    trial.expect(2, 0);
+    let workloads = |arguments: &str| trial.shardspread(arguments).json()["workloads"].as_array().unwrap().len();
+    assert_eq!(workloads("audit -o json"), 0);
+    let config = json!({"metadata": {"name": "shardspread-config"},
+        "data": {"config.yaml": "presets: [{name: ledger, match: {app: ledger}}]"}});
+    let ours = text(&our_namespace()["metadata"]["name"]).to_owned();
+    trial.api.call("POST", &format!("/api/v1/namespaces/{ours}/configmaps"), &config);
+    assert_eq!(workloads("audit -o json"), 1);
+
+    for arguments in [
+        "create clusterrole reader --verb=get,list --resource=nodes,namespaces,persistentvolumes,pods,\
+         persistentvolumeclaims,statefulsets,deployments,replicasets,mutatingwebhookconfigurations",
+        "create clusterrolebinding reader --clusterrole=reader --serviceaccount=shop:default",
+    ] {
+        run(trial.plane.as_admin(tool("kubectl")).args(arguments.split(' ')), "").ok();
+    }
+    let kubeconfig = trial.plane.kubeconfig("reader", &trial.plane.token("shop", "default"));
+    let as_reader = |command: &str| trial.shardspread(&format!("{command} --kubeconfig {}", kubeconfig.display()));
+    let cause = format!("you may not get ConfigMap shardspread-config in namespace {ours}");
+    until("audit names the missing permission", || as_reader("audit").out.replace('\n', " ").contains(&cause));
+
+    for ordinal in 0..2 {
+        trial.bind_volume(&format!("data-orders-{ordinal}"), "zonal", "a1");
+    }
+    trial.create(&with_volumes(postgres(2), "zonal"));
+    trial.expect(4, 0);
+    let refused = as_reader("rebalance --yes --trust-ready");
+    let said = refused.out + &refused.err;
+    assert!(refused.code != 0 && said.contains("the webhook's config cannot be read"), "{said}");
+}
+
+#[test]
+fn audit_lists_the_pods_with_volumes_of_an_unknown_operator_as_skipped() {
+    let trial = Trial::bare(&[]);
+    let owner = json!({"apiVersion": "example.com/v1", "kind": "Vault", "metadata": {"name": "coins", "uid": "1"}});
+    for name in ["coins-a", "coins-b"] {
+        let volumes = json!({"spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]}});
+        trial.create(&merged(merged(pod(name, &labels("app=coins")), &owned_by(&owner)), &volumes));
+    }
+    let skipped = trial.shardspread("audit -o json").json()["skipped"].take();
+    assert_eq!(skipped.as_array().unwrap().len(), 1, "{skipped}");
+    assert_eq!((text(&skipped[0]["kind"]), text(&skipped[0]["name"])), ("Vault", "coins"));
 }
 
 #[test]

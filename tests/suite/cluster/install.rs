@@ -149,15 +149,30 @@ fn a_dry_run_writes_nothing_and_a_bad_setting_makes_no_flood() {
     });
     assert!(trial.install().sum("admissions_total{outcome=\"placed\"}") >= 30);
 
-    let metrics = trial.install().replicas[0].admin("/metrics").1;
-    run(tool("promtool").args(["check", "metrics"]), &metrics).ok();
+    assert_eq!(text(&trial.pod("store-29")["metadata"]["labels"]["shardspread.io/shard"]), "9");
+}
+
+#[test]
+fn the_alerts_and_the_dashboard_name_only_metrics_that_exist() {
+    let trial = Trial::new();
+    trial.add_nodes("a1 b1 c1");
+    trial.create(&postgres(3));
+    trial.expect(3, 0);
+    // The gauges by workload and by zone have series only while something is wrong.
+    trial.add_nodes("d1");
+    let silent = json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}});
+    trial.api.patch("/api/v1/nodes/d1/status", &silent);
+    let crowded = merged(store(1, 2), &json!({"spec": {"template": {"spec": {"nodeName": "a1"}}}}));
+    trial.create(&crowded);
+    trial.expect(5, 0);
+
+    let leader = &trial.install().replicas[trial.install().leader()];
     for file in ["alerts.yaml", "dashboard.json"] {
         let queries = std::fs::read_to_string(repository("deploy/chart/files").join(file)).unwrap();
         let words = queries.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-        assert!(
-            words.filter(|word| word.starts_with("shardspread_")).all(|name| metrics.contains(&format!("\n{name}"))),
-            "{file}"
-        );
+        for name in words.filter(|word| word.starts_with("shardspread_")) {
+            until(&format!("{name} of {file} exists"), || leader.admin("/metrics").1.contains(&format!("\n{name}")));
+        }
     }
-    assert_eq!(text(&trial.pod("store-29")["metadata"]["labels"]["shardspread.io/shard"]), "9");
+    run(tool("promtool").args(["check", "metrics"]), &leader.admin("/metrics").1).ok();
 }

@@ -37,7 +37,9 @@ fn volumes_that_sit_together_strand_nobody_and_are_reported() {
             assert_eq!(trial.expect(3, 0), before);
         }
         assert!(trial.await_event("PromiseWeakened").contains("its volume ties it"));
-        assert!(trial.await_event("ManualMoveNeeded").contains("shardspread explain orders-1"));
+        let advice = trial.await_event("ManualMoveNeeded");
+        assert!(advice.contains("orders-1 needs a new volume") && !advice.contains("orders-0"), "{advice}");
+        assert!(advice.contains("shardspread rebalance zalando-postgres.orders"), "{advice}");
         assert_eq!(trial.install().sum("moves_total{cause=\"repair\"}"), 0);
     }
 }

@@ -127,7 +127,8 @@ impl Operated {
         let (mut steps, mut last_second) = (String::new(), 0);
         for _ in 0..seconds {
             let known = self.leader.requests.len();
-            for (second, request) in self.leader.run(1).requests[known..].to_vec() {
+            let new_requests = self.leader.run(1).requests[known..].to_vec();
+            for (second, request) in new_requests {
                 match request.verb {
                     Verb::EvictPod => self.replace(&request.name),
                     Verb::FailOver => self.fail_over(&request.name),

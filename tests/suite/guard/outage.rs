@@ -80,7 +80,9 @@ fn pending_pods_that_one_decision_passes_over_get_their_turn_and_keep_their_time
     let mut leader = without_zone_c();
     leader.put(&set);
     let siblings = |shard| [running("a1", member(&set, shard)), running("b1", member(&set, SHARDS + shard))];
-    siblings(0).iter().for_each(|pod| leader.put(pod));
+    for pod in siblings(0) {
+        leader.put(&pod);
+    }
     let admitted = leader.webhook.admit(&member(&set, 2 * SHARDS)).pod;
     leader.put(&refused(admitted));
     // These come first by name, so the first decision does not reach the pod that waits.

@@ -121,7 +121,7 @@ fn a_zone_goes_down_and_comes_back() {
     for series in
         [r#"zone_down{zone="c"}"#.into(), format!(r#"workload_findings{{{workload},finding="members_stuck"}}"#)]
     {
-        until(&series, || trial.install().sum(&series) == 1);
+        until(&series, || trial.install().reports(&series));
     }
     page.run(&trial, "audit -A", 0);
     page.run(&trial, "explain orders-2", 0);
@@ -136,7 +136,7 @@ fn a_zone_goes_down_and_comes_back() {
     page.run(&trial, "out-of-service-", 0);
     page.run(&trial, "--wait", 0);
     page.finish();
-    until("the zone is reported as up", || trial.install().sum(r#"zone_down{zone="c"}"#) == 0);
+    until("the zone is reported as up", || !trial.install().reports(r#"zone_down{zone="c"}"#));
 }
 
 #[test]
