@@ -62,7 +62,9 @@ pub use self::resources::{Resources, milli_units};
 pub use self::role::Role;
 pub use self::rules::{NodeInclusion, PodTerm, Rules, Spread, WeightedPodTerm};
 pub use self::shape::{Grid, GridShard, Shape};
-pub use self::shared::{Awaited, EndedWait, Grant, GrantCause, Grants, ObservedShard, ReportedShards, UnixMillis};
+pub use self::shared::{
+    Awaited, EndedWait, Grant, GrantCause, Grants, ObservedShard, ReportedShards, UnixMillis, WaitScope,
+};
 pub use self::shared::{Distance, Handover, HandoverOccasion, HandoverStage, HeldPod, HeldRollout, REWRITE_INTERVAL};
 pub use self::shared::{
     Doubt, Lag, MemberReport, MissingTables, NoAnswer, SyncReport, SyncState, SyncSummary, TableDifference, WhyUnknown,

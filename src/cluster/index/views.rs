@@ -188,7 +188,7 @@ impl Index {
             storage: self.storage(namespace),
             topologies: snapshot.map_or_else(|| self.topologies(), |snapshot| &snapshot.topologies).clone(),
             load: snapshot.map_or(&self.load, |snapshot| &snapshot.load).clone(),
-            ended_waits: ended_waits.map(|wait| wait.awaited.clone()).collect(),
+            ended_waits: ended_waits.collect(),
             outsider: &outsider,
             all_pods: &|| snapshot.map_or_else(|| records.all_pods(), |snapshot| snapshot.all_pods.clone()),
             repelling_pods: &|| {

@@ -11,7 +11,7 @@ use foldhash::HashSet;
 use super::action::Write;
 use super::decider::{Decider, find_workload};
 use super::timers::TimedCondition;
-use crate::model::{Awaited, EndedWait, Pod, Text, Timings, UnixMillis};
+use crate::model::{Awaited, EndedWait, Pod, Text, Timings, UnixMillis, WaitScope};
 use crate::placement::SlotId;
 use crate::telemetry::{EventNote, EventReason};
 use crate::view::{Diagnosis, NamespaceView, WorkloadView};
@@ -29,11 +29,14 @@ impl ExpiredWaits {
         let identity = view.identity();
         let (id, _) = view.subject()?;
         let shard = &view.membership().shards.get(id.shard)?.name;
+        let mut members = find_workload(decider.namespace, &identity.workload)?.overrides.iter();
+        let has_own_wait = members.any(|(_, other)| other.settings.wait != identity.settings.wait);
         let waits = expired.into_iter().map(|awaited| EndedWait {
             workload: identity.workload.clone(),
             awaited,
             shard: shard.clone(),
             position: id.position,
+            scope: if has_own_wait { WaitScope::Shard } else { WaitScope::Workload },
         });
         Some(Self { waits: waits.collect(), event: decider.workload_event(identity, EventReason::WaitEnded, text) })
     }
@@ -218,13 +221,14 @@ pub(super) fn record_ended_waits(decider: &mut Decider<'_>, expired: Vec<Expired
     }
 
     let mut events = Vec::new();
-    let mut recorded: HashSet<_> = waits.iter().map(|it| (it.workload.clone(), it.awaited.clone())).collect();
+    let key = |ended: &EndedWait| (ended.workload.clone(), ended.awaited.clone(), ended.only_shard().cloned());
+    let mut recorded: HashSet<_> = waits.iter().map(key).collect();
     for ExpiredWaits { waits: mut new, event } in expired {
-        new.retain(|it| !recorded.contains(&(it.workload.clone(), it.awaited.clone())));
+        new.retain(|it| !recorded.contains(&key(it)));
         let new_bytes: usize = new.iter().map(EndedWait::stored_bytes).sum();
         if !new.is_empty() && bytes + new_bytes <= namespace.room_for_ended_waits {
             bytes += new_bytes;
-            recorded.extend(new.iter().map(|it| (it.workload.clone(), it.awaited.clone())));
+            recorded.extend(new.iter().map(key));
             waits.extend(new);
             events.push(event);
         }

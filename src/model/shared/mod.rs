@@ -22,4 +22,4 @@ pub use self::reported_shards::{ObservedShard, ReportedShards};
 pub use self::sync::{
     Doubt, Lag, MemberReport, MissingTables, SyncReport, SyncState, SyncSummary, TableDifference, WhyUnknown,
 };
-pub use self::waits::{Awaited, EndedWait};
+pub use self::waits::{Awaited, EndedWait, WaitScope};

@@ -50,9 +50,34 @@ pub struct EndedWait {
     /// With `position`, the slot that waited. The record is deleted once what was awaited could take that slot.
     pub shard: Text,
     pub position: usize,
+    #[serde(default, skip_serializing_if = "WaitScope::is_workload")]
+    pub scope: WaitScope,
+}
+
+/// Whose wait a record ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum WaitScope {
+    /// Every member has the same `wait`, so the others need not each wait in their turn.
+    #[default]
+    Workload,
+    /// The member had a `wait` of its own, as when a person frees one pod. The other shards keep waiting.
+    Shard,
+}
+
+impl WaitScope {
+    #[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+    fn is_workload(&self) -> bool {
+        *self == Self::Workload
+    }
 }
 
 impl EndedWait {
+    /// The one shard whose wait has ended. None if that of the whole workload has.
+    pub fn only_shard(&self) -> Option<&Text> {
+        (self.scope == WaitScope::Shard).then_some(&self.shard)
+    }
+
     /// What the record takes in the ConfigMap, with the comma after it.
     pub fn stored_bytes(&self) -> usize {
         serde_json::to_string(self).map_or(0, |json| json.len() + 1)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::storage::{Storage, VolumeAffinity};
-use crate::model::{Awaited, OwnerKind, Pod, PodNeeds, SyncReport, Template, Text, UnixMillis, stable_hash};
+use crate::model::{EndedWait, OwnerKind, Pod, PodNeeds, SyncReport, Template, Text, UnixMillis, stable_hash};
 use crate::placement::{Load, SlotId, Topologies};
 use crate::workload::{Identity, Membership, MembershipScope, MembershipSource, NoRulesReason, Slot, WorkloadObjects};
 
@@ -28,7 +28,7 @@ pub struct ClusterInputs<'a> {
     pub topologies: Arc<Topologies>,
     pub load: Arc<Load>,
     /// What this workload has stopped waiting for.
-    pub ended_waits: Vec<Awaited>,
+    pub ended_waits: Vec<&'a EndedWait>,
     /// The pod of this name, if it is not in the workload.
     pub outsider: &'a dyn Fn(&str) -> Option<Arc<Pod>>,
     /// Every pod of the namespace. The list is made only if this is called.
@@ -86,13 +86,18 @@ impl ViewInputs {
         if identity.origin.claims_our_labels() {
             return Err(NoRulesReason::LabelsTaken);
         }
-        identity.settings.policy.ended_waits.extend(around.ended_waits);
         identity.separate_unrelated_pods(&objects);
         identity.keep_pairing(&objects);
         let subject = objects.subject;
         let scope = objects.scope;
         let cached_pods = objects.pods.clone();
         let slots = Membership::new(&identity, objects)?;
+        let subjects_shard = slots.subject.and_then(|id| slots.shards.get(id.shard)).map(|shard| &shard.name);
+        for ended in around.ended_waits {
+            if ended.only_shard().zip(subjects_shard).is_none_or(|(freed, own)| freed == own) {
+                identity.settings.policy.ended_waits.insert(ended.awaited.clone());
+            }
+        }
 
         // Outsiders matter only to evictions, and a pod that is being created is not being evicted.
         let is_being_created = subject.is_some_and(|pod| !pod.is_stored());

@@ -1,5 +1,7 @@
 //! The leader in a zone outage: its first minutes, and its full size.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 use shardspread::Verb;
 
@@ -69,6 +71,32 @@ fn the_waits_of_many_workloads_end_together() {
     }
     assert_eq!(leader.run(6).made(Verb::EvictPod).len(), WORKLOADS);
     assert_eq!(leader.made(Verb::PatchWaits).len(), 1);
+}
+
+#[test]
+fn freeing_one_pod_leaves_the_other_shards_waiting() {
+    let set = with_settings(store(3, 3), "wait=forever");
+    let mut leader = without_zone_c();
+    for object in placed(&set, "a1 a1 a1 b1 b1 b1") {
+        leader.put(&object);
+    }
+    for ordinal in 6..9 {
+        leader.put(&refused(leader.webhook.admit(&member(&set, ordinal)).pod));
+    }
+    let evicted = |leader: &mut Leader| -> BTreeSet<String> {
+        leader.run(6).made(Verb::EvictPod).into_iter().map(|(_, pod)| pod.into()).collect()
+    };
+    leader.put(&with_settings(leader.pod("store-8"), "wait=0s"));
+    assert_eq!(evicted(&mut leader), ["store-8".into()].into());
+    leader.put(&with_settings(leader.pod("store-6"), "wait=0s"));
+    assert_eq!(evicted(&mut leader), ["store-6".into(), "store-8".into()].into());
+
+    // The pods that replace them have no annotation.
+    let are_freed = [6, 7, 8].map(|ordinal| {
+        let rules = leader.webhook.admit(&member(&set, ordinal)).pod["metadata"]["annotations"].to_string();
+        rules.contains("stopped waiting for a node in zone c")
+    });
+    assert_eq!(are_freed, [true, false, true]);
 }
 
 #[test]
