@@ -106,6 +106,13 @@ impl Trial {
         self.enter(namespace, &json!({"shardspread.io/enabled": opt_in.to_string()}));
     }
 
+    /// For a test that gives each pod its server's address once. A pod that repair had replaced would have none.
+    pub fn default_to_no_repair(&self) {
+        let change = json!({"metadata": {"annotations": {"shardspread.io/repair": "off"}}});
+        self.api.patch(&format!("/api/v1/namespaces/{}", self.namespace), &change);
+        self.await_replicas();
+    }
+
     pub fn label_namespace(&self, labels: &Value) {
         self.api.patch(&format!("/api/v1/namespaces/{}", self.namespace), &json!({"metadata": {"labels": labels}}));
         caches::await_namespace_labels(&self.api);

@@ -22,6 +22,7 @@ const AS_CREATED: &str = "0:*0,4 1:*1,5 2:*2,3";
 fn follow(redis: &Redis, set: Value, settings: &str) -> Trial {
     // One test kills the leader, and waits for the next.
     let trial = Trial::with_timings(&["lease_renew_deadline=7s", "lease_duration=8s"]);
+    trial.default_to_no_repair();
     trial.add_nodes("a1 a2 b1 b2 c1 c2");
     trial.create(&with_settings(set, &format!("membership=live {settings}")));
     trial.expect(6, 0);
@@ -194,6 +195,7 @@ fn replicas_that_were_promoted_since_the_last_round_do_not_go_together() {
     let redis = Redis::start("redis-server", 6, "", "");
     redis.create(6, 1);
     let trial = Trial::with_flags(&["--timing=quick_poll_pause=10m", "--timing=record_outdated_after=1h"]);
+    trial.default_to_no_repair();
     trial.add_nodes("a1 a2 b1 b2 c1 c2");
     trial.create(&with_settings(redis.set(6, 1), "membership=assumed"));
     trial.expect(6, 0);
@@ -223,6 +225,7 @@ fn what_audit_prints_lets_the_cluster_lose_any_zone() {
     let mut redis = Redis::start("redis-server", 6, "", "");
     redis.create(6, 1);
     let trial = Trial::new();
+    trial.default_to_no_repair();
     trial.add_nodes("a1 a2 b1 b2 c1 c2");
     // Two primaries are in zone a, and the third shard is all in zone c.
     let nodes = ["a1", "a2", "c1", "c2", "b1", "b2"];

@@ -17,6 +17,7 @@ fn start(set: &Value, addresses: &[String], timings: &[&str]) -> Trial {
 }
 
 fn run_set(trial: &Trial, set: &Value, addresses: &[String]) {
+    trial.default_to_no_repair();
     trial.add_nodes("a1 a2 b1 b2 c1 c2");
     trial.create(set);
     trial.expect(addresses.len(), 0);
