@@ -117,8 +117,10 @@ impl Redis {
     }
 
     pub fn promote(&self, replica: usize) {
+        let old_primary = self.primary_of(replica);
         assert_eq!(self.ask(replica, "cluster failover"), "OK");
         until("it fails over", || self.primary_of(replica) == replica);
+        until("the old primary follows it", || self.primary_of(old_primary) == replica);
     }
 
     /// The chart's StatefulSet, with these servers' port.

@@ -214,9 +214,13 @@ fn replicas_that_were_promoted_since_the_last_round_do_not_go_together() {
 
     until("one may go", || trial.evict("cache-3") == 201);
     for pod in ["cache-4", "cache-5"] {
-        let (status, why) =
-            trial.api.raw("POST", &trial.path(&format!("pods/{pod}/eviction")), eviction(pod).to_string());
-        assert!(status == 429 && why.contains("most of its primaries"), "{pod}: {status} {why}");
+        // While the servers settle, the refusal can have another reason. No attempt may be allowed.
+        until(&format!("{pod} is held for the majority"), || {
+            let (status, why) =
+                trial.api.raw("POST", &trial.path(&format!("pods/{pod}/eviction")), eviction(pod).to_string());
+            assert_eq!(status, 429, "{pod}: {why}");
+            why.contains("most of its primaries")
+        });
     }
 }
 
