@@ -166,7 +166,9 @@ fn repair_moves_only_replicas_and_none_while_most_primaries_are_cut_off() {
         Some(trial.layout())
             .is_some_and(|now| now.values().flatten().count() == 6 && crowding(&now, shard_of) == (1, 1))
     });
-    let moved: Vec<_> = (0..6).filter(|server| trial.uids()[*server] != before[*server]).collect();
+    // Repair may still be evening out the nodes, so a pod can be missing from this list.
+    let after = trial.uids();
+    let moved: Vec<_> = (0..6).filter(|server| !after.contains(&before[*server])).collect();
     assert!(moved.len() == 3 && moved.iter().all(|server| redis.primary_of(*server) != *server), "{moved:?}");
 }
 
