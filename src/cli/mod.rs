@@ -47,7 +47,7 @@ const MIN_THREADS: usize = 2;
 #[derive(Parser)]
 #[command(name = "shardspread", version)]
 #[command(
-    after_help = "audit and plan exit 0 if every shard is apart and can run, 1 if not, and 2 on an error. drain-plan exits 1 if a node is blocked, rebalance if it has to stop, and status if pods get no rules."
+    after_help = "audit exits 0 if every shard is apart and can run, 1 if not, and 2 on an error. plan exits 1 if a database gets worse, drain-plan if a node is blocked, rebalance if it has to stop, and status if pods get no rules."
 )]
 struct Cli {
     #[command(subcommand)]

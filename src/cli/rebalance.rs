@@ -132,7 +132,7 @@ fn steps_by_hand(outcome: &WorkloadOutcome) -> Vec<String> {
 /// The preset's note, if any member gets or has got a new volume.
 fn note(outcome: &WorkloadOutcome) -> Option<&str> {
     let has_new_volume = !outcome.kept_volumes.is_empty() || outcome.moves.iter().any(|next| !next.claims.is_empty());
-    outcome.note_on_new_volumes.as_deref().filter(|_| has_new_volume)
+    if has_new_volume { outcome.note_on_new_volumes.as_deref() } else { None }
 }
 
 fn to_json(result: &RebalanceResult) -> RebalanceJson<'_> {

@@ -29,8 +29,10 @@ pub(super) fn address_to_dial(
     loopback: Loopback,
 ) -> Result<SocketAddr, NoAnswer> {
     // A terminating pod may have lost its address already.
-    let is_running = pod.is_running && pod.state != PodState::Terminating;
-    let ip = pod.addresses.first().filter(|_| is_running).ok_or(NoAnswer::NoAddress)?.to_canonical();
+    if !pod.is_running || pod.state == PodState::Terminating {
+        return Err(NoAnswer::NoAddress);
+    }
+    let ip = pod.addresses.first().ok_or(NoAnswer::NoAddress)?.to_canonical();
     if is_special(ip) || (ip.is_loopback() && loopback == Loopback::Refused) {
         return Err(NoAnswer::ForbiddenAddress);
     }

@@ -118,9 +118,10 @@ impl SyncRound<'_> {
 
         // A server that has yet to join says `fail` about a cluster of its own.
         let has_known_shards = self.question.shards.iter().any(|shard| shard.is_known);
-        let states =
-            heard.iter().filter(|_| shard.is_known || !has_known_shards).filter_map(|heard| heard.cluster_state);
-        (reports, states.collect())
+        if has_known_shards && !shard.is_known {
+            return (reports, Vec::new());
+        }
+        (reports, heard.iter().filter_map(|heard| heard.cluster_state).collect())
     }
 
     async fn ask_member(&self, member: &AskedMember) -> Heard {

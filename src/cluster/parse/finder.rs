@@ -158,6 +158,9 @@ impl<'de> Visitor<'de> for ObjectFinder<'_> {
         }
         let is_list = other_fields.get("kind").and_then(Value::as_str).is_none_or(|kind| kind.ends_with("List"));
         let place = PlaceInFile { line: first_line.unwrap_or(0), ..PlaceInFile::default() };
-        Ok(items.filter(|_| is_list).unwrap_or_else(|| Manifests::of(other_fields.into(), place)))
+        Ok(match items {
+            Some(items) if is_list => items,
+            _ => Manifests::of(other_fields.into(), place),
+        })
     }
 }

@@ -91,7 +91,9 @@ impl Comparison {
         for address in self.before.keys().chain(planned.keys()).collect::<BTreeSet<_>>() {
             let records = sandbox.index.namespace(&address.namespace);
             let mut after = Standing::of(sandbox, &address.namespace, &address.name);
-            if let Some(after) = after.as_mut().filter(|_| planned.get(address) == Some(&true)) {
+            if planned.get(address) == Some(&true)
+                && let Some(after) = &mut after
+            {
                 after.health = after.health.max(Health::Unknown);
             }
             let ways = match (self.lost_sets.remove(address), self.before.get(address), after) {

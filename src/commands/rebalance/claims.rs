@@ -21,9 +21,10 @@ fn claims_made_by_set(view: &WorkloadView, id: SlotId) -> Vec<Text> {
 /// it: a Postgres with its data and no WAL, or a ZooKeeper with a snapshot and no log, is worse off than an empty one.
 pub(super) fn own_claims(view: &WorkloadView, id: SlotId) -> Vec<Text> {
     let made_by_set = claims_made_by_set(view, id);
-    let Some(pod) = view.pod(id).filter(|_| made_by_set.is_empty() && view.identity().origin.resource.is_some()) else {
+    if !made_by_set.is_empty() || view.identity().origin.resource.is_none() {
         return made_by_set;
-    };
+    }
+    let Some(pod) = view.pod(id) else { return Vec::new() };
     // The operator makes the claims. Those that several members mount are not any one member's.
     let is_shared = |claim: &&Text| {
         view.membership().members().any(|(other, member)| other != id && member.slot.claims.contains(claim))

@@ -50,11 +50,12 @@ pub async fn run(
             _ => survey::read_kept_volumes(client, &namespace).await?,
         };
         let survey = Survey::new(snapshot, &namespace, &workload, &kept, options.trust);
-        let mut outcome = survey.preview(client, installed).await?;
-        if options.mode == RebalanceMode::Move && survey.has_work() {
+        let outcome = if options.mode == RebalanceMode::Move && survey.has_work() {
             let rebalancer = Rebalancer { client, first: snapshot, options, installed, report };
-            outcome = rebalancer.rebalance(&namespace, &workload).await;
-        }
+            rebalancer.rebalance(&namespace, &workload).await
+        } else {
+            survey.preview(client, installed).await?
+        };
         let stops_all = outcome.stop.as_ref().is_some_and(Stop::leaves_member_out_of_sync);
         workloads.push(outcome);
         if stops_all {

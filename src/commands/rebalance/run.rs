@@ -174,7 +174,7 @@ fn unrecovered(survey: &Survey<'_>, view: &WorkloadView, run: &RunSoFar) -> Opti
     let Some((pod, shard_name)) = &run.recovering else {
         return survey.unfinished_move().map(|(pod, why)| (pod.clone(), why));
     };
-    let shard = view.membership().shards.iter().position(|shard| shard.name == *shard_name)?;
+    let shard = view.membership().shard_index(shard_name)?;
     Some((pod.clone(), view.check_shard_has_recovered(shard, survey.trust).err()?))
 }
 

@@ -117,8 +117,10 @@ impl<'a> Survey<'a> {
             outcome.replications = pairs.replications;
         } else if view.primary_pile().is_some() {
             let changes = view.layout_changes(view.move_limit());
-            let replicas = changes.failovers.into_iter().filter(|_| changes.moves.is_empty());
-            outcome.failovers = replicas.filter_map(|id| Some(view.pod(id)?.name.clone())).collect();
+            if changes.moves.is_empty() {
+                outcome.failovers =
+                    changes.failovers.into_iter().filter_map(|id| Some(view.pod(id)?.name.clone())).collect();
+            }
         }
         outcome
     }

@@ -46,10 +46,10 @@ struct Standby {
 pub(in crate::databases) fn parse_reply(text: &str) -> Result<Replication, NoAnswer> {
     let reply: Reply = serde_json::from_str(text).map_err(|_| NoAnswer::Unreadable)?;
     let Xlog { location, received_location, replayed_location } = reply.xlog;
-    let Some(position) = location.or(received_location.max(replayed_location)).filter(|_| reply.state == *"running")
-    else {
+    if reply.state != *"running" {
         return Ok(Replication::STOPPED);
-    };
+    }
+    let Some(position) = location.or(received_location.max(replayed_location)) else { return Ok(Replication::STOPPED) };
     let role = match (reply.role.as_deref(), reply.replication_state.as_deref()) {
         (Some(role), _) if PRIMARY_ROLES.contains(&role) => ReplicationRole::Primary,
         (_, Some("streaming")) => ReplicationRole::Standby(Link::Up),

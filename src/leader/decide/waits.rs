@@ -258,7 +258,7 @@ enum RecordNeed {
 fn need_for(namespace: &NamespaceView, ended: &EndedWait) -> RecordNeed {
     let Some(workload) = find_workload(namespace, &ended.workload) else { return RecordNeed::None };
     let Ok(view) = &workload.view else { return RecordNeed::MemberMayRestart };
-    let shard = view.membership().shards.iter().position(|shard| shard.name == ended.shard);
+    let shard = view.membership().shard_index(&ended.shard);
     match shard.map(|shard| SlotId { shard, position: ended.position }).filter(|slot| view.member(*slot).is_some()) {
         Some(slot) if view.node_of(slot).is_none() => RecordNeed::MemberIsPending,
         Some(slot) if !view.has_come(slot, &ended.awaited) => RecordNeed::MemberMayRestart,

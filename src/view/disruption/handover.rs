@@ -122,7 +122,10 @@ impl Review<'_> {
 
     /// In the middle of a switchover the old primary may look like a member that is down, and so free to go.
     pub fn check_no_switchover_is_under_way(&self) -> Result<(), Hold> {
-        let entry = self.grants.handover_of(self.pod.uid).filter(|_| self.inputs.handover != HandoverPolicy::Never);
+        if self.inputs.handover == HandoverPolicy::Never {
+            return Ok(());
+        }
+        let entry = self.grants.handover_of(self.pod.uid);
         let wait = match entry.filter(|entry| self.has_time_left(entry)).map(|entry| entry.stage) {
             Some(HandoverStage::Started) => HandoverWait::ForSwitchover,
             // Patroni stops waiting for a primary that is slow to shut down, and the switchover goes on.

@@ -11,7 +11,6 @@ use crate::model::{Role, SyncState, WhyUnknown};
 use crate::placement::SlotId;
 use crate::view::members::WhyDown;
 use crate::view::{DownMember, VolumeInMove, WorkloadView};
-use crate::workload::MembershipSource;
 
 /// What `rebalance` means to do with a member. It is sent to the eviction webhook as JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,7 +35,7 @@ impl WorkloadView {
         id: SlotId,
         RebalanceTerms { volume, trust }: RebalanceTerms,
     ) -> Result<(), Hold> {
-        let is_certain = matches!(self.membership.source, MembershipSource::Stated | MembershipSource::Observed);
+        let is_certain = self.membership.is_certain();
         let (Some(member), Some(shard), true) = (self.member(id), self.membership.shards.get(id.shard), is_certain)
         else {
             return Err(Hold::KeepsVolume(KeepsVolume::ShardUnsure));

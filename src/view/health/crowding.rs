@@ -41,7 +41,11 @@ impl WorkloadView {
         };
         let empty = below(1);
         Crowding {
-            shard_name: self.membership.shards.get(*shard).filter(|_| self.is_sharded()).map(|it| it.name.clone()),
+            shard_name: if self.is_sharded() {
+                self.membership.shards.get(*shard).map(|it| it.name.clone())
+            } else {
+                None
+            },
             pods: crowded.iter().filter_map(|id| Some(self.pod(*id)?.name.clone())).collect(),
             are_those_empty: !empty.is_empty(),
             with_room: if empty.is_empty() { below(*cap) } else { empty },

@@ -69,9 +69,9 @@ impl WorkloadView {
         let mut by_domain = BTreeMap::<&Text, Vec<&Member>>::new();
         let mut is_every_place_known = true;
         for member in formed.flat_map(|shard| &shard.members) {
-            match member.node.filter(|_| member.is_serving()).and_then(|node| kind.of(self.node(node)?)) {
-                Some(domain) => by_domain.entry(domain).or_default().push(member),
-                None => is_every_place_known = false,
+            match member.node.and_then(|node| kind.of(self.node(node)?)) {
+                Some(domain) if member.is_serving() => by_domain.entry(domain).or_default().push(member),
+                _ => is_every_place_known = false,
             }
         }
 

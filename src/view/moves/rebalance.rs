@@ -48,11 +48,12 @@ impl WorkloadView {
         });
 
         let keep_primaries = true;
-        let (mut spreading, _) = self.moves_for_all_shards(limit, keep_primaries);
-        if self.has_known_primaries() {
-            // These begin with the same moves, and go on with those that make room for a primary.
-            spreading = self.layout_changes(limit).moves;
-        }
+        let spreading = if self.has_known_primaries() {
+            // These go on with the moves that make room for a primary.
+            self.layout_changes(limit).moves
+        } else {
+            self.moves_for_all_shards(limit, keep_primaries).0
+        };
         // An eviction that follows a new volume in its shard takes the place that this has freed, so it stays behind.
         let mut shards_with_new_volume = BTreeSet::new();
         let (costly, cheap): (Vec<_>, Vec<_>) = spreading.into_iter().partition(|next| {

@@ -129,7 +129,7 @@ impl WorkloadView {
         // A supposed move may have given the member a new volume, and then its real one holds it no longer.
         let has_new_volume =
             problem.slot(slot).is_some_and(|slot| slot.volume.is_none()) && self.volume(slot).is_some();
-        let volumes = self.volumes(slot).filter(|_| !has_new_volume).unwrap_or(&NO_VOLUMES);
+        let volumes = if has_new_volume { &NO_VOLUMES } else { self.volumes(slot).unwrap_or(&NO_VOLUMES) };
         run(&SchedulerFilters {
             problem,
             slot,

@@ -65,25 +65,19 @@ impl<Api: ApiClient, Databases: DatabaseClient> Hearing<'_, Api, Databases> {
     /// The primary, once its grant has been written. None if the failover may not begin now.
     async fn claim_failover(&self, replica: Uid) -> anyhow::Result<Option<GuardedMember>> {
         let Some(pod) = self.find_pod().await? else { return Ok(None) };
-        let Some(member) = self.find_guarded_member(pod, None).await? else { return Ok(None) };
-        let lease_name = self.judge.lease_name(&member);
-        let _permit = self.judge.queue.wait_for_lease(member.lease_hash).await;
-        let stored = self.judge.cached_grants(&lease_name);
-        let now = self.judge.cluster.index().now();
-        let Some(member) = self.refresh(member, &stored.record).await? else { return Ok(None) };
+        let Some(claim) = self.begin_claim(pod).await? else { return Ok(None) };
         let inputs = ReviewInputs {
             namespace: &self.request.namespace,
             requester: Requester::Repair,
-            grants: &stored.record,
+            grants: &claim.stored.record,
             refusal_by_budgets: None,
             is_exempt: false,
             handover: HandoverPolicy::Allowed,
-            now,
+            now: claim.now,
             timings: &self.judge.timings,
         };
-        let ruling = member.view.may_take_down(member.slot, Cause::Failover { replica, inputs });
+        let ruling = claim.member.view.may_take_down(claim.member.slot, Cause::Failover { replica, inputs });
         let Ruling::AllowAfterRecording(grants) = ruling else { return Ok(None) };
-        let has_lost_race = self.swap(&lease_name, &stored, grants, now).await?.is_some();
-        Ok(if has_lost_race { None } else { Some(member) })
+        self.finish_claim(claim, grants).await
     }
 }

@@ -185,22 +185,17 @@ impl<Api: ApiClient, Databases: DatabaseClient> Hearing<'_, Api, Databases> {
         {
             return Ok(None);
         }
-        let Some(member) = self.find_guarded_member(pod, None).await? else { return Ok(None) };
-        let lease_name = self.judge.lease_name(&member);
-        let _permit = self.judge.queue.wait_for_lease(member.lease_hash).await;
-        let stored = self.judge.cached_grants(&lease_name);
-        let now = self.judge.cluster.index().now();
-        let Some(member) = self.refresh(member, &stored.record).await? else { return Ok(None) };
-        let ruling = self.rule(&member, &stored.record, self.confirmed_handover_policy(&member).await?, now);
+        let Some(claim) = self.begin_claim(pod).await? else { return Ok(None) };
+        let (member, now) = (&claim.member, claim.now);
+        let ruling = self.rule(member, &claim.stored.record, self.confirmed_handover_policy(member).await?, now);
 
-        let mut grants = stored.record.clone();
+        let mut grants = claim.stored.record.clone();
         let entry = grants.handover_of(member.pod.uid).filter(|entry| entry.is_due(now, &self.judge.timings)).cloned();
         let grant = grants.granted.iter_mut().find(|grant| grant.uid == member.pod.uid);
         let (Some(entry), Some(grant), true) = (entry, grant, ruling.waits_for_handover()) else { return Ok(None) };
         grant.last = now;
         grants.set_handover(Handover { stage: HandoverStage::Started, started: Some(now), ..entry });
-        let has_lost_race = self.swap(&lease_name, &stored, grants, now).await?.is_some();
-        Ok(if has_lost_race { None } else { Some(member) })
+        self.finish_claim(claim, grants).await
     }
 
     pub(super) async fn record_stage(&self, member: &GuardedMember, stage: HandoverStage) -> anyhow::Result<()> {

@@ -9,7 +9,9 @@
 //! - `judge.rs` reads the shard afresh, asks for the ruling, and records the grant in a Lease.
 //! - `report.rs` has the metrics and Events, and `holds.rs` remembers how long each pod has been refused.
 //! - `follow_up.rs` is called by the leader: it hands a primary's role over, and finds the rollouts to wake.
+//! - `failover.rs` makes a failover that repair has decided on. Both take the shard's grant through `claim.rs`.
 
+mod claim;
 mod delete;
 mod evictor;
 mod failover;

@@ -186,6 +186,15 @@ impl<M> Membership<M> {
         members.map(move |(position, member)| (SlotId { shard, position }, member))
     }
 
+    pub fn shard_index(&self, name: &Text) -> Option<usize> {
+        self.shards.iter().position(|shard| shard.name == *name)
+    }
+
+    /// Whether the shards are stated or observed, and so neither assumed nor out of date.
+    pub fn is_certain(&self) -> bool {
+        matches!(self.source, MembershipSource::Stated | MembershipSource::Observed)
+    }
+
     pub fn member(&self, id: SlotId) -> Option<&M> {
         self.shards.get(id.shard)?.members.get(id.position)
     }

@@ -88,8 +88,7 @@ impl Repairer<'_, '_> {
         };
         let is_stable = view.may_repair_shard(index) && decider.has_persisted(&stability, timings.shard_settle_time);
 
-        let is_membership_trusted = matches!(membership.source, MembershipSource::Stated | MembershipSource::Observed);
-        is_long_crowded && is_stable && is_membership_trusted
+        is_long_crowded && is_stable && membership.is_certain()
     }
 
     /// Also reports the shards that only a new volume would spread. With no `knowledge`, it does nothing else.

@@ -115,7 +115,7 @@ impl RepairMemory {
 
 impl Repairer<'_, '_> {
     fn shard_index(&self, name: &Text) -> Option<usize> {
-        self.view.membership().shards.iter().position(|shard| shard.name == *name)
+        self.view.membership().shard_index(name)
     }
 
     /// None if that cannot be told now.

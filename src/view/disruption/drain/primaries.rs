@@ -19,9 +19,12 @@ impl WorkloadView {
     /// None for a member that is not known to be the primary, or that has nobody to pass the role to.
     pub(super) fn switchover_in_drain(&self, id: SlotId, surroundings: &Surroundings<'_>) -> Option<Switchover> {
         let member = self.member(id).filter(|member| member.last_known_role() == Role::Primary)?;
+        if self.is_fixed_primary(id) {
+            return None;
+        }
         let mut siblings = self.membership.members_of(id.shard).filter(|(other, _)| *other != id).map(|(_, it)| it);
         let sibling = siblings.find(|sibling| sibling.slot.holds_data() && sibling.has_current_copy());
-        let sibling = sibling.filter(|_| !self.is_fixed_primary(id))?.slot.pod.as_ref()?;
+        let sibling = sibling?.slot.pod.as_ref()?;
         let primary = member.slot.pod.as_ref()?;
 
         let can_we = surroundings.is_guarded && !self.handover_candidates(id).is_empty();
