@@ -194,7 +194,8 @@ fn a_takeover_in_every_shard_at_once_is_followed() {
 
 #[test]
 fn replicas_that_were_promoted_since_the_last_round_do_not_go_together() {
-    let redis = Redis::start("redis-server", 6, "", "");
+    // A loaded machine must not make the servers fail over by themselves.
+    let redis = Redis::start("redis-server", 6, "--cluster-node-timeout 20000 --cluster-ping-interval 500", "");
     redis.create(6, 1);
     let trial = Trial::with_flags(&["--timing=quick_poll_pause=10m", "--timing=record_outdated_after=1h"]);
     trial.default_to_no_repair();
@@ -214,7 +215,8 @@ fn replicas_that_were_promoted_since_the_last_round_do_not_go_together() {
         trial.cordon(node, true);
     }
 
-    until("one may go", || trial.evict("cache-3") == 201);
+    let has_gone = within(90, || (trial.evict("cache-3") == 201).then_some(())).is_some();
+    assert!(has_gone, "{:?}\n{}", trial.try_evicting("cache-3"), redis.ask(3, "cluster nodes"));
     for pod in ["cache-4", "cache-5"] {
         // While the servers settle, the refusal can have another reason. No attempt may be allowed.
         until(&format!("{pod} is held for the majority"), || {
