@@ -7,7 +7,7 @@ metadata:
   name: shardspread
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 description: Keeps shardspread's pods from being preempted, or evicted early when a node is short of memory.
 # The highest value that is not reserved for the system classes.
 value: 1000000000
@@ -22,7 +22,7 @@ metadata:
   name: "shardspread"
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     pod-security.kubernetes.io/enforce: restricted
 
 ---
@@ -34,7 +34,7 @@ metadata:
   namespace: "shardspread"
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -50,7 +50,7 @@ metadata:
   namespace: "shardspread"
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: shardspread/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -59,7 +59,7 @@ metadata:
   name: shardspread
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [""]
     resources: [nodes, persistentvolumes, persistentvolumeclaims]
@@ -139,7 +139,7 @@ metadata:
   name: shardspread
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: shardspread}
 subjects:
   - kind: ServiceAccount
@@ -154,7 +154,7 @@ metadata:
   namespace: "shardspread"
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   # One for the election, one for each shard that has just had an eviction, and one for each live layout.
   - apiGroups: [coordination.k8s.io]
@@ -177,7 +177,7 @@ metadata:
   namespace: "shardspread"
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: shardspread}
 subjects:
   - kind: ServiceAccount
@@ -193,7 +193,7 @@ metadata:
   namespace: "shardspread"
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   selector:
     app.kubernetes.io/name: shardspread
@@ -210,7 +210,7 @@ metadata:
   namespace: "shardspread"
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   replicas: 2
   strategy:
@@ -222,7 +222,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: shardspread
-        app.kubernetes.io/version: "0.2.0"
+        app.kubernetes.io/version: "0.3.0"
     spec:
       serviceAccountName: shardspread
       # A Service named shardspread would set SHARDSPREAD_* variables, which is how flags are read.
@@ -254,7 +254,7 @@ spec:
       priorityClassName: "shardspread"
       containers:
         - name: shardspread
-          image: "shardspread:0.2.0"
+          image: "shardspread:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve
@@ -299,7 +299,7 @@ metadata:
   name: shardspread
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
   annotations:
     admissions.enforcer/disabled: "true"
 webhooks:
@@ -367,7 +367,7 @@ metadata:
   name: shardspread
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
   annotations:
     admissions.enforcer/disabled: "true"
 webhooks:
@@ -441,7 +441,7 @@ metadata:
   name: shardspread
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -492,7 +492,7 @@ metadata:
   name: shardspread
   labels:
     app.kubernetes.io/name: shardspread
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: shardspread
   validationActions: [Deny]

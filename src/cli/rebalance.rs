@@ -161,7 +161,7 @@ fn draw(out: &mut StyledText, result: &RebalanceResult) {
                 &format!("  {volume} was claim {}/{} of {}", kept_for.namespace, kept_for.claim, kept_for.pod),
             );
         }
-        out.line(DIM, "  To free one, set its persistentVolumeReclaimPolicy to Delete.");
+        out.line(DIM, "  To delete one and its data, set its persistentVolumeReclaimPolicy to Delete.");
         out.line(DIM, "  To undo a move, first reserve each of the member's volumes for its old claim:");
         out.line(DIM, &format!("    kubectl patch pv VOLUME -p {RESERVE_PATCH}"));
         out.line(

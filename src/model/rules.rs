@@ -69,6 +69,11 @@ impl Rules {
         self.node_requirements.iter().any(|rule| rule.key == *key && !rule.accepts(Some(domain)))
     }
 
+    /// Whether a node requirement names a host.
+    pub fn excludes_a_host(&self) -> bool {
+        self.node_requirements.iter().any(|rule| rule.key == *HOSTNAME)
+    }
+
     /// Whether these rules keep a pod out of some zone or rack that `other` lets it into.
     pub fn is_stricter_above_nodes(&self, other: &Self) -> bool {
         let spread_keys = self.spread.iter().map(|spread| &spread.topology_key);

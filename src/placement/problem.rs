@@ -45,6 +45,8 @@ pub struct SlotToPlace {
     pub usable: Arc<UsableNodes>,
     /// The node that the slot's pod is bound to.
     pub node: Option<NodeId>,
+    /// Whether the slot's pod is being deleted. A spread no longer counts such a pod, though it is still on its node.
+    pub is_terminating: bool,
     /// The nodes that can reach the slot's volumes. None if no volume confines the pod.
     pub volume: Option<Arc<AllowedNodes>>,
     /// Whether a claim has only a selected node so far, so that its volume may yet be made elsewhere.
@@ -60,6 +62,7 @@ impl SlotToPlace {
             requests,
             usable,
             node: None,
+            is_terminating: false,
             volume: None,
             is_volume_provisional: false,
             closed: None,

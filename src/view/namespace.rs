@@ -46,7 +46,7 @@ pub struct Workload {
 }
 
 impl Workload {
-    /// Whether no pod's shard can be told, as after a typo in `shard-by`.
+    /// Whether no pod's shard is known, as after a typo in `shard-by`.
     pub fn cannot_tell_any_pods_shard(&self) -> bool {
         match &self.view {
             Ok(view) => view.membership().shards.iter().all(|shard| shard.pods().next().is_none()),

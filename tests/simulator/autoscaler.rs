@@ -2,7 +2,7 @@
 
 use super::cluster::{Drain, HOST, Node, Phase, ZONE};
 use super::history::{Autoscaler, SUPPLIED_ZONES, ZONES};
-use super::scheduler::{Attempt, Rules};
+use super::scheduler::{Attempt, Rules, names_a_host};
 use super::world::{Act, World};
 
 const MOST_NODES: usize = 24;
@@ -36,6 +36,7 @@ impl World {
         }
         let refused = cluster.pods.values().filter(|pod| pod.phase == Phase::Refused);
         let waiting: Vec<_> = refused
+            .filter(|pod| self.autoscaler != Autoscaler::Karpenter || !names_a_host(&pod.spec))
             .map(|pod| Attempt::new(cluster, pod, Rules::All))
             .filter(|attempt| !attempt.has_open_node())
             .collect();

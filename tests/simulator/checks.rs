@@ -1,7 +1,6 @@
-//! The names of the checks, and the four ways in which one can come out.
+//! The names of the checks, and the three ways in which one can come out.
 
 use super::excuses::Excuse;
-use super::known_faults::KnownFault;
 use super::world::World;
 
 /// docs/simulator.md says what each one means, and when it is evaluated.
@@ -69,8 +68,6 @@ impl Check {
 pub enum Reason {
     /// The promise does not apply here.
     Excused(Excuse),
-    /// The promise applies, and the product is known to break it in this way.
-    Known(KnownFault),
     /// This fails the run.
     Unexplained,
 }
@@ -100,7 +97,7 @@ pub struct Broken {
 }
 
 impl World {
-    /// Counts one evaluation of a check. The history goes on after an excuse or a known fault.
+    /// Counts one evaluation of a check. The history goes on after an excuse.
     pub fn record(&mut self, check: Check, violation: Option<Violation>) -> Result<(), Broken> {
         let Some(Violation { reason, how }) = violation else {
             self.counts.count(check, None);

@@ -117,6 +117,13 @@ pub struct Stop {
     pub shown_at: Option<u64>,
 }
 
+/// The last time that a pod of some name was deleted from a node.
+#[derive(Clone, Copy)]
+pub struct Departure {
+    pub second: u64,
+    pub version: u64,
+}
+
 #[derive(Clone, Default)]
 pub struct Cluster {
     pub second: u64,
@@ -132,6 +139,8 @@ pub struct Cluster {
     pub waits: Value,
     /// By the name of the pod.
     pub stops: BTreeMap<String, Stop>,
+    /// By the name of the pod.
+    pub departures: BTreeMap<String, Departure>,
     /// The pods that never become Ready, each as its name and its revision.
     pub crashing: BTreeSet<(String, u64)>,
     /// Zones in which no node can be launched.
@@ -211,6 +220,11 @@ impl Cluster {
     /// The node of a pod that is bound, and not leaving.
     pub fn node_of(&self, pod: &str) -> Option<&Node> {
         self.nodes.get(self.pods.get(pod).filter(|pod| pod.phase != Phase::Terminating)?.node.as_ref()?)
+    }
+
+    /// Whether the pod has no node, and has its volume on this node's own disk.
+    pub fn is_away_from_disk_on(&self, pod: &str, node: &Node) -> bool {
+        self.node_of(pod).is_none() && self.volume(pod).is_some_and(|volume| volume.key == HOST && volume.reaches(node))
     }
 
     /// What the API server says of the pod.
@@ -325,6 +339,9 @@ impl Cluster {
         self.stop_member(name, cause, blame);
         if self.pods[name].node.is_none() {
             return self.remove_pod(name);
+        }
+        if self.pods[name].phase != Phase::Terminating {
+            self.departures.insert(name.into(), Departure { second: self.second, version: self.version + 1 });
         }
         let due_at = if self.node_of(name).is_some() { self.second + 1 } else { self.pods[name].due_at };
         self.edit_pod(name, |pod| {

@@ -186,7 +186,7 @@ impl World {
     fn provision(&mut self, pod: &Pod, node: &Node) {
         let cluster = &mut self.cluster;
         let key = if cluster.workload_of(pod).disk == Disk::Local { HOST } else { ZONE };
-        let made_at = self.leadership.working_seconds;
+        let made_at = self.leadership.working_seconds();
         let mut volume = Volume { key, domain: node.labels[key].clone(), version: 0, made_at };
         cluster.publish(Kind::Claim, &objects::claim(&pod.name, Some(&node.name), false));
         cluster.publish(Kind::Volume, &objects::volume(&pod.name, &volume));

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::checks::{Check, Reason};
-use super::known_faults::KnownFault;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Counts {
@@ -37,16 +36,8 @@ impl Counts {
     }
 
     pub fn excused(&self, check: Check) -> u64 {
-        self.violations(check, |reason| matches!(reason, Reason::Excused(_)))
-    }
-
-    fn violations(&self, check: Check, is_counted: impl Fn(Reason) -> bool) -> u64 {
         let reasons = self.violated.get(&check).into_iter().flatten();
-        reasons.filter(|(reason, _)| is_counted(**reason)).map(|(_, count)| count).sum()
-    }
-
-    pub fn has_found(&self, fault: KnownFault) -> bool {
-        self.violated.values().any(|reasons| reasons.contains_key(&Reason::Known(fault)))
+        reasons.filter(|(reason, _)| matches!(reason, Reason::Excused(_))).map(|(_, count)| count).sum()
     }
 
     /// The checks that prove too little over this many histories: those that were evaluated without an excuse less
@@ -63,15 +54,13 @@ impl Counts {
 
 impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{:<42}{:>10}{:>9}{:>14}", "check", "evaluated", "excused", "known faults")?;
+        writeln!(f, "{:<42}{:>10}{:>9}", "check", "evaluated", "excused")?;
         for check in Check::ALL {
-            let known = self.violations(check, |reason| matches!(reason, Reason::Known(_)));
             let name = format!("{check:?}");
-            writeln!(f, "{name:<42}{:>10}{:>9}{known:>14}", self.evaluated(check), self.excused(check))?;
+            writeln!(f, "{name:<42}{:>10}{:>9}", self.evaluated(check), self.excused(check))?;
             for (reason, count) in self.violated.get(&check).into_iter().flatten() {
                 match reason {
                     Reason::Excused(excuse) => writeln!(f, "    {:<48}{count:>9}", format!("{excuse:?}"))?,
-                    Reason::Known(fault) => writeln!(f, "    {:<57}{count:>14}", format!("{fault:?}"))?,
                     Reason::Unexplained => writeln!(f, "    FAILED {count} times")?,
                 }
             }

@@ -289,4 +289,11 @@ impl Database {
         let is_due = best.pod == shard.primary || now >= vacancy.since + self.pace.failover;
         (may_promote && is_due).then(|| best.pod.clone())
     }
+
+    /// Whether the other members of a running member's shard are a copy, and any majority of members that is needed.
+    pub fn can_spare(&self, pod: &str) -> bool {
+        let shard = self.shard_of(pod).unwrap();
+        let needed = if self.quorum == Quorum::Members { shard.members.len() / 2 + 1 } else { 1 };
+        shard.running_members() > needed
+    }
 }

@@ -18,6 +18,9 @@ pub enum Excuse {
     SiblingInGroupMissedWebhook,
     /// The sibling's volume is newer than the pod's rules, and the leader has had no time to recreate the pod.
     VolumeNewerThanRules,
+    /// Under Karpenter the node of a local volume is named only once its member is away. The sibling left it after
+    /// the pod's rules were chosen, and the leader has had no time to recreate the pod.
+    SiblingLeftAfterRules,
     /// The Pending pod is beyond its StatefulSet's size, and waits only to be deleted.
     BeingScaledAway,
     /// The pod's own scheduling rule would keep it, or the member that it waits for, Pending with no webhook too.
@@ -34,6 +37,10 @@ pub enum Excuse {
     PromotedAfterReview,
     /// The other member has no volume and no node to wait for, and enough members remain without it.
     MoreMembersThanNodes,
+    /// The other member can only return to the node that is being drained, and enough members remain without both.
+    StrandedByThisDrain,
+    /// The drained node has the local volumes of so many members that the database would be down without them.
+    DatabaseNeedsTheNode,
     /// The rollout had been held for five minutes, after which one pod passes.
     RolloutStoppedWaiting,
     /// Most primaries were down, so a Redis Cluster could not hand a primary's role over.

@@ -26,8 +26,8 @@ const OLDEST_CACHE_FOR_LEADING: u64 = 15;
 pub struct Leadership {
     /// The index of the replica that leads.
     pub replica: usize,
-    /// The seconds for which there has been a leader with healthy watches.
-    pub working_seconds: u64,
+    /// The seconds in which there was a leader with healthy watches, in order.
+    worked_at: Vec<u64>,
     /// Before this second, no layout of a Redis Cluster can be stored.
     pub stalled_until: u64,
     /// How many changes the leader had been handed at its last decision, if that decision wrote nothing.
@@ -37,6 +37,15 @@ pub struct Leadership {
 }
 
 impl Leadership {
+    pub fn working_seconds(&self) -> u64 {
+        self.worked_at.len() as u64
+    }
+
+    /// What `working_seconds` was at the end of this second.
+    pub fn working_seconds_at(&self, second: u64) -> u64 {
+        self.worked_at.partition_point(|worked| *worked <= second) as u64
+    }
+
     pub fn is_stalled(&self, now: u64) -> bool {
         now < self.stalled_until
     }
@@ -75,7 +84,7 @@ impl World {
             return Ok(());
         }
         if !self.replicas[self.leadership.replica].watches.has_trouble(now) {
-            self.leadership.working_seconds += 1;
+            self.leadership.worked_at.push(now);
         }
         if now.is_multiple_of(POLL_EVERY) && !self.leadership.is_stalled(now) {
             self.cluster.poll_databases();

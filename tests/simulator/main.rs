@@ -8,12 +8,11 @@
 #[path = "mod.rs"]
 mod simulator;
 
-use std::collections::BTreeMap;
 use std::process::ExitCode;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use simulator::{Counts, KnownFault, Run, history_of, simulate};
+use simulator::{Counts, Run, history_of, simulate};
 
 const MOST_FAILURES: u64 = 6;
 /// A shorter run may well meet some check too rarely by chance.
@@ -26,28 +25,13 @@ struct Totals {
     events: usize,
     failures: u64,
     counts: Counts,
-    seeds_by_fault: BTreeMap<KnownFault, Vec<u64>>,
 }
 
 impl Totals {
-    fn add(&mut self, seed: u64, run: &Run) {
+    fn add(&mut self, run: &Run) {
         self.steps += run.steps;
         self.events += run.events;
         self.counts.add(&run.counts);
-        for fault in KnownFault::ALL {
-            if run.counts.has_found(fault) {
-                self.seeds_by_fault.entry(fault).or_default().push(seed);
-            }
-        }
-    }
-
-    fn print_known_faults(&self) {
-        println!("{:<42}{:>10}   first seeds", "known fault", "histories");
-        for fault in KnownFault::ALL {
-            let mut seeds = self.seeds_by_fault.get(&fault).cloned().unwrap_or_default();
-            seeds.sort_unstable();
-            println!("{:<42}{:>10}   {:?}", format!("{fault:?}"), seeds.len(), &seeds[..seeds.len().min(3)]);
-        }
     }
 }
 
@@ -76,7 +60,7 @@ fn work(totals: &Mutex<Totals>, first_seed: u64, wanted_steps: u64) {
             first_seed + totals.histories - 1
         };
         match simulate(seed) {
-            Ok(run) => totals.lock().add(seed, &run),
+            Ok(run) => totals.lock().add(&run),
             Err(failure) => {
                 totals.lock().failures += 1;
                 println!("{failure}\n");
@@ -101,8 +85,7 @@ fn main() -> ExitCode {
     });
     let totals = totals.into_inner();
     println!("{}", totals.counts);
-    totals.print_known_faults();
-    let Totals { histories, steps, events, failures, counts, .. } = totals;
+    let Totals { histories, steps, events, failures, counts } = totals;
     println!(
         "\n{steps} steps, {events} events, {histories} histories, {failures} failed, in {:.0?}",
         started.elapsed()

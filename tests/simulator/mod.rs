@@ -19,7 +19,6 @@ mod events;
 mod excuses;
 mod generator;
 pub mod history;
-mod known_faults;
 mod leader;
 pub mod objects;
 mod pending_checks;
@@ -47,7 +46,6 @@ use self::cluster::Cluster;
 pub use self::counts::Counts;
 use self::generator::histories;
 use self::history::History;
-pub use self::known_faults::KnownFault;
 use self::replicas::Fault;
 use self::world::World;
 

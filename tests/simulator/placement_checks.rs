@@ -8,7 +8,6 @@ use super::checks::{Broken, Check, Reason, Violation};
 use super::cluster::{Cluster, HOST, Node, Pod, Slot, Volume, zone_of};
 use super::excuses::Excuse;
 use super::history::{Autoscaler, Disk, Engine, OwnRule, SUPPLIED_ZONES, ZONES};
-use super::known_faults::KnownFault;
 use super::objects::NAMESPACE;
 use super::scheduler::{Attempt, Rules};
 use super::watches::{Kind, Seen};
@@ -76,7 +75,7 @@ impl World {
                 && has_ended_wait(cluster, workload, &seen),
             is_crowded_at_volume,
             seen,
-            admitted_at: self.leadership.working_seconds,
+            admitted_at: self.leadership.working_seconds(),
         }
     }
 
@@ -221,15 +220,20 @@ impl Binding<'_> {
             return None;
         }
         let cluster = &self.world.cluster;
-        let away = self.siblings.iter().filter(|sibling| cluster.node_of(sibling).is_none());
-        let mut volumes = away.filter_map(|sibling| cluster.volume(sibling));
-        let volume = volumes.find(|volume| volume.key == HOST && volume.reaches(self.node))?;
-        let how = format!("takes {}, where a sibling has its volume", self.node.name);
-        let mut violation = self.violation(self.node_excuse().or(self.new_volume_excuse(volume)), &how);
-        if violation.reason == Reason::Unexplained && self.world.autoscaler == Autoscaler::Karpenter {
-            violation.reason = Reason::Known(KnownFault::LocalVolumeUnkeptUnderKarpenter);
-        }
-        Some(violation)
+        let sibling = self.siblings.iter().find(|sibling| cluster.is_away_from_disk_on(sibling, self.node))?;
+        let how = format!("takes {}, where {sibling} has its volume", self.node.name);
+        let excuse = self.node_excuse().or(self.new_volume_excuse(cluster.volume(sibling)?));
+        Some(self.violation(excuse.or(self.late_departure_excuse(sibling)), &how))
+    }
+
+    fn late_departure_excuse(&self, sibling: &str) -> Option<Excuse> {
+        let World { cluster, leadership, .. } = self.world;
+        let departure = cluster.departures.get(sibling)?;
+        let deadline = leadership.working_seconds_at(departure.second).max(self.owed.admitted_at) + RECREATED_WITHIN;
+        let is_excused = self.world.autoscaler == Autoscaler::Karpenter
+            && !self.owed.seen.includes(Kind::Pod, departure.version)
+            && leadership.working_seconds() <= deadline;
+        is_excused.then_some(Excuse::SiblingLeftAfterRules)
     }
 
     /// A zone is full at its cap. It is also full once each of its nodes has a member, unless Karpenter can add one.
@@ -269,7 +273,7 @@ impl Binding<'_> {
             return Some(Excuse::SettingChanged);
         }
         let deadline = volume.made_at.max(self.owed.admitted_at) + RECREATED_WITHIN;
-        (self.world.leadership.working_seconds <= deadline).then_some(Excuse::VolumeNewerThanRules)
+        (self.world.leadership.working_seconds() <= deadline).then_some(Excuse::VolumeNewerThanRules)
     }
 }
 

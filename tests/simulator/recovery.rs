@@ -2,11 +2,10 @@
 //! node must drain.
 
 use super::checks::{Broken, Check, Reason, Violation};
-use super::cluster::{Cluster, Drain, HOST, Phase, Pod};
+use super::cluster::{Cluster, Drain, Phase, Pod};
 use super::database::{Quorum, Shard};
 use super::excuses::Excuse;
 use super::history::{Event, NodeEvent, OwnRule, WorkloadEvent, ZONES};
-use super::known_faults::KnownFault;
 use super::objects;
 use super::scheduler::{Attempt, Rules};
 use super::watches::Kind;
@@ -131,11 +130,22 @@ impl Cluster {
             awaited.extend(database.shards.iter().flat_map(Shard::pods));
         }
         awaited.retain(|other| !self.is_running(other));
-        let reasons = awaited.iter().map(|other| self.why_member_is_down(pod.slot.workload, other, node));
+        let reasons = awaited.iter().map(|other| self.why_member_is_awaited(pod, other, node));
         reasons.max().unwrap_or(Reason::Unexplained)
     }
 
-    fn why_member_is_down(&self, workload: usize, name: &str, drained_node: &str) -> Reason {
+    /// Whether the database would be down without this member, which runs.
+    fn is_needed(&self, pod: &Pod) -> bool {
+        let database = &self.workload_of(pod).database;
+        let with_primary = database.shards.iter().filter(|shard| shard.has_running_primary()).count();
+        let is_needed_primary = database.quorum == Quorum::Primaries
+            && with_primary < database.shards.len()
+            && (with_primary - 1) * 2 <= database.shards.len();
+        is_needed_primary || !database.can_spare(&pod.name)
+    }
+
+    fn why_member_is_awaited(&self, held: &Pod, name: &str, drained_node: &str) -> Reason {
+        let workload = held.slot.workload;
         // Under `OrderedReady`, a pod is not created while one with a lower ordinal is not Ready.
         let first_unready = || {
             let sets = &self.workloads[workload].sets;
@@ -143,9 +153,8 @@ impl Cluster {
             self.pods_of_set(workload, set).filter(|pod| pod.phase != Phase::Ready).min_by_key(|pod| pod.slot.ordinal)
         };
         let Some(pod) = self.pods.get(name).or_else(first_unready) else { return Reason::Unexplained };
-        let volume = self.volume(&pod.name);
-        if volume.is_some_and(|volume| volume.key == HOST && volume.reaches(&self.nodes[drained_node])) {
-            Reason::Known(KnownFault::DrainWaitsForItself)
+        if self.is_away_from_disk_on(&pod.name, &self.nodes[drained_node]) && self.is_needed(held) {
+            Reason::Excused(Excuse::DatabaseNeedsTheNode)
         } else if self.is_kept_down_by_own_rule(pod) {
             Reason::Excused(Excuse::KeptDownByOwnRule)
         } else {

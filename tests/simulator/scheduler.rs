@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{NodeSelectorTerm, PodAffinityTerm, PodSpec, TopologySpreadConstraint};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
-use super::cluster::{Cluster, Labels, Node, Phase, Pod};
+use super::cluster::{Cluster, HOST, Labels, Node, Phase, Pod};
 
 /// Whose rules are in force.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,10 +38,19 @@ fn meets(node: &Node, term: &NodeSelectorTerm) -> bool {
     rules.all(|rule| accepts(&rule.operator, rule.values.as_ref(), node.labels.get(&rule.key)))
 }
 
+fn required_node_terms(spec: &PodSpec) -> Option<&[NodeSelectorTerm]> {
+    let rules = spec.affinity.as_ref()?.node_affinity.as_ref()?;
+    Some(&rules.required_during_scheduling_ignored_during_execution.as_ref()?.node_selector_terms)
+}
+
 fn meets_node_affinity(node: &Node, spec: &PodSpec) -> bool {
-    let required =
-        || spec.affinity.as_ref()?.node_affinity.as_ref()?.required_during_scheduling_ignored_during_execution.as_ref();
-    required().is_none_or(|required| required.node_selector_terms.iter().any(|term| meets(node, term)))
+    required_node_terms(spec).is_none_or(|terms| terms.iter().any(|term| meets(node, term)))
+}
+
+/// Karpenter launches no node for such a pod.
+pub fn names_a_host(spec: &PodSpec) -> bool {
+    let terms = required_node_terms(spec).into_iter().flatten();
+    terms.flat_map(|term| term.match_expressions.iter().flatten()).any(|rule| rule.key == HOST)
 }
 
 pub fn anti_affinity(spec: &PodSpec) -> impl Iterator<Item = &PodAffinityTerm> {

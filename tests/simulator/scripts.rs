@@ -1,9 +1,8 @@
-//! A short history for each known fault, and for each fault that can be put back. Unlike a seed's history, these do
+//! A short history for each race and hard case, and for each fault that can be put back. Unlike a seed's history, these do
 //! not change when the generator does.
 
 use super::history::{Autoscaler, Disk, Engine, Event, History, NodeEvent, NodeSpec, OwnRule, Pace, Replicas};
 use super::history::{Then, WorkloadEvent, WorkloadSpec};
-use super::known_faults::KnownFault;
 use super::replicas::Fault;
 use super::watches::Kind;
 
@@ -145,28 +144,22 @@ pub fn rollout_of_a_bad_change() -> History {
     script(3, zookeeper, &[(Event::Workload(0, WorkloadEvent::RollOutBadChange), 2000)])
 }
 
-impl KnownFault {
-    /// A history that shows the fault under some of the values of `order`.
-    pub fn script(self) -> History {
-        match self {
-            Self::LocalVolumeUnkeptUnderKarpenter => {
-                // One member is away from its node while the pair grows by a third.
-                let settings = vec![("zone", "preferred")];
-                let pair = WorkloadSpec { size: 1, disk: Disk::Local, settings, ..database(Engine::Postgres) };
-                let events = [
-                    (node(0, NodeEvent::Drain), 30),
-                    (Event::Workload(0, WorkloadEvent::Scale { size: 2 }), 0),
-                    (node(0, NodeEvent::Restore), 5),
-                ];
-                History { autoscaler: Autoscaler::Karpenter, ..script(2, pair, &events) }
-            }
-            Self::DrainWaitsForItself => {
-                // Two members get local volumes on the only node. The drain at the end of each history meets them.
-                let settings = vec![("node", "preferred")];
-                script(1, WorkloadSpec { size: 1, disk: Disk::Local, settings, ..database(Engine::Postgres) }, &[])
-            }
-        }
-    }
+/// Under Karpenter, one member is away from its local volume while the pair grows by a third.
+pub fn scale_out_beside_an_absent_members_disk() -> History {
+    let settings = vec![("zone", "preferred")];
+    let pair = WorkloadSpec { size: 1, disk: Disk::Local, settings, ..database(Engine::Postgres) };
+    let events = [
+        (node(0, NodeEvent::Drain), 30),
+        (Event::Workload(0, WorkloadEvent::Scale { size: 2 }), 0),
+        (node(0, NodeEvent::Restore), 60),
+    ];
+    History { autoscaler: Autoscaler::Karpenter, ..script(2, pair, &events) }
+}
+
+/// Three members get local volumes on two nodes. The drains at the end of each history meet the two that share one.
+pub fn two_disks_on_one_node(engine: Engine, has_own_budget: bool) -> History {
+    let settings = vec![("node", "preferred"), ("zone", "preferred")];
+    script(2, WorkloadSpec { disk: Disk::Local, settings, has_own_budget, ..database(engine) }, &[])
 }
 
 impl Fault {

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use crate::simulator::history::{Engine, Event, History, NodeEvent};
 use crate::simulator::replicas::Fault;
-use crate::simulator::{Check, Counts, End, KnownFault, Run, history_of, play, scripts, simulate};
+use crate::simulator::{Check, Counts, End, Run, history_of, play, scripts, simulate};
 
 const SEEDS: u64 = 30;
 /// A script shows its fault only in some orders of acts.
@@ -29,14 +29,25 @@ fn the_promises_hold_through_seeded_histories() {
 }
 
 #[test]
-fn each_known_fault_is_still_found() {
-    let shows = |run: Run, fault: KnownFault| {
-        assert_eq!(run.broken, None, "in the script of {fault:?}:\n{}", run.log.join("\n"));
-        run.counts.has_found(fault)
-    };
-    let mut missing = KnownFault::ALL.to_vec();
-    missing.retain(|fault| !in_each_order(fault.script(), None).any(|run| shows(run, *fault)));
-    assert_eq!(missing, [], "if these are fixed, delete them from tests/simulator/known_faults.rs");
+fn under_karpenter_a_new_member_leaves_an_absent_sibling_its_node_and_gets_another() {
+    for order in 0..ORDERS {
+        let history = History { order, ..scripts::scale_out_beside_an_absent_members_disk() };
+        let Run { broken, counts, log, .. } = play(&history, None, End::LastEvent);
+        let has_launched = log.iter().any(|line| line.contains("joins, with 6 cores"));
+        let excused = counts.excused(Check::VolumesKeepTheirPlace);
+        assert_eq!((broken, excused, has_launched), (None, 0, true), "{}", log.join("\n"));
+    }
+}
+
+#[test]
+fn a_node_with_two_members_disks_drains_unless_the_database_needs_one_of_them() {
+    for (engine, has_own_budget) in itertools::iproduct!([Engine::Postgres, Engine::ZooKeeper], [true, false]) {
+        let history = scripts::two_disks_on_one_node(engine, has_own_budget);
+        for Run { broken, counts, log, .. } in in_each_order(history, None).take(4) {
+            let is_held = counts.excused(Check::EveryNodeDrains) > 0;
+            assert_eq!((broken, is_held), (None, engine == Engine::ZooKeeper), "{}", log.join("\n"));
+        }
+    }
 }
 
 #[test]

@@ -81,10 +81,19 @@ pub fn claim(name: &str, class: &str) -> Value {
 
 /// A claim, and the volume in this zone that it is bound to.
 pub fn zonal_volume(name: &str, zone: &str) -> [Value; 2] {
-    let term = json!({"matchExpressions": [{"key": ZONE, "operator": "In", "values": [zone]}]});
+    bound_volume(name, "zonal", ZONE, zone)
+}
+
+/// A claim, and the volume on this node's own disk that it is bound to.
+pub fn local_volume(name: &str, node: &str) -> [Value; 2] {
+    bound_volume(name, "local", HOST, &format!("{node}.host"))
+}
+
+fn bound_volume(name: &str, class: &str, key: &str, domain: &str) -> [Value; 2] {
+    let term = json!({"matchExpressions": [{"key": key, "operator": "In", "values": [domain]}]});
     let volume =
         custom("v1", "PersistentVolume", name, &json!({"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}}));
-    [merged(claim(name, "zonal"), &json!({"spec": {"volumeName": name}})), volume]
+    [merged(claim(name, class), &json!({"spec": {"volumeName": name}})), volume]
 }
 
 pub fn with_volumes(set: Value, class: &str) -> Value {

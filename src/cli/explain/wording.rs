@@ -39,7 +39,7 @@ pub fn answer(explanation: &Explanation) -> String {
     } else if explanation.workload.is_none() {
         format!("{pod} is no member of a database that shardspread knows.")
     } else if explanation.shard.is_none() {
-        format!("{pod} is in no shard that can be told.")
+        format!("shardspread cannot tell which shard {pod} is in.")
     } else {
         format!("{pod} is as far from its siblings as the cluster allows.")
     }
@@ -139,7 +139,7 @@ fn pending_fix(explanation: &Explanation, pending: &WhyPending, fix: &PendingFix
         PendingFix::DeletePod => {
             "delete the pod, which is Pending: its rules are out of date, and its replacement would have a node".into()
         }
-        PendingFix::EvictPodsWithOldRules(advice) => advice.clone(),
+        PendingFix::EvictPodsWithOldRules(advice) | PendingFix::BringSiblingBack(advice) => advice.clone(),
         PendingFix::AddNode(shortage) => {
             let zones = &pending.node_needed_in;
             let place = if zones.is_empty() { String::new() } else { format!(" in zone {}", zones.join(" or ")) };
@@ -147,7 +147,9 @@ fn pending_fix(explanation: &Explanation, pending: &WhyPending, fix: &PendingFix
         }
         PendingFix::EndWait => {
             let Explanation { namespace, pod, .. } = explanation;
-            format!("let it double up: kubectl -n {namespace} annotate pod {pod} shardspread.io/wait=0s --overwrite")
+            format!(
+                "stop waiting, and place it with a sibling: kubectl -n {namespace} annotate pod {pod} shardspread.io/wait=0s --overwrite"
+            )
         }
         PendingFix::ClearObstacle { fix, nodes } => format!("{} {}", obstacle_fix(*fix), short_list(nodes)),
     }

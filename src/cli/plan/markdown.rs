@@ -69,7 +69,7 @@ fn write_maps_and_patches(out: &mut String, reports: &[&WorkloadReport], pods: &
 }
 
 fn state(health: Health, keeps_promises: bool) -> String {
-    if keeps_promises { health.name().into() } else { format!("{}, **to mend**", health.name()) }
+    if keeps_promises { health.name().into() } else { format!("{}, **placement to fix**", health.name()) }
 }
 
 /// Names and values come from users, and must stay plain text.

@@ -277,7 +277,7 @@ impl FindingList<'_> {
     }
 
     fn add_changes(&mut self, before: &BeforePlan) {
-        let broken_promises = if before.keeps_promises { "" } else { ", and to mend" };
+        let broken_promises = if before.keeps_promises { "" } else { ", with a placement to fix" };
         let unchanged = if before.changes.is_empty() { "; no pod changes" } else { "" };
         self.note(Topic::Before, format!("{}{broken_promises}{unchanged}", before.health.name()));
         for PodChange { pod, kind, from, to } in &before.changes {

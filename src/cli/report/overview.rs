@@ -65,7 +65,7 @@ pub fn summary(reports: &[WorkloadReport]) -> String {
     }
     let layout = match reports.iter().filter(|report| !report.keeps_promises()).count() {
         0 => "All members are as far apart as the cluster allows".into(),
-        broken => format!("{broken} to mend"),
+        broken => format!("{broken} with a placement to fix"),
     };
     format!("{}: {}. {layout}.", counted(reports.len(), "workload"), counts.join(", "))
 }

@@ -29,6 +29,8 @@ pub enum PendingFix {
     DeletePod,
     /// Running pods keep the pod out by rules from an earlier release. The words are those of the leader's Event.
     EvictPodsWithOldRules(String),
+    /// Karpenter launches no node for the pod while a sibling is away from its local volume.
+    BringSiblingBack(String),
     /// Add a node, in one of `node_needed_in` if that names any zone.
     AddNode(Shortage),
     /// End the pod's wait for a domain of its own, so that it shares one with a sibling.
@@ -96,13 +98,17 @@ fn causes_for_member(view: &WorkloadView, namespace: &Text, pod: &Pod) -> Option
 }
 
 fn fixes_for_member(diagnosis: &Diagnosis, namespace: &Text, pod: &Pod) -> Vec<PendingFix> {
-    if matches!(diagnosis.recreation, Some(Recreation::OpensNode | Recreation::FollowsVolume)) {
+    if matches!(
+        diagnosis.recreation,
+        Some(Recreation::OpensNode | Recreation::FollowsVolume | Recreation::AllowsLaunch)
+    ) {
         return vec![PendingFix::DeletePod];
     }
     let mut fixes = Vec::new();
     if let Some(advice) = diagnosis.advice_on_old_rules(namespace, &pod.name) {
         fixes.push(PendingFix::EvictPodsWithOldRules(advice));
     }
+    fixes.extend(diagnosis.advice_on_karpenter(&pod.name).map(PendingFix::BringSiblingBack));
     if let Some(shortage) = &diagnosis.shortage {
         fixes.push(PendingFix::AddNode(shortage.clone()));
     }

@@ -24,7 +24,7 @@ pub(super) fn count_missed_members(decider: &mut Decider<'_>) {
         if identity.settings.enabled == Enabled::True && is_newer(pod, &previous_newest) && pod.has_missed_webhook() {
             decider.decision.missed_members += 1;
             let text = "a pod was created without rules, as the API server did not reach shardspread, which was ready. \
-                        Run `shardspread status`, mend the network path, and then evict the pod";
+                        Run `shardspread status`, fix the network path, and then evict the pod";
             decider.publish(decider.workload_event(identity, EventReason::WebhookMissed, text.into()));
         }
     }

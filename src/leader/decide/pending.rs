@@ -44,6 +44,9 @@ fn handle_pending_member(decider: &mut Decider<'_>, view: &WorkloadView) -> Opti
     if let Some(text) = diagnosis.advice_on_old_rules(&decider.namespace.name, &pod.name) {
         decider.publish_if_persistent(decider.workload_event(view.identity(), EventReason::HeldByOldRules, text));
     }
+    if let Some(text) = diagnosis.advice_on_karpenter(&pod.name) {
+        decider.publish_if_persistent(decider.workload_event(view.identity(), EventReason::MemberWaiting, text));
+    }
     // Nothing is changed on an outdated membership, unless the database is one that we ask. Such a database may be
     // silent for lack of this very member, which serves nothing while it is Pending.
     let is_asked = view.identity().settings.membership == MembershipSetting::Live || view.membership().has_live_shards;
@@ -82,7 +85,7 @@ fn is_recreation_due(
     let delay = if recreation.is_precaution() {
         // A node may open at any moment, and this pod would then take a place that cannot be undone.
         Duration::ZERO
-    } else if has_wait_just_ended || recreation == Recreation::FollowsVolume {
+    } else if has_wait_just_ended || matches!(recreation, Recreation::FollowsVolume | Recreation::AllowsLaunch) {
         timings.ended_wait_propagation
     } else if let Wait::For(stated) = identity.settings.wait {
         stated.clamp(timings.ended_wait_propagation, waits::default_wait(timings))
@@ -121,6 +124,7 @@ fn recreate(decider: &mut Decider<'_>, view: &WorkloadView, pod: &Arc<Pod>, recr
         Recreation::KeepsVolumesPlace => "and could have taken the place of a sibling's volume",
         Recreation::GetsRules => "with no rules, as it had missed the webhook",
         Recreation::FollowsVolume => "on rules that kept it from the place where its volume was made",
+        Recreation::AllowsLaunch => "on a rule that kept Karpenter from launching a node for it",
         Recreation::OpensNode | Recreation::OpensZone => "on rules that no longer fit the cluster",
     };
     let text = format!("recreated {}, which was Pending {why}", pod.name);

@@ -98,7 +98,7 @@ pub(super) fn check_wait(
     }
 
     let text = format!(
-        "stopped waiting for {}, so {} may double up with another member of {shard_title}. {}",
+        "stopped waiting for {}, so {} may be placed with another member of {shard_title}. {}",
         Awaited::any_of(&expired),
         pod.name,
         how_to_spread_later(diagnosis, identity.settings.repair)
@@ -182,7 +182,7 @@ fn still_waiting_text(
         None => "with no limit".into(),
     };
     format!(
-        "{name} waits {how_long} for {}, to keep {shard_title} apart. To let it double up now, run: \
+        "{name} waits {how_long} for {}, to keep {shard_title} apart. To stop waiting and place it with a sibling, run: \
          kubectl -n {namespace} annotate pod {name} shardspread.io/wait=0s --overwrite",
         Awaited::any_of(&awaited),
         name = pod.name,
@@ -191,7 +191,7 @@ fn still_waiting_text(
 
 fn how_to_spread_later(diagnosis: &Diagnosis, repair: Repair) -> &'static str {
     if diagnosis.binds_new_volume {
-        return "Its new volume makes that last: once such a node exists, shardspread audit lists the move that mends it";
+        return "Its new volume will keep it there. Once such a node exists, run shardspread rebalance to move it";
     }
     match repair {
         Repair::Auto => "Once such a node exists, repair moves a member there if all are confirmed to be in sync",

@@ -8,9 +8,9 @@ use std::collections::BTreeSet;
 
 use super::injection::Injection;
 use super::pod_in_shard::{Enforcement, PodInShard};
-use crate::model::{LevelKind, Operator, Requirement, Text};
+use crate::model::{LevelKind, Operator, Requirement, Rules, Text};
 use crate::placement::tally::Tally;
-use crate::placement::topology::Level;
+use crate::placement::topology::{HostNaming, Level};
 
 /// The most domains that one exclusion names, which bounds the pod's size. A spread still counts the members that run.
 const MAX_EXCLUDED_DOMAINS: usize = 256;
@@ -37,10 +37,15 @@ impl<'a> PodInShard<'a, '_> {
         let mut excluded: BTreeSet<_> = pinned.chain(of_unseen).filter(is_full).collect();
 
         if level.kind == LevelKind::Node {
-            if !self.slot.usable.may_name_hosts {
-                return;
+            match self.slot.usable.host_naming {
+                HostNaming::Free => kept_for_volumes.extend(self.nodes_that_zonal_volumes_need(cap)),
+                HostNaming::StopsLaunches => {
+                    let unguarded = self.open_nodes_of_absent_siblings(&injection.rules);
+                    kept_for_volumes.retain(|node| unguarded.contains(node));
+                    excluded.clear();
+                }
+                HostNaming::Never => return,
             }
-            kept_for_volumes.extend(self.nodes_that_zonal_volumes_need(cap));
             kept_for_volumes = self.hostnames_of(&kept_for_volumes);
             excluded = self.hostnames_of(&excluded);
         }
@@ -63,6 +68,26 @@ impl<'a> PodInShard<'a, '_> {
         for domain in named().filter(|domain| kept_for_volumes.contains(domain)) {
             injection.kept_for_volumes.push((level.key.clone(), domain.clone()));
         }
+    }
+
+    /// The names of the nodes that hold the local volume of a sibling which is away, and that nothing else keeps the
+    /// pod off: neither a volume of its own, nor the `rules` that it has for zones and racks.
+    fn open_nodes_of_absent_siblings(&self, rules: &Rules) -> Vec<&'a Text> {
+        let problem = self.problem;
+        let mut names = Vec::new();
+        for (_, sibling) in problem.siblings(self.pod.slot) {
+            if (sibling.node.is_none() || sibling.is_terminating)
+                && sibling.is_fixed_by_volume(problem.topology.node_depth())
+                && let Some(id) = sibling.fixed_node()
+                && self.slot.usable.contains(id)
+                && self.slot.can_reach_volume_from(id)
+                && let Some(node) = problem.node(id)
+                && rules.excluding(node).next().is_none()
+            {
+                names.push(&node.name);
+            }
+        }
+        names
     }
 
     /// False if the pod's volume can be reached from no usable node, as when the volume is in an undeclared zone.

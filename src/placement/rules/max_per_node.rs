@@ -8,7 +8,7 @@ use super::injection::{Injection, Weakening};
 use super::pod_in_shard::{Enforcement, PodInShard};
 use crate::model::Spread;
 use crate::placement::tally::{Tally, UNLIMITED};
-use crate::placement::topology::{AllowedNodes, Level, NodeId};
+use crate::placement::topology::{AllowedNodes, HostNaming, Level, NodeId};
 
 impl PodInShard<'_, '_> {
     /// Call this before the shard's rules are chosen, which then see whether the hostname's spread is taken.
@@ -57,7 +57,7 @@ impl PodInShard<'_, '_> {
         }
         // The nodes of siblings that anti-affinity does not see must be excluded by name.
         let node_depth = self.problem.topology.node_depth();
-        self.slot.usable.may_name_hosts
+        self.slot.usable.host_naming == HostNaming::Free
             || self.siblings_unseen_by(Enforcement::AntiAffinity, node_depth).next().is_none()
     }
 }

@@ -9,7 +9,7 @@ use crate::model::{
     WeightedPodTerm,
 };
 use crate::placement::problem::{Problem, SlotId};
-use crate::placement::topology::{Guesses, Level, NodeId, UsableNodes, WhyDomainCounts, ZONE_DEPTH};
+use crate::placement::topology::{Guesses, HostNaming, Level, NodeId, UsableNodes, WhyDomainCounts, ZONE_DEPTH};
 
 /// The highest weight that Kubernetes allows.
 const NODE_WEIGHT: i32 = 100;
@@ -34,7 +34,7 @@ impl Problem {
             terms.push(WeightedNodeTerm { weight: ZONE_WEIGHT, preference });
         }
         let hosts: BTreeSet<_> = planned_nodes.filter_map(Node::hostname).cloned().collect();
-        if slot.usable.may_name_hosts && !hosts.is_empty() {
+        if slot.usable.host_naming == HostNaming::Free && !hosts.is_empty() {
             let preference = Requirement::new(HOSTNAME, Operator::In, hosts).into();
             terms.push(WeightedNodeTerm { weight: NODE_WEIGHT, preference });
         }

@@ -33,5 +33,6 @@ pub use level::{DomainId, Level, ZONE_DEPTH};
 pub use node_pool::NodePool;
 pub use nodes::{NodeId, Nodes, ZoneState};
 pub use policy::{Mechanism, Mode, Policy, Steer};
+pub use provisioner::HostNaming;
 pub use ring::Ring;
 pub use usable::{NodeGroup, UsableNodes};

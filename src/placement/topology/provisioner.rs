@@ -1,9 +1,18 @@
-//! Recognises the node provisioners under which a pod's node affinity must not name a host.
+//! Recognises the node provisioners under which a pod's node affinity should not name a host.
 
 use crate::model::{Node, PodNeeds, Text};
 
 /// GKE Autopilot's nodes have names that begin with this.
 const AUTOPILOT_NODE_PREFIX: &str = "gk3-";
+
+/// Whether the node affinity that we add may prefer or exclude a host by name.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum HostNaming {
+    Free,
+    /// Karpenter would launch no node for the pod. So a host is named only to keep it for a sibling that is away.
+    StopsLaunches,
+    Never,
+}
 
 #[derive(Clone, Copy)]
 pub(super) enum Provisioner {

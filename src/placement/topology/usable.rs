@@ -11,7 +11,7 @@ use super::level::{DomainId, Level};
 use super::node_pool::NodePool;
 use super::nodes::{NodeId, Nodes};
 use super::policy::{Policy, Steer};
-use super::provisioner::Provisioner;
+use super::provisioner::{HostNaming, Provisioner};
 use crate::model::{LevelKind, Node, NodeAvailability, PodNeeds, Text};
 
 /// The usable nodes that share a domain at every level above the node, such as those of one rack in one zone.
@@ -36,8 +36,7 @@ pub struct UsableNodes {
     /// The zones that the pod could have used, had they been declared.
     pub(in crate::placement) undeclared_zones: BTreeSet<Text>,
     pub(super) is_under_karpenter: bool,
-    /// Whether the node affinity that we add may prefer or exclude a host by name.
-    pub(in crate::placement) may_name_hosts: bool,
+    pub host_naming: HostNaming,
 }
 
 impl UsableNodes {
@@ -56,7 +55,13 @@ impl UsableNodes {
             }
         };
         let is_under_karpenter = zones.has_node_pool || is_served_by(Provisioner::Karpenter);
-        let may_name_hosts = policy.steer != Steer::Zone && !is_under_karpenter && !is_served_by(Provisioner::Gke);
+        let host_naming = if policy.steer == Steer::Zone || is_served_by(Provisioner::Gke) {
+            HostNaming::Never
+        } else if is_under_karpenter {
+            HostNaming::StopsLaunches
+        } else {
+            HostNaming::Free
+        };
 
         let score = |(_, node): (NodeId, &Node)| needs.filter.score(node);
         let favours_all_alike = usable.iter().copied().map(score).all_equal();
@@ -68,7 +73,7 @@ impl UsableNodes {
             new_node_zones: zones.new_node_zones,
             undeclared_zones: zones.undeclared,
             is_under_karpenter,
-            may_name_hosts,
+            host_naming,
         }
     }
 

@@ -17,7 +17,7 @@ pub(super) use self::storage::{ClaimState, VolumeAffinity};
 use super::members::Outages;
 use super::scheduling::Neighbours;
 use super::{Member, WorkloadView};
-use crate::model::{InjectedRules, Pod, Resources};
+use crate::model::{InjectedRules, Pod, PodState, Resources};
 use crate::placement::{NodeId, Problem, Separation, ShardToPlace, SlotId, SlotToPlace, Topology};
 use crate::workload::{Membership, MembershipSource, Shard, ShardStage};
 
@@ -77,6 +77,7 @@ fn shard_to_place(shard: &Shard<MemberInputs>, leftovers: &[VolumeAffinity], top
         let requests = pod.map_or(member.template.requests, |pod| pod.template.requests);
         slots.push(SlotToPlace {
             node: pod.and_then(|pod| node_of(pod, topology)),
+            is_terminating: pod.is_some_and(|pod| pod.state == PodState::Terminating),
             has_node_rule: pod.is_some_and(|pod| pod.injected == InjectedRules::WithNodeRule),
             ..SlotToPlace::new(requests, usable.clone())
         });

@@ -75,7 +75,7 @@ impl fmt::Display for Crowding {
         write!(f, " share {kind} {domain}")?;
         let free = list_with_and(&self.with_room);
         match (self.with_room.len(), self.are_those_empty) {
-            (0, _) => write!(f, "; no other {kind} can take one just now"),
+            (0, _) => write!(f, "; no other {kind} has a place for one of them"),
             (1, true) => write!(f, "; {kind} {free} is free"),
             (1, false) => write!(f, "; {kind} {free} has fewer"),
             (_, true) => write!(f, "; {kind}s {free} are free"),

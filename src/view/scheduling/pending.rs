@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::model::{Awaited, HOSTNAME, Rules, SchedulingGate, Text};
-use crate::placement::{Injection, NodeId, Shortage, SlotId, SlotToPlace};
+use crate::placement::{HostNaming, Injection, NodeId, Shortage, SlotId, SlotToPlace};
 use crate::view::{Obstacle, Obstacles, RuleOwner, SlotRules, WorkloadView, eviction_command};
 use crate::workload::Enabled;
 
@@ -20,6 +20,8 @@ pub enum Recreation {
     FollowsVolume,
     /// No node fits either way, and its rules keep an autoscaler out of a zone that today's allow.
     OpensZone,
+    /// No node fits either way. Karpenter ignores it because its rules name a host, and today's name none.
+    AllowsLaunch,
     /// Its rules predate a sibling's volume, and would let it take that place while the sibling restarts.
     KeepsVolumesPlace,
     /// It missed the webhook, and could bind its volume beside a sibling's.
@@ -52,9 +54,22 @@ pub struct Diagnosis {
     pub lost_at_gate: Vec<Awaited>,
     /// Whether the scheduler has refused it though no rule that we model closes every node.
     pub is_unexplained: bool,
+    /// Whether no node fits it, and Karpenter launches none because its rules still have to name a host.
+    pub is_ignored_by_karpenter: bool,
 }
 
 impl Diagnosis {
+    /// Why Karpenter launches no node for the Pending pod, and what to do, if our rules are the cause.
+    pub fn advice_on_karpenter(&self, pending_pod: &str) -> Option<String> {
+        self.is_ignored_by_karpenter.then(|| {
+            format!(
+                "{pending_pod} is kept off the node that has an absent sibling's local volume, and Karpenter launches \
+                 no node for a pod with such a rule. The rule goes once that sibling is back. If it cannot return, \
+                 add a node by hand, or set shardspread.io/steer=zone to let {pending_pod} take its node"
+            )
+        })
+    }
+
     /// How to free the Pending pod from the running pods in `held_by`, if there are any.
     pub fn advice_on_old_rules(&self, namespace: &str, pending_pod: &str) -> Option<String> {
         let first = self.held_by.first()?;
@@ -97,10 +112,15 @@ impl WorkloadView {
             !slot.is_volume_provisional && (volume.is_local() || carried_rules.is_stricter_above_nodes(&today.rules))
         });
 
+        let stops_launch =
+            has_no_node && slot.usable.host_naming == HostNaming::StopsLaunches && carried_rules.excludes_a_host();
+
         let recreation = if pod.has_missed_webhook() && !today.rules.hard().is_empty() {
             Some(Recreation::GetsRules)
         } else if self.could_take_place_of_siblings_volume(slot, carried_rules, &today) {
             Some(Recreation::KeepsVolumesPlace)
+        } else if stops_launch && !today.rules.excludes_a_host() {
+            Some(Recreation::AllowsLaunch)
         } else if has_no_node && today_opens_a_node && is_shut_out_from_volume {
             Some(Recreation::FollowsVolume)
         } else if has_no_node && today_opens_a_node {
@@ -135,6 +155,7 @@ impl WorkloadView {
             shortage,
             binds_new_volume: self.volumes(id).is_some_and(|volumes| volumes.is_partial),
             is_unexplained,
+            is_ignored_by_karpenter: stops_launch && recreation.is_none(),
         })
     }
 

@@ -41,7 +41,7 @@ pub enum ShardBy {
     Set,
     /// A set of leaders and a set of followers, where follower `i` replicates leader `i mod leaders`.
     Followers { leaders: Option<usize>, before_resize: Option<SizeBeforeResize> },
-    /// No pod's shard can be told, for this reason.
+    /// No pod's shard is known, for this reason.
     Unknown(&'static str),
 }
 

@@ -102,7 +102,7 @@ fn pods_that_bypass_the_scheduler_get_no_rules() {
 }
 
 #[test]
-fn karpenter_is_never_shown_a_host_name() {
+fn karpenter_is_shown_no_host_name_for_a_volume_that_is_not_yet_bound() {
     let nodes = ["a1", "a2"]
         .map(|name| merged(node(name, 16), &json!({"metadata": {"labels": {"karpenter.sh/nodepool": "default"}}})));
     let set = with_volumes(postgres(2), "local");
@@ -113,6 +113,24 @@ fn karpenter_is_never_shown_a_host_name() {
     let admitted = Webhook::on("", "", &[&nodes[..], &[set.clone(), held]].concat()).admit(&member(&set, 1));
     let affinity = admitted.pod["spec"]["affinity"]["nodeAffinity"].to_string();
     assert!(affinity.contains(ZONE) && !affinity.contains(HOST), "{affinity}");
+}
+
+#[test]
+fn under_karpenter_a_host_is_named_only_while_nothing_else_keeps_it_for_its_local_volume() {
+    for (node_names, is_sibling_running, setting, expected) in [
+        ("a1 a2", false, "", "a1.host"),
+        ("a1 a2", true, "", ""),
+        ("a1 b1", false, "", "a"),
+        ("a1 a2", false, "steer=zone", ""),
+    ] {
+        let of_pool = json!({"metadata": {"labels": {"karpenter.sh/nodepool": "default"}}});
+        let mut objects: Vec<_> = node_names.split(' ').map(|name| merged(node(name, 16), &of_pool)).collect();
+        let set = with_settings(with_volumes(postgres(2), "local"), setting);
+        objects.extend(local_volume("data-orders-0", "a1").into_iter().chain([set.clone()]));
+        objects.extend(is_sibling_running.then(|| on("a1", member(&set, 0))));
+        let excluded = Webhook::on("", "", &objects).admit(&member(&set, 1)).excluded();
+        assert_eq!(excluded, expected, "{node_names}, running: {is_sibling_running}, {setting}");
+    }
 }
 
 #[test]

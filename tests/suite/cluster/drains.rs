@@ -206,3 +206,24 @@ fn a_node_that_holds_the_disks_of_two_members_is_blocked() {
             .contains("a1  shop/orders-1  orders-0 cannot start again off this node, and both are in one shard")
     });
 }
+
+#[test]
+fn a_node_that_holds_two_of_three_members_disks_is_drained_and_the_third_member_stays() {
+    let trial = Trial::new();
+    trial.add_nodes("a1 b1");
+    for (ordinal, node) in ["a1", "a1", "b1"].into_iter().enumerate() {
+        trial.bind_volume(&format!("data-orders-{ordinal}"), "local", node);
+    }
+    trial.create(&with_volumes(postgres(3), "local"));
+    trial.expect(3, 0);
+    until("the plan has the node in a wave", || trial.shardspread("drain-plan -o json").json()["blocked"] == json!([]));
+    trial.cordon("a1", true);
+    for pod in ["orders-0", "orders-1"] {
+        until(&format!("{pod} is evicted"), || trial.evict(pod) == 201);
+    }
+    // The StatefulSet makes no new orders-1 while orders-0 is Pending.
+    trial.expect(1, 1);
+    assert_eq!(trial.evict("orders-2"), 429);
+    trial.cordon("a1", false);
+    trial.expect(3, 0);
+}

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::thread;
+use std::time::Duration;
 
 use rcgen::{BasicConstraints, CertificateParams, IsCa, Issuer, KeyPair};
 use serde_json::{Value, json};
@@ -203,10 +204,17 @@ fn replicas_that_were_promoted_since_the_last_round_do_not_go_together() {
     trial.create(&with_settings(redis.set(6, 1), "membership=assumed"));
     trial.expect(6, 0);
     redis.stand_behind(&trial);
-    // The leader's one round begins with this setting. With no handover, a pod that goes is still a primary.
-    let annotations = settings("membership=live handover=off");
-    trial.api.patch(&trial.path("statefulsets/cache"), &json!({"metadata": {"annotations": annotations}}));
+    // The leader asks again only when its question changes, as it does with each label that the first answer brings.
+    // A round in the middle of the failovers would store two primaries for ten minutes, so the last change is one
+    // whose round can be seen: the first to ask who is in sync. With no handover, a pod that goes is still a primary.
+    let configure = |pairs: &str| {
+        trial.api.patch(&trial.path("statefulsets/cache"), &json!({"metadata": {"annotations": settings(pairs)}}));
+    };
+    configure("membership=live handover=off sync-check=off");
     await_labels(&trial, AS_CREATED);
+    trial.outlast(Duration::ZERO);
+    configure("sync-check=auto");
+    until("the last round is stored", || workload(&trial)["shards"].to_string().matches("in-sync").count() == 6);
     for replica in 3..6 {
         redis.promote(replica);
     }

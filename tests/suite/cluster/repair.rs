@@ -190,7 +190,11 @@ fn piled_primaries_that_stay_are_in_an_event_a_metric_and_the_exit_status_of_aud
     until("an Event names the pile", || trial.events("PrimariesPiled").iter().any(|event| event.contains(pile)));
     until("the metric counts it", || trial.install().sum("workloads_with_piled_primaries") == 1);
     let audit = trial.shardspread("audit");
-    assert!(audit.code == 1 && audit.out.contains(pile) && audit.out.contains("1 to mend"), "{}", audit.out);
+    assert!(
+        audit.code == 1 && audit.out.contains(pile) && audit.out.contains("1 with a placement to fix"),
+        "{}",
+        audit.out
+    );
     assert_eq!(trial.install().sum("repair_failovers_total"), 0);
 }
 

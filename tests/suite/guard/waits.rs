@@ -63,12 +63,12 @@ fn a_wait_is_announced_then_ended_and_its_record_goes_when_the_zone_is_back() {
     let (mut leader, _) = waiting("a1 a2 b1", &[cordoned("c1")], &set);
     assert_eq!(
         leader.run(65).event("MemberWaiting").unwrap(),
-        "orders-2 waits up to 60s for a node in zone c, to keep the database apart. To let it double up now, run: \
+        "orders-2 waits up to 60s for a node in zone c, to keep the database apart. To stop waiting and place it with a sibling, run: \
          kubectl -n shop annotate pod orders-2 shardspread.io/wait=0s --overwrite"
     );
     assert_eq!(
         leader.event("WaitEnded").unwrap(),
-        "stopped waiting for a node in zone c, so orders-2 may double up with another member of the database. \
+        "stopped waiting for a node in zone c, so orders-2 may be placed with another member of the database. \
          Once such a node exists, repair moves a member there if all are confirmed to be in sync"
     );
     assert_eq!(leader.first_evicted(), Some("orders-2"));

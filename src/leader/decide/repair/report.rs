@@ -88,13 +88,13 @@ fn why_not_repaired(view: &WorkloadView, shard: Option<usize>) -> &'static str {
         _ if membership.source == MembershipSource::Assumed => {
             "; its membership is assumed, so it is not repaired until its servers can be asked"
         }
-        Repair::Off => "; shardspread audit lists the moves that mend it",
+        Repair::Off => "; shardspread audit lists the moves that fix it",
         _ if (repair == Repair::Auto || shard.is_none()) && is_unasked() => {
             "; it is not repaired while its members cannot be asked whether they are in sync, and shardspread audit \
-             lists the moves that mend it"
+             lists the moves that fix it"
         }
         Repair::Auto if shard.is_some() && !is_any_placed() => {
-            "; its pods are older than shardspread's rules, and shardspread audit lists the moves that mend it"
+            "; its pods are older than shardspread's rules, and shardspread audit lists the moves that fix it"
         }
         Repair::Auto | Repair::On => "",
     }

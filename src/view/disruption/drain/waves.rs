@@ -147,7 +147,7 @@ fn nodes_of(limits: &DrainLimits<'_>, pods: impl Iterator<Item = PodIndex>) -> B
     pods.filter_map(|index| limits.pod(index)).map(|pod| (pod.node_index, pod.node)).collect()
 }
 
-/// Finds the pods that a drain would never reach. If orders-0 and orders-1 both have local disks on one node,
+/// Finds the pods that a drain would never reach. If a Postgres of two has both its local disks on one node,
 /// orders-0 is evicted and stays Pending, so orders-1 is refused for ever. `are_cordoned_together` says whether one
 /// node is cordoned while another is drained.
 fn hanging_drains(
@@ -170,6 +170,9 @@ fn hanging_drains(
                 let is_cordoned = |node| are_cordoned_together(node, pod.node);
                 restarts.pending_until(&pod.evicted, is_cordoned) == Some(Until::NodeReturns)
             });
+            if *group == Group::Shard && stuck.iter().all(|(_, pod)| pod.can_be_left_stranded()) {
+                continue;
+            }
             // Once `at_once` pods of the group are stuck, the next one is refused for ever.
             let Some((_, last_to_go)) = stuck.get(at_once - 1) else { continue };
             if let Some((refused, _)) = restarting.first().or(stuck.last()) {
