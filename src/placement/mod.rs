@@ -47,7 +47,7 @@ pub use rules::{Injection, NewPod, Siblings, Strictness, Violation, Weakening};
 pub use shortage::Shortage;
 pub use tally::Tally;
 pub use topology::{
-    AllowedNodes, HostNaming, Mechanism, Mode, NodeId, NodePool, Nodes, Policy, Steer, Topologies, Topology,
-    WhyDomainCounts, ZoneState,
+    AllowedNodes, Mechanism, Mode, NodeId, NodePool, Nodes, Policy, Steer, Topologies, Topology, WhyDomainCounts,
+    ZoneState,
 };
 pub use waves::{PodsDownLimit, Waves};

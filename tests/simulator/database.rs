@@ -290,10 +290,10 @@ impl Database {
         (may_promote && is_due).then(|| best.pod.clone())
     }
 
-    /// Whether the other members of a running member's shard are a copy, and any majority of members that is needed.
-    pub fn can_spare(&self, pod: &str) -> bool {
+    /// Whether this member's shard keeps a running copy, and any majority of members that it needs, without `lost`.
+    pub fn can_spare(&self, pod: &str, lost: &[String]) -> bool {
         let shard = self.shard_of(pod).unwrap();
         let needed = if self.quorum == Quorum::Members { shard.members.len() / 2 + 1 } else { 1 };
-        shard.running_members() > needed
+        shard.members.iter().filter(|member| member.is_running() && !lost.contains(&member.pod)).count() >= needed
     }
 }

@@ -136,8 +136,8 @@ impl<'a> Disruption<'a> {
             let reason = self.why_unjudged().unwrap_or_else(|| {
                 if self.has_no_node_to_wait_for(&member.pod) {
                     Reason::Excused(Excuse::MoreMembersThanNodes)
-                } else if self.is_stranded_by_this_drain(&member.pod) {
-                    Reason::Excused(Excuse::StrandedByThisDrain)
+                } else if self.waits_for_drained_node(&member.pod) {
+                    Reason::Excused(Excuse::WaitsForDrainedNode)
                 } else {
                     self.why_stop_unnoticed(&member.pod)
                 }
@@ -162,16 +162,18 @@ impl<'a> Disruption<'a> {
             nodes.count()
         };
         self.shard.members.len() > places
-            && self.workload.database.can_spare(self.pod)
+            && self.workload.database.can_spare(self.pod, &[self.pod.into()])
             && self.cluster.volume(sibling).is_none_or(|volume| volume.version > review.seen.version)
             && !self.cluster.is_ready(sibling)
     }
 
     /// Whether a sibling can only return to this member's node, which was closed when the eviction was reviewed.
-    fn is_stranded_by_this_drain(&self, sibling: &str) -> bool {
+    fn waits_for_drained_node(&self, sibling: &str) -> bool {
         let Some(node) = self.cluster.node_of(self.pod) else { return false };
         let was_closed = !self.review.open_nodes.contains(&node.name) || self.review.seen.is_behind_on(Kind::Node);
-        was_closed && self.cluster.is_away_from_disk_on(sibling, node) && self.workload.database.can_spare(self.pod)
+        was_closed
+            && self.cluster.is_away_from_disk_on(sibling, node)
+            && self.workload.database.can_spare(self.pod, &self.cluster.pods_on(&node.name))
     }
 
     fn sibling_behind(&self) -> Option<Violation> {

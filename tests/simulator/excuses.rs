@@ -37,8 +37,8 @@ pub enum Excuse {
     PromotedAfterReview,
     /// The other member has no volume and no node to wait for, and enough members remain without it.
     MoreMembersThanNodes,
-    /// The other member can only return to the node that is being drained, and enough members remain without both.
-    StrandedByThisDrain,
+    /// The other member can only return to the node that is being drained, and enough remain on other nodes.
+    WaitsForDrainedNode,
     /// The drained node has the local volumes of so many members that the database would be down without them.
     DatabaseNeedsTheNode,
     /// The rollout had been held for five minutes, after which one pod passes.

@@ -24,10 +24,20 @@ impl Cluster {
         let open = Attempt::new(self, pod, Rules::NoWebhook).open_nodes();
         let node = open.into_iter().find(|node| !self.is_kept_off(pod, node))?;
         let reason = match self.member(pod) {
+            Some(_) if self.has_shards_that_cannot_be_learned(pod) => Reason::Excused(Excuse::ShardsChanged),
             Some(_) => Reason::Unexplained,
             None => Reason::Excused(Excuse::BeingScaledAway),
         };
         Some(Violation { reason, how: format!("{} is Pending, and could use {}", pod.name, node.name) })
+    }
+
+    /// Whether the pod's Redis Cluster was paired anew after the layout that its rules came from, and has too few
+    /// primaries running to confirm another.
+    fn has_shards_that_cannot_be_learned(&self, pod: &Pod) -> bool {
+        let workload = self.workload_of(pod);
+        workload.is_live()
+            && !workload.database.has_majority_of_primaries()
+            && pod.owed.as_ref().is_some_and(|owed| !workload.are_shards_seen(&owed.seen))
     }
 
     /// A member that a scale-down has yet to remove is a sibling still, unless the database itself says otherwise.

@@ -30,7 +30,7 @@ pub struct Owed {
     has_ended_wait: bool,
     /// Whether its zonal volume left it no node that siblings did not need.
     is_crowded_at_volume: bool,
-    seen: Seen,
+    pub seen: Seen,
     /// The leader's working time.
     admitted_at: u64,
 }

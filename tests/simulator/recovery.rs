@@ -134,14 +134,14 @@ impl Cluster {
         reasons.max().unwrap_or(Reason::Unexplained)
     }
 
-    /// Whether the database would be down without this member, which runs.
-    fn is_needed(&self, pod: &Pod) -> bool {
+    /// Whether the database would be down without this member, which runs, and the others on its node.
+    fn is_needed(&self, pod: &Pod, node: &str) -> bool {
         let database = &self.workload_of(pod).database;
         let with_primary = database.shards.iter().filter(|shard| shard.has_running_primary()).count();
         let is_needed_primary = database.quorum == Quorum::Primaries
             && with_primary < database.shards.len()
             && (with_primary - 1) * 2 <= database.shards.len();
-        is_needed_primary || !database.can_spare(&pod.name)
+        is_needed_primary || !database.can_spare(&pod.name, &self.pods_on(node))
     }
 
     fn why_member_is_awaited(&self, held: &Pod, name: &str, drained_node: &str) -> Reason {
@@ -153,7 +153,7 @@ impl Cluster {
             self.pods_of_set(workload, set).filter(|pod| pod.phase != Phase::Ready).min_by_key(|pod| pod.slot.ordinal)
         };
         let Some(pod) = self.pods.get(name).or_else(first_unready) else { return Reason::Unexplained };
-        if self.is_away_from_disk_on(&pod.name, &self.nodes[drained_node]) && self.is_needed(held) {
+        if self.is_away_from_disk_on(&pod.name, &self.nodes[drained_node]) && self.is_needed(held, drained_node) {
             Reason::Excused(Excuse::DatabaseNeedsTheNode)
         } else if self.is_kept_down_by_own_rule(pod) {
             Reason::Excused(Excuse::KeptDownByOwnRule)

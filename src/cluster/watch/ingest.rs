@@ -49,6 +49,8 @@ impl<'a> Relist<'a> {
         }
         let is_listed = |namespace: &str, name: &str| self.listed.binary_search(&self.hash(namespace, name)).is_ok();
         index.remove_unlisted(self.resource, is_listed);
+        let mut unreadable = self.cluster.unreadable_objects.lock();
+        unreadable.retain(|key| key.resource != self.resource || is_listed(&key.namespace, &key.name));
     }
 }
 

@@ -1,6 +1,6 @@
 //! Finds our webhooks among the cluster's webhook configurations, and the config that they run with.
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhook, MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
 };
@@ -50,12 +50,20 @@ async fn has_our_validating_webhook(client: &Client) -> kube::Result<bool> {
 /// The `--config` that the chart gives the webhook. It is the built-in one if no webhook is installed, if the chart
 /// gives none, or if the webhook is reached by URL, and so was not installed by the chart.
 pub async fn read_webhook_config(client: &Client) -> anyhow::Result<Config> {
-    let webhooks = our_webhooks(client).await.ok().context("you may not list mutatingwebhookconfigurations")?;
+    let webhooks = our_webhooks(client).await.map_err(|error| failure("list mutatingwebhookconfigurations", &error))?;
     let Some(service) = webhooks.into_iter().find_map(|webhook| webhook.client_config.service) else {
         return Ok(Config::parse("")?);
     };
     let place = format!("ConfigMap {CONFIG_MAP} in namespace {}", service.namespace);
     let found = Api::<ConfigMap>::namespaced(client.clone(), &service.namespace).get_opt(CONFIG_MAP).await;
-    let data = found.ok().with_context(|| format!("you may not get {place}"))?.and_then(|config_map| config_map.data);
+    let data = found.map_err(|error| failure(&format!("get {place}"), &error))?.and_then(|config_map| config_map.data);
     Config::parse(data.as_ref().and_then(|data| data.get(CONFIG_KEY)).map_or("", String::as_str)).context(place)
+}
+
+/// Reads as the end of "the config cannot be read, as …".
+fn failure(request: &str, error: &kube::Error) -> anyhow::Error {
+    match error {
+        kube::Error::Api(status) if status.is_forbidden() => anyhow!("you may not {request}"),
+        _ => anyhow!("the request to {request} failed ({error})"),
+    }
 }

@@ -98,10 +98,7 @@ fn causes_for_member(view: &WorkloadView, namespace: &Text, pod: &Pod) -> Option
 }
 
 fn fixes_for_member(diagnosis: &Diagnosis, namespace: &Text, pod: &Pod) -> Vec<PendingFix> {
-    if matches!(
-        diagnosis.recreation,
-        Some(Recreation::OpensNode | Recreation::FollowsVolume | Recreation::AllowsLaunch)
-    ) {
+    if matches!(diagnosis.recreation, Some(Recreation::OpensNode | Recreation::FollowsVolume)) {
         return vec![PendingFix::DeletePod];
     }
     let mut fixes = Vec::new();

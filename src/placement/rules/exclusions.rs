@@ -38,10 +38,10 @@ impl<'a> PodInShard<'a, '_> {
 
         if level.kind == LevelKind::Node {
             match self.slot.usable.host_naming {
-                HostNaming::Free => kept_for_volumes.extend(self.nodes_that_zonal_volumes_need(cap)),
-                HostNaming::StopsLaunches => {
-                    let unguarded = self.open_nodes_of_absent_siblings(&injection.rules);
-                    kept_for_volumes.retain(|node| unguarded.contains(node));
+                HostNaming::Always => kept_for_volumes.extend(self.nodes_that_zonal_volumes_need(cap)),
+                HostNaming::OnlyForAbsentSibling => {
+                    let to_keep = self.open_nodes_of_absent_siblings(&injection.rules);
+                    kept_for_volumes.retain(|node| to_keep.contains(node));
                     excluded.clear();
                 }
                 HostNaming::Never => return,
@@ -70,8 +70,8 @@ impl<'a> PodInShard<'a, '_> {
         }
     }
 
-    /// The names of the nodes that hold the local volume of a sibling which is away, and that nothing else keeps the
-    /// pod off: neither a volume of its own, nor the `rules` that it has for zones and racks.
+    /// The names of the nodes with absent siblings' local volumes that this pod could otherwise land on. `rules` are
+    /// those that it has so far, for zones and racks.
     fn open_nodes_of_absent_siblings(&self, rules: &Rules) -> Vec<&'a Text> {
         let problem = self.problem;
         let mut names = Vec::new();

@@ -57,7 +57,7 @@ impl PodInShard<'_, '_> {
         }
         // The nodes of siblings that anti-affinity does not see must be excluded by name.
         let node_depth = self.problem.topology.node_depth();
-        self.slot.usable.host_naming == HostNaming::Free
+        self.slot.usable.host_naming == HostNaming::Always
             || self.siblings_unseen_by(Enforcement::AntiAffinity, node_depth).next().is_none()
     }
 }

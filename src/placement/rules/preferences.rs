@@ -34,7 +34,7 @@ impl Problem {
             terms.push(WeightedNodeTerm { weight: ZONE_WEIGHT, preference });
         }
         let hosts: BTreeSet<_> = planned_nodes.filter_map(Node::hostname).cloned().collect();
-        if slot.usable.host_naming == HostNaming::Free && !hosts.is_empty() {
+        if slot.usable.host_naming == HostNaming::Always && !hosts.is_empty() {
             let preference = Requirement::new(HOSTNAME, Operator::In, hosts).into();
             terms.push(WeightedNodeTerm { weight: NODE_WEIGHT, preference });
         }

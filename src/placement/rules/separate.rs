@@ -41,6 +41,7 @@ impl Problem {
         }
 
         let ChosenRules { mut injection, anti_affinity_levels } = chosen;
+        member.prefer_apart_if_it_has_no_rule(&mut injection);
         if !anti_affinity_levels.is_empty() {
             injection.admitted = member.admitted_value(anti_affinity_levels);
         }
@@ -157,6 +158,20 @@ impl PodInShard<'_, '_> {
 
     fn prefer_apart(&self, level: &Level, injection: &mut Injection) {
         injection.rules.preferred_anti_affinity.push(preferred_anti_affinity(level, &self.pod.siblings.for_spreads));
+    }
+
+    /// With no usable node there may be neither a cap nor a plan. The pod should still avoid its siblings once nodes
+    /// come, and repair moves only a pod that has some rule of ours.
+    fn prefer_apart_if_it_has_no_rule(&self, injection: &mut Injection) {
+        let has_siblings = self.problem.siblings(self.pod.slot).next().is_some();
+        if has_siblings
+            && injection.rules.is_empty()
+            && self.pod.planned.is_empty()
+            && let Some(level) = self.problem.topology.levels.last().filter(|level| level.mode != Mode::Off)
+        {
+            self.prefer_apart(level, injection);
+            injection.reasons.push(format!("apart by {} where it can be", level.kind));
+        }
     }
 
     /// A sibling that is created while the webhook is down gets no rules. This anti-affinity keeps such a sibling off

@@ -8,9 +8,9 @@ const AUTOPILOT_NODE_PREFIX: &str = "gk3-";
 /// Whether the node affinity that we add may prefer or exclude a host by name.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum HostNaming {
-    Free,
+    Always,
     /// Karpenter would launch no node for the pod. So a host is named only to keep it for a sibling that is away.
-    StopsLaunches,
+    OnlyForAbsentSibling,
     Never,
 }
 

@@ -35,8 +35,8 @@ pub struct UsableNodes {
     new_node_zones: NewNodeZones,
     /// The zones that the pod could have used, had they been declared.
     pub(in crate::placement) undeclared_zones: BTreeSet<Text>,
-    pub(super) is_under_karpenter: bool,
-    pub host_naming: HostNaming,
+    pub is_under_karpenter: bool,
+    pub(in crate::placement) host_naming: HostNaming,
 }
 
 impl UsableNodes {
@@ -58,9 +58,9 @@ impl UsableNodes {
         let host_naming = if policy.steer == Steer::Zone || is_served_by(Provisioner::Gke) {
             HostNaming::Never
         } else if is_under_karpenter {
-            HostNaming::StopsLaunches
+            HostNaming::OnlyForAbsentSibling
         } else {
-            HostNaming::Free
+            HostNaming::Always
         };
 
         let score = |(_, node): (NodeId, &Node)| needs.filter.score(node);

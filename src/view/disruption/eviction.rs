@@ -101,9 +101,9 @@ impl Review<'_> {
         }
         // Only a drain has to empty the node. A rollout or a move can wait until the node is uncordoned.
         let is_drain = self.inputs.requester == Requester::Drainer;
-        let stranded = if is_drain { self.view.siblings_stranded_beside(self.id) } else { Vec::new() };
-        self.view.check_siblings(self.id, &stranded).or_else(|hold| self.limit_wait_of_rollout(hold))?;
-        self.check_evicted_siblings_are_back(stranded.len())?;
+        let waiting = if is_drain { self.view.siblings_waiting_for_node_of(self.id)? } else { Vec::new() };
+        self.view.check_siblings(self.id, &waiting).or_else(|hold| self.limit_wait_of_rollout(hold))?;
+        self.check_evicted_siblings_are_back(waiting.len())?;
         let handover = self.check_handover();
         match self.inputs.refusal_by_budgets {
             Some(Hold::PrimaryBudgetSpent(_)) if matches!(handover, Err(Hold::HandingOver(_))) => {}
@@ -174,16 +174,17 @@ impl Review<'_> {
     }
 
     /// A shard can look whole although an evicted member is not back, as when its StatefulSet has been deleted and
-    /// nothing says how many members there should be. The grant remembers how many were serving. `stranded` of them
-    /// are known not to return before this member has gone.
-    fn check_evicted_siblings_are_back(&self, stranded: usize) -> Result<(), Hold> {
+    /// nothing says how many members there should be. The grant remembers how many were serving.
+    ///
+    /// `not_expected_back` is how many siblings cannot return until this member has gone.
+    fn check_evicted_siblings_are_back(&self, not_expected_back: usize) -> Result<(), Hold> {
         let shortfall = self.view.shortfall(self.id.shard);
-        if self.view.is_size_known(self.shard) && shortfall.missing == 0 {
+        if self.view.is_size_known(self.shard) && shortfall.missing <= not_expected_back {
             return Ok(());
         }
         // A member that does not count may go first, so it is not what the shard is short of.
         let is_down_itself = shortfall.down.iter().any(|down| down.position == Some(self.id.position));
-        let serving = shortfall.serving + usize::from(is_down_itself) + stranded;
+        let serving = shortfall.serving + usize::from(is_down_itself);
         match self.recent_losses().find(|grant| serving < grant.serving) {
             Some(grant) => Err(Hold::SiblingNotBack(grant.pod.clone())),
             None => Ok(()),

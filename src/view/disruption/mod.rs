@@ -5,7 +5,7 @@
 //! PodDisruptionBudgets all call it.
 //!
 //! - `siblings` has the rule that every cause shares, and `assumed` the rule for a pairing that is only assumed.
-//! - `stranded` has the exception for a sibling that can only return to the node that is being drained.
+//! - `local_volumes` has the exception for a sibling that can only return to the node that is being drained.
 //! - `eviction` adds the rules for an eviction that is asked for now, from what `grants` says of the earlier ones.
 //! - `handover` holds a primary until a sibling has its role, and `rollout` has what differs for a rollout's delete.
 //! - `repair` has the rules for what the leader does of its own accord.
@@ -21,13 +21,13 @@ mod eviction;
 mod grants;
 mod guard;
 mod handover;
+mod local_volumes;
 mod outage;
 mod rebalance;
 mod repair;
 mod rollout;
 mod ruling;
 mod siblings;
-mod stranded;
 
 pub use self::coverage::{Coverage, Covering};
 pub use self::drain::{DrainPlan, Group, OnNode, Switchover, UnknownWorkload};
@@ -88,7 +88,7 @@ impl WorkloadView {
     }
 
     fn check_planned_drain(&self, id: SlotId) -> Result<(), Hold> {
-        self.check_siblings(id, &self.siblings_stranded_beside(id))?;
+        self.check_siblings(id, &self.siblings_waiting_for_node_of(id)?)?;
         self.check_one_node_at_a_time(id, None)?;
         self.check_primaries(id, self.confirmed_role(id), &[])
     }

@@ -49,8 +49,8 @@ impl From<Result<(), Hold>> for Ruling {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Hold {
     SiblingDown(DownMember),
-    /// This sibling can only return to the member's own node, which is cordoned, and the database cannot spare both.
-    SiblingStranded(DownMember),
+    /// This sibling can only return to the member's own node, which is cordoned, and the database needs that node.
+    NodeIsNeeded(DownMember),
     /// The eviction of this sibling was allowed, and we have not seen it go yet.
     SiblingLeaving(Text),
     /// The same for a rollout's delete.
@@ -138,10 +138,10 @@ impl fmt::Display for Hold {
                 let awaited = if down.why.is_behind() { "in sync" } else { "ready" };
                 write!(f, "{down}, and is in the same shard. Try again once it is {awaited}")
             }
-            Self::SiblingStranded(down) => write!(
+            Self::NodeIsNeeded(down) => write!(
                 f,
                 "{down}, as its local volume is on the same cordoned node, and the database would be down without \
-                 both. Waiting will not help. Uncordon the node and run shardspread rebalance, or accept the outage \
+                 that node. Waiting will not help. Uncordon the node and run shardspread rebalance, or accept the outage \
                  and annotate this pod with shardspread.io/budget=off"
             ),
             Self::SiblingLeaving(pod) => {

@@ -13,8 +13,9 @@ use crate::view::members::WhyDown;
 use crate::view::{DownMember, Member, WorkloadView};
 
 impl WorkloadView {
-    /// Fails with a sibling that the member must wait for. Those in `stranded` cannot return before it has gone.
-    pub(super) fn check_siblings(&self, id: SlotId, stranded: &[&DownMember]) -> Result<(), Hold> {
+    /// Fails with a sibling that the member must wait for. Those in `waiting_for_its_node` cannot return before it has
+    /// gone.
+    pub(super) fn check_siblings(&self, id: SlotId, waiting_for_its_node: &[&DownMember]) -> Result<(), Hold> {
         let shortfall = self.shortfall(id.shard);
         let is_itself = |down: &&DownMember| down.position == Some(id.position);
         let own_state = shortfall.down.iter().find(is_itself).map(|down| &down.why);
@@ -30,7 +31,7 @@ impl WorkloadView {
         let is_good_enough = |why: &WhyDown| keeps_volume && why.is_lasting_table_difference();
         let is_not_awaited = |down: &&DownMember| {
             without_node.contains(down)
-                || stranded.contains(down)
+                || waiting_for_its_node.contains(down)
                 || is_good_enough(&down.why)
                 || own_state.is_some_and(|own| would_wait_for_each_other(own, &down.why))
         };
@@ -43,17 +44,17 @@ impl WorkloadView {
         }
 
         let is_stopping_anyway = own_state.is_some_and(WhyDown::is_about_to_stop);
+        // The drain will go on to take every other member on this node.
+        let drained_node = if waiting_for_its_node.is_empty() { None } else { self.member(id).and_then(|it| it.node) };
         let remains = |other: SlotId, member: &Member| {
             other != id
+                && (drained_node.is_none() || member.node != drained_node)
                 && match self.check_member_counts(member) {
                     Ok(()) => true,
                     Err(why) => is_good_enough(&why) || (is_stopping_anyway && why.is_about_to_stop()),
                 }
         };
-        if self.would_shard_serve(id.shard, remains) {
-            return Ok(());
-        }
-        Err(stranded.first().map_or_else(|| hold_for(&not_awaited), |down| Hold::SiblingStranded((*down).clone())))
+        if self.would_shard_serve(id.shard, remains) { Ok(()) } else { Err(hold_for(&not_awaited)) }
     }
 
     /// Fails unless a shard with this many members down, whichever they are, can spare one more.
@@ -62,7 +63,7 @@ impl WorkloadView {
             return Ok(());
         }
         let mut without_node = self.members_without_a_node(shard);
-        without_node.extend(self.members_stranded_beside_a_sibling(shard));
+        without_node.extend(self.members_waiting_for_a_drain(shard));
         let has_no_node = |id: SlotId| without_node.iter().any(|down| down.position == Some(id.position));
         let can_spare = |spared: SlotId| self.would_shard_serve(shard, |id, _| id != spared && !has_no_node(id));
         let mut with_node = self.membership.members_of(shard).map(|(id, _)| id).filter(|id| !has_no_node(*id));

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::model::{Awaited, HOSTNAME, Rules, SchedulingGate, Text};
-use crate::placement::{HostNaming, Injection, NodeId, Shortage, SlotId, SlotToPlace};
+use crate::placement::{Injection, NodeId, Shortage, SlotId, SlotToPlace};
 use crate::view::{Obstacle, Obstacles, RuleOwner, SlotRules, WorkloadView, eviction_command};
 use crate::workload::Enabled;
 
@@ -65,7 +65,8 @@ impl Diagnosis {
             format!(
                 "{pending_pod} is kept off the node that has an absent sibling's local volume, and Karpenter launches \
                  no node for a pod with such a rule. The rule goes once that sibling is back. If it cannot return, \
-                 add a node by hand, or set shardspread.io/steer=zone to let {pending_pod} take its node"
+                 as when its StatefulSet waits for {pending_pod} first, add a node by hand. Or set \
+                 shardspread.io/steer=zone, which lets {pending_pod} take the sibling's node"
             )
         })
     }
@@ -112,8 +113,7 @@ impl WorkloadView {
             !slot.is_volume_provisional && (volume.is_local() || carried_rules.is_stricter_above_nodes(&today.rules))
         });
 
-        let stops_launch =
-            has_no_node && slot.usable.host_naming == HostNaming::StopsLaunches && carried_rules.excludes_a_host();
+        let stops_launch = has_no_node && slot.usable.is_under_karpenter && carried_rules.excludes_a_host();
 
         let recreation = if pod.has_missed_webhook() && !today.rules.hard().is_empty() {
             Some(Recreation::GetsRules)

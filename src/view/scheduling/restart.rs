@@ -36,7 +36,7 @@ pub(in crate::view) struct EvictedPod<'a> {
 
 impl EvictedPod<'_> {
     /// A volume that is selected by any label other than a zone or a region is taken to be on one node.
-    pub fn has_local_volume(&self) -> bool {
+    fn has_local_volume(&self) -> bool {
         let mut keys = self.volumes.iter().flat_map(|volume| volume.keys());
         keys.any(|key| !key.ends_with("zone") && !key.ends_with("region"))
     }

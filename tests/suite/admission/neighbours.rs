@@ -134,6 +134,15 @@ fn under_karpenter_a_host_is_named_only_while_nothing_else_keeps_it_for_its_loca
 }
 
 #[test]
+fn with_no_node_to_plan_for_a_member_still_prefers_to_be_apart() {
+    for (setting, expected) in [("node=balanced", json!(HOST)), ("node=off", json!(null))] {
+        let set = with_settings(postgres(3), setting);
+        let rules = Webhook::on("", "", std::slice::from_ref(&set)).admit(&member(&set, 2)).rules();
+        assert_eq!(rules["preferredAntiAffinity"][0]["podAffinityTerm"]["topologyKey"], expected, "{setting}: {rules}");
+    }
+}
+
+#[test]
 fn steer_and_the_platform_decide_what_node_affinity_may_name() {
     let class = "cloud.google.com/compute-class=db";
     for (prefix, node_labels, setting, expected) in [

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use shardspread::Verb;
 
-use super::leader::{Leader, REPAIR_AFTER, placed, running};
+use super::leader::{Leader, REPAIR_AFTER, placed, refused, running};
 use crate::support::manifests::*;
 
 const NODES: &str = "a1 a2 b1 b2 c1 c2";
@@ -30,6 +30,19 @@ fn a_budget_does_not_count_on_a_member_that_has_no_node_to_wait_for() {
     for (size, pairs, minimum) in [(7, "", 5), (8, "", 5), (8, "quorum=members", 5), (11, "quorum=members", 10)] {
         let budgets = written(&placed(&with_settings(postgres(size), pairs), NODES));
         assert_eq!(budgets[0].1, minimum, "{size} members, {pairs}");
+    }
+}
+
+#[test]
+fn a_budget_lets_a_drain_take_a_second_member_with_a_local_volume_only_in_a_known_shard_that_can_spare_it() {
+    for (pairs, minimum) in [("", 1), ("quorum=members", 2), ("shard-by=later", 2)] {
+        let set = with_settings(with_volumes(postgres(3), "local"), pairs);
+        let nodes = ["a1", "a1", "b1"].into_iter().enumerate();
+        let mut objects: Vec<_> =
+            nodes.flat_map(|(at, node)| local_volume(&format!("data-orders-{at}"), node)).collect();
+        objects.extend(placed(&set, "a1 a1 b1"));
+        objects.extend([refused(member(&set, 0)), merged(node("a1", 16), &json!({"spec": {"unschedulable": true}}))]);
+        assert_eq!(written(&objects)[0].1, minimum, "{pairs}");
     }
 }
 

@@ -186,19 +186,29 @@ fn a_member_that_has_no_node_to_wait_for_holds_no_drain() {
 
 #[test]
 fn a_sibling_that_can_only_return_to_the_drained_node_is_not_awaited_while_the_database_serves_without_both() {
-    let drained = |set: Value, nodes: &str, is_cordoned: bool| {
+    let on_local_volumes = |set: Value, nodes: &str, spec_of_a1: Value| {
         let volumes =
             nodes.split(' ').enumerate().flat_map(|(at, node)| local_volume(&format!("data-orders-{at}"), node));
-        let a1 = merged(node("a1", 16), &json!({"spec": {"unschedulable": is_cordoned}}));
+        let a1 = merged(node("a1", 16), &json!({"spec": spec_of_a1}));
         Drain::new(&[placed(&with_volumes(set, "local"), nodes), volumes.chain([a1]).collect()].concat())
     };
-    drained(postgres(3), "a1 a1 b1", true)
+    let drained = |set, nodes| on_local_volumes(set, nodes, json!({"unschedulable": true}));
+    drained(postgres(3), "a1 a1 b1")
         .play("0 orders-0 goes; 1 orders-2 is absent; 1 orders-1 goes; 2 orders-2 is absent; 900 orders-2 is absent");
-    drained(postgres(3), "a1 a1 b1", true).play("0 orders-0 goes; 1 roll:orders-1 orders-0 is absent");
-    drained(postgres(3), "a1 a1 b1", false).play("0 orders-0 goes; 1 orders-1 orders-0 is absent");
-    drained(postgres(2), "a1 a1", true).play("0 orders-0 goes; 900 orders-1 Waiting will not help");
-    drained(with_settings(postgres(3), "quorum=members"), "a1 a1 b1", true)
-        .play("0 orders-0 goes; 900 orders-1 Waiting will not help");
+    drained(postgres(3), "a1 a1 b1").play("0 orders-0 goes; 1 roll:orders-1 orders-0 is absent");
+    drained(postgres(3), "a1 a1 b1").play("0 orders-0 goes").edit("orders-2", &unready()).play("1 orders-1 Try again");
+    for (set, nodes) in [
+        (postgres(2), "a1 a1"),
+        (postgres(3), "a1 a1 a1"),
+        (with_settings(postgres(3), "quorum=members"), "a1 a1 b1"),
+        (with_settings(postgres(5), "quorum=members"), "a1 a1 a1 b1 c1"),
+    ] {
+        drained(set, nodes).play("0 orders-0 goes; 900 orders-1 Waiting will not help");
+    }
+    // No drain is under way on a node that is open, or only short of disk.
+    for spec in [json!({}), json!({"taints": [{"key": "node.kubernetes.io/disk-pressure", "effect": "NoSchedule"}]})] {
+        on_local_volumes(postgres(3), "a1 a1 b1", spec).play("0 orders-0 goes; 1 orders-1 orders-0 is absent");
+    }
 }
 
 #[test]

@@ -223,3 +223,19 @@ fn a_zone_that_is_lost_as_a_gate_is_lifted_is_not_awaited_by_the_next_pod() {
     assert!(leader.event("WaitEnded").unwrap().contains("a node in zone c, which orders-2 cannot use"));
     assert_eq!(leader.webhook.admit(&gated).zone_cap(), 2);
 }
+
+#[test]
+fn a_pod_that_karpenter_ignores_is_recreated_once_it_need_not_name_a_host() {
+    let set = with_volumes(postgres(2), "local");
+    let sibling_returns = running("a1", member(&set, 0));
+    for change in [sibling_returns, with_settings(set.clone(), "steer=zone")] {
+        let objects =
+            [&local_volume("data-orders-0", "a1")[..], &[set.clone(), cordoned("a1"), node_pool("main", "a")]];
+        let mut leader = Leader::new("a1", &objects.concat());
+        leader.put(&refused(leader.webhook.admit(&member(&set, 1)).pod));
+        assert_eq!(leader.run(40).first_evicted(), None);
+        assert!(leader.events.iter().any(|event| event.contains("Karpenter launches no node")), "{:?}", leader.events);
+        leader.put(&change);
+        assert_eq!(leader.run(5).first_evicted(), Some("orders-1"));
+    }
+}

@@ -35,10 +35,11 @@ impl PodToEvict<'_> {
         self.evicted.member.is_some() || !self.evicted.volumes.is_empty()
     }
 
-    /// Whether its siblings on this node may go while it is Pending, by the rule in `stranded`.
-    pub fn can_be_left_stranded(&self) -> bool {
-        let serves = |(view, id): (&WorkloadView, SlotId)| view.would_shard_serve_without_node(id.shard, self.node);
-        self.evicted.has_local_volume() && self.evicted.member.is_some_and(serves)
+    /// Whether its siblings on this node may go while it is Pending, by the rule in `local_volumes`.
+    pub fn siblings_may_follow(&self) -> bool {
+        self.evicted.member.is_some_and(|(view, id)| {
+            view.has_local_volume_on(id, self.node) && view.can_do_without_node(id.shard, self.node)
+        })
     }
 }
 
@@ -217,7 +218,7 @@ impl<'a> DrainLimits<'a> {
 /// The Ready pods of a guarded shard that the eviction webhook would refuse now.
 fn blocked_pods(view: &WorkloadView, shard: usize) -> Vec<(&Arc<Pod>, Blocker)> {
     let blocker_of = |id: SlotId| match view.may_take_down(id, Cause::PlannedDrain).into_result() {
-        Err(Hold::SiblingDown(down) | Hold::SiblingStranded(down)) => Some(Blocker::SiblingDown(down)),
+        Err(Hold::SiblingDown(down) | Hold::NodeIsNeeded(down)) => Some(Blocker::SiblingDown(down)),
         Err(Hold::PossibleSiblingDown(down)) => Some(Blocker::PossibleSiblingDown(down)),
         Err(Hold::PrimariesDown(shards)) => Some(Blocker::Primaries(shards)),
         _ => None,

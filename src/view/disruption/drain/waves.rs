@@ -170,7 +170,7 @@ fn hanging_drains(
                 let is_cordoned = |node| are_cordoned_together(node, pod.node);
                 restarts.pending_until(&pod.evicted, is_cordoned) == Some(Until::NodeReturns)
             });
-            if *group == Group::Shard && stuck.iter().all(|(_, pod)| pod.can_be_left_stranded()) {
+            if *group == Group::Shard && stuck.iter().all(|(_, pod)| pod.siblings_may_follow()) {
                 continue;
             }
             // Once `at_once` pods of the group are stuck, the next one is refused for ever.
