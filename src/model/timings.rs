@@ -94,6 +94,9 @@ pub struct Timings {
     /// The least that a Pending member waits for a zone by default. Nodes of a pool that is scaling up arrive one by
     /// one, and for a while it looks as if zones were gone.
     pub shortest_default_wait: Duration,
+    /// The same for a zone that is only guessed, if the member needs a new volume. cluster-autoscaler looks for Pending
+    /// pods every ten seconds, and a volume that is made before it has looked stays in the wrong zone.
+    pub shortest_wait_for_autoscaler: Duration,
     /// For this long after a wait ends, a pod with the stricter rules is taken to have been admitted just before.
     pub wait_just_ended: Duration,
     /// The time that the other replicas get to see that a wait has ended, before one of them admits the new pod.
@@ -208,6 +211,7 @@ impl Timings {
             event_delay: seconds(30).min(repair_after),
             reviews_expected_after: seconds(10).min(repair_after),
             shortest_default_wait: seconds(10),
+            shortest_wait_for_autoscaler: seconds(15),
             wait_just_ended: seconds(60),
             ended_wait_propagation: seconds(1),
             owner_grace: seconds(10),

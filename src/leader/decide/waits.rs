@@ -151,7 +151,10 @@ fn report_shortage(
 
 /// How long the member waits for one zone or node. None is for ever.
 fn wait_limit(timings: &Timings, setting: Wait, diagnosis: &Diagnosis, is_guessed: bool) -> Option<Duration> {
-    let default = default_wait(timings);
+    let mut default = default_wait(timings);
+    if is_guessed && diagnosis.binds_new_volume {
+        default = default.max(timings.shortest_wait_for_autoscaler);
+    }
     let limit = match setting {
         // What we only guess to exist may never come, so it is not awaited for longer than the default.
         Wait::For(stated) if is_guessed => stated.min(default),

@@ -19,6 +19,7 @@ pub struct Leader {
     pub webhook: Webhook,
     start: Instant,
     second: u64,
+    pub repair_after: Duration,
     /// By name, as the API server would hold them, so that a patch can be applied.
     pods: RefCell<BTreeMap<String, Value>>,
     /// What comes of an eviction or a failover. The cluster stays as it is.
@@ -59,6 +60,7 @@ impl Leader {
             webhook: Webhook::on(nodes, "", &[]),
             start: Instant::now(),
             second: 0,
+            repair_after: Duration::from_secs(REPAIR_AFTER),
             pods: RefCell::default(),
             evictions: WriteOutcome::Done,
             requests: Vec::new(),
@@ -103,7 +105,7 @@ impl Leader {
         for _ in 0..seconds {
             self.second += 1;
             let (now, made) = (self.start + Duration::from_secs(self.second), self.requests.len());
-            self.events.extend(self.webhook.0.lead(now, Duration::from_secs(REPAIR_AFTER), |_, request| {
+            self.events.extend(self.webhook.0.lead(now, self.repair_after, |_, request| {
                 self.requests.push((self.second, request.clone()));
                 if matches!(request.verb, Verb::EvictPod | Verb::FailOver) {
                     self.evictions.clone()

@@ -225,6 +225,16 @@ fn a_zone_that_is_lost_as_a_gate_is_lifted_is_not_awaited_by_the_next_pod() {
 }
 
 #[test]
+fn a_short_repair_after_still_leaves_an_autoscaler_time_to_look_before_a_volume_is_made() {
+    let gpu = merged(node("c1", 16), &json!({"spec": {"taints": [{"key": "gpu", "effect": "NoSchedule"}]}}));
+    for (set, expected) in [(postgres(3), 10), (with_volumes(postgres(3), "zonal"), 15)] {
+        let (mut leader, _) = waiting("a1 b1", std::slice::from_ref(&gpu), &set);
+        leader.repair_after = Duration::from_secs(2);
+        assert_eq!(ended_at(leader.run(30)), Some(expected));
+    }
+}
+
+#[test]
 fn a_pod_that_karpenter_ignores_is_recreated_once_it_need_not_name_a_host() {
     let set = with_volumes(postgres(2), "local");
     let sibling_returns = running("a1", member(&set, 0));
