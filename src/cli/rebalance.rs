@@ -55,6 +55,8 @@ struct RebalanceJson<'a> {
     /// False without `--yes`.
     moves_were_made: bool,
     workloads: Vec<WorkloadJson<'a>>,
+    stopped: Option<String>,
+    notes: &'a [String],
 }
 
 #[derive(Serialize)]
@@ -90,7 +92,7 @@ impl RebalanceArgs {
         };
         let result = rebalance::run(&client, &snapshot, &options, &report).await?;
         let text = self.output.render(&to_json(&result), |out| draw(out, &result))?;
-        Ok(CommandOutput { text, exit_status: result.exit_status })
+        Ok(CommandOutput { text, exit_status: result.exit_status() })
     }
 }
 
@@ -145,10 +147,19 @@ fn to_json(result: &RebalanceResult) -> RebalanceJson<'_> {
         kept_volumes: &outcome.kept_volumes,
         note: note(outcome),
     });
-    RebalanceJson { moves_were_made: result.mode == RebalanceMode::Move, workloads: workloads.collect() }
+    RebalanceJson {
+        moves_were_made: result.mode == RebalanceMode::Move,
+        workloads: workloads.collect(),
+        stopped: result.stop.as_ref().map(ToString::to_string),
+        notes: &result.unreadable_objects,
+    }
 }
 
 fn draw(out: &mut StyledText, result: &RebalanceResult) {
+    if let Some(stop) = &result.stop {
+        out.line(RED, &format!("Nothing was changed: {stop}."));
+        return;
+    }
     for outcome in &result.workloads {
         draw_workload(out, outcome, result.mode);
     }
@@ -169,6 +180,9 @@ fn draw(out: &mut StyledText, result: &RebalanceResult) {
             "  Then, while its siblings are in sync, retain its new volumes, give up their claims and evict it.",
         );
         out.blank_line();
+    }
+    for note in &result.unreadable_objects {
+        out.line(DIM, note);
     }
     out.line(BOLD, &summary(result));
 }

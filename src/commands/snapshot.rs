@@ -39,8 +39,7 @@ impl Snapshot {
 
     /// One namespace as it is now, with the same config.
     pub async fn read_again(&self, client: &Client, namespace: &str) -> anyhow::Result<Self> {
-        let fresh = Self::read(client, Some(self.index.config().clone()), Some(namespace.into())).await?;
-        Ok(Self { config_fault: self.config_fault.clone(), ..fresh })
+        Self::read(client, Some(self.index.config().clone()), Some(namespace.into())).await
     }
 
     pub fn why_config_is_unknown(&self) -> Option<&str> {

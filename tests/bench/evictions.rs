@@ -27,7 +27,9 @@ fn fill(trial: &mut Trial, namespace: &str, has_opted_in: bool) {
         trial.set_ready(&format!("db-{index}"), true);
     }
     let own = |shard| budget(&format!("shard-{shard}"), &format!("shard={shard}"), &json!({"minAvailable": 1}));
-    create_all(trial, 8, (0..SHARDS).filter(|_| !has_opted_in).map(own));
+    if !has_opted_in {
+        create_all(trial, 8, (0..SHARDS).map(own));
+    }
     let is_counted = || {
         pause(1.0);
         let budgets = trial.api.list(&trial.path("poddisruptionbudgets"));

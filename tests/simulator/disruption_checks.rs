@@ -50,8 +50,10 @@ impl World {
             StopCause::Disruption(review) => Some(review),
             StopCause::NodeDeleted | StopCause::Other => None,
         });
-        let why_no_handover =
-            review.filter(|_| came_back_empty).and_then(|review| why_no_handover(workload, old_primary, review));
+        let why_no_handover = match review {
+            Some(review) if came_back_empty => why_no_handover(workload, old_primary, review),
+            _ => None,
+        };
         let reason = match (blame, why_no_handover) {
             _ if workload.database.siblings(new_primary).is_empty() => Reason::Excused(Excuse::NoOtherCopy),
             (Some(reason), _) => *reason,

@@ -24,6 +24,9 @@ pub struct Redis {
 }
 
 impl Redis {
+    /// Flags for a test in which a loaded machine must not make the servers fail over by themselves.
+    pub const SLOW_TO_FAIL_OVER: &str = "--cluster-node-timeout 20000 --cluster-ping-interval 500";
+
     /// `PORT` in the flags stands for the clients' port.
     pub fn start(program: &'static str, count: usize, flags: &str, login: &str) -> Self {
         let (network, port) = (NETWORKS.fetch_add(1, Ordering::Relaxed), free_port());

@@ -29,7 +29,7 @@ use kube::Client;
 pub use self::result::{MemberMove, Progress, RebalanceMode, RebalanceOptions, RebalanceResult, Stop, WorkloadOutcome};
 use self::run::Rebalancer;
 use self::survey::Survey;
-use super::{ExitStatus, Snapshot};
+use super::Snapshot;
 use crate::cluster::{Index, InstalledWebhooks};
 use crate::model::Text;
 use crate::workload::Identity;
@@ -41,6 +41,11 @@ pub async fn run(
     options: &RebalanceOptions,
     report: &(dyn Fn(Progress<'_>) + Sync),
 ) -> anyhow::Result<RebalanceResult> {
+    // The config may describe databases of its own, so without it not even "no move is left" can be said.
+    if let Some(why) = snapshot.why_config_is_unknown() {
+        let stop = Some(Stop::ConfigUnknown(why.into()));
+        return Ok(RebalanceResult { mode: options.mode, workloads: Vec::new(), stop, unreadable_objects: Vec::new() });
+    }
     let installed = InstalledWebhooks::read(client).await;
     let mut workloads = Vec::<WorkloadOutcome>::new();
     let mut kept_by_namespace = None;
@@ -63,8 +68,8 @@ pub async fn run(
         }
         kept_by_namespace = Some((namespace, kept));
     }
-    let exit_status = ExitStatus::of_check(workloads.iter().all(|outcome| outcome.stop.is_none()));
-    Ok(RebalanceResult { mode: options.mode, workloads, exit_status })
+    let unreadable_objects = snapshot.gaps.warnings.clone();
+    Ok(RebalanceResult { mode: options.mode, workloads, stop: None, unreadable_objects })
 }
 
 /// Each as its namespace and its name. With no names, all.

@@ -30,7 +30,16 @@ pub enum RebalanceMode {
 pub struct RebalanceResult {
     pub mode: RebalanceMode,
     pub workloads: Vec<WorkloadOutcome>,
-    pub exit_status: ExitStatus,
+    /// Why no workload was looked at.
+    pub stop: Option<Stop>,
+    /// One message for each object of the cluster that could not be read.
+    pub unreadable_objects: Vec<String>,
+}
+
+impl RebalanceResult {
+    pub fn exit_status(&self) -> ExitStatus {
+        ExitStatus::of_check(self.stop.is_none() && self.workloads.iter().all(|outcome| outcome.stop.is_none()))
+    }
 }
 
 #[derive(Default)]
@@ -88,7 +97,7 @@ pub enum Stop {
     NoRules(LikelyCause),
     #[error("its pods get no rules: {0}")]
     NoView(String),
-    #[error("the webhook's config cannot be read, so these may not be the shards that it guards: {0}")]
+    #[error("the webhook's config cannot be read, as {0}. It says which pods form a shard: give it with --config")]
     ConfigUnknown(String),
     #[error("shardspread's eviction webhook did not check the eviction of {0}, so no claim was deleted")]
     NotChecked(Text),

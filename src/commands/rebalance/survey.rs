@@ -88,9 +88,6 @@ impl<'a> Survey<'a> {
 
     /// What can be told with no write, not even a dry run.
     pub fn check_setup(&self, view: &WorkloadView, installed: InstalledWebhooks) -> Result<(), Stop> {
-        if let Some(why) = self.snapshot.why_config_is_unknown() {
-            return Err(Stop::ConfigUnknown(why.into()));
-        }
         let cause = if installed.for_pods == Some(false) {
             LikelyCause::NotInstalled
         } else if !self.snapshot.index.namespace(self.namespace).has_opted_in() {

@@ -129,14 +129,17 @@ fn commands_use_the_webhooks_config_and_say_so_if_they_may_not_read_it() {
     let cause = format!("you may not get ConfigMap shardspread-config in namespace {ours}");
     until("audit names the missing permission", || as_reader("audit").out.replace('\n', " ").contains(&cause));
 
+    // Without the config, rebalance sees no workload at all. That is no reason to say that no move is left.
+    let refused = as_reader("rebalance");
+    assert!(refused.code == 1 && refused.out.replace('\n', " ").contains(&cause), "{}", refused.out);
+
     for ordinal in 0..2 {
         trial.bind_volume(&format!("data-orders-{ordinal}"), "zonal", "a1");
     }
     trial.create(&with_volumes(postgres(2), "zonal"));
     trial.expect(4, 0);
-    let refused = as_reader("rebalance --yes --trust-ready");
-    let said = refused.out + &refused.err;
-    assert!(refused.code != 0 && said.contains("the webhook's config cannot be read"), "{said}");
+    let refused = as_reader("rebalance --yes --trust-ready -o json");
+    assert!(refused.code == 1 && text(&refused.json()["stopped"]).contains(&cause), "{}", refused.out);
 }
 
 #[test]

@@ -72,8 +72,7 @@ fn patroni_4() {
 fn with_redis(program: &'static str, work: impl FnOnce(&Trial, &Mutex<Redis>)) {
     let trial = Trial::new();
     trial.add_nodes("a1 a2 b1 b2 c1 c2");
-    // A loaded machine must not make the servers fail over by themselves.
-    let redis = Redis::start(program, 6, "--cluster-node-timeout 20000 --cluster-ping-interval 500", "");
+    let redis = Redis::start(program, 6, Redis::SLOW_TO_FAIL_OVER, "");
     redis.create(6, 1);
     trial.create(&hosted(redis.set(6, 1)));
     let redis = Mutex::new(redis);

@@ -195,8 +195,7 @@ fn a_takeover_in_every_shard_at_once_is_followed() {
 
 #[test]
 fn replicas_that_were_promoted_since_the_last_round_do_not_go_together() {
-    // A loaded machine must not make the servers fail over by themselves.
-    let redis = Redis::start("redis-server", 6, "--cluster-node-timeout 20000 --cluster-ping-interval 500", "");
+    let redis = Redis::start("redis-server", 6, Redis::SLOW_TO_FAIL_OVER, "");
     redis.create(6, 1);
     let trial = Trial::with_flags(&["--timing=quick_poll_pause=10m", "--timing=record_outdated_after=1h"]);
     trial.default_to_no_repair();

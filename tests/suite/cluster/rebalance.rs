@@ -95,7 +95,7 @@ fn a_run_that_is_killed_after_any_write_is_finished_by_the_next_and_each_move_ca
                 assert_eq!(reclaim_policy(&trial, &old["data-orders-1"]), "Retain");
 
                 let reserve =
-                    finished.lines().find_map(|line| line.split('\'').nth(1).filter(|_| line.contains("patch pv")));
+                    finished.lines().find(|line| line.contains("patch pv")).and_then(|line| line.split('\'').nth(1));
                 trial.api.patch(&volume_path(&old["data-orders-1"]), &serde_json::from_str(reserve.unwrap()).unwrap());
                 trial.api.delete(&trial.path("persistentvolumeclaims/data-orders-1"));
                 until("the standby is evicted", || trial.evict("orders-1") == 201);
@@ -234,4 +234,15 @@ fn two_runs_at_once_evict_what_needs_no_volume_and_move_each_member_once() {
     });
     assert_eq!(crowding(&trial.expect(3, 0), together), (1, 1), "{runs:?}");
     assert!(runs.concat().contains("by an eviction") && trial.layout()["store-0"].as_deref() < Some("b"), "{runs:?}");
+}
+
+#[test]
+fn it_names_an_object_that_it_cannot_read() {
+    let trial = Trial::bare(&[]);
+    let broken = merged(node_pool("broken", ""), &json!({"spec": {"template": "none"}}));
+    trial.plane.define(&broken);
+    trial.create(&broken);
+    let words = "\"broken\" is skipped";
+    assert!(trial.shardspread("rebalance").ok().contains(words));
+    assert!(text(&trial.shardspread("rebalance -o json").json()["notes"][0]).contains(words));
 }

@@ -146,8 +146,7 @@ fn a_pod_can_wait_for_ever_for_a_zone_that_is_down_but_not_for_one_that_is_gone(
 fn primaries_on_one_node(settings: &str) -> (Trial, Redis) {
     let trial = Trial::new();
     trial.add_nodes("a1 b1");
-    // A loaded machine must not make the servers fail over by themselves.
-    let redis = Redis::start("redis-server", 6, "--cluster-node-timeout 20000 --cluster-ping-interval 500", "");
+    let redis = Redis::start("redis-server", 6, Redis::SLOW_TO_FAIL_OVER, "");
     redis.create(6, 1);
     trial.create(&with_settings(redis.set(6, 1), settings));
     let layout = trial.expect(6, 0);

@@ -44,8 +44,10 @@ impl ZooKeeper {
             Peers::Reachable => "2888:3888",
             Peers::Unreachable => "2889:3889",
         };
-        for (id, address) in (1..).zip(&self.addresses).filter(|_| self.addresses.len() > 1) {
-            writeln!(config, "server.{id}={address}:{ports}").unwrap();
+        if self.addresses.len() > 1 {
+            for (id, address) in (1..).zip(&self.addresses) {
+                writeln!(config, "server.{id}={address}:{ports}").unwrap();
+            }
         }
         fs::write(folder.join("zoo.cfg"), config).unwrap();
 
