@@ -23,6 +23,14 @@ pub struct Volume {
     pub allowed_nodes: Option<Arc<NodeFilter>>,
     /// Whether the volume is a folder on whichever node its pod runs on.
     pub is_host_path: bool,
+    /// The claim that a person has set the volume aside for, until they are bound. The claim need not exist yet.
+    pub reserved_for: Option<Box<ClaimName>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ClaimName {
+    pub namespace: Text,
+    pub name: Text,
 }
 
 /// A `StorageClass`.

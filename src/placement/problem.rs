@@ -49,7 +49,7 @@ pub struct SlotToPlace {
     pub is_terminating: bool,
     /// The nodes that can reach the slot's volumes. None if no volume confines the pod.
     pub volume: Option<Arc<AllowedNodes>>,
-    /// Whether a claim has only a selected node so far, so that its volume may yet be made elsewhere.
+    /// Whether a claim has only a selected node or a reserved volume so far, so that its volume may yet be elsewhere.
     pub is_volume_provisional: bool,
     pub closed: Option<Arc<ClosedDomains>>,
     /// Whether the slot's pod carries a hard rule of ours at the node level.

@@ -56,6 +56,8 @@ pub struct Index {
     /// while a view still holds it.
     pub(in crate::cluster) load: Arc<Load>,
     pub(super) volumes: HashMap<Text, Volume>,
+    /// By the claim's namespace, the name of each claim that a volume is reserved for, with that volume's name.
+    pub(super) reservations: HashMap<Text, BTreeSet<(Text, Text)>>,
     pub(super) storage_classes: HashMap<Text, StorageClass>,
     pub(super) namespaces: HashMap<Text, NamespaceIndex>,
     pub(super) interner: Interner,

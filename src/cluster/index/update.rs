@@ -45,10 +45,7 @@ impl Index {
             Record::StorageClass(class) => {
                 self.storage_classes.insert(name.clone(), class);
             }
-            Record::Volume(volume) => {
-                let allowed_nodes = volume.allowed_nodes.map(|filter| self.interner.filter(&filter));
-                self.volumes.insert(name.clone(), Volume { allowed_nodes, ..volume });
-            }
+            Record::Volume(volume) => self.set_volume(name, Some(volume)),
             Record::EndedWaits(waits) => self.replace_ended_waits(waits),
             Record::Grants(grants) => {
                 self.grants.insert(name.clone(), grants);
@@ -74,9 +71,7 @@ impl Index {
             Resource::StorageClass => {
                 self.storage_classes.remove(name);
             }
-            Resource::Volume => {
-                self.volumes.remove(name);
-            }
+            Resource::Volume => self.set_volume(name, None),
             Resource::EndedWaits => self.replace_ended_waits(HashMap::default()),
             Resource::Leases => {
                 self.grants.remove(name);
@@ -121,6 +116,20 @@ impl Index {
             None => self.nodes.remove(name),
         };
         self.mark_topology_changed();
+    }
+
+    fn set_volume(&mut self, name: &Text, volume: Option<Volume>) {
+        if let Some(claim) = self.volumes.remove(name).and_then(|old| old.reserved_for)
+            && let Some(reservations) = self.reservations.get_mut(&claim.namespace)
+        {
+            reservations.remove(&(claim.name, name.clone()));
+        }
+        let Some(volume) = volume else { return };
+        if let Some(claim) = &volume.reserved_for {
+            self.reservations.entry(claim.namespace.clone()).or_default().insert((claim.name.clone(), name.clone()));
+        }
+        let allowed_nodes = volume.allowed_nodes.map(|filter| self.interner.filter(&filter));
+        self.volumes.insert(name.clone(), Volume { allowed_nodes, ..volume });
     }
 
     fn set_node_pool(&mut self, name: &Text, pool: Option<NodePoolRecord>) {
@@ -290,6 +299,7 @@ impl Index {
     /// Frees what deletions have left unused.
     pub(in crate::cluster) fn free_unused(&mut self) {
         self.namespaces.retain(|_, records| !records.is_empty());
+        self.reservations.retain(|_, reservations| !reservations.is_empty());
         self.interner.free_unused();
     }
 }

@@ -1,6 +1,7 @@
 //! What claims, volumes and storage classes say of where a member can be.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -21,7 +22,7 @@ pub(in crate::view) struct VolumeAffinity {
     pub new_volumes: Vec<Arc<NodeFilter>>,
     /// Whether some claim has no volume yet, or none in the cache.
     pub is_partial: bool,
-    /// Whether a filter comes from a claim's selected node, so that the volume may yet be made elsewhere.
+    /// Whether a filter comes from a claim's selected node or reserved volume, so that its volume may yet be elsewhere.
     pub is_provisional: bool,
     pub has_host_path: bool,
     /// The state of the claim that has got furthest.
@@ -43,12 +44,20 @@ pub struct Storage<'a> {
     pub claims: &'a HashMap<Text, Claim>,
     pub claims_being_deleted: &'a HashSet<Text>,
     pub volumes: &'a HashMap<Text, Volume>,
+    /// The name of each claim that a volume is reserved for, with that volume's name.
+    pub reservations: Option<&'a BTreeSet<(Text, Text)>>,
     pub classes: &'a HashMap<Text, StorageClass>,
 }
 
 impl<'a> Storage<'a> {
     fn volume_of(self, claim: &Claim) -> Option<&'a Volume> {
         self.volumes.get(claim.volume.as_ref()?)
+    }
+
+    /// The volume that Kubernetes will bind to the claim as soon as that exists, as after a restore.
+    fn volume_reserved_for(self, claim_name: &Text) -> Option<&'a Volume> {
+        let (claim, volume) = self.reservations?.range((claim_name.clone(), Text::default())..).next()?;
+        if claim == claim_name { self.volumes.get(volume) } else { None }
     }
 
     fn state_of(self, claim_name: &Text) -> ClaimState {
@@ -75,6 +84,15 @@ impl<'a> Storage<'a> {
                 continue;
             }
             affinity.is_partial = true;
+            // If our rules kept the pod from a reserved volume, the scheduler would ask for a new and empty one.
+            if let Some(volume) = self.volume_reserved_for(name) {
+                if let Some(allowed_nodes) = &volume.allowed_nodes {
+                    affinity.filters.push(allowed_nodes.clone());
+                    affinity.confined_claims.push(name.clone());
+                    affinity.is_provisional = true;
+                }
+                continue;
+            }
             let class = claim.and_then(|claim| self.classes.get(claim.class.as_ref()?));
             affinity.new_volumes.extend(class.and_then(|class| class.allowed_nodes.clone()));
             if let Some(node) = claim.and_then(|claim| claim.selected_node.clone()) {

@@ -98,6 +98,7 @@ fn a_run_that_is_killed_after_any_write_is_finished_by_the_next_and_each_move_ca
                     finished.lines().find(|line| line.contains("patch pv")).and_then(|line| line.split('\'').nth(1));
                 trial.api.patch(&volume_path(&old["data-orders-1"]), &serde_json::from_str(reserve.unwrap()).unwrap());
                 trial.api.delete(&trial.path("persistentvolumeclaims/data-orders-1"));
+                trial.catch_up();
                 until("the standby is evicted", || trial.evict("orders-1") == 201);
                 until("it is back on its old volume", || {
                     volumes(&trial) == old && crowding(&trial.layout(), together) == (1, 2)

@@ -9,7 +9,9 @@ use super::affinity::NodeSelector;
 use super::common::{Manifest, MetaAndRecord};
 use super::limited::{MAX_NAME_BYTES, fail_if_over, text_prefix};
 use super::meta::Meta;
-use crate::model::{Claim, LEGACY_ZONE, NodeFilter, NodeTerm, Operator, Requirement, StorageClass, Text, Volume, ZONE};
+use crate::model::{
+    Claim, ClaimName, LEGACY_ZONE, NodeFilter, NodeTerm, Operator, Requirement, StorageClass, Text, Volume, ZONE,
+};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -25,6 +27,25 @@ pub struct VolumeSpec {
     #[serde(deserialize_with = "fail_if_over::<_, _, 10_000>")]
     node_affinity: VolumeNodeAffinity,
     host_path: Option<IgnoredAny>,
+    claim_ref: Option<ClaimRef>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ClaimRef {
+    #[serde(deserialize_with = "text_prefix::<_, MAX_NAME_BYTES>")]
+    namespace: Text,
+    #[serde(deserialize_with = "text_prefix::<_, MAX_NAME_BYTES>")]
+    name: Text,
+    uid: Option<Text>,
+}
+
+impl ClaimRef {
+    /// Kubernetes adds the uid when it binds the volume, and keeps it after the claim has been deleted.
+    fn into_reservation(self) -> Option<Box<ClaimName>> {
+        let Self { namespace, name, uid } = self;
+        uid.is_none_or(|uid| uid.is_empty()).then(|| Box::new(ClaimName { namespace, name }))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -101,6 +122,10 @@ pub fn read_volume(Manifest { metadata, spec, .. }: Manifest<VolumeSpec>) -> Met
         let in_zones = |key| NodeTerm::from(Requirement::new(key, Operator::In, zones.split("__").map(Text::from)));
         terms = vec![in_zones(ZONE), in_zones(LEGACY_ZONE)];
     }
-    let volume = Volume { allowed_nodes: allowed_nodes(terms), is_host_path: spec.host_path.is_some() };
+    let volume = Volume {
+        allowed_nodes: allowed_nodes(terms),
+        is_host_path: spec.host_path.is_some(),
+        reserved_for: spec.claim_ref.and_then(ClaimRef::into_reservation),
+    };
     MetaAndRecord::kept(metadata, volume)
 }
