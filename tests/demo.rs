@@ -22,16 +22,18 @@ fn clickhouse(trial: &Trial) {
     }
 }
 
-/// Its operator makes identical pods one by one, and pairs them once all run.
+/// Its operator makes identical pods one by one, and pairs them by their zones once all run.
 fn redis(trial: &Trial) {
     let cluster = trial.create(&ibm_cluster(3, 1));
-    let pods = (1..=6).map(|count| {
-        let pod = trial.create(&ibm_pod(&cluster));
+    for count in 1..=6 {
+        trial.create(&ibm_pod(&cluster));
         trial.settle(count);
-        support::text(&pod["metadata"]["name"]).to_owned()
-    });
-    let pods: Vec<_> = pods.collect();
-    trial.api.patch(&trial.path_of(&cluster), &ibm_status(&pods.chunks(2).map(<[_]>::to_vec).collect::<Vec<_>>()));
+    }
+    // Each zone has one node. If each has two pods, this puts one primary in each, and its replica in the next.
+    let mut pods: Vec<_> = trial.layout().into_iter().collect();
+    pods.sort_by(|(_, a), (_, b)| a.cmp(b));
+    let shards = [[0, 3], [2, 5], [4, 1]].map(|pair| pair.map(|position| pods[position].0.clone()).to_vec());
+    trial.api.patch(&trial.path_of(&cluster), &ibm_status(&shards));
 }
 
 fn ensemble(trial: &Trial) {
