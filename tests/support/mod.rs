@@ -11,6 +11,7 @@ pub mod install;
 pub mod kubelet;
 pub mod manifests;
 pub mod plane;
+mod post_mortem;
 pub mod process;
 pub mod redis;
 pub mod server;

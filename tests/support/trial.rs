@@ -10,6 +10,7 @@ use super::api::{Api, collection};
 use super::install::Install;
 use super::manifests::{claim, eviction, merged, node};
 use super::plane::Plane;
+use super::post_mortem::PostMortem;
 use super::process::{Ran, run, shardspread, tool};
 use super::{caches, kubelet, repository, text, until, within};
 
@@ -22,6 +23,8 @@ pub type Layout = BTreeMap<String, Option<String>>;
 pub struct Trial {
     pub api: Api,
     pub namespace: String,
+    /// Fields are dropped in order, so this reads the cluster before anything is stopped.
+    _post_mortem: PostMortem,
     install: Option<Install>,
     _kubelets: JoinSet<()>,
     pub plane: Plane,
@@ -37,6 +40,7 @@ impl Trial {
         let mut trial = Self {
             api: plane.api.clone(),
             namespace: String::new(),
+            _post_mortem: PostMortem(plane.api.clone()),
             install: None,
             _kubelets: kubelet::simulate(&plane.api),
             plane,
