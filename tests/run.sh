@@ -4,7 +4,8 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 log=$(mktemp)
-trap 'rm -f "$log"' EXIT
+suite_log=$(mktemp)
+trap 'rm -f "$log" "$suite_log"' EXIT
 
 fetch_programs() {
   for name in etcd kube-apiserver kube-scheduler kube-controller-manager kubectl jq helm promtool redis-server redis-cli valkey-server \
@@ -29,7 +30,9 @@ wait "$fetching"
 run_the_rest "$@" >"$log" 2>&1 &
 rest=$!
 status=0
-RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((3 * $(nproc)))} "$suite" || status=1
+RUST_TEST_THREADS=${RUST_TEST_THREADS:-$((3 * $(nproc)))} "$suite" | tee "$suite_log" || status=1
 wait "$rest" || status=1
 cat "$log"
+# The end of a long log is what people read first, so each failure's message is repeated there.
+if [ "$status" != 0 ]; then grep -A 6 "^thread '.* panicked at" "$suite_log" || true; fi
 exit "$status"
