@@ -30,6 +30,7 @@ mod guard {
     mod outage;
     mod pairing;
     mod primaries;
+    mod rebalance;
     mod repair;
     mod rollouts;
     mod sync;

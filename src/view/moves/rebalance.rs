@@ -83,7 +83,8 @@ impl WorkloadView {
                 Err(why) => first_refusal = first_refusal.or(Some(why)),
             }
         }
-        first_refusal.or_else(|| self.why_crowding_stays(trust)).map_or(Ok(None), Err)
+        let why = first_refusal.or_else(|| self.why_crowding_stays(trust)).or_else(|| self.why_too_soon_to_tell());
+        why.map_or(Ok(None), Err)
     }
 
     fn check_rebalance_move(&self, next: RebalanceMove, trust: SyncTrust) -> Result<(), NoMove> {
@@ -103,6 +104,30 @@ impl WorkloadView {
             return Err(NoMove::LosesLocalData(name));
         }
         Ok(())
+    }
+
+    /// Only pods that have a node can crowd a shard, and only a pod that exists can be stranded. So a member that is
+    /// restarting has no move, even if its volume will bring it back to the same bad place.
+    fn why_too_soon_to_tell(&self) -> Option<NoMove> {
+        let down = (0..self.membership.shards.len())
+            .flat_map(|shard| self.shortfall(shard).down.iter().map(move |down| (shard, down)));
+        let with_slots = down.filter_map(|(shard, down)| Some((SlotId { shard, position: down.position? }, down)));
+        let is_away_from_volume = |id: SlotId| {
+            self.node_of(id).is_none() && self.volumes(id).is_some_and(|volumes| !volumes.filters.is_empty())
+        };
+        let away: Vec<_> = with_slots.filter(|(id, _)| is_away_from_volume(*id)).take(self.move_limit()).collect();
+        if away.is_empty() {
+            return None;
+        }
+
+        let plan = self.plan();
+        let mut after_return = self.problem.clone();
+        for (id, _) in &away {
+            after_return.rebind(*id, self.start_node(&plan, *id));
+        }
+        let will_need_move = |id: SlotId| after_return.excess(id.shard) > 0 || self.node_with_new_volume(id).is_some();
+        let (_, down) = away.into_iter().find(|(id, _)| will_need_move(*id))?;
+        Some(NoMove::NotWhole(Hold::SiblingDown(down.clone())))
     }
 
     /// For a workload that has no move. None if no shard is crowded.
