@@ -11,9 +11,14 @@ pub struct Snapshot {
     /// The one namespace that was read. None if all were.
     pub namespace: Option<String>,
     pub gaps: ListingGaps,
-    /// Why the webhook's config could not be read, if the built-in one stands in for it.
-    config_fault: Option<String>,
+    /// Set if the built-in config stands in for the webhook's.
+    pub config_fault: Option<ConfigUnknown>,
 }
+
+/// With the cause, such as a missing permission.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the webhook's config cannot be read, as {0}. It says which pods form a shard: give it with --config")]
+pub struct ConfigUnknown(String);
 
 impl Snapshot {
     /// A config that the user gives is taken in place of the webhook's own.
@@ -22,17 +27,14 @@ impl Snapshot {
             Some(config) => (config, None),
             None => match read_webhook_config(client).await {
                 Ok(config) => (config, None),
-                Err(why) => (Config::parse("")?, Some(format!("{why:#}"))),
+                Err(why) => (Config::parse("")?, Some(ConfigUnknown(format!("{why:#}")))),
             },
         };
         let mut index = Index::new(config);
         let mut gaps = list_once(client, namespace.as_deref(), &mut index).await?;
-        gaps.warnings.extend(config_fault.iter().map(|why| {
-            format!(
-                "The webhook's config cannot be read, as {why}. These may not be the shards that it guards: give its \
-                 config with --config."
-            )
-        }));
+        if let Some(fault) = &config_fault {
+            gaps.warnings.push(format!("These may not be the shards that the webhook guards: {fault}."));
+        }
         read_database_records(client, &mut index).await;
         Ok(Self { index, namespace, gaps, config_fault })
     }
@@ -40,10 +42,6 @@ impl Snapshot {
     /// One namespace as it is now, with the same config.
     pub async fn read_again(&self, client: &Client, namespace: &str) -> anyhow::Result<Self> {
         Self::read(client, Some(self.index.config().clone()), Some(namespace.into())).await
-    }
-
-    pub fn why_config_is_unknown(&self) -> Option<&str> {
-        self.config_fault.as_deref()
     }
 
     /// The namespaces that were asked for, in order. The index also holds the pods of the others, since they take room.

@@ -42,8 +42,8 @@ pub async fn run(
     report: &(dyn Fn(Progress<'_>) + Sync),
 ) -> anyhow::Result<RebalanceResult> {
     // The config may describe databases of its own, so without it not even "no move is left" can be said.
-    if let Some(why) = snapshot.why_config_is_unknown() {
-        let stop = Some(Stop::ConfigUnknown(why.into()));
+    if let Some(fault) = &snapshot.config_fault {
+        let stop = Some(Stop::ConfigUnknown(fault.clone()));
         return Ok(RebalanceResult { mode: options.mode, workloads: Vec::new(), stop, unreadable_objects: Vec::new() });
     }
     let installed = InstalledWebhooks::read(client).await;

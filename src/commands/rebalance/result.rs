@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::cluster::volume_moves::KeptVolume;
 use crate::commands::ExitStatus;
+use crate::commands::snapshot::ConfigUnknown;
 use crate::commands::status::LikelyCause;
 use crate::model::Text;
 use crate::view::{NoMove, Reassignment, SyncTrust};
@@ -97,8 +98,8 @@ pub enum Stop {
     NoRules(LikelyCause),
     #[error("its pods get no rules: {0}")]
     NoView(String),
-    #[error("the webhook's config cannot be read, as {0}. It says which pods form a shard: give it with --config")]
-    ConfigUnknown(String),
+    #[error("{0}")]
+    ConfigUnknown(ConfigUnknown),
     #[error("shardspread's eviction webhook did not check the eviction of {0}, so no claim was deleted")]
     NotChecked(Text),
     #[error("the eviction of {pod} is refused: {why}")]

@@ -126,7 +126,9 @@ fn commands_use_the_webhooks_config_and_say_so_if_they_may_not_read_it() {
     }
     let kubeconfig = trial.plane.kubeconfig("reader", &trial.plane.token("shop", "default"));
     let as_reader = |command: &str| trial.shardspread(&format!("{command} --kubeconfig {}", kubeconfig.display()));
-    let cause = format!("you may not get ConfigMap shardspread-config in namespace {ours}");
+    let cause = format!(
+        "the webhook's config cannot be read, as you may not get ConfigMap shardspread-config in namespace {ours}"
+    );
     until("audit names the missing permission", || as_reader("audit").out.replace('\n', " ").contains(&cause));
 
     // Without the config, rebalance sees no workload at all. That is no reason to say that no move is left.
