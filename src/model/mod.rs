@@ -69,7 +69,7 @@ pub use self::shared::{Distance, Handover, HandoverOccasion, HandoverStage, Held
 pub use self::shared::{
     Doubt, Lag, MemberReport, MissingTables, NoAnswer, SyncReport, SyncState, SyncSummary, TableDifference, WhyUnknown,
 };
-pub use self::storage::{Claim, ClaimName, StorageClass, Volume};
+pub use self::storage::{Claim, ClaimName, Reservation, StorageClass, Volume, VolumeClaimRef};
 pub use self::taint::{Taint, Toleration};
 pub use self::template::{Container, OwnerRef, RedisScript, Template};
 pub use self::text::{Text, stable_hash};

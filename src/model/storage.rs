@@ -23,8 +23,21 @@ pub struct Volume {
     pub allowed_nodes: Option<Arc<NodeFilter>>,
     /// Whether the volume is a folder on whichever node its pod runs on.
     pub is_host_path: bool,
-    /// The claim that a person has set the volume aside for, until they are bound. The claim need not exist yet.
-    pub reserved_for: Option<Box<ClaimName>>,
+}
+
+/// A volume's `claimRef`. The claim need not exist.
+#[derive(Clone, Debug, PartialEq)]
+pub struct VolumeClaimRef {
+    pub claim: ClaimName,
+    /// Kubernetes adds the claim's uid when it binds the volume. A person who reserves a volume leaves the uid out.
+    pub has_uid: bool,
+}
+
+/// A volume that Kubernetes will bind to the claim of this name. Reservations sort by the claim's name.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Reservation {
+    pub claim: Text,
+    pub volume: Text,
 }
 
 #[derive(Clone, Debug, PartialEq)]

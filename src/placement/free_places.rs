@@ -106,7 +106,7 @@ impl Problem {
         let Some(slot) = self.slot(id) else { return false };
         let Some(volume) = &slot.volume else { return false };
         let Some(zone) = volume.pinned_zone() else { return false };
-        if depth != self.topology.node_depth() || slot.is_volume_provisional || volume.pins_permanently(depth) {
+        if depth != self.topology.node_depth() || slot.is_volume_provisional() || volume.pins_permanently(depth) {
             return false;
         }
 

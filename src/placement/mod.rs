@@ -42,7 +42,7 @@ mod waves;
 
 pub use failure::{Loss, MemberAfterFailure, MinimumNeeded, Quorum, is_majority};
 pub use plan::Plan;
-pub use problem::{ClosedDomains, Load, OwnCap, Problem, Separation, ShardToPlace, SlotId, SlotToPlace};
+pub use problem::{ClosedDomains, Load, OwnCap, Problem, Separation, ShardToPlace, SlotId, SlotToPlace, VolumeStage};
 pub use rules::{Injection, NewPod, Siblings, Strictness, Violation, Weakening};
 pub use shortage::Shortage;
 pub use tally::Tally;

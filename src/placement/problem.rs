@@ -39,6 +39,17 @@ impl ClosedDomains {
     }
 }
 
+/// How we know where a slot's volume is. The most certain comes first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum VolumeStage {
+    #[default]
+    Bound,
+    /// The volume exists and is reserved for the claim, but the two are not bound yet.
+    Reserved,
+    /// The scheduler has asked for a new volume at some node.
+    NodeSelected,
+}
+
 #[derive(Clone, Debug)]
 pub struct SlotToPlace {
     pub requests: Resources,
@@ -49,8 +60,7 @@ pub struct SlotToPlace {
     pub is_terminating: bool,
     /// The nodes that can reach the slot's volumes. None if no volume confines the pod.
     pub volume: Option<Arc<AllowedNodes>>,
-    /// Whether a claim has only a selected node or a reserved volume so far, so that its volume may yet be elsewhere.
-    pub is_volume_provisional: bool,
+    pub volume_stage: VolumeStage,
     pub closed: Option<Arc<ClosedDomains>>,
     /// Whether the slot's pod carries a hard rule of ours at the node level.
     pub has_node_rule: bool,
@@ -64,7 +74,7 @@ impl SlotToPlace {
             node: None,
             is_terminating: false,
             volume: None,
-            is_volume_provisional: false,
+            volume_stage: VolumeStage::Bound,
             closed: None,
             has_node_rule: false,
         }
@@ -75,9 +85,14 @@ impl SlotToPlace {
         self.node.or_else(|| self.volume.as_ref()?.only_node())
     }
 
+    /// Whether the slot's volume may yet turn out to be elsewhere.
+    pub fn is_volume_provisional(&self) -> bool {
+        self.volume_stage != VolumeStage::Bound
+    }
+
     /// Whether a volume leaves the pod no choice of domain at this depth, now or later.
     pub(super) fn is_fixed_by_volume(&self, depth: usize) -> bool {
-        !self.is_volume_provisional && self.volume.as_ref().is_some_and(|volume| volume.pins_permanently(depth))
+        !self.is_volume_provisional() && self.volume.as_ref().is_some_and(|volume| volume.pins_permanently(depth))
     }
 
     /// The domain at this depth that the slot's volumes confine the pod to.

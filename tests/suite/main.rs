@@ -14,6 +14,7 @@ mod admission {
     mod neighbours;
     mod own_rules;
     mod presets;
+    mod reserved_volumes;
     mod shapes;
     pub mod webhook;
 }

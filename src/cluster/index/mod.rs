@@ -5,7 +5,7 @@
 //!
 //! - `records` is the `Index` itself, and `namespace` is the part of it for one namespace.
 //! - `update` adds, replaces and removes records.
-//! - `last_good_shape` is the one rule by which an update keeps part of the old record.
+//! - `last_good_shape` and `reservations` are the two rules by which an update keeps part of the old record.
 //! - `intern` lets equal parts of records share memory.
 //! - `callers` knows which addresses are pods', and `counts` helps it and `namespace` to count.
 //! - `views` copies out what a view is made of.
@@ -16,6 +16,7 @@ mod intern;
 mod last_good_shape;
 mod namespace;
 mod records;
+mod reservations;
 mod update;
 mod views;
 

@@ -12,8 +12,8 @@ use crate::cluster::api::now;
 use crate::cluster::parse::{DatabaseRecord, NODE_POOL_LABEL, NodePoolRecord, Stored};
 use crate::cluster::resource::NodeClassKind;
 use crate::model::{
-    EndedWait, Grants, Node, ObservedShard, Pod, ReportedShards, StorageClass, SyncReport, Taint, Text, UnixMillis,
-    Volume,
+    EndedWait, Grants, Node, ObservedShard, Pod, ReportedShards, Reservation, StorageClass, SyncReport, Taint, Text,
+    UnixMillis, Volume, VolumeClaimRef,
 };
 use crate::placement::{Load, NodePool, Topologies};
 use crate::workload::{Config, IdentityContext};
@@ -56,8 +56,10 @@ pub struct Index {
     /// while a view still holds it.
     pub(in crate::cluster) load: Arc<Load>,
     pub(super) volumes: HashMap<Text, Volume>,
-    /// By the claim's namespace, the name of each claim that a volume is reserved for, with that volume's name.
-    pub(super) reservations: HashMap<Text, BTreeSet<(Text, Text)>>,
+    /// The `claimRef` of each volume that is reserved, by the volume's name.
+    pub(super) reserved_volumes: HashMap<Text, VolumeClaimRef>,
+    /// The same volumes, by the namespace of the claim.
+    pub(super) reservations: HashMap<Text, BTreeSet<Reservation>>,
     pub(super) storage_classes: HashMap<Text, StorageClass>,
     pub(super) namespaces: HashMap<Text, NamespaceIndex>,
     pub(super) interner: Interner,

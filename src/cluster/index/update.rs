@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::last_good_shape::keep_last_good_shape;
 use super::namespace::NamespaceIndex;
 use super::records::Index;
-use crate::cluster::parse::{DatabaseRecord, NamespaceRecord, NodePoolRecord, Object, Record, Stored};
+use crate::cluster::parse::{DatabaseRecord, NamespaceRecord, NodePoolRecord, Object, Record, Stored, VolumeRecord};
 use crate::cluster::resource::{NodeClassKind, Resource};
 use crate::model::{Budget, Claim, EndedWait, Node, Owner, OwnerKind, Pod, Resources, Text, Volume};
 use crate::workload::Config;
@@ -118,18 +118,15 @@ impl Index {
         self.mark_topology_changed();
     }
 
-    fn set_volume(&mut self, name: &Text, volume: Option<Volume>) {
-        if let Some(claim) = self.volumes.remove(name).and_then(|old| old.reserved_for)
-            && let Some(reservations) = self.reservations.get_mut(&claim.namespace)
-        {
-            reservations.remove(&(claim.name, name.clone()));
-        }
-        let Some(volume) = volume else { return };
-        if let Some(claim) = &volume.reserved_for {
-            self.reservations.entry(claim.namespace.clone()).or_default().insert((claim.name.clone(), name.clone()));
-        }
+    fn set_volume(&mut self, name: &Text, record: Option<VolumeRecord>) {
+        let Some(VolumeRecord { volume, claim_ref }) = record else {
+            self.volumes.remove(name);
+            self.set_reservation(name, None);
+            return;
+        };
         let allowed_nodes = volume.allowed_nodes.map(|filter| self.interner.filter(&filter));
         self.volumes.insert(name.clone(), Volume { allowed_nodes, ..volume });
+        self.set_reservation(name, claim_ref);
     }
 
     fn set_node_pool(&mut self, name: &Text, pool: Option<NodePoolRecord>) {
@@ -191,8 +188,12 @@ impl Index {
     }
 
     fn set_claim(&mut self, namespace: &Text, name: &Text, claim: Option<Claim>) {
+        let volume = claim.as_ref().and_then(|claim| claim.volume.clone());
         let (records, config) = self.edit_namespace(namespace);
         records.set_claim(config, name, claim);
+        if let Some(volume) = volume {
+            self.end_reservation_if_bound(&volume);
+        }
     }
 
     fn insert_budget(&mut self, namespace: &Text, name: &Text, mut budget: Budget) {

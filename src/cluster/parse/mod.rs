@@ -19,7 +19,7 @@ mod raw;
 pub use files::{Manifests, ObjectInFile, OtherObject, PlaceInFile, decode};
 pub use manifest::{
     DatabaseRecord, NODE_POOL_LABEL, NamespaceRecord, NodePoolRecord, Object, OnFailure, PodManifest, RECORD_LABEL,
-    Record, RuleList, Stored, waits_entry,
+    Record, RuleList, Stored, VolumeRecord, waits_entry,
 };
 pub use other_kinds::OtherKind;
 pub use quota::MemoryQuota;

@@ -13,7 +13,7 @@ use crate::placement::tally::Tally;
 use crate::placement::topology::{HostNaming, Level};
 
 /// The most domains that one exclusion names, which bounds the pod's size. A spread still counts the members that run.
-const MAX_EXCLUDED_DOMAINS: usize = 256;
+pub(super) const MAX_EXCLUDED_DOMAINS: usize = 256;
 
 impl<'a> PodInShard<'a, '_> {
     pub(super) fn add_exclusions(
@@ -29,7 +29,7 @@ impl<'a> PodInShard<'a, '_> {
         let siblings_by_domain = problem.siblings_by_domain(self.pod.slot, depth);
         let is_full = |domain: &&Text| siblings_by_domain.get(domain) >= cap;
 
-        let not_provisional = siblings().filter(|(_, sibling)| !sibling.is_volume_provisional);
+        let not_provisional = siblings().filter(|(_, sibling)| !sibling.is_volume_provisional());
         let mut kept_for_volumes: BTreeSet<_> =
             not_provisional.filter_map(|(_, sibling)| sibling.volume_domain(depth)).filter(is_full).collect();
         let pinned = siblings().filter_map(|(id, _)| problem.pinned_domain(id, depth));

@@ -121,10 +121,10 @@ impl WorkloadView {
         }
         for id in with_volumes {
             let allowed_nodes = self.volume(id);
-            let is_provisional = self.volumes(id).is_some_and(|volumes| volumes.is_provisional);
+            let stage = self.volumes(id).map(|volumes| volumes.stage).unwrap_or_default();
             if let Some(slot) = self.problem.slot_mut(id) {
                 slot.volume = allowed_nodes;
-                slot.is_volume_provisional = is_provisional;
+                slot.volume_stage = stage;
             }
         }
     }

@@ -6,7 +6,10 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::model::{Claim, NodeFilter, NodeTerm, Operator, Pod, Requirement, Set, StorageClass, Text, Volume};
+use crate::model::{
+    Claim, NodeFilter, NodeTerm, Operator, Pod, Requirement, Reservation, Set, StorageClass, Text, Volume,
+};
+use crate::placement::VolumeStage;
 
 /// Each class is compared with each node, so only this many of a member's classes are heeded.
 const MAX_CLASSES: usize = 8;
@@ -22,11 +25,21 @@ pub(in crate::view) struct VolumeAffinity {
     pub new_volumes: Vec<Arc<NodeFilter>>,
     /// Whether some claim has no volume yet, or none in the cache.
     pub is_partial: bool,
-    /// Whether a filter comes from a claim's selected node or reserved volume, so that its volume may yet be elsewhere.
-    pub is_provisional: bool,
+    /// The stage of the least certain of `filters`.
+    pub stage: VolumeStage,
     pub has_host_path: bool,
     /// The state of the claim that has got furthest.
     pub claim_state: ClaimState,
+}
+
+impl VolumeAffinity {
+    /// Adds the nodes that can reach one claim's volume. None stands for every node.
+    fn confine(&mut self, claim: &Text, allowed_nodes: Option<Arc<NodeFilter>>, stage: VolumeStage) {
+        let Some(allowed_nodes) = allowed_nodes else { return };
+        self.filters.push(allowed_nodes);
+        self.confined_claims.push(claim.clone());
+        self.stage = self.stage.max(stage);
+    }
 }
 
 /// In the order in which they follow each other.
@@ -44,8 +57,8 @@ pub struct Storage<'a> {
     pub claims: &'a HashMap<Text, Claim>,
     pub claims_being_deleted: &'a HashSet<Text>,
     pub volumes: &'a HashMap<Text, Volume>,
-    /// The name of each claim that a volume is reserved for, with that volume's name.
-    pub reservations: Option<&'a BTreeSet<(Text, Text)>>,
+    /// The volumes that are reserved for this namespace's claims.
+    pub reservations: Option<&'a BTreeSet<Reservation>>,
     pub classes: &'a HashMap<Text, StorageClass>,
 }
 
@@ -56,7 +69,8 @@ impl<'a> Storage<'a> {
 
     /// The volume that Kubernetes will bind to the claim as soon as that exists, as after a restore.
     fn volume_reserved_for(self, claim_name: &Text) -> Option<&'a Volume> {
-        let (claim, volume) = self.reservations?.range((claim_name.clone(), Text::default())..).next()?;
+        let first_possible = Reservation { claim: claim_name.clone(), volume: Text::default() };
+        let Reservation { claim, volume } = self.reservations?.range(first_possible..).next()?;
         if claim == claim_name { self.volumes.get(volume) } else { None }
     }
 
@@ -76,21 +90,13 @@ impl<'a> Storage<'a> {
             let claim = self.claims.get(name);
             affinity.claim_state = affinity.claim_state.max(self.state_of(name));
             if let Some(volume) = claim.and_then(|claim| self.volume_of(claim)) {
-                if let Some(allowed_nodes) = &volume.allowed_nodes {
-                    affinity.filters.push(allowed_nodes.clone());
-                    affinity.confined_claims.push(name.clone());
-                }
+                affinity.confine(name, volume.allowed_nodes.clone(), VolumeStage::Bound);
                 affinity.has_host_path |= volume.is_host_path;
                 continue;
             }
             affinity.is_partial = true;
-            // If our rules kept the pod from a reserved volume, the scheduler would ask for a new and empty one.
             if let Some(volume) = self.volume_reserved_for(name) {
-                if let Some(allowed_nodes) = &volume.allowed_nodes {
-                    affinity.filters.push(allowed_nodes.clone());
-                    affinity.confined_claims.push(name.clone());
-                    affinity.is_provisional = true;
-                }
+                affinity.confine(name, volume.allowed_nodes.clone(), VolumeStage::Reserved);
                 continue;
             }
             let class = claim.and_then(|claim| self.classes.get(claim.class.as_ref()?));
@@ -98,9 +104,8 @@ impl<'a> Storage<'a> {
             if let Some(node) = claim.and_then(|claim| claim.selected_node.clone()) {
                 let match_fields = vec![Requirement::new("metadata.name", Operator::In, [node])];
                 let terms = vec![NodeTerm { match_fields, ..NodeTerm::default() }];
-                affinity.filters.push(Arc::new(NodeFilter { terms, ..NodeFilter::default() }));
-                affinity.confined_claims.push(name.clone());
-                affinity.is_provisional = true;
+                let only_that_node = Arc::new(NodeFilter { terms, ..NodeFilter::default() });
+                affinity.confine(name, Some(only_that_node), VolumeStage::NodeSelected);
             }
         }
         affinity

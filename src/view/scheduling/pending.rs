@@ -101,7 +101,7 @@ impl WorkloadView {
         let open_nodes: BTreeSet<_> = obstacles.open_nodes().collect();
         // The scheduler knows more than we do. Once it has refused the pod, the nodes that look open to us are not.
         let is_unexplained =
-            !open_nodes.is_empty() && unscheduled.scheduler_message.is_some() && !slot.is_volume_provisional;
+            !open_nodes.is_empty() && unscheduled.scheduler_message.is_some() && !slot.is_volume_provisional();
         let has_no_node = open_nodes.is_empty() || is_unexplained;
         let today_opens_a_node = obstacles_today.open_nodes().any(|node| !open_nodes.contains(&node));
         // A pod whose local disk has lost its node gets no further with any rules.
@@ -110,7 +110,7 @@ impl WorkloadView {
         let can_use_any_zone = slot.volume.is_none() && !is_volume_lost;
         // A zonal volume whose zone has lost a node is another case: that node may be replaced in a moment.
         let is_shut_out_from_volume = slot.volume.as_ref().is_some_and(|volume| {
-            !slot.is_volume_provisional && (volume.is_local() || carried_rules.is_stricter_above_nodes(&today.rules))
+            !slot.is_volume_provisional() && (volume.is_local() || carried_rules.is_stricter_above_nodes(&today.rules))
         });
 
         let stops_launch = has_no_node && slot.usable.is_under_karpenter && carried_rules.excludes_a_host();
@@ -171,7 +171,7 @@ impl WorkloadView {
             !carried_rules.excludes(key, domain)
                 && slot.volume.as_ref().is_none_or(|volume| nodes.any(|(node, _)| volume.contains(node)))
         };
-        !slot.is_volume_provisional && today.kept_for_volumes.iter().any(can_enter)
+        !slot.is_volume_provisional() && today.kept_for_volumes.iter().any(can_enter)
     }
 
     /// What a member waits for, each with whether that is only guessed. `refused_nodes` look free to the planner, but

@@ -32,4 +32,5 @@ pub use namespace::{NamespaceRecord, OnFailure};
 pub use node_pool::{NODE_POOL_LABEL, NodePoolRecord};
 pub use object::{Object, Record};
 pub use pod::{PodManifest, RuleList};
+pub use storage::VolumeRecord;
 pub use waits::waits_entry;

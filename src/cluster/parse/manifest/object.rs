@@ -7,10 +7,11 @@ use super::leases::{self, DatabaseRecord, LeaseRecord, Stored};
 use super::namespace::{self, NamespaceRecord};
 use super::node_pool::{self, NodePoolRecord};
 use super::pod::PodManifest;
+use super::storage::{self, VolumeRecord};
 use super::waits::{self, WaitsByNamespace};
-use super::{budget, node, owner, storage};
+use super::{budget, node, owner};
 use crate::cluster::resource::Resource;
-use crate::model::{Budget, Claim, Grants, Node, Owner, Pod, StorageClass, Text, Volume};
+use crate::model::{Budget, Claim, Grants, Node, Owner, Pod, StorageClass, Text};
 
 #[derive(Debug)]
 pub struct Object {
@@ -36,7 +37,7 @@ pub enum Record {
     Node(Node),
     Namespace(NamespaceRecord),
     StorageClass(StorageClass),
-    Volume(Volume),
+    Volume(VolumeRecord),
     Claim(Claim),
     Budget(Budget),
     Owner(Owner),

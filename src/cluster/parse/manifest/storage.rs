@@ -10,8 +10,16 @@ use super::common::{Manifest, MetaAndRecord};
 use super::limited::{MAX_NAME_BYTES, fail_if_over, text_prefix};
 use super::meta::Meta;
 use crate::model::{
-    Claim, ClaimName, LEGACY_ZONE, NodeFilter, NodeTerm, Operator, Requirement, StorageClass, Text, Volume, ZONE,
+    Claim, ClaimName, LEGACY_ZONE, NodeFilter, NodeTerm, Operator, Requirement, StorageClass, Text, Volume,
+    VolumeClaimRef, ZONE,
 };
+
+#[derive(Debug)]
+pub struct VolumeRecord {
+    pub volume: Volume,
+    /// Nearly every volume has one, so the index keeps it only while the volume is reserved.
+    pub claim_ref: Option<VolumeClaimRef>,
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -40,11 +48,19 @@ struct ClaimRef {
     uid: Option<Text>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct VolumeStatus {
+    phase: Text,
+}
+
 impl ClaimRef {
-    /// Kubernetes adds the uid when it binds the volume, and keeps it after the claim has been deleted.
-    fn into_reservation(self) -> Option<Box<ClaimName>> {
+    /// None if the claim has been deleted. Kubernetes then keeps the `claimRef`, and binds the volume to nothing else.
+    fn into_current(self, status: &VolumeStatus) -> Option<VolumeClaimRef> {
         let Self { namespace, name, uid } = self;
-        uid.is_none_or(|uid| uid.is_empty()).then(|| Box::new(ClaimName { namespace, name }))
+        let has_uid = uid.is_some_and(|uid| !uid.is_empty());
+        let has_lost_claim = has_uid && matches!(status.phase.as_str(), "Released" | "Failed");
+        (!has_lost_claim).then_some(VolumeClaimRef { claim: ClaimName { namespace, name }, has_uid })
     }
 }
 
@@ -113,7 +129,9 @@ pub fn read_claim(Manifest { mut metadata, spec, .. }: Manifest<ClaimSpec>) -> M
     MetaAndRecord::kept(metadata, claim)
 }
 
-pub fn read_volume(Manifest { metadata, spec, .. }: Manifest<VolumeSpec>) -> MetaAndRecord<Volume> {
+pub fn read_volume(
+    Manifest { metadata, spec, status }: Manifest<VolumeSpec, VolumeStatus>,
+) -> MetaAndRecord<VolumeRecord> {
     let mut terms = spec.node_affinity.required.node_selector_terms;
     // Older volumes state their zones only in a label, joined by two underscores: `eu-1a__eu-1b`.
     if terms.is_empty()
@@ -122,10 +140,7 @@ pub fn read_volume(Manifest { metadata, spec, .. }: Manifest<VolumeSpec>) -> Met
         let in_zones = |key| NodeTerm::from(Requirement::new(key, Operator::In, zones.split("__").map(Text::from)));
         terms = vec![in_zones(ZONE), in_zones(LEGACY_ZONE)];
     }
-    let volume = Volume {
-        allowed_nodes: allowed_nodes(terms),
-        is_host_path: spec.host_path.is_some(),
-        reserved_for: spec.claim_ref.and_then(ClaimRef::into_reservation),
-    };
-    MetaAndRecord::kept(metadata, volume)
+    let volume = Volume { allowed_nodes: allowed_nodes(terms), is_host_path: spec.host_path.is_some() };
+    let claim_ref = spec.claim_ref.and_then(|claim_ref| claim_ref.into_current(&status));
+    MetaAndRecord::kept(metadata, VolumeRecord { volume, claim_ref })
 }
