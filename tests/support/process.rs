@@ -117,7 +117,11 @@ impl Process {
     }
 
     pub fn wait(&mut self) -> ExitStatus {
-        super::within(60, || self.child.try_wait().unwrap()).expect("the process did not exit")
+        self.exit_within(60).expect("the process did not exit")
+    }
+
+    pub fn exit_within(&mut self, seconds: u64) -> Option<ExitStatus> {
+        super::within(seconds, || self.child.try_wait().unwrap())
     }
 
     pub fn id(&self) -> u32 {

@@ -17,6 +17,8 @@ use crate::support::within;
 
 /// Postgres refuses to run as root.
 const NOBODY: u32 = 65534;
+/// A pod's default.
+const GRACE_PERIOD_SECONDS: u64 = 30;
 
 pub struct Patroni {
     pub addresses: Vec<String>,
@@ -90,11 +92,24 @@ impl Patroni {
         self.servers[server] = Some(Process::start(&mut command, &home.join(format!("{server}.log"))));
     }
 
-    /// Patroni stops its Postgres before it exits.
+    /// Patroni stops its Postgres before it exits. Now and then it does not exit, and is killed as a kubelet would do.
     pub fn stop(&mut self, server: usize) {
-        let mut process = self.servers[server].take().unwrap();
+        let process = self.servers[server].as_mut().unwrap();
         process.terminate();
-        process.wait();
+        if process.exit_within(GRACE_PERIOD_SECONDS).is_none() {
+            eprintln!("orders-{server} is killed after its grace period. Its log:\n{}", process.log());
+        }
+        self.kill(server);
+    }
+
+    /// Patroni starts Postgres in a session of its own, which would outlive the test's process group.
+    fn kill(&mut self, server: usize) {
+        let pid_file = self.folder.path().join(&self.data_folders[server]).join("postmaster.pid");
+        if self.servers[server].take().is_some()
+            && let Some(postmaster) = fs::read_to_string(pid_file).unwrap_or_default().lines().next()
+        {
+            run(Command::new("bash").args(["-c", &format!("kill -QUIT {postmaster}")]), "");
+        }
     }
 
     /// Repeats the query until it gives a row.
@@ -133,16 +148,8 @@ impl Patroni {
     }
 }
 
-/// Patroni starts Postgres in a session of its own, which would outlive the test's process group.
 impl Drop for Patroni {
     fn drop(&mut self) {
-        for (server, process) in self.servers.iter_mut().enumerate() {
-            let pid_file = self.folder.path().join(&self.data_folders[server]).join("postmaster.pid");
-            if process.take().is_some()
-                && let Some(postmaster) = fs::read_to_string(pid_file).unwrap_or_default().lines().next()
-            {
-                run(Command::new("bash").args(["-c", &format!("kill -QUIT {postmaster}")]), "");
-            }
-        }
+        (0..self.servers.len()).for_each(|server| self.kill(server));
     }
 }
