@@ -15,9 +15,11 @@ pub struct Snapshot {
     pub config_fault: Option<ConfigUnknown>,
 }
 
-/// With the cause, such as a missing permission.
+/// The webhook's config could not be read. This holds the cause, such as a missing permission.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("the webhook's config cannot be read, as {0}. It says which pods form a shard: give it with --config")]
+#[error(
+    "the webhook's config cannot be read, as {0}. The config says which pods form a shard, so give it with --config"
+)]
 pub struct ConfigUnknown(String);
 
 impl Snapshot {

@@ -42,7 +42,9 @@ mod waves;
 
 pub use failure::{Loss, MemberAfterFailure, MinimumNeeded, Quorum, is_majority};
 pub use plan::Plan;
-pub use problem::{ClosedDomains, Load, OwnCap, Problem, Separation, ShardToPlace, SlotId, SlotToPlace, VolumeStage};
+pub use problem::{
+    ClosedDomains, Load, OwnCap, Problem, Separation, ShardToPlace, SlotId, SlotToPlace, VolumeCertainty,
+};
 pub use rules::{Injection, NewPod, Siblings, Strictness, Violation, Weakening};
 pub use shortage::Shortage;
 pub use tally::Tally;

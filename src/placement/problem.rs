@@ -39,9 +39,10 @@ impl ClosedDomains {
     }
 }
 
-/// How we know where a slot's volume is. The most certain comes first.
+/// How sure we are of where a slot's volume is. The surest comes first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum VolumeStage {
+pub enum VolumeCertainty {
+    /// This also stands for a slot that has no volume.
     #[default]
     Bound,
     /// The volume exists and is reserved for the claim, but the two are not bound yet.
@@ -60,7 +61,7 @@ pub struct SlotToPlace {
     pub is_terminating: bool,
     /// The nodes that can reach the slot's volumes. None if no volume confines the pod.
     pub volume: Option<Arc<AllowedNodes>>,
-    pub volume_stage: VolumeStage,
+    pub volume_certainty: VolumeCertainty,
     pub closed: Option<Arc<ClosedDomains>>,
     /// Whether the slot's pod carries a hard rule of ours at the node level.
     pub has_node_rule: bool,
@@ -74,7 +75,7 @@ impl SlotToPlace {
             node: None,
             is_terminating: false,
             volume: None,
-            volume_stage: VolumeStage::Bound,
+            volume_certainty: VolumeCertainty::Bound,
             closed: None,
             has_node_rule: false,
         }
@@ -87,7 +88,7 @@ impl SlotToPlace {
 
     /// Whether the slot's volume may yet turn out to be elsewhere.
     pub fn is_volume_provisional(&self) -> bool {
-        self.volume_stage != VolumeStage::Bound
+        self.volume_certainty != VolumeCertainty::Bound
     }
 
     /// Whether a volume leaves the pod no choice of domain at this depth, now or later.

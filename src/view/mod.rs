@@ -196,6 +196,11 @@ impl WorkloadView {
         self.problem.has_come(id, awaited)
     }
 
+    /// Whether some volume of the slot cannot be reached from every node. Its own node may be gone.
+    fn has_confining_volume(&self, id: SlotId) -> bool {
+        self.volumes(id).is_some_and(|volumes| !volumes.filters.is_empty())
+    }
+
     /// The nodes that can reach a slot's volumes, if not all can.
     pub fn volume(&self, id: SlotId) -> Option<Arc<AllowedNodes>> {
         self.problem.topology.allowed_nodes(&self.volumes(id)?.filters)

@@ -1,4 +1,4 @@
-//! Prints what the cluster looked like when a test failed. A race seldom shows twice, so its first report must do.
+//! Prints what the cluster looked like when a test failed. A race seldom shows twice, so the first failure must show enough.
 
 use serde_json::Value;
 
@@ -12,7 +12,7 @@ const MAX_LINES: usize = 40;
 pub struct PostMortem(pub Api);
 
 impl PostMortem {
-    /// Prints these fields of the objects that changed last. A test may have stopped its API server, so this cannot fail.
+    /// Prints these fields of the objects that changed last. A test may have stopped its API server, so errors are ignored.
     fn print(&self, kind: &str, fields: &[&str]) {
         let list = self.0.try_call("GET", &format!("/api/v1/{kind}"), &Value::Null).unwrap_or_default();
         let mut objects: Vec<_> = list["items"].as_array().into_iter().flatten().collect();

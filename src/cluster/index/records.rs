@@ -56,10 +56,10 @@ pub struct Index {
     /// while a view still holds it.
     pub(in crate::cluster) load: Arc<Load>,
     pub(super) volumes: HashMap<Text, Volume>,
-    /// The `claimRef` of each volume that is reserved, by the volume's name.
-    pub(super) reserved_volumes: HashMap<Text, VolumeClaimRef>,
-    /// The same volumes, by the namespace of the claim.
-    pub(super) reservations: HashMap<Text, BTreeSet<Reservation>>,
+    /// The `claimRef` of each volume that is reserved.
+    pub(super) reservation_by_volume: HashMap<Text, VolumeClaimRef>,
+    /// The same volumes, under their claims' namespaces.
+    pub(super) reservations_by_namespace: HashMap<Text, BTreeSet<Reservation>>,
     pub(super) storage_classes: HashMap<Text, StorageClass>,
     pub(super) namespaces: HashMap<Text, NamespaceIndex>,
     pub(super) interner: Interner,

@@ -9,35 +9,39 @@ use super::records::Index;
 use crate::model::{ClaimName, Reservation, Text, VolumeClaimRef};
 
 impl Index {
-    /// Replaces what we know of whom the volume is reserved for. `claim_ref` is None if the volume has none, or is gone.
+    /// Starts, keeps or ends the volume's reservation, by its latest `claimRef`. That is None for a deleted volume too.
     pub(super) fn set_reservation(&mut self, volume: &Text, claim_ref: Option<VolumeClaimRef>) {
         let earlier = self.remove_reservation(volume);
         let Some(claim_ref) = claim_ref else { return };
         let was_reserved = earlier.is_some_and(|earlier| earlier.claim == claim_ref.claim);
-        if claim_ref.has_uid && (!was_reserved || self.is_bound_to(&claim_ref.claim, volume)) {
+        let is_being_bound = was_reserved && !self.has_seen_both_writes(volume, &claim_ref);
+        if claim_ref.has_uid && !is_being_bound {
             return;
         }
         let ClaimName { namespace, name } = claim_ref.claim.clone();
-        self.reservations.entry(namespace).or_default().insert(Reservation { claim: name, volume: volume.clone() });
-        self.reserved_volumes.insert(volume.clone(), claim_ref);
+        self.reservations_by_namespace
+            .entry(namespace)
+            .or_default()
+            .insert(Reservation { claim: name, volume: volume.clone() });
+        self.reservation_by_volume.insert(volume.clone(), claim_ref);
     }
 
-    /// To be called when a claim names this volume.
+    /// To be called when a claim's `spec.volumeName` is this volume.
     pub(super) fn end_reservation_if_bound(&mut self, volume: &Text) {
-        let claim_ref = self.reserved_volumes.get(volume);
-        if claim_ref.is_some_and(|claim_ref| claim_ref.has_uid && self.is_bound_to(&claim_ref.claim, volume)) {
+        let claim_ref = self.reservation_by_volume.get(volume);
+        if claim_ref.is_some_and(|claim_ref| self.has_seen_both_writes(volume, claim_ref)) {
             self.remove_reservation(volume);
         }
     }
 
-    fn is_bound_to(&self, claim: &ClaimName, volume: &Text) -> bool {
+    fn has_seen_both_writes(&self, volume: &Text, VolumeClaimRef { claim, has_uid }: &VolumeClaimRef) -> bool {
         let claim = self.namespace(&claim.namespace).claims.get(&claim.name);
-        claim.is_some_and(|claim| claim.volume.as_ref() == Some(volume))
+        *has_uid && claim.is_some_and(|claim| claim.volume.as_ref() == Some(volume))
     }
 
     fn remove_reservation(&mut self, volume: &Text) -> Option<VolumeClaimRef> {
-        let claim_ref = self.reserved_volumes.remove(volume)?;
-        if let Some(in_namespace) = self.reservations.get_mut(&claim_ref.claim.namespace) {
+        let claim_ref = self.reservation_by_volume.remove(volume)?;
+        if let Some(in_namespace) = self.reservations_by_namespace.get_mut(&claim_ref.claim.namespace) {
             in_namespace.remove(&Reservation { claim: claim_ref.claim.name.clone(), volume: volume.clone() });
         }
         Some(claim_ref)

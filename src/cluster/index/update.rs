@@ -300,7 +300,7 @@ impl Index {
     /// Frees what deletions have left unused.
     pub(in crate::cluster) fn free_unused(&mut self) {
         self.namespaces.retain(|_, records| !records.is_empty());
-        self.reservations.retain(|_, reservations| !reservations.is_empty());
+        self.reservations_by_namespace.retain(|_, reservations| !reservations.is_empty());
         self.interner.free_unused();
     }
 }

@@ -94,7 +94,7 @@ impl Index {
             claims: &records.claims,
             claims_being_deleted: &records.claims_being_deleted,
             volumes: &self.volumes,
-            reservations: self.reservations.get(namespace),
+            reservations: self.reservations_by_namespace.get(namespace),
             classes: &self.storage_classes,
         }
     }

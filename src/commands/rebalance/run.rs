@@ -48,8 +48,8 @@ struct RunSoFar {
     moves: Vec<MemberMove>,
     /// The member that was moved last and its shard's name, until that shard has recovered.
     recovering: Option<(Text, Text)>,
-    /// The members that were Pending at the first look. One that a drain strands later will get its node back.
-    pending_at_start: Option<Vec<Text>>,
+    /// The members that had no node at the first look. One that a drain strands later will get its node back.
+    without_node_at_start: Option<Vec<Text>>,
 }
 
 impl Rebalancer<'_> {
@@ -90,8 +90,9 @@ impl Rebalancer<'_> {
 
     async fn take_turn(&self, survey: &Survey<'_>, run: &mut RunSoFar) -> Result<Turn, Stop> {
         let view = survey.view.as_ref().map_err(|why| Stop::NoView(why.clone()))?;
-        let pending = view.membership().pods().filter(|pod| pod.node.is_none());
-        run.pending_at_start.get_or_insert_with(|| pending.map(|pod| pod.name.clone()).collect());
+        let without_node = view.membership().members().filter(|(id, _)| view.node_of(*id).is_none());
+        let names = without_node.filter_map(|(_, member)| member.name_in_reports().cloned());
+        run.without_node_at_start.get_or_insert_with(|| names.collect());
         let mover =
             Mover { calls: VolumeMoves { client: self.client, namespace: survey.namespace }, report: self.report };
         for (pod, volumes) in survey.kept_volumes_by_pod() {
@@ -130,7 +131,7 @@ impl Rebalancer<'_> {
         if own_moves >= MAX_MOVES_OF_ONE_MEMBER || run.moves.len() >= MAX_MOVES_OF_ONE_MEMBER * view.slot_count() {
             return Err(Stop::NoProgress(named.pod));
         }
-        if named.from.is_none() && !run.pending_at_start.iter().flatten().any(|pod| *pod == named.pod) {
+        if named.from.is_none() && !run.without_node_at_start.iter().flatten().any(|pod| *pod == named.pod) {
             let why = view.first_down_member().map_or(Hold::StillChanging, |down| Hold::SiblingDown(down.clone()));
             return Ok(self.wait_for(NoMove::NotWhole(why)));
         }
@@ -154,18 +155,23 @@ impl Rebalancer<'_> {
     }
 
     fn wait_for(&self, why: NoMove) -> Turn {
-        let (NoMove::Held { why: hold, .. } | NoMove::NotWhole(hold)) = &why else {
-            return Turn::Waits { text: String::new(), limit: Duration::ZERO, stop: stop_for(why) };
+        let (text, limit) = match &why {
+            NoMove::Held { why: hold, .. } | NoMove::NotWhole(hold) => (awaited(hold), self.longest_wait_for(hold)),
+            NoMove::MemberAway(member) => (member.to_string(), self.options.timeout),
+            _ => (String::new(), Duration::ZERO),
         };
-        let limit = match hold {
+        Turn::Waits { text, limit, stop: stop_for(why) }
+    }
+
+    fn longest_wait_for(&self, hold: &Hold) -> Duration {
+        match hold {
             Hold::SiblingDown(_) | Hold::StillChanging => self.options.timeout,
             Hold::SyncUnknown { why: WhyUnknown::NoEngine | WhyUnknown::SwitchedOff, .. } => Duration::ZERO,
             Hold::SyncUnknown { .. } | Hold::RoleUnknown | Hold::KeepsVolume(KeepsVolume::ShardUnsure) => {
                 WAIT_FOR_AN_ANSWER.min(self.options.timeout)
             }
             _ => Duration::ZERO,
-        };
-        Turn::Waits { text: awaited(hold), limit, stop: stop_for(why) }
+        }
     }
 }
 

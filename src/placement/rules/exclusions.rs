@@ -13,7 +13,7 @@ use crate::placement::tally::Tally;
 use crate::placement::topology::{HostNaming, Level};
 
 /// The most domains that one exclusion names, which bounds the pod's size. A spread still counts the members that run.
-pub(super) const MAX_EXCLUDED_DOMAINS: usize = 256;
+const MAX_EXCLUDED_DOMAINS: usize = 256;
 
 impl<'a> PodInShard<'a, '_> {
     pub(super) fn add_exclusions(

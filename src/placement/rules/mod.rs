@@ -18,7 +18,7 @@
 //! - `pod_in_shard` says which kinds of rule the pod can be given, and which siblings each kind would see.
 //! - `separate` goes through the levels and chooses a rule for each. Start reading there.
 //! - `exclusions` adds node affinity against the full domains that such a rule does not see as full.
-//! - `reserved_volume` adds node affinity against the places that cannot reach the pod's own reserved volume.
+//! - `reserved_volume` adds node affinity that keeps the pod to a volume that is reserved for its claim.
 //! - `max_per_node` adds the cap on the whole workload's pods on one node.
 //! - `preferences` makes the soft rules, among them the preference for the planned nodes.
 

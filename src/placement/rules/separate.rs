@@ -42,7 +42,7 @@ impl Problem {
 
         let ChosenRules { mut injection, anti_affinity_levels } = chosen;
         member.prefer_apart_if_it_has_no_rule(&mut injection);
-        member.keep_near_reserved_volume(&mut injection);
+        member.confine_to_reserved_volume(&mut injection);
         if !anti_affinity_levels.is_empty() {
             injection.admitted = member.admitted_value(anti_affinity_levels);
         }

@@ -121,10 +121,10 @@ impl WorkloadView {
         }
         for id in with_volumes {
             let allowed_nodes = self.volume(id);
-            let stage = self.volumes(id).map(|volumes| volumes.stage).unwrap_or_default();
+            let certainty = self.volumes(id).map(|volumes| volumes.certainty).unwrap_or_default();
             if let Some(slot) = self.problem.slot_mut(id) {
                 slot.volume = allowed_nodes;
-                slot.volume_stage = stage;
+                slot.volume_certainty = certainty;
             }
         }
     }

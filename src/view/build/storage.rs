@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use crate::model::{
     Claim, NodeFilter, NodeTerm, Operator, Pod, Requirement, Reservation, Set, StorageClass, Text, Volume,
 };
-use crate::placement::VolumeStage;
+use crate::placement::VolumeCertainty;
 
 /// Each class is compared with each node, so only this many of a member's classes are heeded.
 const MAX_CLASSES: usize = 8;
@@ -25,8 +25,8 @@ pub(in crate::view) struct VolumeAffinity {
     pub new_volumes: Vec<Arc<NodeFilter>>,
     /// Whether some claim has no volume yet, or none in the cache.
     pub is_partial: bool,
-    /// The stage of the least certain of `filters`.
-    pub stage: VolumeStage,
+    /// How sure we are of the volume that we are least sure of.
+    pub certainty: VolumeCertainty,
     pub has_host_path: bool,
     /// The state of the claim that has got furthest.
     pub claim_state: ClaimState,
@@ -34,11 +34,11 @@ pub(in crate::view) struct VolumeAffinity {
 
 impl VolumeAffinity {
     /// Adds the nodes that can reach one claim's volume. None stands for every node.
-    fn confine(&mut self, claim: &Text, allowed_nodes: Option<Arc<NodeFilter>>, stage: VolumeStage) {
+    fn confine(&mut self, claim: &Text, allowed_nodes: Option<Arc<NodeFilter>>, certainty: VolumeCertainty) {
         let Some(allowed_nodes) = allowed_nodes else { return };
         self.filters.push(allowed_nodes);
         self.confined_claims.push(claim.clone());
-        self.stage = self.stage.max(stage);
+        self.certainty = self.certainty.max(certainty);
     }
 }
 
@@ -69,8 +69,8 @@ impl<'a> Storage<'a> {
 
     /// The volume that Kubernetes will bind to the claim as soon as that exists, as after a restore.
     fn volume_reserved_for(self, claim_name: &Text) -> Option<&'a Volume> {
-        let first_possible = Reservation { claim: claim_name.clone(), volume: Text::default() };
-        let Reservation { claim, volume } = self.reservations?.range(first_possible..).next()?;
+        let range_start = Reservation { claim: claim_name.clone(), volume: Text::default() };
+        let Reservation { claim, volume } = self.reservations?.range(range_start..).next()?;
         if claim == claim_name { self.volumes.get(volume) } else { None }
     }
 
@@ -90,13 +90,13 @@ impl<'a> Storage<'a> {
             let claim = self.claims.get(name);
             affinity.claim_state = affinity.claim_state.max(self.state_of(name));
             if let Some(volume) = claim.and_then(|claim| self.volume_of(claim)) {
-                affinity.confine(name, volume.allowed_nodes.clone(), VolumeStage::Bound);
+                affinity.confine(name, volume.allowed_nodes.clone(), VolumeCertainty::Bound);
                 affinity.has_host_path |= volume.is_host_path;
                 continue;
             }
             affinity.is_partial = true;
             if let Some(volume) = self.volume_reserved_for(name) {
-                affinity.confine(name, volume.allowed_nodes.clone(), VolumeStage::Reserved);
+                affinity.confine(name, volume.allowed_nodes.clone(), VolumeCertainty::Reserved);
                 continue;
             }
             let class = claim.and_then(|claim| self.classes.get(claim.class.as_ref()?));
@@ -105,7 +105,7 @@ impl<'a> Storage<'a> {
                 let match_fields = vec![Requirement::new("metadata.name", Operator::In, [node])];
                 let terms = vec![NodeTerm { match_fields, ..NodeTerm::default() }];
                 let only_that_node = Arc::new(NodeFilter { terms, ..NodeFilter::default() });
-                affinity.confine(name, Some(only_that_node), VolumeStage::NodeSelected);
+                affinity.confine(name, Some(only_that_node), VolumeCertainty::NodeSelected);
             }
         }
         affinity

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::priority::RestartPriority;
 use super::search::VolumeInMove;
 use crate::model::Text;
-use crate::placement::{NodeId, SlotId};
-use crate::view::{Cause, Hold, KeepsVolume, RebalanceTerms, SyncTrust, WorkloadView};
+use crate::placement::{NodeId, Problem, SlotId};
+use crate::view::{Cause, DownMember, Hold, KeepsVolume, RebalanceTerms, SyncTrust, WorkloadView};
 use crate::workload::ShardStage;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,6 +24,8 @@ pub enum NoMove {
     Held { pod: Text, why: Hold },
     #[error("{0}")]
     NotWhole(Hold),
+    #[error("{0}. Because of where its volume is, it will need a move once its pod is back")]
+    MemberAway(DownMember),
     #[error("{0} is crowded, and no member has a better place. Add a node, or free some room")]
     NoBetterPlace(String),
     #[error("giving replicas to other primaries spreads it with no move")]
@@ -83,7 +85,9 @@ impl WorkloadView {
                 Err(why) => first_refusal = first_refusal.or(Some(why)),
             }
         }
-        let why = first_refusal.or_else(|| self.why_crowding_stays(trust)).or_else(|| self.why_too_soon_to_tell());
+        let why = first_refusal
+            .or_else(|| self.why_crowding_stays(trust))
+            .or_else(|| self.member_that_will_need_a_move().cloned().map(NoMove::MemberAway));
         why.map_or(Ok(None), Err)
     }
 
@@ -106,16 +110,15 @@ impl WorkloadView {
         Ok(())
     }
 
-    /// Only pods that have a node can crowd a shard, and only a pod that exists can be stranded. So a member that is
-    /// restarting has no move, even if its volume will bring it back to the same bad place.
-    fn why_too_soon_to_tell(&self) -> Option<NoMove> {
+    /// A member with no node that will be crowded or stranded when it returns to its volume. It has no move yet, since
+    /// only a pod that has a node can crowd a shard, and only a pod that exists can be stranded.
+    fn member_that_will_need_a_move(&self) -> Option<&DownMember> {
         let down = (0..self.membership.shards.len())
             .flat_map(|shard| self.shortfall(shard).down.iter().map(move |down| (shard, down)));
-        let with_slots = down.filter_map(|(shard, down)| Some((SlotId { shard, position: down.position? }, down)));
-        let is_away_from_volume = |id: SlotId| {
-            self.node_of(id).is_none() && self.volumes(id).is_some_and(|volumes| !volumes.filters.is_empty())
-        };
-        let away: Vec<_> = with_slots.filter(|(id, _)| is_away_from_volume(*id)).take(self.move_limit()).collect();
+        let down_by_slot = down.filter_map(|(shard, down)| Some((SlotId { shard, position: down.position? }, down)));
+        let with_volume_and_no_node =
+            down_by_slot.filter(|(id, _)| self.node_of(*id).is_none() && self.has_confining_volume(*id));
+        let away: Vec<_> = with_volume_and_no_node.take(self.move_limit()).collect();
         if away.is_empty() {
             return None;
         }
@@ -125,16 +128,20 @@ impl WorkloadView {
         for (id, _) in &away {
             after_return.rebind(*id, self.start_node(&plan, *id));
         }
-        let will_need_move = |id: SlotId| after_return.excess(id.shard) > 0 || self.node_with_new_volume(id).is_some();
-        let (_, down) = away.into_iter().find(|(id, _)| will_need_move(*id))?;
-        Some(NoMove::NotWhole(Hold::SiblingDown(down.clone())))
+        let will_need_move =
+            |id: SlotId| self.is_crowded_in(&after_return, id.shard) || self.node_with_new_volume(id).is_some();
+        away.into_iter().find(|(id, _)| will_need_move(*id)).map(|(_, down)| down)
+    }
+
+    fn is_crowded_in(&self, layout: &Problem, shard: usize) -> bool {
+        let is_formed = self.membership.shards.get(shard).is_some_and(|shard| shard.stage == ShardStage::Formed);
+        is_formed && layout.excess(shard) > 0
     }
 
     /// For a workload that has no move. None if no shard is crowded.
     fn why_crowding_stays(&self, trust: SyncTrust) -> Option<NoMove> {
         let mut shards = self.membership.shards.iter().enumerate();
-        let (index, shard) =
-            shards.find(|(index, shard)| shard.stage == ShardStage::Formed && self.excess(*index) > 0)?;
+        let (index, shard) = shards.find(|(index, _)| self.is_crowded_in(&self.problem, *index))?;
         if let Some(down) = self.down_member(index) {
             return Some(NoMove::NotWhole(Hold::SiblingDown(down.clone())));
         }

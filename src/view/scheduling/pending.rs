@@ -105,8 +105,7 @@ impl WorkloadView {
         let has_no_node = open_nodes.is_empty() || is_unexplained;
         let today_opens_a_node = obstacles_today.open_nodes().any(|node| !open_nodes.contains(&node));
         // A pod whose local disk has lost its node gets no further with any rules.
-        let is_volume_lost =
-            slot.volume.is_none() && self.volumes(id).is_some_and(|volumes| !volumes.filters.is_empty());
+        let is_volume_lost = slot.volume.is_none() && self.has_confining_volume(id);
         let can_use_any_zone = slot.volume.is_none() && !is_volume_lost;
         // A zonal volume whose zone has lost a node is another case: that node may be replaced in a moment.
         let is_shut_out_from_volume = slot.volume.as_ref().is_some_and(|volume| {

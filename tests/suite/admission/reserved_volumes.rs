@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::webhook::{Webhook, on};
 use crate::guard::leader::Leader;
-use crate::support::ZONE;
 use crate::support::manifests::*;
+use crate::support::{ZONE, text};
 
 const CLAIM: &str = "data-orders-1";
 
@@ -18,12 +18,16 @@ fn with_claim_ref([_, volume]: [Value; 2], change: &Value) -> Value {
 fn a_member_is_kept_to_the_nodes_that_can_reach_its_reserved_volume() {
     let in_zone = |zone, change| with_claim_ref(zonal_volume("old", zone), &change);
     // The sibling is on a1. A zone cap of 1 would keep the member out of zone a.
-    for (case, settings, volume, excluded, has_zone_cap) in [
-        ("beside its sibling", "", in_zone("a", json!({})), "b c", false),
-        ("in a free zone", "", in_zone("b", json!({"uid": ""})), "a c", true),
-        ("with soft rules", "zone=preferred node=preferred", in_zone("a", json!({})), "b c", false),
-        ("on a node's disk", "", with_claim_ref(local_volume("old", "b2"), &json!({})), "a c b1.host", true),
-        ("on a node that is gone", "", with_claim_ref(local_volume("old", "b9"), &json!({})), "", true),
+    let on_disk_of = |node| with_claim_ref(local_volume("old", node), &json!({}));
+    for (case, settings, volume, node_rule, has_zone_cap) in [
+        ("beside its sibling", "", in_zone("a", json!({})), "NotIn b c", false),
+        ("in a free zone", "", in_zone("b", json!({"uid": ""})), "NotIn a c", true),
+        ("with soft rules", "zone=preferred node=preferred", in_zone("a", json!({})), "NotIn b c", false),
+        ("on a node's disk", "", on_disk_of("b2"), "In b2.host", true),
+        ("on a disk, with no host named", "steer=zone", on_disk_of("b2"), "NotIn a c", true),
+        ("in a zone with no node", "", in_zone("d", json!({})), "NotIn a b c", true),
+        ("with zones off", "zone=off", in_zone("b", json!({})), "", false),
+        ("on a node that is gone", "", on_disk_of("b9"), "", true),
         ("bound to a claim that is gone", "", in_zone("a", json!({"uid": "1"})), "", true),
         ("for another claim", "", in_zone("a", json!({"name": "data-orders-10"})), "", true),
         ("in another namespace", "", in_zone("a", json!({"namespace": "other"})), "", true),
@@ -32,7 +36,8 @@ fn a_member_is_kept_to_the_nodes_that_can_reach_its_reserved_volume() {
         let admitted = Webhook::new(&[set.clone(), on("a1", member(&set, 0)), volume]).admit(&member(&set, 1));
         let mut spreads = admitted.pod["spec"]["topologySpreadConstraints"].as_array().into_iter().flatten();
         let has_spread_on_zones = spreads.any(|spread| spread["topologyKey"] == ZONE);
-        assert_eq!((admitted.excluded().as_str(), has_spread_on_zones), (excluded, has_zone_cap), "{case}");
+        let found = format!("{} {}", text(&admitted.rules()["nodeRequirements"][0]["operator"]), admitted.excluded());
+        assert_eq!((found.trim(), has_spread_on_zones), (node_rule, has_zone_cap), "{case}");
     }
 }
 

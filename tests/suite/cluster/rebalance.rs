@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::support::engines::patroni::Patroni;
 use crate::support::hosting::{Servers, host, hosted};
 use crate::support::manifests::*;
-use crate::support::process::{Ran, run, shardspread};
+use crate::support::process::{Process, Ran, run, shardspread};
 use crate::support::trial::{Trial, crowding, together};
 use crate::support::{text, until};
 
@@ -235,6 +235,34 @@ fn two_runs_at_once_evict_what_needs_no_volume_and_move_each_member_once() {
     });
     assert_eq!(crowding(&trial.expect(3, 0), together), (1, 1), "{runs:?}");
     assert!(runs.concat().contains("by an eviction") && trial.layout()["store-0"].as_deref() < Some("b"), "{runs:?}");
+}
+
+#[test]
+fn a_stranded_member_that_has_no_pod_at_the_start_is_moved_once_it_has_one() {
+    let trial = Trial::new();
+    trial.add_nodes("a1 b1 c1");
+    bind_volumes(&trial, "store", "a1 b1");
+    trial.create(&with_volumes(store(1, 2), "zonal"));
+    trial.expect(2, 0);
+    let quota = trial.create(&custom("v1", "ResourceQuota", "no-pods", &json!({"hard": {"pods": "0"}})));
+    let usage = json!({"status": {"hard": {"pods": "0"}, "used": {"pods": "2"}}});
+    trial.api.patch(&format!("{}/status", trial.path_of(&quota)), &usage);
+    let new_pod_path = trial.path("pods?dryRun=All");
+    until("the quota is in force", || trial.api.try_call("POST", &new_pod_path, &pod("probe", &json!({}))).is_err());
+    trial.remove_node("b1");
+    trial.catch_up();
+    trial.restart("store-1");
+    trial.expect(1, 0);
+
+    let log = trial.plane.file("rebalance.log");
+    let mut command = trial.plane.as_admin(shardspread());
+    let mut rebalance = Process::start(command.args(ON_TRUST.split(' ')).args(["-n", "shop"]), &log);
+    until("the command waits for the pod", || rebalance.log().contains("waiting: store-1 is absent"));
+    trial.api.delete(&trial.path_of(&quota));
+    // The StatefulSet controller has backed off by now, and a change to its set wakes it.
+    trial.api.patch(&trial.path("statefulsets/store"), &json!({"metadata": {"annotations": {"test/change": "1"}}}));
+    assert!(rebalance.exit_within(120).is_some_and(|status| status.success()), "{}", rebalance.log());
+    assert_eq!(trial.expect(2, 0)["store-1"].as_deref(), Some("c1"));
 }
 
 #[test]

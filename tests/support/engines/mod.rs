@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
 /// The second byte of this test run's addresses. The listener shows other runs that it is taken.
-static RUN: LazyLock<(u32, TcpListener)> = LazyLock::new(|| {
+static OWN_SUBNET: LazyLock<(u32, TcpListener)> = LazyLock::new(|| {
     let mut bytes = (0..150).map(|step| 100 + (std::process::id() + step) % 150);
     bytes.find_map(|byte| Some((byte, TcpListener::bind(format!("127.{byte}.0.1:19999")).ok()?))).unwrap()
 });
@@ -21,7 +21,8 @@ static RUN: LazyLock<(u32, TcpListener)> = LazyLock::new(|| {
 /// Addresses that no other test has, in this run or in one beside it.
 pub fn new_addresses(count: usize) -> Vec<String> {
     static NETWORKS: AtomicU8 = AtomicU8::new(1);
-    let (run, network) = (RUN.0, NETWORKS.fetch_add(1, Ordering::Relaxed));
+    let (run, _listener) = &*OWN_SUBNET;
+    let network = NETWORKS.fetch_add(1, Ordering::Relaxed);
     (1..=count).map(|host| format!("127.{run}.{network}.{host}")).collect()
 }
 

@@ -17,7 +17,7 @@ use crate::model::{
 #[derive(Debug)]
 pub struct VolumeRecord {
     pub volume: Volume,
-    /// Nearly every volume has one, so the index keeps it only while the volume is reserved.
+    /// To save memory, the index keeps this only for volumes that are reserved.
     pub claim_ref: Option<VolumeClaimRef>,
 }
 
@@ -56,7 +56,7 @@ pub struct VolumeStatus {
 
 impl ClaimRef {
     /// None if the claim has been deleted. Kubernetes then keeps the `claimRef`, and binds the volume to nothing else.
-    fn into_current(self, status: &VolumeStatus) -> Option<VolumeClaimRef> {
+    fn unless_released(self, status: &VolumeStatus) -> Option<VolumeClaimRef> {
         let Self { namespace, name, uid } = self;
         let has_uid = uid.is_some_and(|uid| !uid.is_empty());
         let has_lost_claim = has_uid && matches!(status.phase.as_str(), "Released" | "Failed");
@@ -141,6 +141,6 @@ pub fn read_volume(
         terms = vec![in_zones(ZONE), in_zones(LEGACY_ZONE)];
     }
     let volume = Volume { allowed_nodes: allowed_nodes(terms), is_host_path: spec.host_path.is_some() };
-    let claim_ref = spec.claim_ref.and_then(|claim_ref| claim_ref.into_current(&status));
+    let claim_ref = spec.claim_ref.and_then(|claim_ref| claim_ref.unless_released(&status));
     MetaAndRecord::kept(metadata, VolumeRecord { volume, claim_ref })
 }
