@@ -50,6 +50,10 @@ pub struct ClusterFlags {
 
 impl ClusterFlags {
     pub async fn connect(&self) -> anyhow::Result<Client> {
+        Ok(self.client_config().await?.try_into()?)
+    }
+
+    pub async fn client_config(&self) -> anyhow::Result<kube::Config> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let mut config = match (&self.kubeconfig, &self.context) {
             (Some(path), _) => kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
@@ -57,7 +61,7 @@ impl ClusterFlags {
             (None, None) => kube::Config::infer().await.context("cannot find a cluster")?,
         };
         config.read_timeout = Some(READ_TIMEOUT);
-        Ok(config.try_into()?)
+        Ok(config)
     }
 
     /// The namespace given with `-n`.

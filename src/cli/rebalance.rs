@@ -14,7 +14,7 @@ use super::terminal::{BOLD, DIM, PLAIN, RED, StyledText, printable};
 use super::words::counted;
 use crate::cluster::volume_moves::KeptVolume;
 use crate::commands::rebalance::{
-    self, MemberMove, Progress, RebalanceMode, RebalanceOptions, RebalanceResult, Stop, WorkloadOutcome,
+    self, Clients, MemberMove, Progress, RebalanceMode, RebalanceOptions, RebalanceResult, Stop, WorkloadOutcome,
 };
 use crate::view::SyncTrust;
 use crate::workload::duration;
@@ -79,8 +79,8 @@ impl RebalanceArgs {
             timeout: self.timeout,
             trust: if self.trust_ready { SyncTrust::Ready } else { SyncTrust::Confirmed },
         };
-        let client = self.cluster.connect().await?;
-        let snapshot = self.cluster.read(&client, self.all_namespaces).await?;
+        let clients = Clients::new(self.cluster.client_config().await?)?;
+        let snapshot = self.cluster.read(&clients.usual, self.all_namespaces).await?;
         let writes = AtomicUsize::new(0);
         let report = |progress: Progress<'_>| {
             // Progress goes to standard error, so that standard output is only the result.
@@ -90,7 +90,7 @@ impl RebalanceArgs {
                 std::process::exit(137);
             }
         };
-        let result = rebalance::run(&client, &snapshot, &options, &report).await?;
+        let result = rebalance::run(&clients, &snapshot, &options, &report).await?;
         let text = self.output.render(&to_json(&result), |out| draw(out, &result))?;
         Ok(CommandOutput { text, exit_status: result.exit_status() })
     }

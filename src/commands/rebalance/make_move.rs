@@ -17,6 +17,8 @@ const RACE_PAUSE: Duration = Duration::from_millis(50);
 
 pub(super) struct Mover<'a> {
     pub calls: VolumeMoves<'a>,
+    /// The same calls, on the client that is for evictions.
+    pub evictions: VolumeMoves<'a>,
     pub report: &'a (dyn Fn(Progress<'_>) + Sync),
 }
 
@@ -91,7 +93,7 @@ impl Mover<'_> {
 
     /// Returns the refusal, if there is one.
     async fn evict_checked(&self, pod: &Pod, requester: Requester, mode: WriteMode) -> Result<Option<String>, Stop> {
-        match self.calls.evict(Eviction { pod, requester }, mode).await? {
+        match self.evictions.evict(Eviction { pod, requester }, mode).await? {
             EvictionAnswer::Checked => Ok(None),
             EvictionAnswer::Unchecked => Err(Stop::NotChecked(pod.name.clone())),
             EvictionAnswer::TryAgain(why) => Ok(Some(why)),
@@ -149,7 +151,7 @@ impl Mover<'_> {
 
     /// Returns whether the pod has gone.
     async fn evict_again(&self, pod: &Pod) -> Result<bool, Stop> {
-        let answer = self.calls.evict(Eviction { pod, requester: Requester::Drainer }, WriteMode::Real).await?;
+        let answer = self.evictions.evict(Eviction { pod, requester: Requester::Drainer }, WriteMode::Real).await?;
         let has_gone = !matches!(answer, EvictionAnswer::TryAgain(_));
         if has_gone {
             (self.report)(Progress::EvictedAgain(&pod.name));

@@ -34,9 +34,24 @@ use crate::cluster::{Index, InstalledWebhooks};
 use crate::model::Text;
 use crate::workload::Identity;
 
+pub struct Clients {
+    /// When the answer is 429 or 503, this client repeats the request for minutes.
+    pub usual: Client,
+    /// This one never repeats a request. An eviction that is refused must be reported, and be decided afresh.
+    for_evictions: Client,
+}
+
+impl Clients {
+    pub fn new(mut config: kube::Config) -> kube::Result<Self> {
+        let usual = config.clone().try_into()?;
+        config.default_retry = false;
+        Ok(Self { usual, for_evictions: config.try_into()? })
+    }
+}
+
 /// `snapshot` says which namespaces to look at. Fails only if the cluster cannot be read, or a name is wrong.
 pub async fn run(
-    client: &Client,
+    clients: &Clients,
     snapshot: &Snapshot,
     options: &RebalanceOptions,
     report: &(dyn Fn(Progress<'_>) + Sync),
@@ -46,6 +61,7 @@ pub async fn run(
         let stop = Some(Stop::ConfigUnknown(fault.clone()));
         return Ok(RebalanceResult { mode: options.mode, workloads: Vec::new(), stop, unreadable_objects: Vec::new() });
     }
+    let client = &clients.usual;
     let installed = InstalledWebhooks::read(client).await;
     let mut workloads = Vec::<WorkloadOutcome>::new();
     let mut kept_by_namespace = None;
@@ -56,7 +72,14 @@ pub async fn run(
         };
         let survey = Survey::new(snapshot, &namespace, &workload, &kept, options.trust);
         let outcome = if options.mode == RebalanceMode::Move && survey.has_work() {
-            let rebalancer = Rebalancer { client, first: snapshot, options, installed, report };
+            let rebalancer = Rebalancer {
+                client,
+                eviction_client: &clients.for_evictions,
+                first: snapshot,
+                options,
+                installed,
+                report,
+            };
             rebalancer.rebalance(&namespace, &workload).await
         } else {
             survey.preview(client, installed).await?

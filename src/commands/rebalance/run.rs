@@ -23,6 +23,7 @@ const MAX_MOVES_OF_ONE_MEMBER: usize = 2;
 
 pub(super) struct Rebalancer<'a> {
     pub client: &'a Client,
+    pub eviction_client: &'a Client,
     /// The snapshot that the command began with. Each later one has its config.
     pub first: &'a Snapshot,
     pub options: &'a RebalanceOptions,
@@ -93,8 +94,11 @@ impl Rebalancer<'_> {
         let without_node = view.membership().members().filter(|(id, _)| view.node_of(*id).is_none());
         let names = without_node.filter_map(|(_, member)| member.name_in_reports().cloned());
         run.without_node_at_start.get_or_insert_with(|| names.collect());
-        let mover =
-            Mover { calls: VolumeMoves { client: self.client, namespace: survey.namespace }, report: self.report };
+        let mover = Mover {
+            calls: VolumeMoves { client: self.client, namespace: survey.namespace },
+            evictions: VolumeMoves { client: self.eviction_client, namespace: survey.namespace },
+            report: self.report,
+        };
         for (pod, volumes) in survey.kept_volumes_by_pod() {
             mover.finish_deleting_claims(pod, &volumes).await?;
         }

@@ -63,6 +63,19 @@ fn expect_refusal(trial: &Trial, words: &str, command: impl FnOnce() -> Ran) {
 
 const ON_TRUST: &str = "rebalance --yes --trust-ready --timeout 60s";
 
+/// Starts `rebalance`, waits until it says that it waits for `awaited`, and expects it to finish after `release`.
+#[track_caller]
+fn expect_wait_and_then_success(trial: &Trial, awaited: &str, release: impl FnOnce()) {
+    let mut command = trial.plane.as_admin(shardspread());
+    command.args("rebalance --yes --trust-ready -n shop".split(' '));
+    let mut rebalance = Process::start(&mut command, &trial.plane.file("rebalance.log"));
+    until(&format!("the command says that it waits for {awaited}"), || {
+        rebalance.log().lines().any(|line| line.contains("waiting: ") && line.contains(awaited))
+    });
+    release();
+    assert!(rebalance.exit_within(120).is_some_and(|status| status.success()), "{}", rebalance.log());
+}
+
 #[test]
 fn a_run_that_is_killed_after_any_write_is_finished_by_the_next_and_each_move_can_be_undone() {
     let trial = Trial::with_timings(&["poll_interval=1s", "quick_poll_pause=1s", "shortest_default_wait=2s"]);
@@ -227,10 +240,10 @@ fn two_runs_at_once_evict_what_needs_no_volume_and_move_each_member_once() {
     trial.expect(3, 0);
     trial.add_nodes("b1 c1");
     let mut commands = [(); 2].map(|()| trial.plane.as_admin(shardspread()));
+    // If both evict one pod, Kubernetes may charge its budget twice, and gives the second charge back after two minutes.
+    let arguments = "rebalance --yes --trust-ready --timeout 3m -n shop";
     let runs = std::thread::scope(|scope| {
-        let runs = commands
-            .each_mut()
-            .map(|command| scope.spawn(|| run(command.args(ON_TRUST.split(' ')).args(["-n", "shop"]), "")));
+        let runs = commands.each_mut().map(|command| scope.spawn(|| run(command.args(arguments.split(' ')), "")));
         runs.map(|running| running.join().unwrap().ok())
     });
     assert_eq!(crowding(&trial.expect(3, 0), together), (1, 1), "{runs:?}");
@@ -254,15 +267,24 @@ fn a_stranded_member_that_has_no_pod_at_the_start_is_moved_once_it_has_one() {
     trial.restart("store-1");
     trial.expect(1, 0);
 
-    let log = trial.plane.file("rebalance.log");
-    let mut command = trial.plane.as_admin(shardspread());
-    let mut rebalance = Process::start(command.args(ON_TRUST.split(' ')).args(["-n", "shop"]), &log);
-    until("the command waits for the pod", || rebalance.log().contains("waiting: store-1 is absent"));
-    trial.api.delete(&trial.path_of(&quota));
-    // The StatefulSet controller has backed off by now, and a change to its set wakes it.
-    trial.api.patch(&trial.path("statefulsets/store"), &json!({"metadata": {"annotations": {"test/change": "1"}}}));
-    assert!(rebalance.exit_within(120).is_some_and(|status| status.success()), "{}", rebalance.log());
+    expect_wait_and_then_success(&trial, "store-1 is absent", || {
+        trial.api.delete(&trial.path_of(&quota));
+        // The StatefulSet controller has backed off by now, and a change to its set wakes it.
+        let change = json!({"metadata": {"annotations": {"test/change": "1"}}});
+        trial.api.patch(&trial.path("statefulsets/store"), &change);
+    });
     assert_eq!(trial.expect(2, 0)["store-1"].as_deref(), Some("c1"));
+}
+
+#[test]
+fn it_says_at_once_that_an_eviction_is_refused_and_goes_on_when_it_is_allowed() {
+    let trial = Trial::new();
+    crowd(&trial, &with_volumes(store(1, 2), "zonal"));
+    let theirs = trial.create(&budget("theirs", "app=store", &json!({"minAvailable": 2})));
+    until("only their budget is left", || trial.api.list(&trial.path("poddisruptionbudgets")).len() == 1);
+    trial.catch_up();
+    expect_wait_and_then_success(&trial, "theirs", || trial.api.delete(&trial.path_of(&theirs)));
+    assert_eq!(crowding(&trial.expect(2, 0), together), (1, 1));
 }
 
 #[test]
