@@ -135,6 +135,29 @@ fn the_labels_that_a_statefulset_gives_each_pod_can_name_its_shard() {
 }
 
 #[test]
+fn a_member_can_go_to_a_volume_that_is_reserved_for_its_claim() {
+    let set = with_volumes(postgres(2), "zonal");
+    let to_claim = |change: Value| merged(json!({"namespace": "shop", "name": "data-orders-1"}), &change);
+    let unbound_claim = claim("data-orders-1", "zonal");
+    let rows = [
+        ("reserved", to_claim(json!({})), None, "a2"),
+        ("reserved, and the claim exists", to_claim(json!({"uid": ""})), Some(unbound_claim), "a2"),
+        ("released by a deleted claim", to_claim(json!({"uid": "1"})), None, "b1"),
+        ("reserved for another claim", to_claim(json!({"name": "data-orders-10"})), None, "b1"),
+        ("reserved in another namespace", to_claim(json!({"namespace": "other"})), None, "b1"),
+    ];
+    for (case, claim_ref, claim, host) in rows {
+        let [_, volume] = zonal_volume("old", "a");
+        let volume = merged(volume, &json!({"spec": {"claimRef": claim_ref}}));
+        let mut objects = vec![set.clone(), on("a1", member(&set, 0)), volume];
+        objects.extend(claim);
+        let admitted = Webhook::on("a1 a2 b1", "", &objects).admit(&member(&set, 1));
+        let has_zone_rule = cap(&admitted, ZONE).is_some();
+        assert_eq!((steered_host(&admitted).as_deref(), has_zone_rule), (Some(host), host == "b1"), "{case}");
+    }
+}
+
+#[test]
 fn of_two_default_classes_the_newest_counts() {
     let class = |name: &str, mode: &str, year: u32| {
         let annotations = json!({"storageclass.kubernetes.io/is-default-class": "true"});

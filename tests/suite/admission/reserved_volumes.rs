@@ -17,8 +17,8 @@ fn with_claim_ref([_, volume]: [Value; 2], change: &Value) -> Value {
 #[test]
 fn a_member_is_kept_to_the_nodes_that_can_reach_its_reserved_volume() {
     let in_zone = |zone, change| with_claim_ref(zonal_volume("old", zone), &change);
-    // The sibling is on a1. A zone cap of 1 would keep the member out of zone a.
     let on_disk_of = |node| with_claim_ref(local_volume("old", node), &json!({}));
+    // The sibling is on a1. A zone cap of 1 would keep the member out of zone a.
     for (case, settings, volume, node_rule, has_zone_cap) in [
         ("beside its sibling", "", in_zone("a", json!({})), "NotIn b c", false),
         ("in a free zone", "", in_zone("b", json!({"uid": ""})), "NotIn a c", true),

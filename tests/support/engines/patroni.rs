@@ -17,7 +17,7 @@ use crate::support::within;
 
 /// Postgres refuses to run as root.
 const NOBODY: u32 = 65534;
-/// A pod's default.
+/// The default of a pod's `terminationGracePeriodSeconds`.
 const GRACE_PERIOD_SECONDS: u64 = 30;
 
 pub struct Patroni {
